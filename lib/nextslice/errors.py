@@ -1,0 +1,17 @@
+"""Errors whose message is written for the user, and is shown to them as it is."""
+
+
+class UserError(Exception):
+    """Input that cannot be used. The message names the cause."""
+
+
+class NotFoundError(UserError):
+    """A name or id that the study does not know."""
+
+
+class ConflictError(UserError):
+    """A well-formed request that the study's present state rules out."""
+
+
+class TooLargeError(UserError):
+    """Input past a stated limit."""
