@@ -1,0 +1,1 @@
+"""Files to arrays and back: grids, slices and masks."""

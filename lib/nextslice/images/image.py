@@ -1,0 +1,46 @@
+"""An image in memory, whatever file it came from."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel
+
+from nextslice.arrays import Array
+from nextslice.errors import TooLargeError, UserError
+from nextslice.images.grid import Grid
+
+Format = Literal["nifti", "nrrd", "picture"]
+
+MAX_VOXELS = 2**30
+"""Over all channels; twice a CT of 512 × 512 × 2,000."""
+
+
+class Layout(BaseModel, frozen=True):
+    """All that is needed to read and write masks for an image, without its file."""
+
+    format: Format
+    grid: Grid
+    ndim: int = 3
+    itk_grid: Grid | None = None
+    """The grid as ITK, and so 3D Slicer, reads it, where that is another one. ITK may prefer a
+    NIfTI file's qform to its sform, and takes a picture's spacing from its DPI."""
+    nifti_fields: dict[str, float | list[float]] = {}
+    """The header's geometry. Copied into masks, it makes any reader place them as it does the image."""
+
+
+@dataclass(frozen=True)
+class Image:
+    voxels: Array
+    """Channels first, then the file's own axes: (C, X, Y, Z). A picture is (C, width, height, 1)."""
+    layout: Layout
+    metadata: dict[str, str] = field(default_factory=dict)
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    """Judge a header's promise before any voxel is read."""
+    count = math.prod(int(length) for length in shape)
+    if count > MAX_VOXELS:
+        raise TooLargeError(f"its header promises {count:,} voxels, and the limit is {MAX_VOXELS:,}")
+    if min(shape) < 1:
+        raise UserError("it holds no voxels")

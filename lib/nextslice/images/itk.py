@@ -1,0 +1,48 @@
+"""Between our RAS grids and ITK's LPS geometry."""
+
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from nextslice.errors import UserError
+from nextslice.images.grid import Grid
+
+LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Turns RAS into LPS, and back."""
+
+sitk.ProcessObject.SetGlobalWarningDisplay(False)
+
+
+def open_header(path: Path, io: str) -> sitk.ImageFileReader:
+    """`io` names the one ITK reader that may look at the file."""
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(io)
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    return reader
+
+
+def grid_of(header: sitk.ImageFileReader) -> Grid:
+    ndim = header.GetDimension()
+    spatial = min(ndim, 3)
+    steps = np.reshape(header.GetDirection(), (ndim, ndim)) * header.GetSpacing()
+    affine = np.eye(4)
+    affine[:spatial, :spatial] = steps[:spatial, :spatial]
+    affine[:spatial, 3] = header.GetOrigin()[:spatial]
+    return Grid.of(header.GetSize()[:spatial], LPS @ affine)
+
+
+def other_reading(path: Path, io: str, grid: Grid) -> Grid | None:
+    """ITK's grid for a file, if ITK opens it and does not agree with `grid`."""
+    try:
+        theirs = grid_of(open_header(path, io))
+    except (RuntimeError, UserError):
+        return None
+    return None if np.allclose(theirs.matrix, grid.matrix, rtol=0, atol=1e-4) else theirs
+
+
+def set_grid(image: sitk.Image, grid: Grid) -> None:
+    image.SetSpacing(grid.spacing_mm.tolist())
+    image.SetDirection((LPS[:3, :3] @ grid.directions).ravel().tolist())
+    image.SetOrigin((LPS @ grid.matrix)[:3, 3].tolist())

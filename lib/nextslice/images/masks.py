@@ -1,0 +1,142 @@
+"""Reading a person's mask: onto its image's grid by geometry, into the study's classes by name."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nextslice.arrays import Array, Mask
+from nextslice.errors import UserError
+from nextslice.images import picture
+from nextslice.images.formats import format_of, read_file, reading
+from nextslice.images.grid import Placement, misfit, place
+from nextslice.images.image import Image, Layout
+
+BACKGROUND = "background"
+WHOLE_WITHIN = 1e-2
+
+
+@dataclass(frozen=True)
+class Drawing:
+    mask: Mask
+    classes: tuple[str, ...]
+    """The classes that it answers for. It says nothing about the others."""
+
+
+@dataclass(frozen=True)
+class _Segment:
+    name: str
+    layer: int
+    value: int
+
+
+def name_key(name: str) -> str:
+    """Class names are the same whatever their case, outer spaces or Unicode form."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def read_mask(path: Path, image: Layout, classes: Sequence[str], names: Sequence[str] | None = None) -> Drawing:
+    """Read a mask for `image`.
+
+    `names` says what the file's values 1, 2, ... mean; a `.seg.nrrd` says so itself. With neither,
+    they are the study's `classes`.
+    """
+    names = [name for name in names or classes if name_key(name) != BACKGROUND]
+    if format_of(path.name) == "picture":
+        with reading(path):
+            file = picture.read_mask(path, classes=len(names))
+    else:
+        file = read_file(path)
+
+    segments = _named_segments(file, classes)
+    placement = _placement(file.layout, image, cropped=bool(segments))
+    if not segments:
+        if len(file.voxels) > 1:
+            raise UserError(f"it has {len(file.voxels)} channels, and a mask has one")
+        segments = [_Segment(name, 0, value) for value, name in enumerate(names, 1)]
+    if all(name_key(segment.name) == BACKGROUND for segment in segments):
+        raise UserError(f"it names no class; this study's are {', '.join(classes)}")
+
+    values = {segment: _class_value(segment.name, classes) for segment in segments}
+    mask = _merge_layers(file.voxels, values, classes)
+    answered = tuple(name for value, name in enumerate(classes, 1) if value in values.values())
+    return Drawing(placement.apply(mask), answered)
+
+
+def _named_segments(file: Image, classes: Sequence[str]) -> list[_Segment]:
+    tags = file.metadata
+    numbers = sorted(int(found[1]) for key in tags if (found := re.fullmatch(r"Segment(\d+)_Name", key)))
+    try:
+        segments = [
+            _Segment(
+                tags[f"Segment{number}_Name"],
+                # Before Slicer 4.11 each segment had a layer of its own, and these two tags did not exist.
+                int(tags.get(f"Segment{number}_Layer", number if len(file.voxels) > 1 else 0)),
+                int(tags.get(f"Segment{number}_LabelValue", 1 if len(file.voxels) > 1 else number + 1)),
+            )
+            for number in numbers
+        ]
+    except ValueError as error:
+        raise UserError(f"its list of segments is damaged ({error})") from error
+    if any(not 0 <= segment.layer < len(file.voxels) for segment in segments):
+        raise UserError("its list of segments names a layer that it does not have")
+    if len(segments) == len(classes) == 1 and re.fullmatch(r"Segment_\d+", segments[0].name):
+        return [_Segment(classes[0], segments[0].layer, segments[0].value)]
+    return segments
+
+
+def _placement(mask: Layout, image: Layout, *, cropped: bool) -> Placement:
+    readings = [(mask.grid, image.grid), (mask.itk_grid or mask.grid, image.itk_grid or image.grid)]
+    if mask.format == "picture":
+        readings = []
+    for source, target in readings:
+        if placement := place(source, target, cropped=cropped):
+            return placement
+    if "picture" in (mask.format, image.format) and mask.grid.shape == image.grid.shape:
+        # A picture has no place in space, so its pixels match by position.
+        return Placement((), (0, 1, 2), (slice(None),) * 3, image.grid.shape)
+    if mask.format == "picture":
+        sizes = [" × ".join(map(str, layout.grid.shape)) for layout in (mask, image)]
+        raise UserError(f"its shape is {sizes[0]}, the image's {sizes[1]}")
+    raise UserError(misfit(mask.grid, image.grid))
+
+
+def _class_value(name: str, classes: Sequence[str]) -> int:
+    known = [BACKGROUND, *map(name_key, classes)]
+    if name_key(name) not in known:
+        raise UserError(f"it names the unknown class {name!r}; this study's are {', '.join(classes)}")
+    return known.index(name_key(name))
+
+
+def _merge_layers(layers: Array, values: dict[_Segment, int], classes: Sequence[str]) -> Mask:
+    merged = np.zeros(layers.shape[1:], np.uint8, order="F")
+    for number, layer in enumerate(layers):
+        meaning = {segment.value: value for segment, value in values.items() if segment.layer == number}
+        for z in np.flatnonzero(layer.any(axis=(0, 1))):  # by slice, to need little memory for a CT
+            plane, so_far = _translate(layer[:, :, z], meaning, classes), merged[:, :, z]
+            clash = (plane > 0) & (so_far > 0) & (plane != so_far)
+            if clash.any():
+                first, second = classes[so_far[clash][0] - 1], classes[plane[clash][0] - 1]
+                raise UserError(f"its segments {first} and {second} overlap, and a voxel can have only one class")
+            np.maximum(so_far, plane, out=so_far)
+    return merged
+
+
+def _translate(plane: Array, meaning: dict[int, int], classes: Sequence[str]) -> Mask:
+    drawn = plane != 0
+    found, position = np.unique(plane[drawn], return_inverse=True)
+    meaning = {0: 0} | meaning
+    table = []
+    for value in found.tolist():
+        if not np.isfinite(value) or abs(value - round(value)) > WHOLE_WITHIN:
+            raise UserError(f"it holds the value {value:g}, and a mask holds whole numbers")
+        if round(value) not in meaning:
+            known = ", ".join(f"{key} ({[BACKGROUND, *classes][to]})" for key, to in meaning.items())
+            raise UserError(f"it holds the value {round(value)}, which is no known class; the values are {known}")
+        table.append(meaning[round(value)])
+    translated = np.zeros(plane.shape, np.uint8)
+    translated[drawn] = np.array(table, np.uint8)[position]
+    return translated

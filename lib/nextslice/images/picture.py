@@ -1,0 +1,82 @@
+"""PNG and JPEG frames, through Pillow. Pixels are taken as stored: EXIF rotation is not applied."""
+
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+
+from nextslice.arrays import Array, Mask
+from nextslice.errors import TooLargeError, UserError
+from nextslice.images import itk
+from nextslice.images.grid import Grid
+from nextslice.images.image import Image, Layout
+
+MAX_PIXELS = 2**26
+
+
+def read(path: Path) -> Image:
+    with _open(path) as picture:
+        if picture.mode.startswith("I"):
+            pixels = np.asarray(picture)
+        else:
+            pixels = np.asarray(picture.convert("L" if picture.mode in ("1", "L", "LA") else "RGB"))
+        return _as_image(path, picture, pixels)
+
+
+def read_mask(path: Path, *, classes: int) -> Image:
+    """The mask that a picture shows: class values where it holds them, else light on dark."""
+    with _open(path) as picture:
+        if picture.format != "PNG":
+            raise UserError("JPEG compression changes a mask's values; save it as PNG")
+        return _as_image(path, picture, _shown_classes(picture, classes))
+
+
+def write(path: Path, mask: Mask, layout: Layout) -> None:
+    if layout.grid.shape[2] != 1:
+        raise UserError("a PNG cannot hold the mask of a volume; ask for .nii.gz or .nrrd")
+    PIL.Image.fromarray(mask[:, :, 0].T).save(path, format="PNG")
+
+
+def _open(path: Path) -> PIL.Image.Image:
+    too_large = TooLargeError(f"its header promises more than the limit of {MAX_PIXELS:,} pixels")
+    try:
+        picture = PIL.Image.open(path, formats=("PNG", "JPEG"))
+    except PIL.Image.DecompressionBombError:
+        raise too_large from None
+    if picture.width * picture.height > MAX_PIXELS:
+        picture.close()
+        raise too_large
+    return picture
+
+
+def _as_image(path: Path, picture: PIL.Image.Image, pixels: Array) -> Image:
+    grid = Grid.of(picture.size, itk.LPS)
+    io = "PNGImageIO" if picture.format == "PNG" else "JPEGImageIO"
+    layout = Layout(format="picture", grid=grid, ndim=2, itk_grid=itk.other_reading(path, io, grid))
+    return Image(np.atleast_3d(pixels).T[..., None], layout)
+
+
+def _shown_classes(picture: PIL.Image.Image, classes: int) -> Array:
+    if picture.mode.startswith("I"):
+        light = np.asarray(picture).astype(np.int32)
+    else:
+        rgba = np.asarray(picture.convert("RGBA")).astype(np.int32)
+        ink, alpha = rgba[..., :3].max(axis=-1), rgba[..., 3]
+        drawn_in_black = alpha.min() == 0 and not ink.any()
+        light = alpha if drawn_in_black else ink * alpha // 255
+        if picture.mode == "P":
+            indices = np.asarray(picture)
+            if indices.max() <= classes and np.array_equal(indices > 0, light > 0):
+                return indices
+        elif classes > 1 and np.ptp(rgba[..., :3], axis=-1).any():
+            raise UserError(f"its colours do not say which class they mean; save the values 0..{classes}")
+
+    brightest = int(light.max())
+    if brightest <= classes or brightest < 128:
+        return light
+    if classes > 1:
+        raise UserError(
+            f"it is light on dark, which does not say which of the {classes} classes it shows; "
+            f"save the values 0..{classes}, or name its one class in label_info"
+        )
+    return (2 * light > brightest).astype(np.uint8)
