@@ -1,0 +1,1 @@
+"""Networks, losses, recipes, training and prediction."""

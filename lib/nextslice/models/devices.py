@@ -1,0 +1,41 @@
+"""Choosing a device, and living within its memory."""
+
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+from nextslice.errors import UserError
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+PIXELS_A_BATCH = {"cpu": 2**16, "cuda": 2**22}
+"""A CPU is fastest while a batch's activations stay in its cache; a GPU, while it is kept full."""
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
+        raise UserError(f"device is {name}, but PyTorch finds {found or 'no'} CUDA GPU here. Use --conf device cpu.")
+    return device
+
+
+def prediction_batch(size: tuple[int, int], device: torch.device) -> int:
+    return max(1, PIXELS_A_BATCH[device.type] // (size[0] * size[1]))
+
+
+def fitting_memory(work: Callable[[int], T], batch: int) -> T:
+    """Run `work(batch)`, and again with half the batch for as long as the GPU's memory runs out."""
+    while True:
+        try:
+            return work(batch)
+        except torch.OutOfMemoryError as error:
+            if batch == 1:
+                raise UserError("The GPU is out of memory even for one slice. Lower max_size or width.") from error
+        batch //= 2
+        torch.cuda.empty_cache()
+        logger.warning("The GPU ran out of memory; trying %d slices at a time", batch)

@@ -1,0 +1,100 @@
+"""The common grid and normalisation that a pool's slices are brought to, derived from the pool."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+from torch.nn import functional
+
+from nextslice.arrays import Array
+from nextslice.images.slicing import Slicing
+from nextslice.images.summary import Intensity
+
+SIZE_STEP = 16
+"""Four poolings halve a size without remainder."""
+MIN_SIZE = 32
+AIR_HU = (-3100, -700)
+"""A CT's darkest values are air, or the scanner's filler outside its field of view."""
+
+
+@dataclass(frozen=True)
+class Box:
+    """The part of the common grid that a slice covers. The rest is padding."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    def crop(self, canvas: Tensor) -> Tensor:
+        return canvas[..., self.top : self.top + self.height, self.left : self.left + self.width]
+
+
+class Plan(BaseModel, frozen=True):
+    size: tuple[int, int]
+    spacing_mm: tuple[float, float]
+    channels: int
+    intensity: tuple[Intensity, ...] | None
+    """One scale for the pool where values mean the same in every image (CT, colour); else each volume's own."""
+
+    @classmethod
+    def of(cls, slicings: Sequence[Slicing], intensities: Sequence[Sequence[Intensity]], *, max_size: int) -> Self:
+        """Median spacing, coarsened until nine slices in ten fit into `max_size` pixels a side."""
+        spacing = np.median([slicing.spacing_mm for slicing in slicings], axis=0)
+        extents_mm = [np.multiply(slicing.shape, slicing.spacing_mm) for slicing in slicings]
+        extent_mm = np.quantile(extents_mm, 0.9, axis=0, method="higher")
+        largest = max(MIN_SIZE, max_size // SIZE_STEP * SIZE_STEP)
+        spacing *= max(1, (extent_mm / spacing).max() / largest)
+        rows, columns = (max(MIN_SIZE, math.ceil(round(n) / SIZE_STEP) * SIZE_STEP) for n in extent_mm / spacing)
+        return cls(
+            size=(rows, columns),
+            spacing_mm=(spacing[0], spacing[1]),
+            channels=max(map(len, intensities)),
+            intensity=_shared_intensity(intensities),
+        )
+
+    def resembles(self, other: "Plan") -> bool:
+        """Whether a model on this plan may stay on it, although the pool now suggests `other`."""
+        ratios = np.divide(self.size + self.spacing_mm, other.size + other.spacing_mm)
+        same_kind = self.channels == other.channels and (self.intensity is None) == (other.intensity is None)
+        return same_kind and bool((np.abs(np.log(ratios)) < math.log(1.2)).all())
+
+    def box(self, slicing: Slicing) -> Box:
+        """Centred at the plan's spacing. A slice too large for that is shrunk, never cut."""
+        pixels = np.multiply(slicing.shape, slicing.spacing_mm) / self.spacing_mm
+        pixels /= max(1, (pixels / self.size).max())
+        height, width = (max(1, round(n)) for n in pixels)
+        return Box((self.size[0] - height) // 2, (self.size[1] - width) // 2, height, width)
+
+    def resample(self, slices: Tensor, box: Box) -> Tensor:
+        """(N, C, rows, columns) onto the common grid, padded with zeros."""
+        canvas = slices.new_zeros(*slices.shape[:2], *self.size)
+        box.crop(canvas)[:] = functional.interpolate(slices, (box.height, box.width), mode="bilinear", antialias=True)
+        return canvas
+
+    def prepare(self, slices: Array, own: Sequence[Intensity], box: Box) -> Tensor:
+        """Raw (N, C, rows, columns) to the network's input. Grey is repeated in a colour pool."""
+        scales = self.intensity or own
+        channels = [scales[c % len(scales)].normalise(slices[:, c % slices.shape[1]]) for c in range(self.channels)]
+        return self.resample(torch.from_numpy(np.stack(channels, axis=1)), box)
+
+
+def _shared_intensity(intensities: Sequence[Sequence[Intensity]]) -> tuple[Intensity, ...] | None:
+    is_ct = all(len(own) == 1 and AIR_HU[0] <= own[0].low <= AIR_HU[1] for own in intensities)
+    is_colour = all(len(own) == 3 and all(c.low >= 0 and 1 < c.high <= 255 for c in own) for own in intensities)
+    if not (is_ct or is_colour):
+        return None
+    return tuple(
+        Intensity(
+            low=-1024 if is_ct else 0,
+            high=max(own.high for own in channel) if is_ct else 255,
+            mean=float(np.mean([max(own.mean, -1024) for own in channel])),
+            std=float(np.median([own.std for own in channel])),
+        )
+        for channel in zip(*intensities, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""One pass over the pool, giving a few small arrays."""

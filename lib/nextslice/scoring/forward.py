@@ -1,0 +1,69 @@
+"""The forward pass. Each batch is reduced at once, so memory grows with slices, not with their features."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nextslice.arrays import Array
+from nextslice.models.devices import fitting_memory, prediction_batch
+from nextslice.models.plan import Box
+from nextslice.models.training import Progress
+from nextslice.models.unet import Output, UNet
+from nextslice.scoring.sketch import sketch
+
+
+@dataclass
+class Seen:
+    """What the network made of one batch. Parts that several measures share are computed once."""
+
+    output: Output
+    boxes: Sequence[Box]
+
+    @cached_property
+    def log_p(self) -> Tensor:
+        return self.output.logits.log_softmax(dim=1)
+
+    @cached_property
+    def p(self) -> Tensor:
+        return self.log_p.exp()
+
+    @cached_property
+    def pixel_entropy(self) -> Tensor:
+        return -(self.p * self.log_p).sum(dim=1)
+
+    def total(self, maps: Tensor) -> Tensor:
+        """Sum over each slice's own pixels, so that padding adds nothing."""
+        return torch.stack([box.crop(one).sum(dim=(-2, -1)) for box, one in zip(self.boxes, maps, strict=True)])
+
+
+MEASURES: dict[str, Callable[[Seen], Tensor]] = {
+    "entropy": lambda seen: seen.total(seen.pixel_entropy),
+    "sketch": lambda seen: sketch(seen.output.bottleneck).half(),
+}
+
+
+@torch.inference_mode()
+def measure(
+    network: UNet, images: Sequence[Array], boxes: Sequence[Box], names: Collection[str], progress: Progress
+) -> dict[str, Array]:
+    """One row a slice for each named measure. `network` should be tuned, and there must be a slice."""
+
+    def attempt(batch_size: int) -> dict[str, Array]:
+        arrays: dict[str, Array] = {}
+        for first in range(0, len(images), batch_size):
+            rows = slice(first, first + batch_size)
+            batch = torch.from_numpy(np.stack(images[rows])).to(network.device).float()
+            seen = Seen(network(batch), boxes[rows])
+            for name in names:
+                values = MEASURES[name](seen).cpu().numpy()
+                if name not in arrays:
+                    arrays[name] = np.empty((len(images), *values.shape[1:]), values.dtype)
+                arrays[name][rows] = values
+            progress(min(rows.stop, len(images)), len(images))
+        return arrays
+
+    return fitting_memory(attempt, prediction_batch(images[0].shape[-2:], network.device))

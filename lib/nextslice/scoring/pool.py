@@ -1,0 +1,38 @@
+"""From what the strategies need to the least work that yields it."""
+
+import time
+from collections.abc import Collection, Sequence
+
+from nextslice.arrays import Array
+from nextslice.models.plan import Box
+from nextslice.models.training import Progress
+from nextslice.models.unet import UNet
+from nextslice.scoring import embedding
+from nextslice.scoring.forward import MEASURES, measure
+
+EMBEDDINGS = {"umap": embedding.umap}
+
+
+def score_pool(
+    network: UNet,
+    images: Sequence[Array],
+    boxes: Sequence[Box],
+    needs: Collection[str],
+    *,
+    seed: int,
+    progress: Progress,
+) -> tuple[dict[str, Array], dict[str, float]]:
+    """The arrays named in `needs`, with one row a slice, and the seconds that each step took."""
+    maps = [name for name in EMBEDDINGS if name in needs]
+    measures = [name for name in MEASURES if name in needs or (name == "sketch" and maps)]
+    if not (images and measures):
+        return {}, {}
+
+    started = time.perf_counter()
+    arrays = measure(network, images, boxes, measures, progress)
+    seconds = {"forward": time.perf_counter() - started}
+    for name in maps:
+        started = time.perf_counter()
+        arrays[name] = EMBEDDINGS[name](arrays["sketch"], seed=seed, device=network.device)
+        seconds[name] = time.perf_counter() - started
+    return arrays, seconds
