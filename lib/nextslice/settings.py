@@ -1,0 +1,105 @@
+"""The `--conf KEY VALUE` settings."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+from numpy.random import SeedSequence
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+
+from nextslice.errors import UserError
+from nextslice.images.grid import Plane
+from nextslice.images.masks import BACKGROUND, name_key
+from nextslice.strategies.registry import STRATEGIES
+
+MAX_CLASSES = 255
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """docs/settings.md describes each key. None leaves the choice to the recipe, the data or the machine."""
+
+    labels: tuple[str, ...] | None = None
+    state_dir: Path | None = None
+    import_labels: Path | None = None
+    plane: Plane = "axial"
+
+    strategy: str = "entropy-umap"
+    batch_size: int = Field(8, ge=1, le=1000)
+    candidates: int | None = Field(None, ge=1)
+    request_size: int = Field(1, ge=1, le=1000)
+    lease_minutes: float = Field(60, gt=0)
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    recipe: Literal["default", "paper"] = "default"
+    auto_train: bool = True
+    start_weights: Path | None = None
+    validation: bool | None = None
+    steps: int | None = Field(None, ge=1)
+    loss: Literal["dice-ce", "dice-bce", "focal-dice"] | None = None
+    width: int | None = Field(None, ge=1, le=256)
+    max_size: int | None = Field(None, ge=32, le=2048)
+
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    threads: int | None = Field(None, ge=1)
+
+    @classmethod
+    def parse(cls, conf: Mapping[str, object]) -> Self:
+        for key in conf.keys() - cls.model_fields.keys():
+            close = difflib.get_close_matches(key, cls.model_fields, n=1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            raise UserError(f"--conf {key}: no such key.{hint} The keys are {', '.join(cls.model_fields)}.")
+        try:
+            return cls.model_validate(conf)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = f" {problem['loc'][0]} {problem['input']}" if problem["loc"] else ""
+            raise UserError(f"--conf{where}: {problem['msg'].removeprefix('Value error, ')}.") from None
+
+    def seed_of(self, round_number: int) -> int:
+        """For libraries that take a single number."""
+        return int(SeedSequence([self.seed, round_number]).generate_state(1)[0])
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _class_names(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        if any(mark in value for mark in ';[]{}"'):
+            raise ValueError("give plain names with commas between them, such as liver,tumour")
+        names = [name.strip() for name in value.strip().rstrip(",").split(",")]
+        if name_key(names[0]) == BACKGROUND:
+            del names[0]
+        keys = [name_key(name) for name in names]
+        if not keys or "" in keys:
+            raise ValueError("a class has no name")
+        if BACKGROUND in keys:
+            raise ValueError("background is always the value 0, so leave it out")
+        if len(set(keys)) < len(keys):
+            raise ValueError("a class is named twice")
+        if len(keys) > MAX_CLASSES:
+            raise ValueError(f"there are more than {MAX_CLASSES} classes")
+        return names
+
+    @field_validator("plane", "strategy", "recipe", "loss", "device", mode="before")
+    @classmethod
+    def _any_case(cls, value: object) -> object:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("state_dir", "import_labels", "start_weights")
+    @classmethod
+    def _from_home(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser()
+
+    @field_validator("strategy")
+    @classmethod
+    def _known_strategy(cls, name: str) -> str:
+        if name not in STRATEGIES:
+            raise ValueError(f"no such strategy; choose from {', '.join(STRATEGIES)}")
+        return name
+
+    @model_validator(mode="after")
+    def _enough_candidates(self) -> Self:
+        if self.candidates is not None and self.candidates < self.batch_size:
+            raise ValueError(f"candidates ({self.candidates}) must be at least batch_size ({self.batch_size})")
+        return self

@@ -1,0 +1,65 @@
+"""The steps that strategies are made of."""
+
+from collections import deque
+from functools import cache
+
+import numpy as np
+from numpy.random import Generator
+from sklearn.cluster import KMeans
+from threadpoolctl import ThreadpoolController
+
+from nextslice.arrays import Array, Floats, Indices
+
+
+def highest(scores: Array, count: int) -> Indices:
+    """Rows by falling score; ties keep their order."""
+    return np.argsort(-scores, kind="stable")[:count]
+
+
+def cluster(points: Array, count: int, seed: int) -> Indices:
+    """K-means labels from 0, with fewer than `count` clusters where there are fewer distinct points."""
+    points = np.ascontiguousarray(points, np.float32)
+    distinct: set[bytes] = set()
+    for point in points:
+        distinct.add(point.tobytes())
+        if len(distinct) == count:
+            break
+    # With more threads the sums come in any order, and the same seed gives other clusters.
+    with _thread_pools().limit(limits=1, user_api="openmp"):
+        labels = KMeans(len(distinct), n_init=1, max_iter=50, random_state=seed).fit_predict(points)
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def distance_to_centre(points: Array, clusters: Indices) -> Floats:
+    centres = np.array([points[clusters == label].mean(axis=0) for label in range(clusters.max() + 1)])
+    return np.linalg.norm(points - centres[clusters], axis=1)
+
+
+def round_robin(rows: Indices, clusters: Indices, count: int, *, start: int = 0) -> Indices:
+    """Go round the clusters from `start`, each time taking that cluster's next row, in the order given."""
+    waiting: dict[int, deque[int]] = {}
+    for row in rows.tolist():
+        waiting.setdefault(int(clusters[row]), deque()).append(row)
+    turns = deque(waiting[label] for label in sorted(waiting, key=lambda label: (label < start, label)))
+    taken: list[int] = []
+    while turns and len(taken) < count:
+        members = turns.popleft()
+        taken.append(members.popleft())
+        if members:
+            turns.append(members)
+    return np.array(taken, np.intp)
+
+
+def central(points: Array, count: int, seed: int) -> tuple[Indices, Indices]:
+    """The row nearest each of `count` cluster centres, and every row's cluster."""
+    clusters = cluster(points, count, seed)
+    return round_robin(highest(-distance_to_centre(points, clusters), len(points)), clusters, count), clusters
+
+
+def at_random(size: int, count: int, rng: Generator) -> Indices:
+    return rng.choice(size, count, replace=False)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
