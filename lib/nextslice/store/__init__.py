@@ -1,0 +1,1 @@
+"""One study's state: SQLite and write-once label files."""

@@ -1,0 +1,75 @@
+"""The study's SQLite file. Only the server writes to it; the worker reads."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from nextslice.errors import UserError
+
+FILE_NAME = "nextslice.sqlite"
+FORMAT = 1
+
+SCHEMA = f"""
+BEGIN;
+-- Every image ever seen, by the hash of its voxels and geometry. `record` is a Volume.
+CREATE TABLE volumes (key TEXT PRIMARY KEY, record TEXT NOT NULL);
+-- What each name in the folder held when it was last read. `record` is a Sighting.
+CREATE TABLE files (name TEXT PRIMARY KEY, record TEXT NOT NULL, thumbnails BLOB);
+-- A copy of each label file's sidecar, and of the slices that it answers for or drafts.
+CREATE TABLE versions (id INTEGER PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE planes (
+    version INTEGER NOT NULL REFERENCES versions, slice INTEGER NOT NULL, pixels BLOB NOT NULL,
+    PRIMARY KEY (version, slice)
+);
+-- Fingerprints of the masks that inference returned. `record` is a Sent.
+CREATE TABLE sent (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL, digest TEXT NOT NULL,
+    record TEXT NOT NULL, UNIQUE (key, digest));
+CREATE TABLE requests (id TEXT PRIMARY KEY, expires REAL NOT NULL, record TEXT NOT NULL);
+CREATE TABLE picks (id INTEGER PRIMARY KEY, round INTEGER NOT NULL, record TEXT NOT NULL);
+CREATE INDEX picks_by_round ON picks (round);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Database:
+    """One connection that threads take turns on."""
+
+    def __init__(self, folder: Path, *, read_only: bool = False) -> None:
+        path = folder / FILE_NAME
+        self._lock = threading.RLock()
+        try:
+            address = f"{path.absolute().as_uri()}?mode={'ro' if read_only else 'rwc'}"
+            self._connection = sqlite3.connect(address, uri=True, check_same_thread=False, timeout=30)
+            found = self.rows("PRAGMA user_version")[0][0]
+            if found > FORMAT:
+                self.close()
+                raise UserError(f"{path} has format {found}, from a newer release of nextslice. Upgrade nextslice.")
+            if not read_only:
+                self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+                if found == 0:
+                    self._connection.executescript(SCHEMA)
+        except sqlite3.OperationalError as error:
+            raise UserError(f"{path} cannot be opened: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            raise UserError(
+                f"{path} is damaged ({error}). Move it away, with its -wal and -shm files, and start again: "
+                "it is rebuilt from the label files."
+            ) from error
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock, closing(self._connection.execute(query, values)) as cursor:
+            return cursor.fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Committed and synced on leaving, or rolled back."""
+        with self._lock, self._connection:
+            yield self._connection
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()

@@ -1,0 +1,151 @@
+"""Where masks go out to annotators and come back."""
+
+import threading
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+import numpy as np
+
+from nextslice.arrays import Mask
+from nextslice.errors import UserError
+from nextslice.images.masks import Drawing
+from nextslice.images.slicing import planes
+from nextslice.store.ledger import Layers, VolumeLabels
+from nextslice.store.marks import Marks, mark_of, marks_of, restricted
+from nextslice.store.sent import Sent
+from nextslice.store.store import Store, Subject
+from nextslice.store.verdict import Evidence, Verdict, judge
+from nextslice.store.versions import Version
+from nextslice.store.volumes import Volume
+
+Slices = Collection[int] | Literal["all"] | None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    version: Version
+    missed: list[int]
+    """If not empty, the annotator probably took the wrong slice, and nothing was confirmed."""
+
+
+class Desk:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._labels = store.labels
+        self._one_at_a_time = threading.Lock()
+        self._last_id = max(store.labels.ledger.latest, store.labels.files.highest_id())
+
+    def final(self, volume: Volume) -> Mask:
+        """The confirmed slices; the rest is 0."""
+        mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F")
+        self._labels.overlay(mask, volume, drafts=False)
+        return mask
+
+    def show(self, volume: Volume, prediction: Mask | None) -> Mask:
+        """A prediction with people's work laid over it. It is remembered as sent."""
+        classes = self._labels.classes
+        mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F") if prediction is None else prediction.copy("K")
+        painted = self._labels.overlay(mask, volume, drafts=True)
+        sent = Sent(
+            predicted=None if prediction is None else marks_of(prediction, volume.axis, classes),
+            overlaid={index: mark_of(planes(mask, volume.axis)[index], classes) for index in sorted(painted)},
+        )
+        self._store.sent.add(volume.key, sent)
+        return mask
+
+    def submit(self, subject: Subject, drawing: Drawing, *, slices: Slices = None, author: str) -> Receipt:
+        count = subject.volume.slices
+        listed = range(count) if isinstance(slices, str) else slices
+        if outside := [index for index in listed or () if not 0 <= index < count]:
+            raise UserError(f"slices names {outside[0]}, but the slices of {subject.name} are 0 to {count - 1}")
+        upload = marks_of(drawing.mask, subject.volume.axis, self._labels.classes)
+
+        with self._one_at_a_time:
+            known = self._labels.ledger.of(subject.volume.key)
+            evidence = self._evidence(subject, known, upload, listed, drawing.classes)
+            verdict = judge(evidence)
+            values = {value for value, name in enumerate(self._labels.classes, 1) if name in drawing.classes}
+            unchanged = [
+                index
+                for index in verdict.confirmed
+                if evidence.confirmed.get(index) == upload.get(index, {})
+                and values <= self._labels.answered(known.confirmed[index])
+            ]
+            return Receipt(self._keep(subject, drawing, verdict, author, unchanged=unchanged), verdict.missed)
+
+    def take_over(self, subject: Subject, drawing: Drawing, *, sha256: str) -> Version:
+        """Import a finished mask. It answers for every slice but those that someone confirmed here."""
+        with self._one_at_a_time:
+            confirmed = self._labels.ledger.of(subject.volume.key).confirmed
+            own = {index for index, layers in confirmed.items() if any(not v.imported_sha256 for v in layers)}
+            verdict = Verdict({index: "imported" for index in range(subject.volume.slices) if index not in own}, [], [])
+            return self._keep(subject, drawing, verdict, "import", imported_sha256=sha256)
+
+    def _evidence(
+        self,
+        subject: Subject,
+        known: VolumeLabels,
+        upload: Marks,
+        listed: Collection[int] | None,
+        classes: Collection[str],
+    ) -> Evidence:
+        def marks(slices: dict[int, Layers]) -> Marks:
+            drawn = {index: self._labels.plane(subject.volume, index, layers) for index, layers in slices.items()}
+            return restricted({index: mark_of(plane, self._labels.classes) for index, plane in drawn.items()}, classes)
+
+        request = subject.request
+        own = [version for version in known.versions if request and version.request == request.id]
+        overtaken: set[int] = set()
+        if request and request.expires <= time.time():
+            others = [v for v in known.versions if v.id > request.after_version and v.request != request.id]
+            overtaken = {index for version in others for index in version.confirmed.keys() & request.slices}
+        return Evidence(
+            upload=upload,
+            listed=listed,
+            requested=request.slices if request else None,
+            answered_before=bool(request and set(request.slices) <= {i for version in own for i in version.confirmed}),
+            overtaken=overtaken,
+            sent=[
+                Sent(
+                    predicted=None if sent.predicted is None else restricted(sent.predicted, classes),
+                    overlaid=restricted(sent.overlaid, classes),
+                )
+                for sent in self._store.sent.of(subject.volume.key)
+            ],
+            confirmed=marks(known.confirmed),
+            drafts=marks(known.drafts),
+            own_drafts=[index for index, layers in known.drafts.items() if layers[-1] in own],
+        )
+
+    def _keep(
+        self,
+        subject: Subject,
+        drawing: Drawing,
+        verdict: Verdict,
+        author: str,
+        *,
+        unchanged: Collection[int] = (),
+        imported_sha256: str | None = None,
+    ) -> Version:
+        self._last_id += 1
+        version = Version(
+            id=self._last_id,
+            time=datetime.now(UTC),
+            author=author,
+            name=subject.name,
+            volume=subject.volume,
+            side=self._store.split.side_for(subject.volume.key),
+            request=subject.request.id if subject.request else None,
+            imported_sha256=imported_sha256,
+            classes=self._labels.classes,
+            answered=drawing.classes,
+            confirmed=verdict.confirmed,
+            unchanged=tuple(unchanged),
+            drafts=tuple(verdict.drafts),
+            flagged=tuple(verdict.flagged),
+        )
+        self._labels.add(version, drawing.mask)
+        return version

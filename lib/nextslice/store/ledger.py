@@ -1,0 +1,73 @@
+"""What is known about each slice, found by replaying the versions in order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from nextslice.store.versions import Side, Version
+from nextslice.store.volumes import SliceId
+
+Layers = tuple[Version, ...]
+"""The versions that make up a slice's label, oldest first: several only if they answer for different classes."""
+
+
+@dataclass(frozen=True)
+class VolumeLabels:
+    versions: tuple[Version, ...] = ()
+    confirmed: dict[int, Layers] = field(default_factory=dict)
+    drafts: dict[int, Layers] = field(default_factory=dict)
+    flagged: frozenset[int] = frozenset()
+
+    @property
+    def side(self) -> Side | None:
+        """Fixed for good by the first confirmed slice."""
+        return next((version.side for version in self.versions if version.confirmed), None)
+
+    def after(self, version: Version) -> "VolumeLabels":
+        confirmed, drafts = dict(self.confirmed), dict(self.drafts)
+        for index in version.confirmed:
+            confirmed[index] = _on_top(confirmed.get(index, ()), version)
+            drafts.pop(index, None)
+        for index in version.drafts:
+            drafts[index] = _on_top(drafts.get(index, ()), version)
+        flagged = self.flagged.difference(version.confirmed).union(version.flagged)
+        return VolumeLabels((*self.versions, version), confirmed, drafts, flagged)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """It never changes, so any thread may read one without a lock."""
+
+    volumes: dict[str, VolumeLabels] = field(default_factory=dict)
+    latest: int = 0
+    """The id of the newest version."""
+
+    def of(self, key: str) -> VolumeLabels:
+        return self.volumes.get(key) or VolumeLabels()
+
+    def after(self, *versions: Version) -> "Ledger":
+        volumes = dict(self.volumes)
+        for version in versions:
+            volumes[version.volume.key] = volumes.get(version.volume.key, VolumeLabels()).after(version)
+        return replace(self, volumes=volumes, latest=max([self.latest, *(version.id for version in versions)]))
+
+    def is_confirmed(self, slice_id: SliceId) -> bool:
+        return slice_id.key in self.volumes and slice_id.slice in self.volumes[slice_id.key].confirmed
+
+    def confirmed(self, side: Side | None = None) -> Iterator[SliceId]:
+        for key, labels in self.volumes.items():
+            if side in (None, labels.side):
+                yield from (SliceId(key, index) for index in labels.confirmed)
+
+    def changed_since(self, version_id: int) -> set[SliceId]:
+        return {
+            SliceId(key, index)
+            for key, labels in self.volumes.items()
+            if labels.versions[-1].id > version_id
+            for version in labels.versions
+            if version.id > version_id
+            for index in version.confirmed.keys() - version.unchanged
+        }
+
+
+def _on_top(layers: Layers, version: Version) -> Layers:
+    return (*(layer for layer in layers if not set(layer.answered) <= set(version.answered)), version)

@@ -1,0 +1,54 @@
+"""Where a study's state lives, and that only one server uses it."""
+
+import hashlib
+import os
+import stat
+from pathlib import Path
+
+import psutil
+from filelock import BaseFileLock, FileLock, Timeout
+from platformdirs import user_data_path
+
+from nextslice.errors import UserError
+from nextslice.store.database import FILE_NAME
+
+LOCK_NAME = "nextslice.lock"
+NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afp", "9p", "ceph", "lustre", "gpfs", "fuse.", "webdav", "davfs")
+
+
+def is_state_folder(folder: Path) -> bool:
+    return os.path.exists(folder / FILE_NAME) or os.path.exists(folder / LOCK_NAME)  # Path.exists may raise
+
+
+def default_state_folder(studies: Path) -> Path:
+    """Beside the images, unless SQLite is not safe there. A state that exists always wins."""
+    beside = studies / "nextslice"
+    digest = hashlib.sha256(os.fsencode(studies)).hexdigest()[:12]
+    apart = user_data_path("nextslice") / f"{studies.name}-{digest}"
+    for folder in (beside, apart):
+        if is_state_folder(folder):
+            return folder
+    # The mode counts too, because root may write to a folder that its owner marked read-only.
+    writable = os.access(studies, os.W_OK) and studies.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+    return beside if writable and not _on_network(studies) else apart
+
+
+def claim(folder: Path) -> BaseFileLock:
+    """Take the folder's lock. The system releases it when the process ends, however it ends."""
+    lock = FileLock(folder / LOCK_NAME, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another server is using {folder}. Stop it, or choose another state_dir.") from None
+    except OSError as error:
+        raise UserError(f"The state cannot be kept in {folder}: {error.strerror}. Choose another state_dir.") from None
+    return lock
+
+
+def _on_network(folder: Path) -> bool:
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
+    if not mounts:
+        return folder.drive.startswith("\\\\")
+    mount = max(mounts, key=lambda mount: len(mount.mountpoint))
+    return mount.fstype.startswith(NETWORK_FILE_SYSTEMS) or "remote" in mount.opts.split(",")

@@ -1,0 +1,93 @@
+"""The record of each round: its model, scores, picks and timings."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from nextslice.durable import write_text
+from nextslice.store.database import Database
+from nextslice.store.scores import Scores
+from nextslice.store.volumes import SliceId
+
+
+class Round(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    number: int
+    finished: datetime
+    seed: int
+    recipe: str
+    device: str
+    labels_version: int
+    """It learnt from the label versions up to this one."""
+    training_slices: int
+    validation_slices: int
+    loss: float
+    validation_dice: float | None
+    seconds: dict[str, float]
+
+
+class Pick(BaseModel, frozen=True):
+    strategy: str
+    batch: int
+    """0 is the round's own batch. Later ones are chosen only if annotators get ahead of training."""
+    key: str
+    slice: int
+    reason: str
+    cluster: int | None = None
+
+    @property
+    def slice_id(self) -> SliceId:
+        return SliceId(self.key, self.slice)
+
+
+class Rounds:
+    """Round 0 is the time before any training. A later one exists once its `round.json` does."""
+
+    def __init__(self, database: Database, state: Path) -> None:
+        self._database = database
+        self._folder = state / "rounds"
+        records = [Round.model_validate_json(path.read_bytes()) for path in self._folder.glob("*/round.json")]
+        self.finished = {record.number: record for record in sorted(records, key=lambda record: record.number)}
+
+    @property
+    def latest(self) -> Round | None:
+        return next(reversed(self.finished.values()), None)
+
+    @property
+    def number(self) -> int:
+        return next(reversed(self.finished), 0)
+
+    def model_path(self, number: int) -> Path:
+        return self._file(number, "model.safetensors")
+
+    def scores_path(self, number: int) -> Path:
+        return self._file(number, "scores.npz")
+
+    def scores(self, number: int) -> Scores:
+        path = self.scores_path(number)
+        return Scores.load(path) if path.exists() else Scores()
+
+    def finish(self, record: Round) -> None:
+        write_text(self._file(record.number, "round.json"), record.model_dump_json(indent=1))
+        self.finished = self.finished | {record.number: record}
+
+    def drop_features(self, number: int) -> None:
+        scores = self.scores(number)
+        if len((kept := scores.without_features()).arrays) < len(scores.arrays):
+            kept.save(self.scores_path(number))
+
+    def add_picks(self, number: int, picks: Sequence[Pick]) -> None:
+        with self._database.transaction() as sql:
+            sql.executemany(
+                "INSERT INTO picks (round, record) VALUES (?, ?)", [(number, p.model_dump_json()) for p in picks]
+            )
+
+    def picks(self, number: int) -> list[Pick]:
+        rows = self._database.rows("SELECT record FROM picks WHERE round = ? ORDER BY id", number)
+        return [Pick.model_validate_json(record) for (record,) in rows]
+
+    def _file(self, number: int, name: str) -> Path:
+        return self._folder / f"{number:04d}" / name

@@ -1,0 +1,39 @@
+"""The arrays that a scoring pass leaves behind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from nextslice.arrays import Array
+from nextslice.durable import replacing
+from nextslice.store.volumes import SliceId
+
+MAX_KEPT_COLUMNS = 2
+"""Wider arrays are features, which only the newest round needs."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    slices: Sequence[SliceId] = ()
+    arrays: dict[str, Array] = field(default_factory=dict)
+    """One row for each of `slices`."""
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+        keys, indices = arrays.pop("volume_key").astype(str).tolist(), arrays.pop("slice").tolist()
+        return cls(list(map(SliceId, keys, indices)), arrays)
+
+    def save(self, path: Path) -> None:
+        keys = np.array([key for key, _ in self.slices], "S32")
+        indices = np.array([index for _, index in self.slices], np.int32)
+        with replacing(path) as temporary:
+            np.savez(temporary, volume_key=keys, slice=indices, **self.arrays)
+
+    def without_features(self) -> "Scores":
+        kept = {name: a for name, a in self.arrays.items() if a.ndim == 1 or a.shape[1] <= MAX_KEPT_COLUMNS}
+        return Scores(self.slices, kept)

@@ -1,0 +1,99 @@
+"""The parts of a study's state, opened together."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nextslice.errors import ConflictError, NotFoundError, UserError
+from nextslice.settings import Settings
+from nextslice.store.catalog import Catalog
+from nextslice.store.database import Database
+from nextslice.store.labels import Labels
+from nextslice.store.location import claim, default_state_folder
+from nextslice.store.requests import Request, Requests
+from nextslice.store.rounds import Rounds
+from nextslice.store.sent import SentLog
+from nextslice.store.validation import Split
+from nextslice.store.volumes import Entry, Inventory, Volume
+
+LISTED_NAMES = 10
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What an id stands for: a volume, perhaps by way of a request."""
+
+    name: str
+    volume: Volume
+    entry: Entry | None
+    """None if the request's image has since changed or gone."""
+    request: Request | None = None
+
+    def on_disk(self) -> Entry:
+        if self.entry is None:
+            raise ConflictError(f"{self.name} has changed or gone since it was requested. Ask for another sample.")
+        return self.entry
+
+
+class Store:
+    def __init__(self, studies: Path, settings: Settings, *, validation: bool) -> None:
+        studies = studies.resolve()
+        if not studies.is_dir():
+            raise UserError(f"{studies} is not a folder of images.")
+        self.folder = (settings.state_dir or default_state_folder(studies)).resolve()
+        if studies.is_relative_to(self.folder):
+            raise UserError(f"state_dir {self.folder} holds the images. Give the state a folder of its own.")
+        self._validation = validation
+        self._lock = claim(self.folder)
+        try:
+            self._database = Database(self.folder)
+            self.labels = Labels(self._database, self.folder)
+            self.labels.recover()
+            self.labels.catch_up()
+            self.labels.adopt_classes(settings.labels)
+            ignored = {settings.import_labels.resolve()} if settings.import_labels else set()
+            self.catalog = Catalog(self._database, studies, plane=settings.plane, ignored=ignored)
+            self.requests = Requests(self._database)
+            self.sent = SentLog(self._database)
+            self.rounds = Rounds(self._database, self.folder)
+            self.scan()
+        except BaseException:
+            self._lock.release()
+            raise
+
+    @property
+    def inventory(self) -> Inventory:
+        return self.catalog.inventory
+
+    @property
+    def split(self) -> Split:
+        return Split(self.inventory, self.labels.ledger, self._validation)
+
+    def scan(self) -> None:
+        self.catalog.scan(self.labels.ledger.volumes)
+
+    def find(self, image_id: str) -> Subject:
+        """Resolve a request's or a volume's id. An id is only ever looked up, never used as a path."""
+        subject = self._look_up(image_id)
+        if not (subject and subject.entry and subject.entry.is_current):
+            self.scan()
+            subject = self._look_up(image_id)
+        if subject is None:
+            names = [entry.name for entry in self.inventory.entries]
+            known = (
+                ", ".join(names) if 0 < len(names) <= LISTED_NAMES else f"the {len(names)} at /datastore/?output=all"
+            )
+            raise NotFoundError(f"There is no request or image {image_id!r}. The images are {known}.")
+        return subject
+
+    def close(self) -> None:
+        self._database.close()
+        self._lock.release()
+
+    def _look_up(self, image_id: str) -> Subject | None:
+        inventory = self.inventory
+        if entry := inventory.by_name.get(image_id):
+            return Subject(entry.name, entry.volume, entry)
+        if (request := self.requests.get(image_id)) and (volume := self.catalog.volume(request.key)):
+            entry = inventory.by_key.get(request.key)
+            return Subject(entry.name if entry else request.name, volume, entry, request)
+        return None

@@ -1,0 +1,85 @@
+"""A label version: one upload, kept whole in a file that is never changed, with a sidecar that explains it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from nextslice.arrays import Mask
+from nextslice.durable import PARTIAL, replacing, write_text
+from nextslice.errors import UserError
+from nextslice.images.formats import read_file, write_mask
+from nextslice.store.verdict import Origin
+from nextslice.store.volumes import Volume
+
+Side = Literal["training", "validation"]
+
+
+class Version(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    id: int
+    """Counts up over the whole study."""
+    time: datetime
+    author: str
+    name: str
+    """The volume's id at the time. The label is bound to `volume.key`, not to this."""
+    volume: Volume
+    side: Side
+    request: str | None = None
+    imported_sha256: str | None = None
+    classes: tuple[str, ...]
+    """What the file's values 1, 2, ... mean."""
+    answered: tuple[str, ...]
+    confirmed: dict[int, Origin]
+    unchanged: tuple[int, ...] = ()
+    """Confirmed slices that already had this very label."""
+    drafts: tuple[int, ...] = ()
+    flagged: tuple[int, ...] = ()
+
+
+class VersionFiles:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def mask_path(self, version: Version) -> Path:
+        return self._folder / version.volume.key / f"{version.id:06d}.nii.gz"
+
+    def write(self, version: Version, mask: Mask) -> None:
+        """The sidecar comes last: a version exists once that does."""
+        with replacing(self.mask_path(version)) as temporary:
+            write_mask(temporary, mask, version.volume.layout)
+        write_text(self._sidecar(version), version.model_dump_json(indent=1))
+
+    def discard(self, version: Version) -> None:
+        """Undo a write that was never acknowledged."""
+        self._sidecar(version).unlink(missing_ok=True)
+        self.mask_path(version).unlink(missing_ok=True)
+
+    def read(self, version: Version) -> Mask:
+        path = self.mask_path(version)
+        try:
+            return read_file(path).voxels[0].astype(np.uint8, copy=False)
+        except UserError as error:
+            raise UserError(f"The stored label {path} cannot be read: {error}. Restore it from a backup.") from error
+
+    def highest_id(self) -> int:
+        """Counts masks without a sidecar too, so that no file is ever written over."""
+        return max((int(path.name.partition(".")[0]) for path in self._folder.glob("*/[0-9]*.nii.gz")), default=0)
+
+    def other_than(self, known: set[int]) -> Iterator[Version]:
+        for path in self._folder.glob("*/[0-9]*.json"):
+            if path.stem.isdigit() and int(path.stem) not in known:
+                try:
+                    yield Version.model_validate_json(path.read_bytes())
+                except ValidationError as error:
+                    raise UserError(f"{path} is damaged, or from a newer release of nextslice: {error}") from error
+
+    def clear_partial(self) -> None:
+        for path in self._folder.glob(f"*/{PARTIAL}*"):
+            path.unlink()
+
+    def _sidecar(self, version: Version) -> Path:
+        return self._folder / version.volume.key / f"{version.id:06d}.json"

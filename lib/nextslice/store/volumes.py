@@ -1,0 +1,120 @@
+"""The pool's images as they were at one moment."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from nextslice.arrays import Array, Floats, Indices
+from nextslice.errors import ConflictError, UserError
+from nextslice.images.discover import Skipped, Source
+from nextslice.images.formats import read_image
+from nextslice.images.image import Image, Layout
+from nextslice.images.slicing import Slicing
+from nextslice.images.summary import Intensity
+
+
+class Volume(BaseModel, frozen=True):
+    """An image's content, whatever its file is called."""
+
+    key: str
+    layout: Layout
+    axis: int
+    intensity: tuple[Intensity, ...]
+
+    @property
+    def slices(self) -> int:
+        return self.layout.grid.shape[self.axis]
+
+    @property
+    def channels(self) -> int:
+        return len(self.intensity)
+
+    @cached_property
+    def slicing(self) -> Slicing:
+        return Slicing.of(self.layout.grid, self.axis)
+
+
+class SliceId(NamedTuple):
+    key: str
+    slice: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A volume under its present name."""
+
+    source: Source
+    signature: str
+    volume: Volume
+    thumbnails: Floats
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def is_current(self) -> bool:
+        return self.source.signature() == self.signature
+
+    def read(self) -> Image:
+        """The voxels that `volume.key` stands for, and never any others."""
+        try:
+            image = read_image(self.source.paths)
+        except UserError as error:
+            raise ConflictError(f"{self.name} can no longer be read: {error}.") from error
+        if not self.is_current:
+            raise ConflictError(f"{self.name} has just changed on disk. Try again.")
+        return image
+
+
+class Inventory:
+    """Numbers the pool's slices from 0, by volume name. It never changes; a rescan makes a new one."""
+
+    def __init__(
+        self,
+        entries: Sequence[Entry] = (),
+        *,
+        aliases: Mapping[str, Entry] | None = None,
+        skipped: Sequence[Skipped] = (),
+    ) -> None:
+        self.entries = entries
+        self.skipped = skipped
+        self.by_name = {**(aliases or {}), **{entry.name: entry for entry in entries}}
+        self.by_key = {entry.volume.key: entry for entry in entries}
+        self._starts = np.array([0, *accumulate(entry.volume.slices for entry in entries)])
+        self._start_of = dict(zip(self.by_key, self._starts.tolist(), strict=False))
+        self.total_slices = int(self._starts[-1])
+        self.channels = max((entry.volume.channels for entry in entries), default=None)
+
+    @cached_property
+    def thumbnails(self) -> Floats:
+        return np.concatenate([entry.thumbnails for entry in self.entries])
+
+    @cached_property
+    def off_centre(self) -> Floats:
+        """0 for the middle of a volume, nearly 1 at its ends."""
+        counts = [entry.volume.slices for entry in self.entries]
+        return np.concatenate([np.abs(2 * np.arange(count) + 1 - count) / count for count in counts])
+
+    def slice_at(self, position: int) -> SliceId:
+        number = int(np.searchsorted(self._starts, position, side="right")) - 1
+        return SliceId(self.entries[number].volume.key, int(position - self._starts[number]))
+
+    def positions(self, slices: Iterable[SliceId]) -> Indices:
+        """Each slice's number, or -1 if its volume has left the pool."""
+        start_of = self._start_of
+        return np.array([start_of[key] + index if key in start_of else -1 for key, index in slices], np.intp)
+
+    def marking(self, slices: Iterable[SliceId]) -> Array:
+        """One flag for each slice of the pool."""
+        flags = np.zeros(self.total_slices + 1, bool)
+        flags[self.positions(slices)] = True
+        return flags[:-1]
+
+    def slices_of(self, keys: Iterable[str]) -> list[SliceId]:
+        return [SliceId(key, index) for key in keys for index in range(self.by_key[key].volume.slices)]
