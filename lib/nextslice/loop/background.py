@@ -1,0 +1,37 @@
+"""A thread for work that only saves a later request some time."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+logger = logging.getLogger(__name__)
+
+
+class Background:
+    """Runs `work` when nudged, and also every so often if `pause` says so. Nudges that pile up become one."""
+
+    def __init__(self, name: str, work: Callable[[], object], *, pause: Callable[[], float] | None = None) -> None:
+        self._work, self._pause = work, pause
+        self._nudged = threading.Event()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
+
+    def nudge(self) -> None:
+        self._nudged.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self.nudge()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while True:
+            self._nudged.wait(self._pause() if self._pause else None)
+            self._nudged.clear()
+            if self._closed:
+                return
+            try:
+                self._work()
+            except Exception:
+                logger.exception("Background work (%s) failed", self._thread.name)

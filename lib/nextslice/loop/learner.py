@@ -1,0 +1,153 @@
+"""When rounds happen, and what becomes of their results."""
+
+import logging
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import torch
+
+from nextslice.errors import ConflictError, UserError
+from nextslice.loop.dispatch import Dispatcher
+from nextslice.loop.messages import Job, Report, Setup
+from nextslice.loop.predictor import Predictor
+from nextslice.loop.ranking import Ranking
+from nextslice.loop.supervisor import Supervisor, Task
+from nextslice.models.checkpoint import Model
+from nextslice.store.scores import Scores
+from nextslice.store.store import Store
+from nextslice.strategies.base import MODEL_FREE
+from nextslice.strategies.registry import STRATEGIES
+
+logger = logging.getLogger(__name__)
+
+
+class Learner:
+    def __init__(self, store: Store, setup: Setup, start_weights: Path | None, *, on_round: Callable[[], None]) -> None:
+        self.problem: str | None = None
+        """Why the stored model is not in use."""
+        self._store, self._setup, self._on_round = store, setup, on_round
+        self._model_path = store.rounds.model_path(store.rounds.number) if store.rounds.latest else start_weights
+        self._predictor = self._load_stored()
+        self._wanted: frozenset[str] = frozenset()
+        """Arrays that scoring methods have asked for."""
+        self._tried: frozenset[str] = frozenset()
+        """The needs of the last job, which are not tried again unasked if it failed."""
+        latest = store.rounds.latest if self._predictor else None
+        self._learnt = self._attempted = latest.labels_version if latest else 0
+        scores = store.rounds.scores(latest.number) if latest else Scores()
+        self.dispatcher = Dispatcher(store, setup, Ranking(store, setup, store.rounds.number, scores))
+        self.supervisor = Supervisor(setup, plan=self._plan, adopt=self._adopt)
+
+    @property
+    def predictor(self) -> Predictor | None:
+        """None without a model that fits the pool as it is now."""
+        predictor, channels = self._predictor, self._store.inventory.channels
+        return predictor if predictor and channels in (None, predictor.model.card.plan.channels) else None
+
+    def start(self) -> None:
+        self.supervisor.start()
+        self.train_if_due()
+        self.score_if_needed()
+
+    def train_if_due(self) -> None:
+        """Start a round once a batch has been answered, or the last slices have."""
+        settings, ledger = self._setup.settings, self._store.labels.ledger
+        with self.supervisor.changed:
+            new = len(ledger.changed_since(self._attempted)) if settings.auto_train else 0
+            if new and (new >= settings.batch_size or self._store.inventory.marking(ledger.confirmed()).all()):
+                self.supervisor.ask(train=True)
+
+    def train(self, *, steps: int | None = None) -> Task:
+        """A round that is already learning from the same labels is joined rather than repeated."""
+        ledger = self._store.labels.ledger
+        if not self._store.inventory.marking(ledger.confirmed("training")).any():
+            raise ConflictError("There is nothing to train on yet. Ask for a sample, label it and submit it first.")
+        with self.supervisor.changed:
+            running = self.supervisor.running
+            if running and running.train and not running.stopping and not ledger.changed_since(self._attempted):
+                return running
+            return self.supervisor.ask(train=True, steps=steps)
+
+    def score(self, needs: Collection[str]) -> Task:
+        """Have the newest model score the pool, unless it already has."""
+        with self.supervisor.changed:
+            if self.predictor is None and not any(task.train for task in self.supervisor.active):
+                raise ConflictError("There is no model to score with yet. Label a batch of slices, or start training.")
+            self._wanted |= frozenset(needs)
+            running = self.supervisor.running
+            if running and running.job and running.job.needs >= frozenset(needs) and not self.supervisor.waiting:
+                task = running
+            elif self.supervisor.active or not self._has_scored(needs):
+                task = self.supervisor.ask(train=False)
+            else:
+                task = Task(train=False)
+                task.end(Report(status="DONE", message="The scores were up to date."))
+                self.supervisor.tasks.append(task)
+            task.scoring = True
+            return task
+
+    def score_if_needed(self) -> None:
+        """A strategy that is asked for the first time may need arrays that the last pass left out."""
+        with self.supervisor.changed:
+            missing = self._needs() - self.dispatcher.ranking.scores.arrays.keys()
+            will_have_model = self.predictor or any(task.train for task in self.supervisor.active)
+            if missing - self._tried and will_have_model:
+                self.supervisor.ask(train=False)
+
+    def close(self) -> None:
+        self.supervisor.close()
+        self.dispatcher.close()
+
+    def _needs(self) -> frozenset[str]:
+        return self._wanted.union(*(STRATEGIES[name].needs for name in self.dispatcher.in_use)) - MODEL_FREE
+
+    def _has_scored(self, needs: Collection[str]) -> bool:
+        scores, split = self.dispatcher.ranking.scores, self._store.split
+        covered = [*scores.slices, *split.ledger.confirmed(), *split.inventory.slices_of(split.reserved)]
+        return set(needs) <= scores.arrays.keys() and bool(split.inventory.marking(covered).all())
+
+    def _plan(self, task: Task) -> Job:
+        ledger, has_model = self._store.labels.ledger, self.predictor is not None
+        if not (task.train or has_model):
+            raise UserError("There is no model to score with.")
+        self._tried = self._needs()
+        if task.train:
+            self._attempted = ledger.latest
+        return Job(
+            round=self._store.rounds.number + task.train,
+            train=task.train,
+            model=self._model_path if has_model else None,
+            labels_version=ledger.latest,
+            new_slices=len(ledger.changed_since(self._learnt)),
+            needs=self._tried if task.train else self._tried.union(self.dispatcher.ranking.scores.arrays),
+            steps=task.steps,
+        )
+
+    def _adopt(self, job: Job, report: Report) -> None:
+        rounds, record = self._store.rounds, report.record
+        ranking = Ranking(self._store, self._setup, job.round, rounds.scores(job.round))
+        if record:
+            path = rounds.model_path(job.round)
+            predictor = Predictor(Model.load(path, torch.device(self._setup.device)), job.round)
+            rounds.finish(record)
+            self._predictor, self._model_path, self._learnt, self.problem = predictor, path, job.labels_version, None
+            logger.info("Round %d is done: it learnt from %d slices", job.round, record.training_slices)
+        self.dispatcher.switch_to(ranking)
+        self._on_round()
+        if record:
+            rounds.drop_features(job.round - 1)
+
+    def _load_stored(self) -> Predictor | None:
+        if self._model_path is None:
+            return None
+        try:
+            model = Model.load(self._model_path, torch.device(self._setup.device))
+            if misfit := model.card.misfit(classes=self._setup.classes, channels=self._store.inventory.channels):
+                raise UserError(misfit)
+        except UserError as error:
+            if self._store.rounds.latest is None:
+                raise UserError(f"--conf start_weights {self._model_path}: {error}.") from error
+            self.problem = f"The model {self._model_path} is not used: {error}. The next round trains a new one."
+            logger.warning(self.problem)
+            return None
+        return Predictor(model, self._store.rounds.number)

@@ -1,0 +1,48 @@
+"""What the server and its worker say to each other, one line of JSON at a time."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from nextslice.models.recipes import Recipe
+from nextslice.settings import Settings
+from nextslice.store.rounds import Round
+
+
+class Setup(BaseModel, frozen=True):
+    """The first line that a worker reads."""
+
+    studies: Path
+    state: Path
+    settings: Settings
+    classes: tuple[str, ...]
+    recipe: Recipe
+    device: str
+
+
+class Job(BaseModel, frozen=True):
+    round: int
+    train: bool
+    """Without it, the round's model only scores the pool again."""
+    model: Path | None
+    """The model in use, if there is one."""
+    labels_version: int
+    new_slices: int
+    needs: frozenset[str]
+    steps: int | None = None
+
+
+class Order(BaseModel, frozen=True):
+    job: Job | None
+    """None stops the job in hand."""
+
+
+class Report(BaseModel, frozen=True):
+    status: Literal["RUNNING", "DONE", "STOPPED", "ERROR"]
+    """MONAI Label's words for the states of a task."""
+    message: str = ""
+    stage: Literal["starting", "preparing", "training", "scoring"] = "starting"
+    done: int = 0
+    total: int = 1
+    record: Round | None = None

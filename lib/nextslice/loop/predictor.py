@@ -1,0 +1,72 @@
+"""Inference in the server's own process, so that it never queues behind training."""
+
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import torch
+from cachetools import LRUCache
+
+from nextslice.arrays import Array, Mask
+from nextslice.images.image import Image
+from nextslice.images.slicing import Slicing
+from nextslice.models.checkpoint import Model
+from nextslice.models.prediction import network_inputs, predict
+from nextslice.scoring.embedding import locate
+from nextslice.scoring.forward import measure
+from nextslice.store.scores import Scores
+from nextslice.store.volumes import Entry
+
+CACHE_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Embedded:
+    entropy: Array
+    points: Array
+
+
+class Predictor:
+    """One round's model, with the predictions that it has made lately."""
+
+    def __init__(self, model: Model, number: int) -> None:
+        self.model = model.tuned()
+        self.number = number
+        self._lock = threading.Lock()
+        self._masks: LRUCache[str, Mask] = LRUCache(
+            CACHE_BYTES, getsizeof=lambda mask: max(mask.nbytes, CACHE_BYTES // 64)
+        )
+        self._under_way: dict[str, Future[Mask]] = {}
+
+    def of_entry(self, entry: Entry) -> Mask:
+        """Callers that want the same volume at the same time share one computation, and must not change it."""
+        key = entry.volume.key
+        with self._lock:
+            if key in self._masks:
+                return self._masks[key]
+            mine = Future[Mask]()
+            future = self._under_way.setdefault(key, mine)
+        if future is mine:
+            try:
+                mask = self.of_image(entry.read(), entry.volume.axis)
+                with self._lock:
+                    self._masks[key] = mask
+                future.set_result(mask)
+            except Exception as error:
+                future.set_exception(error)
+            finally:
+                with self._lock:
+                    del self._under_way[key]
+        return future.result()
+
+    def of_image(self, image: Image, axis: int) -> Mask:
+        return predict(self.model, image, axis)
+
+    def embed(self, image: Image, axis: int, scores: Scores) -> Embedded:
+        """Each slice's entropy, and its place on the round's UMAP."""
+        plan, slicing = self.model.card.plan, Slicing.of(image.layout.grid, axis)
+        images = list(torch.cat([part.half() for part in network_inputs(plan, image, slicing, 16)]).numpy())
+        boxes = [plan.box(slicing)] * len(images)
+        found = measure(self.model.network, images, boxes, ("entropy", "sketch"), lambda done, total: None)
+        points = locate(found["sketch"], scores.arrays["sketch"], scores.arrays["umap"], self.model.network.device)
+        return Embedded(found["entropy"], points)

@@ -1,0 +1,131 @@
+"""A study at work: what the server's tasks and routes call."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from nextslice.arrays import Mask
+from nextslice.errors import NotFoundError, UserError
+from nextslice.images.discover import Skipped
+from nextslice.images.masks import read_mask
+from nextslice.loop.background import Background
+from nextslice.loop.dispatch import AllHandedOut
+from nextslice.loop.learner import Learner
+from nextslice.loop.messages import Setup
+from nextslice.loop.setup import choose_recipe, load_start_model
+from nextslice.models.devices import choose_device
+from nextslice.settings import Settings
+from nextslice.store.desk import Desk, Receipt, Slices
+from nextslice.store.importing import import_labels
+from nextslice.store.requests import Request
+from nextslice.store.store import Store, Subject
+from nextslice.strategies.registry import STRATEGIES
+
+MIN_SECONDS_BETWEEN_SCANS = 2
+PREDICTED_AHEAD = 2
+
+
+@dataclass(frozen=True)
+class Shown:
+    mask: Mask
+    round: int | None
+    """Of the model that predicted; None if there is none yet."""
+
+
+class Study:
+    def __init__(self, studies: Path, settings: Settings, *, model_folder: Path = Path("model")) -> None:
+        device = choose_device(settings.device)
+        start_weights, start_model = load_start_model(settings, model_folder, device) or (None, None)
+        recipe = choose_recipe(settings, device, start_model)
+        self.settings = settings
+        self.store = Store(studies, settings, validation=recipe.validation)
+        self.classes = self.store.labels.classes
+        self.setup = Setup(
+            studies=self.store.catalog.root,
+            state=self.store.folder,
+            settings=settings,
+            classes=self.classes,
+            recipe=recipe,
+            device=str(device),
+        )
+        self.desk = Desk(self.store)
+        self._threads: list[Background] = []
+        self._scan_seconds = 0.0
+        try:
+            folder = settings.import_labels
+            self._not_imported = import_labels(folder, self.store, self.desk) if folder else []
+            self.learner = Learner(self.store, self.setup, start_weights, on_round=self._nudge)
+        except BaseException:
+            self.store.close()
+            raise
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        return [*self.store.inventory.skipped, *self._not_imported]
+
+    def start(self) -> None:
+        """Start the worker, watch the folder, and predict ahead of the annotators."""
+        # Inference shares the cores with a training worker.
+        torch.set_num_threads(max(1, (self.settings.threads or torch.get_num_threads()) // 2))
+        self._threads = [
+            Background("predict", self._predict_ahead),
+            Background("watch", self._scan, pause=lambda: max(MIN_SECONDS_BETWEEN_SCANS, 20 * self._scan_seconds)),
+        ]
+        self.learner.start()
+        self._nudge()
+
+    def next_sample(self, strategy: str, *, count: int | None = None) -> Request | AllHandedOut | None:
+        strategy = self.settings.strategy if strategy == "default" else strategy
+        if strategy not in STRATEGIES:
+            raise NotFoundError(f"There is no strategy {strategy!r}. Choose from default, {', '.join(STRATEGIES)}.")
+        has_model = self.learner.predictor is not None
+        answer = self.learner.dispatcher.next(strategy, count=count or self.settings.request_size, has_model=has_model)
+        self.learner.score_if_needed()
+        self._nudge()
+        return answer
+
+    def show(self, subject: Subject) -> Shown:
+        """The prediction, with confirmed slices and drafts laid over it."""
+        entry, predictor = subject.on_disk(), self.learner.predictor
+        prediction = predictor.of_entry(entry) if predictor else None
+        return Shown(self.desk.show(subject.volume, prediction), predictor.number if predictor else None)
+
+    def submit(
+        self, subject: Subject, path: Path, *, names: Sequence[str] | None = None, slices: Slices = None, author: str
+    ) -> Receipt:
+        """Check a mask and keep it. When this returns, the mask is on disk."""
+        drawing = read_mask(path, subject.volume.layout, self.classes, names)
+        receipt = self.desk.submit(subject, drawing, slices=slices, author=author)
+        self.learner.train_if_due()
+        return receipt
+
+    def close(self) -> None:
+        self.learner.close()
+        for thread in self._threads:
+            thread.close()
+        self.store.close()
+
+    def _nudge(self) -> None:
+        if self._threads:
+            self._threads[0].nudge()
+
+    def _predict_ahead(self) -> None:
+        """The newest request's volume first, then those of the next picks."""
+        ledger = self.store.labels.ledger
+        newest = [r for r in self.store.requests.live()[-1:] if not ledger.of(r.key).confirmed.keys() >= set(r.slices)]
+        upcoming = [] if any(t.train for t in self.learner.supervisor.active) else self.learner.dispatcher.upcoming()
+        for key in [request.key for request in newest] + [pick.key for pick in upcoming[:PREDICTED_AHEAD]]:
+            if (predictor := self.learner.predictor) and (entry := self.store.inventory.by_key.get(key)):
+                with contextlib.suppress(UserError):  # whoever opens the request is told
+                    predictor.of_entry(entry)
+
+    def _scan(self) -> None:
+        started = time.thread_time()
+        before = self.store.inventory
+        self.store.scan()
+        if self.store.inventory is before:
+            self._scan_seconds = time.thread_time() - started
