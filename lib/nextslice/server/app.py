@@ -1,0 +1,116 @@
+"""The MONAI Label app: wiring only."""
+
+import logging
+import os
+from pathlib import Path
+
+from monailabel.app import app as api
+from monailabel.config import settings as monailabel_settings
+from monailabel.interfaces.app import MONAILabelApp
+
+from nextslice import __version__
+from nextslice.errors import UserError
+from nextslice.loop.study import Study
+from nextslice.server import transfer
+from nextslice.server.datastore import Json, StudyDatastore
+from nextslice.server.routes import datastore, jobs, samples
+from nextslice.server.routes import study as study_routes
+from nextslice.server.routes.access import named
+from nextslice.server.shell import refit
+from nextslice.server.tasks.infer import Segmentation
+from nextslice.server.tasks.scoring import METHODS, SliceScoring
+from nextslice.server.tasks.strategy import SliceStrategy
+from nextslice.server.tasks.train import Training
+from nextslice.settings import Settings
+from nextslice.strategies.registry import STRATEGIES
+
+logger = logging.getLogger("nextslice")
+
+MODEL = "segmentation"
+SHOWN_FILES = 10
+
+
+class NextSliceApp(MONAILabelApp):
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        try:
+            if studies.startswith(("http://", "https://")):
+                raise UserError("--studies must be a folder. DICOMweb servers are not supported.")
+            self.study = Study(Path(studies), Settings.parse(conf), model_folder=Path(app_dir, "model"))
+        except UserError as error:
+            # Raised from here, the message would be buried under the web framework's traceback.
+            logger.error("Cannot start: %s", error)
+            os._exit(2)
+        transfer.clear(self.study.store.folder)
+        monailabel_settings.MONAI_LABEL_SESSIONS = False
+        monailabel_settings.MONAI_LABEL_AUTO_UPDATE_SCORING = False
+        super().__init__(
+            app_dir,
+            studies,
+            conf,
+            name="nextslice",
+            description="Tells an annotator which slice to label next. For research; not a medical device.",
+            version=__version__,
+            labels=list(self.study.classes),
+        )
+
+    def init_datastore(self) -> StudyDatastore:
+        return StudyDatastore(self.study)
+
+    def init_infers(self) -> dict[str, Segmentation]:
+        return {MODEL: Segmentation(self.study)}
+
+    def init_trainers(self) -> dict[str, Training]:
+        return {MODEL: Training(self.study)}
+
+    def init_scoring_methods(self) -> dict[str, SliceScoring]:
+        return {name: SliceScoring(self.study, name) for name in METHODS}
+
+    def init_strategies(self) -> dict[str, SliceStrategy]:
+        """`default` comes first, which is what viewers preselect."""
+        configured = self.study.settings.strategy
+        descriptions = {"default": f"{configured}: {STRATEGIES[configured].description}"}
+        descriptions |= {name: strategy.description for name, strategy in STRATEGIES.items()}
+        return {name: SliceStrategy(self.study, name, description) for name, description in descriptions.items()}
+
+    def next_sample(self, request: Json) -> Json:
+        """The stock method would turn "all handed out" into "all labelled"."""
+        strategy: SliceStrategy = named("strategy", request.get("strategy") or "default", self._strategies)
+        return strategy(request, self.datastore())
+
+    def infer(self, request: Json, datastore: object = None) -> Json:
+        """The stock method would take an id for a path, and can save a prediction as a label."""
+        file, params = named("model", request["model"], self._infers)(request)
+        return {"file": file, "params": params}
+
+    def on_init_complete(self) -> None:
+        store, supervisor = self.study.store, self.study.learner.supervisor
+        routers = [
+            samples.router(self, store.folder),
+            datastore.router(self.datastore(), store),
+            jobs.training(self._trainers, self.datastore(), supervisor),
+            jobs.scoring(self._scoring_methods, self.datastore(), supervisor),
+            study_routes.router(self.study),
+        ]
+        refit(api, routers)
+        self.study.start()
+        _announce(self.study)
+
+
+def _announce(study: Study) -> None:
+    inventory, masks = study.store.inventory, study.store.catalog.masks
+    logger.info("Labels and models are kept in %s", study.store.folder)
+    logger.info(
+        "%d image(s), %d slices; classes: %s", len(inventory.entries), inventory.total_slices, ", ".join(study.classes)
+    )
+    if not inventory.entries:
+        logger.warning("There is no usable image in %s. Is the path right?", study.store.catalog.root)
+    for skipped in study.skipped[:SHOWN_FILES]:
+        logger.warning("Skipped %s: %s", skipped.file, skipped.reason)
+    if len(study.skipped) > SHOWN_FILES:
+        logger.warning("The status page lists all %d skipped files", len(study.skipped))
+    if masks and not study.settings.import_labels:
+        logger.warning(
+            "These look like masks, and are left alone: %s. To train on them, add --conf import_labels DIR",
+            ", ".join(masks[:SHOWN_FILES]),
+        )
+    logger.info("Status page: http://127.0.0.1:%d/nextslice/", monailabel_settings.MONAI_LABEL_SERVER_PORT)

@@ -1,0 +1,73 @@
+"""What clients send beside their files. Keys that we do not use are ignored, as viewers send many."""
+
+from itertools import pairwise
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, StrictInt, ValidationError, field_validator
+
+from nextslice.errors import UserError
+from nextslice.images.formats import MASK_SUFFIXES
+
+
+class Params(BaseModel, frozen=True):
+    @classmethod
+    def parse(cls, params: str | dict[str, Any] | None) -> Self:
+        try:
+            return (
+                cls.model_validate_json(params or "{}") if isinstance(params, str) else cls.model_validate(params or {})
+            )
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = f"params.{problem['loc'][0]}" if problem["loc"] else "params"
+            raise UserError(f"{where}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+class SampleParams(Params, frozen=True):
+    request_size: int | None = Field(None, ge=1, le=1000)
+
+
+class TrainParams(Params, frozen=True):
+    steps: int | None = Field(None, ge=1, le=10**7)
+
+
+class InferParams(Params, frozen=True):
+    result_extension: str | None = None
+    embed: bool = False
+
+    @field_validator("result_extension")
+    @classmethod
+    def _writable(cls, suffix: str | None) -> str | None:
+        if suffix and suffix.lower() not in MASK_SUFFIXES:
+            raise ValueError(f"choose from {', '.join(MASK_SUFFIXES)}")
+        return suffix and suffix.lower()
+
+
+class LabelName(BaseModel, frozen=True):
+    name: str
+    idx: int | None = None
+
+
+class SubmitParams(Params, frozen=True):
+    slices: list[StrictInt] | Literal["all"] | None = None
+    label_info: list[LabelName] | None = None
+    client_id: str | None = Field(None, max_length=200)
+
+    @property
+    def names(self) -> list[str] | None:
+        """What the values 1, 2, ... mean. Slicer's `idx` also counts segments that it left out, so order decides."""
+        return None if self.label_info is None else [label.name for label in self.label_info]
+
+    @field_validator("slices", mode="before")
+    @classmethod
+    def _list_or_all(cls, slices: object) -> object:
+        if slices not in (None, "all") and not (isinstance(slices, list) and all(type(i) is int for i in slices)):
+            raise ValueError('give a list of slice numbers, or "all"')
+        return slices
+
+    @field_validator("label_info")
+    @classmethod
+    def _in_order(cls, labels: list[LabelName] | None) -> list[LabelName] | None:
+        numbers = [label.idx for label in labels or () if label.idx is not None and label.name != "background"]
+        if any(first >= second for first, second in pairwise(numbers)):
+            raise ValueError("its idx values contradict its order; list the classes in the order of their values")
+        return labels

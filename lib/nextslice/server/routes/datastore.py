@@ -1,0 +1,61 @@
+"""Images and labels."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi.responses import FileResponse, JSONResponse
+from monailabel.config import settings
+from monailabel.endpoints.user.auth import User
+
+from nextslice.errors import NotFoundError
+from nextslice.images.formats import OWN_MASK_SUFFIX, split_suffix
+from nextslice.server import transfer
+from nextslice.server.datastore import FINAL, Json, StudyDatastore
+from nextslice.server.routes.access import ANNOTATOR, USER
+from nextslice.store.store import Store
+
+
+def router(datastore: StudyDatastore, store: Store) -> APIRouter:
+    routes = APIRouter(prefix="/datastore")
+
+    @routes.get("/", dependencies=[USER])
+    def listing(output: Literal["stats", "all", "train"] = "stats") -> Response:
+        return JSONResponse({"stats": datastore.status, "all": datastore.json, "train": datastore.datalist}[output]())
+
+    @routes.head("/image", dependencies=[USER], include_in_schema=False)
+    @routes.get("/image", dependencies=[USER])
+    def image(image: str, channel: int = 0) -> Response:
+        """The image's own file. `channel` chooses among the files of one that has a file a channel."""
+        entry = store.find(image).on_disk()
+        if not 0 <= channel < len(entry.source.paths):
+            raise NotFoundError(f"{entry.name} has {len(entry.source.paths)} file(s), numbered from 0.")
+        path = entry.source.paths[channel]
+        return FileResponse(path, media_type=transfer.BINARY, filename=transfer.download_name(*split_suffix(path.name)))
+
+    @routes.get("/image/info", dependencies=[USER])
+    def image_info(image: str) -> Json:
+        return datastore.get_image_info(image)
+
+    @routes.put("/label")
+    def submit(
+        image: str,
+        label: UploadFile,
+        user: Annotated[User, ANNOTATOR],
+        tag: str = FINAL,
+        params: Annotated[str, Form()] = "{}",
+    ) -> Json:
+        account = user.username if settings.MONAI_LABEL_AUTH_ENABLE else None
+        with transfer.received(label, store.folder) as path:
+            return datastore.submit(image, path, tag, params, shown_as=transfer.name_of(label), user=account)
+
+    @routes.get("/label", dependencies=[USER])
+    def label(label: str, tag: str = FINAL) -> Response:
+        subject = store.find(label)
+        name = transfer.download_name(subject.name, OWN_MASK_SUFFIX[subject.volume.layout.format])
+        return transfer.attachment(datastore.get_label(label, tag), name)
+
+    @routes.get("/label/info", dependencies=[USER])
+    def label_info(label: str, tag: str = FINAL) -> Json:
+        return datastore.get_label_info(label, tag)
+
+    return routes

@@ -1,0 +1,60 @@
+"""The app's description, Next Sample and inference."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi.responses import JSONResponse
+from monailabel.interfaces.app import MONAILabelApp
+from requests_toolbelt import MultipartEncoder
+
+from nextslice.errors import UserError
+from nextslice.images.formats import split_suffix
+from nextslice.server import transfer
+from nextslice.server.datastore import Json
+from nextslice.server.params import InferParams
+from nextslice.server.routes.access import USER
+
+
+def router(app: MONAILabelApp, state: Path) -> APIRouter:
+    routes = APIRouter(dependencies=[USER])
+
+    @routes.get("/info/")
+    def info() -> Json:
+        return Json(app.info())
+
+    @routes.post("/activelearning/{strategy}")
+    def next_sample(strategy: str, params: Json | None = None) -> Json:
+        return Json(app.next_sample((params or {}) | {"strategy": strategy}))
+
+    @routes.post("/infer/{model}")
+    def infer(
+        model: str,
+        image: str = "",
+        output: Literal["image", "json", "all"] = "all",
+        params: Annotated[str, Form()] = "{}",
+        file: UploadFile | None = None,
+    ) -> Response:
+        request = InferParams.parse(params).model_dump() | {"model": model}
+        if file:
+            with transfer.received(file, state) as path:
+                result = app.infer(request | {"image": path, "shown_as": transfer.name_of(file)})
+        elif image:
+            result = app.infer(request | {"image": image})
+        else:
+            raise UserError("Name an image with ?image=, or upload one as `file`.")
+
+        path = Path(result["file"])
+        name, mask = f"prediction{split_suffix(path.name)[1]}", path.read_bytes()
+        path.unlink()
+        if output == "json":
+            return JSONResponse(result["params"])
+        if output == "image":
+            return transfer.attachment(mask, name)
+        form = MultipartEncoder(
+            {"params": (None, json.dumps(result["params"]), "application/json"), "image": (name, mask, transfer.BINARY)}
+        )
+        return Response(form.to_string(), media_type=form.content_type)
+
+    return routes

@@ -1,0 +1,44 @@
+"""What MONAI Label has no route for: the study's status, its rounds, and a page that shows them."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from nextslice.loop.study import Study
+from nextslice.server import views
+from nextslice.server.datastore import Json
+from nextslice.server.routes.access import USER
+
+TEMPLATES = Environment(loader=PackageLoader("nextslice.server"), autoescape=True, undefined=StrictUndefined)
+SHOWN_ROWS = 12
+
+
+def router(study: Study) -> APIRouter:
+    routes = APIRouter(dependencies=[USER])
+
+    @routes.get("/", include_in_schema=False)
+    def home() -> Response:
+        return RedirectResponse("nextslice/")
+
+    @routes.get("/nextslice/", response_class=HTMLResponse)
+    def page() -> Response:
+        by_key = study.store.inventory.by_key
+        html = TEMPLATES.get_template("status.html").render(
+            name=study.store.catalog.root.name,
+            status=views.status(study),
+            rounds=list(reversed(study.store.rounds.finished.values()))[:SHOWN_ROWS],
+            queue=[(by_key[p.key].name, p) for p in study.learner.dispatcher.upcoming() if p.key in by_key][
+                :SHOWN_ROWS
+            ],
+        )
+        return HTMLResponse(html, headers={"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"})
+
+    @routes.get("/nextslice/status")
+    def status() -> Json:
+        return views.status(study)
+
+    @routes.get("/nextslice/rounds/{number}")
+    def round_record(number: int) -> Response:
+        return JSONResponse(views.round_record(study, number))
+
+    return routes

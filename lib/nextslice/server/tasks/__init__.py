@@ -1,0 +1,1 @@
+"""MONAI Label's four kinds of task. Each does its work through the study."""

@@ -1,0 +1,33 @@
+"""The worker's tasks in the shape that MONAI Label's clients poll for."""
+
+from nextslice.loop.supervisor import Task
+from nextslice.server.datastore import Json
+
+TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
+
+
+def task_status(task: Task) -> Json:
+    status = {
+        "id": task.id,
+        "status": task.report.status,
+        "round": task.job.round if task.job else None,
+        "start_ts": task.started.strftime(TIME_FORMAT),
+        "details": [in_words(task)],
+    }
+    return status | ({"end_ts": task.ended.strftime(TIME_FORMAT)} if task.ended else {})
+
+
+def in_words(task: Task) -> str:
+    report, record = task.report, task.report.record
+    if report.status == "RUNNING":
+        return (
+            "Starting"
+            if report.stage == "starting"
+            else f"{report.stage.capitalize()}: {report.done} of {report.total}"
+        )
+    if record is None:
+        return report.message or "Scored the pool."
+    trained = f"Round {record.number} learnt from {record.training_slices} slice(s)."
+    if record.validation_dice is None:
+        return f"{trained} There is no validation."
+    return f"{trained} Dice is {record.validation_dice:.3f} on {record.validation_slices} validation slice(s)."

@@ -1,0 +1,39 @@
+"""Scoring: the very arrays that the strategy of the same name picks from."""
+
+from monailabel.interfaces.datastore import Datastore
+from monailabel.interfaces.tasks.scoring import ScoringMethod
+
+from nextslice.errors import NotFoundError
+from nextslice.loop.study import Study
+from nextslice.loop.supervisor import Task
+from nextslice.server.datastore import Json
+from nextslice.server.tasks.progress import task_status
+from nextslice.server.views import scored_slices
+from nextslice.strategies.registry import STRATEGIES
+
+METHODS = {
+    "entropy": "Each slice's Shannon entropy, summed over its pixels",
+    "umap": "Each slice's place and cluster on a UMAP of the model's features",
+    "entropy-umap": "Each slice's entropy, and its place and cluster on the UMAP",
+}
+
+
+class SliceScoring(ScoringMethod):
+    def __init__(self, study: Study, name: str) -> None:
+        super().__init__(METHODS[name])
+        self._study, self._name, self._needs = study, name, STRATEGIES[name].needs
+
+    def start(self) -> Task:
+        return self._study.learner.score(self._needs)
+
+    def __call__(self, request: Json, datastore: Datastore) -> Json:
+        task = self.start()
+        task.finished.wait()
+        return task_status(task) | (self.scores() if task.report.status == "DONE" else {})
+
+    def scores(self) -> Json:
+        ranking = self._study.learner.dispatcher.ranking
+        if not self._needs <= ranking.scores.arrays.keys() and (ranking.scores.slices or not ranking.number):
+            raise NotFoundError(f"There are no {self._name} scores yet. POST /scoring/{self._name} computes them.")
+        scores = scored_slices(self._study, ranking.number, ranking.scores, self._needs)
+        return {"method": self._name, "round": ranking.number, "scores": scores}

@@ -1,0 +1,44 @@
+"""Training."""
+
+from monailabel.interfaces.datastore import Datastore
+from monailabel.interfaces.tasks.train import TrainTask
+
+from nextslice.loop.study import Study
+from nextslice.loop.supervisor import Task
+from nextslice.server.datastore import Json
+from nextslice.server.params import TrainParams
+from nextslice.server.tasks.progress import task_status
+
+STAGES = {"starting": (0, 0), "preparing": (0, 5), "training": (5, 80), "scoring": (80, 99)}
+"""The part of the progress bar that each stage fills, in percent."""
+
+
+class Training(TrainTask):
+    def __init__(self, study: Study) -> None:
+        super().__init__(f"A round with the {study.setup.recipe.name} recipe: train, score the pool, choose a batch")
+        self._study = study
+
+    def start(self, request: Json | None) -> Task:
+        return self._study.learner.train(steps=TrainParams.parse(request).steps)
+
+    def __call__(self, request: Json, datastore: Datastore) -> Json:
+        task = self.start(request)
+        task.finished.wait()
+        return task_status(task) | self.stats()
+
+    def stats(self) -> Json:
+        """Slicer draws `epoch` over `total_epochs` until `total_time` appears, and `best_metric` as accuracy."""
+        record, stats = self._study.store.rounds.latest, Json()
+        if record:
+            stats = {"round": record.number, "training_slices": record.training_slices, "loss": record.loss}
+            stats["validation"] = "none" if record.validation_dice is None else f"{record.validation_slices} slices"
+            if record.validation_dice is not None:
+                stats["best_metric"] = record.validation_dice
+        if running := [task for task in self._study.learner.supervisor.active if task.train]:
+            report = running[0].report
+            start, end = STAGES[report.stage]
+            percent = start + (end - start) * report.done // report.total
+            return stats | {"epoch": percent, "total_epochs": 100, "stage": report.stage}
+        if record:
+            stats |= {"epoch": 100, "total_epochs": 100, "total_time": f"{sum(record.seconds.values()):.1f} s"}
+        return stats

@@ -1,0 +1,53 @@
+"""Files on their way in and out. They stay inside the state folder, under names that we choose."""
+
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fastapi import Response, UploadFile
+
+from nextslice.errors import UserError
+from nextslice.images.formats import SUFFIXES, split_suffix
+
+FOLDER = "transfer"
+BINARY = "application/octet-stream"
+
+
+def scratch_file(state: Path, suffix: str) -> Path:
+    (state / FOLDER).mkdir(exist_ok=True)
+    return state / FOLDER / f"{secrets.token_hex(8)}{suffix}"
+
+
+def clear(state: Path) -> None:
+    shutil.rmtree(state / FOLDER, ignore_errors=True)
+
+
+def name_of(upload: UploadFile) -> str:
+    """For messages only. Clients send their whole local path."""
+    return (upload.filename or "the upload").replace("\\", "/").rpartition("/")[2]
+
+
+@contextmanager
+def received(upload: UploadFile, state: Path) -> Iterator[Path]:
+    if not (suffix := split_suffix(name_of(upload))[1]):
+        raise UserError(f"{name_of(upload)} is not a {', '.join(SUFFIXES)} file. Nothing was saved.")
+    path = scratch_file(state, suffix)
+    try:
+        with path.open("wb") as file:
+            shutil.copyfileobj(upload.file, file)
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def download_name(name: str, suffix: str) -> str:
+    """ASCII with no dot but the suffix's, as MONAI Label's client takes all after the first dot for one."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name) + suffix
+
+
+def attachment(content: bytes, name: str) -> Response:
+    """`name` must be a `download_name`."""
+    return Response(content, media_type=BINARY, headers={"content-disposition": f'attachment; filename="{name}"'})
