@@ -1,0 +1,3 @@
+from nextslice.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""A client of the HTTP API: simulated annotator, metrics, statistics and report."""

@@ -1,0 +1,98 @@
+"""The calls that a viewer makes."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import httpx
+from pydantic import BaseModel
+
+from nextslice.arrays import Mask
+from nextslice.errors import UserError
+from nextslice.images.formats import read_file, write_mask
+from nextslice.images.image import Layout
+
+SECONDS_BETWEEN_POLLS = 0.25
+
+
+class ServerError(UserError):
+    """The server refused a call, or failed at it."""
+
+
+class Sample(BaseModel, frozen=True):
+    id: str
+    volume: str
+    axis: int
+    slices: tuple[int, ...]
+    round: int
+    strategy_used: str
+    reason: str
+
+
+class Status(BaseModel, frozen=True):
+    confirmed_slices: int
+    draft_slices: int
+    total_slices: int
+    round: int
+    busy: bool
+    activity: str
+    error: str | None
+    skipped: list[dict[str, str]]
+
+
+class Client:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        # A proxy from the environment must never see patients' images on their way to loopback.
+        self.http = httpx.Client(base_url=url, timeout=600, trust_env=False, limits=httpx.Limits(keepalive_expiry=2))
+
+    def call(self, method: str, path: str, **request: Any) -> httpx.Response:
+        try:
+            response = self.http.request(method, path, **request)
+        except httpx.TransportError as error:
+            raise ServerError(f"The server at {self.url} did not answer {method} {path}: {error}") from error
+        if response.is_error:
+            raise ServerError(f"{method} {path} gave {response.status_code}: {response.text}")
+        return response
+
+    def status(self) -> Status:
+        return Status.model_validate_json(self.call("GET", "/nextslice/status").content)
+
+    def next_sample(self, strategy: str = "default") -> Sample | None:
+        reply = self.call("POST", f"/activelearning/{strategy}").json()
+        return Sample.model_validate(reply) if "id" in reply else None
+
+    def infer(self, image: str | Path) -> Mask:
+        """The mask for a request's or volume's id, or for a file that is not in the pool."""
+        form = {"params": json.dumps({"result_extension": ".nii.gz"})}
+        if isinstance(image, Path):
+            query, files = {}, {"file": (image.name, image.read_bytes())}
+        else:
+            query, files = {"image": image}, None
+        reply = self.call("POST", "/infer/segmentation", params=query | {"output": "image"}, data=form, files=files)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "mask.nii.gz")
+            path.write_bytes(reply.content)
+            return read_file(path).voxels[0]
+
+    def submit(self, image_id: str, mask: Mask, layout: Layout) -> list[int]:
+        """Returns the slices that were confirmed."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "mask.nii.gz")
+            write_mask(path, mask, layout)
+            files = {"label": (path.name, path.read_bytes())}
+        form = {"params": json.dumps({"client_id": "simulated annotator"})}
+        reply = self.call("PUT", "/datastore/label", params={"image": image_id}, data=form, files=files)
+        return list(reply.json()["confirmed"])
+
+    def wait(self, watch: Callable[[Status], None] = lambda status: None) -> Status:
+        """Until the worker is idle. A failed round is an error."""
+        while (status := self.status()).busy:
+            watch(status)
+            time.sleep(SECONDS_BETWEEN_POLLS)
+        if status.error:
+            raise ServerError(status.error)
+        return status

@@ -1,0 +1,1 @@
+"""`nextslice demo`: the whole loop on generated images."""
