@@ -44,7 +44,7 @@ def read_mask(path: Path, image: Layout, classes: Sequence[str], names: Sequence
     `names` says what the file's values 1, 2, ... mean; a `.seg.nrrd` says so itself. With neither,
     they are the study's `classes`.
     """
-    names = [name for name in names or classes if name_key(name) != BACKGROUND]
+    names = [name for name in (classes if names is None else names) if name_key(name) != BACKGROUND]
     if format_of(path.name) == "picture":
         with reading(path):
             file = picture.read_mask(path, classes=len(names))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from nibabel.arrayproxy import ArrayProxy
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from nextslice.arrays import Mask
@@ -31,6 +32,7 @@ def read(path: Path) -> Image:
             "save it again with the right one in both"
         )
 
+    assert isinstance(file.dataobj, ArrayProxy)
     scaled = (file.dataobj.slope, file.dataobj.inter) != (1, 0)
     voxels = file.get_fdata(dtype=np.float32) if scaled else np.asarray(file.dataobj)
     if voxels.dtype.names:

@@ -133,7 +133,7 @@ class Supervisor:
                     return report
                 task.report = report
             worker.kill()
-        message = f"The worker died {ATTEMPTS} times in this round (exit code {worker.exit_code}). Is memory short?"
+        message = f"The worker died {ATTEMPTS} times in this round. Is memory short?"
         return Report(status="ERROR", message=message)
 
     def _finish(self, task: Task, report: Report) -> None:

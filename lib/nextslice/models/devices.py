@@ -1,7 +1,7 @@
 """Choosing a device, and living within its memory."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import torch
@@ -24,7 +24,7 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def prediction_batch(size: tuple[int, int], device: torch.device) -> int:
+def prediction_batch(size: Sequence[int], device: torch.device) -> int:
     return max(1, PIXELS_A_BATCH[device.type] // (size[0] * size[1]))
 
 

@@ -1,0 +1,182 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from monai.losses import DiceLoss
+
+from nextslice.errors import UserError
+from nextslice.images.formats import read_file
+from nextslice.images.grid import Grid
+from nextslice.images.slicing import Slicing
+from nextslice.images.summary import Intensity, intensities
+from nextslice.models.augment import augment
+from nextslice.models.checkpoint import Model, ModelCard
+from nextslice.models.devices import fitting_memory
+from nextslice.models.examples import Batch, Example, Target
+from nextslice.models.losses import LOSSES
+from nextslice.models.plan import Plan
+from nextslice.models.prediction import network_inputs, predict
+from nextslice.models.recipes import recipe_for
+from nextslice.models.training import dice_on, train
+from nextslice.models.unet import Architecture, UNet
+from tests.helpers import AFFINE, ORIENTATIONS, reoriented, save
+
+CPU = torch.device("cpu")
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+MR = (Intensity(low=0, high=900, mean=200, std=150),)
+SMALL = Architecture(width=8, levels=3, convolutions=1)
+
+
+def slicing(rows, columns, spacing=1.0):
+    return Slicing.of(Grid.of((rows, columns, 3), np.diag([spacing, spacing, 9, 1])), 2)
+
+
+def test_the_plan_keeps_small_slices_as_they_are_and_shrinks_large_ones():
+    small = Plan.of([slicing(35, 50)], [MR], max_size=128)
+    assert (small.size, small.spacing_mm, small.intensity) == ((48, 64), (1, 1), None)
+    large = Plan.of([slicing(256, 256, 1.25)], [MR], max_size=128)
+    assert (large.size, large.spacing_mm) == ((128, 128), (2.5, 2.5))
+
+
+def test_an_outsized_slice_is_shrunk_not_cut():
+    plan = Plan.of([slicing(32, 32)] * 20 + [slicing(400, 200)], [MR] * 21, max_size=128)
+    box = plan.box(slicing(400, 200))
+    assert (plan.size, box.height, box.width) == ((32, 32), 32, 16)
+
+
+def test_hounsfield_units_keep_their_meaning_across_a_pool():
+    scans = [(Intensity(low=-1000, high=400, mean=mean, std=400),) for mean in (-700, -300)]
+    plan = Plan.of([slicing(32, 32)] * 2, scans, max_size=128)
+    water = [plan.prepare(np.zeros((1, 1, 32, 32)), own, plan.box(slicing(32, 32))) for own in scans]
+    assert torch.equal(*water)
+
+
+def test_the_papers_network_has_its_size():
+    network = UNet(recipe_for("paper", gpu=True).architecture, channels=1, classes=1).to("meta")
+    assert network(torch.zeros(1, 1, 320, 320, device="meta")).bottleneck.numel() == 819_200
+    assert 1e6 < sum(parameter.numel() for parameter in network.parameters()) < 5e6
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_tuning_changes_no_output(recipe):
+    network, images = UNet(recipe_for(recipe, gpu=False).architecture, channels=2, classes=2), torch.randn(3, 2, 32, 48)
+    network(images * 3 + 1)
+    torch.testing.assert_close(network.tuned()(images), network.eval()(images), atol=1e-4, rtol=1e-4)
+
+
+def batch_of(labels, classes, answered=None):
+    coverage = torch.nn.functional.one_hot(labels, classes + 1).permute(0, 3, 1, 2).float()
+    return Batch(labels[:, None].float(), coverage, torch.tensor([answered or [True] * classes] * len(labels)))
+
+
+def test_the_papers_losses_match_their_formulas():
+    torch.manual_seed(0)
+    labels, score = torch.randint(2, (3, 8, 8)), torch.randn(3, 1, 8, 8)
+    logits, truth = torch.cat([score * 0, score], 1), labels[:, None].float()
+    dice = 1 - DiceLoss(sigmoid=True, smooth_nr=1, smooth_dr=1, reduction="none")(score, truth)
+    bce = torch.nn.functional.binary_cross_entropy_with_logits(score, truth)
+    torch.testing.assert_close(LOSSES["dice-bce"](logits, batch_of(labels, 1)), 1 - dice.mean() + bce / 2)
+    torch.testing.assert_close(LOSSES["focal-dice"](logits, batch_of(labels, 1)), 1 - (dice**3).mean())
+
+
+@pytest.mark.parametrize("loss", LOSSES.values())
+def test_losses_ignore_padding_and_classes_that_were_not_answered_for(loss):
+    batch = batch_of(torch.eye(4).long()[None], 2, answered=[True, False])
+    batch.coverage[..., 3] = 0
+    logits = torch.randn(1, 3, 4, 4)
+    other = logits[:, [2, 1, 0]].clone()  # background and the unknown class trade places
+    other[..., 3] = torch.randn(3, 4)
+    torch.testing.assert_close(loss(logits, batch), loss(other, batch))
+    assert loss(logits[:, [1, 0, 2]], batch) != loss(logits, batch)
+
+
+def test_augmentation_moves_image_and_label_together():
+    labels = torch.zeros(8, 32, 48).long()
+    labels[:, 8:16, 10:30] = 1
+    batch = batch_of(labels, 1)
+    moved = augment(batch._replace(images=batch.images * 100), np.random.default_rng(0))
+    assert not torch.equal(moved.coverage, batch.coverage)
+    assert (moved.images[:, 0][moved.coverage[:, 1] > 0.9] > 50).all()
+    assert (moved.images[:, 0][moved.coverage[:, 1] < 0.1] < 50).all()
+
+
+@pytest.fixture(scope="module", params=DEVICES)
+def learnt(request, tmp_path_factory):
+    """A model that has learnt bright boxes on a grid coarser than the image's."""
+    mask = np.zeros((60, 44, 5), np.uint8)
+    for index in range(5):
+        mask[6 + 5 * index : 26 + 5 * index, 4:20, index] = 1
+    voxels = (mask * 100 + np.random.default_rng(0).normal(0, 5, mask.shape)).astype(np.float32)
+    image = read_file(save(tmp_path_factory.mktemp("boxes") / "a.nii", voxels))
+    cut = Slicing.of(image.layout.grid, 2)
+    plan = Plan.of([cut], [intensities(image)], max_size=32)
+    inputs = next(network_inputs(plan, image, cut, 5)).numpy()
+    examples = [
+        Example(x, Target.of(y, {1}, plan, plan.box(cut))) for x, y in zip(inputs, cut.stack(mask), strict=True)
+    ]
+    start = Model.new(
+        ModelCard(architecture=SMALL, plan=plan, classes=("box",)), seed=0, device=torch.device(request.param)
+    )
+    recipe = recipe_for("default", gpu=False).model_copy(update={"steps": 120, "learning_rate": 0.02})
+    network, _ = train(start.network, examples, recipe, seed=[0], first=True, progress=lambda done, total: None)
+    return Model(start.card, network), voxels, mask, examples
+
+
+@given(orientation=st.sampled_from(ORIENTATIONS))
+def test_predictions_lie_on_the_images_own_grid_and_agree_in_the_world(learnt, tmp_path, orientation):
+    model, voxels, mask, _ = learnt
+    image = read_file(save(tmp_path / "turned.nii", *reoriented(voxels, AFFINE, orientation)))
+    predicted, true = (
+        predict(model.tuned(), image, image.layout.grid.slicing_axis("axial")),
+        reoriented(mask, AFFINE, orientation)[0],
+    )
+    assert 2 * np.sum(predicted & true) / (predicted.sum() + true.sum()) > 0.93
+
+
+def test_a_checkpoint_carries_everything(learnt, tmp_path):
+    model, _, _, examples = learnt
+    model.save(tmp_path / "model.safetensors")
+    loaded = Model.load(tmp_path / "model.safetensors", CPU)
+    assert loaded.card == model.card
+    assert dice_on(loaded.network, examples) == pytest.approx(dice_on(model.network, examples), abs=1e-3)
+    assert "trained on the classes box" in loaded.card.misfit(classes=("liver",), channels=1)
+
+
+def test_a_pickle_is_not_a_checkpoint(tmp_path):
+    torch.save({"weight": torch.zeros(1)}, tmp_path / "model.pt")
+    with pytest.raises(UserError, match="safetensors"):
+        Model.load(tmp_path / "model.pt", CPU)
+
+
+def test_the_papers_start_ends_early_and_its_rounds_are_ten_epochs(learnt):
+    model, _, _, examples = learnt
+    for first, expected in ((True, 2), (False, 20)):
+        steps = []
+        train(
+            model.network,
+            examples,
+            recipe_for("paper", gpu=False),
+            seed=[0],
+            first=first,
+            progress=lambda done, _, steps=steps: steps.append(done),
+        )
+        assert steps[-1] == expected
+
+
+def test_a_model_that_diverges_is_not_returned(learnt):
+    model, _, _, examples = learnt
+    broken = [Example(np.full_like(examples[0].image, np.nan), examples[0].target)]
+    with pytest.raises(UserError, match="NaN"):
+        train(model.network, broken, recipe_for("paper", gpu=False), seed=[0], first=False, progress=lambda *_: None)
+
+
+def test_running_out_of_memory_halves_the_batch():
+    def work(batch, fits=3):
+        if batch > fits:
+            raise torch.OutOfMemoryError
+        return batch
+
+    assert fitting_memory(work, 16) == 2
+    with pytest.raises(UserError, match="out of memory"):
+        fitting_memory(lambda batch: work(batch, fits=0), 16)

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist, pdist
+from scipy.stats import entropy
+
+from nextslice.models.plan import Box
+from nextslice.models.unet import Architecture, UNet
+from nextslice.scoring.embedding import locate, umap
+from nextslice.scoring.neighbours import nearest
+from nextslice.scoring.pool import score_pool
+from nextslice.scoring.sketch import SKETCH_LENGTH, sketch
+
+CPU = torch.device("cpu")
+RNG = np.random.default_rng
+
+
+def scored(needs, box=Box(4, 0, 20, 32)):  # noqa: B008
+    network = UNet(Architecture(width=4, levels=3, convolutions=1), channels=1, classes=2).tuned()
+    images, passes = RNG(0).normal(size=(70, 1, 32, 32)).astype(np.float32), []
+    logits = network(torch.from_numpy(images)).logits
+    network.register_forward_hook(lambda module, inputs, output: passes.append(len(inputs[0])))
+    arrays, _ = score_pool(network, list(images), [box] * 70, needs, seed=0, progress=lambda *_: None)
+    return arrays, logits, sum(passes)
+
+
+def test_entropy_is_shannons_summed_over_a_slice_without_its_padding():
+    arrays, logits, _ = scored({"entropy"})
+    expected = entropy(logits.softmax(1).numpy(), axis=1)[:, 4:24].sum((1, 2))
+    assert arrays["entropy"] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("needs", "names", "slices_seen"),
+    [(set(), set(), 0), ({"entropy"}, {"entropy"}, 70), ({"entropy", "umap"}, {"entropy", "sketch", "umap"}, 70)],
+)
+def test_one_pass_yields_what_is_needed_and_no_more(needs, names, slices_seen):
+    arrays, _, seen = scored(needs)
+    assert (set(arrays), seen) == (names, slices_seen)
+
+
+def test_the_sketch_keeps_distances():
+    features = torch.from_numpy(RNG(0).random((20, 100, 15, 17), np.float32) ** 4)
+    sketched = sketch(features)
+    assert sketched.shape == (20, SKETCH_LENGTH)
+    assert pdist(sketched) == pytest.approx(pdist(features.flatten(1)), rel=0.07)
+
+
+def test_neighbours_are_exact_even_far_from_the_origin():
+    points = RNG(0).normal(size=(200, 30)) + 1000
+    indices, distances = nearest(points, points, 15, CPU)
+    assert np.array_equal(indices, cdist(points, points).argsort(axis=1)[:, :15])
+    assert distances == pytest.approx(np.sort(cdist(points, points), axis=1)[:, :15], abs=1e-2)
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 3, 4, 5, 6, 16, 17])
+@pytest.mark.parametrize("columns", [1, 8])
+def test_umap_takes_any_pool_and_keeps_identical_slices_together(distinct, columns):
+    features = np.concatenate([RNG(0).normal(size=(distinct - 1, columns)), np.zeros((300, columns))])
+    points = umap(features, seed=0, device=CPU)
+    assert np.isfinite(points).all()
+    assert len(np.unique(points, axis=0)) == distinct
+
+
+def test_umap_separates_groups_repeatably_and_places_newcomers_with_their_own():
+    groups = np.repeat(np.arange(3), 40)
+    features = RNG(0).normal(size=(120, 50)) + 8 * np.eye(50)[groups]
+    threads = torch.get_num_threads()
+    points = umap(features, seed=3, device=CPU)
+    assert np.array_equal(points, umap(features, seed=3, device=CPU))
+    assert torch.get_num_threads() == threads
+    assert (groups[cdist(points, points).argsort(axis=1)[:, :10]] == groups[:, None]).all()
+    assert groups[cdist(locate(8 * np.eye(50)[:3], features, points, CPU), points).argmin(axis=1)].tolist() == [0, 1, 2]

@@ -1,0 +1,36 @@
+import pytest
+import torch
+
+from nextslice.errors import UserError
+from nextslice.models.devices import choose_device
+from nextslice.settings import Settings
+
+
+@pytest.mark.parametrize("text", ["liver,tumour", " liver , tumour,", "background,liver,tumour"])
+def test_classes_as_people_type_them(text):
+    assert Settings.parse({"labels": text}).labels == ("liver", "tumour")
+
+
+@pytest.mark.parametrize(
+    ("conf", "cause"),
+    [
+        ({"lables": "a"}, "lables: no such key. Did you mean labels"),
+        ({"labels": "a,A"}, "named twice"),
+        ({"labels": "a,,b"}, "no name"),
+        ({"labels": "a;b"}, "commas"),
+        ({"labels": '["a"]'}, "plain names"),
+        ({"batch_size": "0"}, "batch_size 0"),
+        ({"auto_train": "maybe"}, "auto_train maybe"),
+        ({"strategy": "best"}, "choose from entropy-umap"),
+        ({"plane": "oblique"}, "axial"),
+        ({"batch_size": "8", "candidates": "4"}, "at least batch_size"),
+    ],
+)
+def test_a_bad_setting_is_named(conf, cause):
+    with pytest.raises(UserError, match=cause):
+        Settings.parse(conf)
+
+
+def test_a_gpu_that_is_not_there_is_an_error():
+    with pytest.raises(UserError, match="CUDA GPU"):
+        choose_device(f"cuda:{torch.cuda.device_count()}")
