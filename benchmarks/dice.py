@@ -13,9 +13,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from nextslice.benchmark.annotator import SimulatedAnnotator, held_out_dice
-from nextslice.benchmark.cases import hold_out, lay_out, pair
+from nextslice.benchmark.annotator import SimulatedAnnotator
+from nextslice.benchmark.cases import lay_out, pair
+from nextslice.benchmark.evaluation import Examiner
 from nextslice.benchmark.local_server import LocalServer
+from nextslice.benchmark.splits import hold_out
 
 SLICES = 64
 FIELDS = ("data", "seed", "slices", "rounds", "dice", "threads", "seconds")
@@ -32,7 +34,7 @@ def run(data: Path, classes: str, seed: int, threads: int) -> dict[str, object]:
             for _ in range(SLICES):
                 annotator.label_next()
                 status = server.client.wait()
-            dice = held_out_dice(server.client, held_out)
+            dice = Examiner(server.client, held_out, folder / "test").dice()
     values = (data.name, seed, status.confirmed_slices, status.round, f"{dice:.4f}", threads)
     return dict(zip(FIELDS, (*values, round(time.monotonic() - started)), strict=True))
 

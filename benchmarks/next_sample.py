@@ -1,6 +1,6 @@
 """How long Next Sample takes beside a route that does nothing: at the cold start, idle, and during a round.
 
-    python benchmarks/next_sample.py DATA/msd_hippocampus anterior,posterior
+python benchmarks/next_sample.py DATA/msd_hippocampus anterior,posterior
 
 """
 
@@ -50,7 +50,9 @@ def main() -> None:
             client = server.client
             print(f"{client.status().total_slices:,} slices")
             measure(client, "Cold start, a call every 0.25 s", lambda count: count < 40, 0.25)
-            annotator = SimulatedAnnotator(client, pair(images, arguments.data / "labels", arguments.classes.split(",")))
+            annotator = SimulatedAnnotator(
+                client, pair(images, arguments.data / "labels", arguments.classes.split(","))
+            )
             for _ in range(16):
                 annotator.label_next()
             client.call("POST", "/train/?run_sync=true")

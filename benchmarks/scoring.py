@@ -65,7 +65,7 @@ def main() -> None:
     network, plan = model.network, model.card.plan
 
     images, boxes = [], []
-    for case in pair(arguments.data / "images", arguments.data / "labels", ()):
+    for case in pair(arguments.data / "images", arguments.data / "labels", None):
         image = read_image(case.image.paths)
         slicing = Slicing.of(image.layout.grid, image.layout.grid.slicing_axis("axial"))
         images += list(torch.cat(list(network_inputs(plan, image, slicing, 16))).half().numpy())

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 from numpy.random import SeedSequence
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
@@ -14,6 +14,21 @@ from nextslice.images.masks import BACKGROUND, name_key
 from nextslice.strategies.registry import STRATEGIES
 
 MAX_CLASSES = 255
+M = TypeVar("M", bound=BaseModel)
+
+
+def validated(model: type[M], values: Mapping[str, object], *, source: str) -> M:
+    """Build a model from what a user typed, or name the first key at fault. `source` begins the message."""
+    for key in sorted(values.keys() - model.model_fields.keys()):
+        close = difflib.get_close_matches(key.lower(), model.model_fields, n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise UserError(f"{source} {key}: no such key.{hint} The keys are {', '.join(model.model_fields)}.")
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = f" {problem['loc'][0]} {values.get(str(problem['loc'][0]), '')}".rstrip() if problem["loc"] else ""
+        raise UserError(f"{source}{where}: {problem['msg'].removeprefix('Value error, ')}.") from None
 
 
 class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -33,7 +48,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     recipe: Literal["default", "paper"] = "default"
     auto_train: bool = True
+    predict_ahead: bool = True
     start_weights: Path | None = None
+    imagenet_weights: Path | None = None
     validation: bool | None = None
     steps: int | None = Field(None, ge=1)
     loss: Literal["dice-ce", "dice-bce", "focal-dice"] | None = None
@@ -45,16 +62,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @classmethod
     def parse(cls, conf: Mapping[str, object]) -> Self:
-        for key in conf.keys() - cls.model_fields.keys():
-            close = difflib.get_close_matches(key, cls.model_fields, n=1)
-            hint = f" Did you mean {close[0]}?" if close else ""
-            raise UserError(f"--conf {key}: no such key.{hint} The keys are {', '.join(cls.model_fields)}.")
-        try:
-            return cls.model_validate(conf)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            where = f" {problem['loc'][0]} {problem['input']}" if problem["loc"] else ""
-            raise UserError(f"--conf{where}: {problem['msg'].removeprefix('Value error, ')}.") from None
+        return validated(cls, conf, source="--conf")
 
     def seed_of(self, round_number: int) -> int:
         """For libraries that take a single number."""
@@ -62,7 +70,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @field_validator("labels", mode="before")
     @classmethod
-    def _class_names(cls, value: object) -> object:
+    def class_names(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
         if any(mark in value for mark in ';[]{}"'):
@@ -86,7 +94,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def _any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
 
-    @field_validator("state_dir", "import_labels", "start_weights")
+    @field_validator("state_dir", "import_labels", "start_weights", "imagenet_weights")
     @classmethod
     def _from_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()

@@ -6,8 +6,10 @@ import subprocess
 import numpy as np
 import psutil
 
-from nextslice.benchmark.annotator import SimulatedAnnotator, held_out_dice
-from nextslice.benchmark.cases import hold_out, lay_out, pair
+from nextslice.benchmark.annotator import SimulatedAnnotator
+from nextslice.benchmark.cases import lay_out, pair
+from nextslice.benchmark.evaluation import Examiner
+from nextslice.benchmark.splits import hold_out
 from tests.helpers import eventually
 
 
@@ -95,10 +97,10 @@ def test_the_model_gets_good_on_real_mri(data, new_server, tmp_path):
     folder, classes = data / "msd_hippocampus", ("anterior", "posterior")
     pool, held_out = hold_out(pair(folder / "images", folder / "labels", classes))
     conf = {"labels": ",".join(classes), "batch_size": 16, "steps": 150, "width": 16}
-    with new_server(lay_out(pool[:20], tmp_path), **conf) as server:
+    with new_server(lay_out(pool[:20], tmp_path / "pool"), **conf) as server:
         annotator = SimulatedAnnotator(server.client, pool)
         for _ in range(32):
             annotator.label_next("entropy-umap")
             status = server.client.wait()
         assert (status.round, status.confirmed_slices, status.draft_slices) == (2, 32, 0)
-        assert held_out_dice(server.client, held_out[:10]) > 0.7
+        assert Examiner(server.client, held_out[:10], tmp_path / "test").dice() > 0.7

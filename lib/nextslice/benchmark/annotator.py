@@ -1,37 +1,47 @@
 """A simulated annotator, who knows the ground truth and gives away only what is asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
+from nextslice.arrays import Mask
 from nextslice.benchmark.cases import Case
 from nextslice.benchmark.client import Client, Sample, ServerError
 from nextslice.images.slicing import planes
 
+REMEMBERED_MASKS = 32
+
 
 class SimulatedAnnotator:
-    def __init__(self, client: Client, cases: Iterable[Case]) -> None:
+    def __init__(self, client: Client, cases: Iterable[Case], *, loads_prediction: bool = True) -> None:
+        """Without `loads_prediction` it starts from a blank mask, which is quicker and comes to the same labels."""
+        self.cases = {case.name: case for case in cases}
         self._client = client
-        self._cases = {case.name: case for case in cases}
+        self._loads_prediction = loads_prediction
+        self._truth = lru_cache(REMEMBERED_MASKS)(lambda name: self.cases[name].truth())
 
     def label_next(self, strategy: str = "default") -> Sample | None:
         """As in a viewer: Next Sample, load the prediction, correct the requested slices, submit it all."""
-        if (sample := self._client.next_sample(strategy)) is None:
-            return None
-        case, requested = self._cases[sample.volume], list(sample.slices)
-        mask = self._client.infer(sample.id)
-        planes(mask, sample.axis)[requested] = planes(case.truth(), sample.axis)[requested]
-        if (confirmed := self._client.submit(sample.id, mask, case.layout)) != requested:
-            raise ServerError(f"Slices {requested} of {case.name} were answered, but {confirmed} confirmed.")
+        if sample := self._client.next_sample(strategy):
+            self.answer(sample)
         return sample
 
+    def answer(self, sample: Sample) -> None:
+        case = self.cases[sample.volume]
+        if sample.axis != case.axis:
+            raise ServerError(f"The server slices {case.name} along axis {sample.axis}, not {case.axis}.")
+        start = self._client.infer(sample.id) if self._loads_prediction else None
+        self._submit(sample.id, case, sample.slices, start, listed=False)
 
-def held_out_dice(client: Client, cases: Iterable[Case]) -> float:
-    """Volume Dice of the server's model, as the mean over cases and the classes in either mask."""
-    scores = []
-    for case in cases:
-        predicted, true = client.infer(case.image.paths[0]), case.truth()
-        for value in range(1, len(case.classes) + 1):
-            if total := np.sum(predicted == value) + np.sum(true == value):
-                scores.append(2 * np.sum((predicted == value) & (true == value)) / total)
-    return float(np.mean(scores))
+    def label(self, name: str, slices: Sequence[int]) -> None:
+        """Label slices of the annotator's own choice."""
+        self._submit(name, self.cases[name], slices, None, listed=True)
+
+    def _submit(self, image_id: str, case: Case, slices: Sequence[int], start: Mask | None, *, listed: bool) -> None:
+        truth, answered = self._truth(case.name), sorted(slices)
+        mask = np.zeros_like(truth) if start is None else start
+        planes(mask, case.axis)[answered] = planes(truth, case.axis)[answered]
+        confirmed = self._client.submit(image_id, mask, case.served_layout, slices=answered if listed else None)
+        if confirmed != answered:
+            raise ServerError(f"Slices {answered} of {case.name} were answered, but {confirmed} confirmed.")

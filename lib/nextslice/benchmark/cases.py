@@ -1,17 +1,24 @@
-"""Images with their ground truth, and their split by patient."""
+"""Images paired with their ground truth."""
 
-import hashlib
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+
+import nibabel as nib
+import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.errors import UserError
-from nextslice.images.discover import Source, discover
-from nextslice.images.formats import read_image
+from nextslice.images.discover import MASK_STEM, Source, discover, shown, walk
+from nextslice.images.formats import format_of, read_file, read_image, split_suffix
+from nextslice.images.grid import Grid, Plane
 from nextslice.images.image import Layout
 from nextslice.images.masks import read_mask
+from nextslice.images.slicing import planes
+from nextslice.images.summary import content_key
+
+LISTED_PROBLEMS = 20
 
 
 @dataclass(frozen=True)
@@ -19,40 +26,120 @@ class Case:
     image: Source
     label: Path
     classes: tuple[str, ...]
+    layout: Layout
+    """Of the files."""
+    axis: int
+    key: str
+    channels: int
+    present: tuple[frozenset[int], ...]
+    """The classes on each slice of the files."""
+    kept: tuple[int, ...] | None = None
+    """After a split by slice, the slices of the files that make up this case."""
+    merged: bool = False
 
     @property
     def name(self) -> str:
         return self.image.name
 
-    @cached_property
-    def layout(self) -> Layout:
-        return read_image(self.image.paths).layout
+    @property
+    def slices(self) -> Sequence[int]:
+        """For each of the case's own slices, its number in the files."""
+        return self.kept or range(len(self.present))
+
+    @property
+    def served_layout(self) -> Layout:
+        if self.kept is None:
+            return self.layout
+        shape = [len(self.kept) if axis == self.axis else n for axis, n in enumerate(self.layout.grid.shape)]
+        return Layout(format="nifti", grid=Grid.of(tuple(shape), self.layout.grid.matrix))
 
     def truth(self) -> Mask:
-        return read_mask(self.label, self.layout, self.classes).mask
+        mask = read_mask(self.label, self.layout, self.classes).mask
+        mask = mask if self.kept is None else mask.take(self.kept, self.axis)
+        return np.minimum(mask, 1) if self.merged else mask
+
+    def write_image(self, folder: Path, *, one_file: bool = False) -> Path:
+        """Put the case's image, and nothing else of it, into `folder`: as links where its files will do."""
+        home = (folder / self.name).parent
+        home.mkdir(parents=True, exist_ok=True)
+        paths = self.image.paths
+        is_plain = len(paths) == 1 or not (one_file or self.layout.format == "picture")
+        if self.kept is None and is_plain:
+            for path in paths:
+                name = path.name if len(paths) > 1 else Path(self.name).name + split_suffix(path.name)[1]
+                (home / name).symlink_to(path.resolve())
+            return home / name
+        voxels = read_image(paths).voxels.take(self.slices, 1 + self.axis)
+        file = folder / f"{self.name}.nii"
+        nib.save(nib.Nifti1Image(np.moveaxis(voxels, 0, -1).astype(np.float32), self.layout.grid.matrix), file)
+        return file
 
 
-def pair(images: Path, labels: Path, classes: Sequence[str]) -> list[Case]:
-    """Images and masks of the same name."""
-    masks = {source.name: source.paths[0] for source in discover(labels).sources}
-    sources = discover(images).sources
-    if unpaired := sorted(masks.keys() ^ {source.name for source in sources}):
-        raise UserError(f"These have an image or a mask, but not both: {', '.join(unpaired)}.")
-    return [Case(source, masks[source.name], tuple(classes)) for source in sources]
+def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Plane = "axial") -> list[Case]:
+    """Read every image with its mask, and report all that is wrong at once. Without `classes`, masks say how many."""
+    for folder in (images, labels):
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder.")
+    listing, masks = discover(images, exclude=lambda folder: folder.resolve() == labels.resolve()), {}
+    names = {source.name for source in listing.sources}
+    problems = [f"{skipped.file}: {skipped.reason}" for skipped in listing.skipped]
+    own_files = {path.resolve() for source in listing.sources for path in source.paths}
+    for path in (path for _, paths in walk(labels, lambda folder: True) for path in paths):
+        stem = split_suffix(shown(path, labels))[0]
+        stem = found[1] if stem not in names and (found := MASK_STEM.fullmatch(stem)) and found[1] else stem
+        if path.resolve() in own_files:
+            continue
+        if stem not in names:
+            problems.append(f"{shown(path, labels)}: this mask has no image")
+        elif masks.setdefault(stem, path) != path:
+            problems.append(f"{shown(path, labels)}: {stem} already has the mask {masks[stem].name}")
+    problems += [f"{name}: this image has no mask" for name in sorted(names - masks.keys())]
 
-
-def hold_out(cases: Sequence[Case], share: float = 0.2) -> tuple[list[Case], list[Case]]:
-    """The pool and the test cases. Names alone decide, so no seed changes the split."""
-    ordered = sorted(cases, key=lambda case: hashlib.sha256(case.name.encode()).digest())
-    count = max(1, round(share * len(cases)))
-    return ordered[count:], ordered[:count]
+    classes, cases = tuple(classes or _unnamed_classes(list(masks.values()))), []
+    for source in (source for source in listing.sources if source.name in masks):
+        try:
+            cases.append(_read_case(source, masks[source.name], classes, plane))
+        except UserError as error:
+            problems.append(str(error))
+    volumes = {case.channels: case.name for case in cases if case.layout.format != "picture"}
+    if len(volumes) > 1:
+        problems.append(" but ".join(f"{name} has {count} channel(s)" for count, name in volumes.items()))
+    if problems:
+        more = [f"and {len(problems) - LISTED_PROBLEMS} more"] * (len(problems) > LISTED_PROBLEMS)
+        raise UserError(
+            "\n  ".join([f"{images} and {labels} do not fit together:", *problems[:LISTED_PROBLEMS], *more])
+        )
+    if not any(found for case in cases for found in case.present):
+        raise UserError(f"{images} holds no image with foreground in its mask.")
+    return cases
 
 
 def lay_out(cases: Sequence[Case], folder: Path) -> Path:
-    """A studies folder that links to these cases' images and to nothing else."""
+    """A studies folder with these cases' images and nothing else."""
     for case in cases:
-        for path in case.image.paths:
-            link = (folder / case.name).parent / path.name
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(path.resolve())
+        case.write_image(folder)
     return folder
+
+
+def _read_case(source: Source, label: Path, classes: tuple[str, ...], plane: Plane) -> Case:
+    try:
+        image = read_image(source.paths)
+    except UserError as error:
+        raise UserError(f"{source.paths[0].name}: {error}") from error
+    try:
+        mask = read_mask(label, image.layout, classes).mask
+    except UserError as error:
+        raise UserError(f"the mask {label.name}: {error}") from error
+    axis = image.layout.grid.slicing_axis(plane)
+    present = tuple(frozenset(np.unique(plane[plane > 0]).tolist()) for plane in planes(mask, axis))
+    return Case(source, label, classes, image.layout, axis, content_key(image), len(image.voxels), present)
+
+
+def _unnamed_classes(masks: Sequence[Path]) -> list[str]:
+    highest = 1
+    for path in masks:
+        with contextlib.suppress(UserError):  # reported with its case
+            value = np.nanmax(read_file(path).voxels)
+            if np.isfinite(value) and not (format_of(path.name) == "picture" and value >= 128):
+                highest = max(highest, min(round(float(value)), 255))
+    return ["foreground"] if highest == 1 else [f"class {value}" for value in range(1, highest + 1)]

@@ -22,6 +22,10 @@ class ServerError(UserError):
     """The server refused a call, or failed at it."""
 
 
+class ServerGoneError(ServerError):
+    """The server did not answer at all."""
+
+
 class Sample(BaseModel, frozen=True):
     id: str
     volume: str
@@ -38,6 +42,7 @@ class Status(BaseModel, frozen=True):
     total_slices: int
     round: int
     busy: bool
+    pid: int
     activity: str
     error: str | None
     skipped: list[dict[str, str]]
@@ -47,13 +52,13 @@ class Client:
     def __init__(self, url: str) -> None:
         self.url = url
         # A proxy from the environment must never see patients' images on their way to loopback.
-        self.http = httpx.Client(base_url=url, timeout=600, trust_env=False, limits=httpx.Limits(keepalive_expiry=2))
+        self.http = httpx.Client(base_url=url, timeout=None, trust_env=False, limits=httpx.Limits(keepalive_expiry=2))
 
     def call(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:
             response = self.http.request(method, path, **request)
         except httpx.TransportError as error:
-            raise ServerError(f"The server at {self.url} did not answer {method} {path}: {error}") from error
+            raise ServerGoneError(f"The server at {self.url} did not answer {method} {path}: {error}") from error
         if response.is_error:
             raise ServerError(f"{method} {path} gave {response.status_code}: {response.text}")
         return response
@@ -78,13 +83,18 @@ class Client:
             path.write_bytes(reply.content)
             return read_file(path).voxels[0]
 
-    def submit(self, image_id: str, mask: Mask, layout: Layout) -> list[int]:
+    def embed(self, image: Path) -> list[list[float]]:
+        """Where each slice of a file that is not in the pool falls on the round's map."""
+        upload = {"data": {"params": json.dumps({"embed": True})}, "files": {"file": (image.name, image.read_bytes())}}
+        return list(self.call("POST", "/infer/segmentation?output=json", **upload).json()["embedding"])
+
+    def submit(self, image_id: str, mask: Mask, layout: Layout, *, slices: list[int] | None = None) -> list[int]:
         """Returns the slices that were confirmed."""
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "mask.nii.gz")
             write_mask(path, mask, layout)
             files = {"label": (path.name, path.read_bytes())}
-        form = {"params": json.dumps({"client_id": "simulated annotator"})}
+        form = {"params": json.dumps({"client_id": "simulated annotator", "slices": slices})}
         reply = self.call("PUT", "/datastore/label", params={"image": image_id}, data=form, files=files)
         return list(reply.json()["confirmed"])
 

@@ -5,11 +5,13 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from nextslice.benchmark.client import Client, ServerError
+import psutil
+
+from nextslice.benchmark.client import Client, ServerError, ServerGoneError
 
 SECONDS_TO_START = 1800
 """Generous, as a first start reads every image."""
@@ -28,7 +30,16 @@ def free_port(preferred: int = 0) -> int:
 class LocalServer:
     """`nextslice serve`, from entering the context to leaving it, or to this process's end."""
 
-    def __init__(self, studies: Path, conf: Mapping[str, object], *, log: Path, port: int | None = None) -> None:
+    def __init__(
+        self,
+        studies: Path,
+        conf: Mapping[str, object],
+        *,
+        log: Path,
+        port: int | None = None,
+        on_launch: Callable[["LocalServer"], None] = lambda server: None,
+    ) -> None:
+        self._on_launch = on_launch
         self.port = port or free_port()
         self.client = Client(f"http://127.0.0.1:{self.port}")
         self.log = log
@@ -42,6 +53,7 @@ class LocalServer:
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(self.command(), stdin=subprocess.PIPE, stdout=log, stderr=subprocess.STDOUT)
         try:
+            self._on_launch(self)
             self._await_start()
         except BaseException:
             self.__exit__()
@@ -55,12 +67,16 @@ class LocalServer:
                 self.process.wait(SECONDS_TO_STOP)
             self.process.kill()
 
+    def _is_ours(self, pid: int) -> bool:
+        """Another server may have taken the port in the seconds before ours could."""
+        return pid == self.process.pid or pid in [child.pid for child in psutil.Process(self.process.pid).children()]
+
     def _await_start(self) -> None:
         deadline = time.monotonic() + SECONDS_TO_START
         while self.process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(ServerError):
-                self.client.status()
-                return
+            with contextlib.suppress(ServerError, psutil.Error):
+                if self._is_ours(self.client.status().pid):
+                    return
             time.sleep(0.2)
         last_lines = self.log.read_text(errors="replace").splitlines()[-5:]
-        raise ServerError("\n".join(["The server did not start:", *last_lines]))
+        raise ServerGoneError("\n".join(["The server did not start:", *last_lines]))

@@ -1,5 +1,6 @@
 """Handing out requests."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,8 @@ from nextslice.store import validation
 from nextslice.store.requests import Request
 from nextslice.store.rounds import Pick
 from nextslice.store.store import Store
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Dispatcher:
     def switch_to(self, ranking: Ranking) -> None:
         """Take up a new ranking once its first batches are chosen, so that nobody waits for them."""
         for strategy in sorted(self.in_use):
-            self._prime(ranking, strategy)
+            try:
+                self._prime(ranking, strategy)
+            except Exception:  # one broken strategy must not keep a round from the others
+                logger.exception("The strategy %s failed", strategy)
         self.ranking = ranking
 
     def next(self, strategy: str, *, count: int, has_model: bool) -> Request | AllHandedOut | None:

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 class Learner:
     def __init__(self, store: Store, setup: Setup, start_weights: Path | None, *, on_round: Callable[[], None]) -> None:
         self.problem: str | None = None
-        """Why the stored model is not in use."""
+        """Why the stored model is not in use, or what the last round had to leave out."""
         self._store, self._setup, self._on_round = store, setup, on_round
         self._model_path = store.rounds.model_path(store.rounds.number) if store.rounds.latest else start_weights
         self._predictor = self._load_stored()
@@ -57,7 +57,7 @@ class Learner:
             if new and (new >= settings.batch_size or self._store.inventory.marking(ledger.confirmed()).all()):
                 self.supervisor.ask(train=True)
 
-    def train(self, *, steps: int | None = None) -> Task:
+    def train(self, *, steps: int | None = None, score: bool = True) -> Task:
         """A round that is already learning from the same labels is joined rather than repeated."""
         ledger = self._store.labels.ledger
         if not self._store.inventory.marking(ledger.confirmed("training")).any():
@@ -66,7 +66,7 @@ class Learner:
             running = self.supervisor.running
             if running and running.train and not running.stopping and not ledger.changed_since(self._attempted):
                 return running
-            return self.supervisor.ask(train=True, steps=steps)
+            return self.supervisor.ask(train=True, steps=steps, score=score)
 
     def score(self, needs: Collection[str]) -> Task:
         """Have the newest model score the pool, unless it already has."""
@@ -110,7 +110,7 @@ class Learner:
         ledger, has_model = self._store.labels.ledger, self.predictor is not None
         if not (task.train or has_model):
             raise UserError("There is no model to score with.")
-        self._tried = self._needs()
+        self._tried = self._needs() if task.score else frozenset()
         if task.train:
             self._attempted = ledger.latest
         return Job(
@@ -130,8 +130,9 @@ class Learner:
             path = rounds.model_path(job.round)
             predictor = Predictor(Model.load(path, torch.device(self._setup.device)), job.round)
             rounds.finish(record)
-            self._predictor, self._model_path, self._learnt, self.problem = predictor, path, job.labels_version, None
+            self._predictor, self._model_path, self._learnt = predictor, path, job.labels_version
             logger.info("Round %d is done: it learnt from %d slices", job.round, record.training_slices)
+        self.problem = report.message or None
         self.dispatcher.switch_to(ranking)
         self._on_round()
         if record:

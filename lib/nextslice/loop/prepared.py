@@ -49,8 +49,8 @@ class PreparedSlices:
         if missing:
             self._write_index()  # first, so that no index of another plan describes the new rows
             self._append(missing, progress)
-        if self._index.rows:
-            self._rows = np.memmap(self._data, np.float16, "r", shape=(self._index.rows, *self._shape))
+        if self._index.rows:  # as a plain array, whose rows are several times quicker to take
+            self._rows = np.asarray(np.memmap(self._data, np.float16, "r", shape=(self._index.rows, *self._shape)))
 
     def _append(self, entries: Sequence[Entry], progress: Progress) -> None:
         index = self._index

@@ -24,7 +24,7 @@ TUNING = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**29),
 }
-NICENESS = 10
+NICENESS = 5
 
 
 class WorkerProcess:

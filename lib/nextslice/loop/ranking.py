@@ -70,19 +70,21 @@ class Ranking:
         if key:
             free &= inventory.marking(inventory.slices_of({key} & inventory.by_key.keys()))
 
-        positions, arrays = np.flatnonzero(free), {}
+        positions, arrays, labelled = np.flatnonzero(free), {}, {}
         if strategy.needs_model:
             scored = self._scored_positions(inventory)
             rows = np.flatnonzero((scored >= 0) & free[scored]) if len(free) else scored[:0]
             positions = scored[rows]
             arrays = {need: self.scores.arrays[need][rows] for need in strategy.needs - MODEL_FREE}
+            spent = (scored >= 0) & taken[scored] if len(taken) else rows
+            labelled = {need: self.scores.arrays[need][spent] for need in arrays}
         if not len(positions):
             return []
         model_free = {need: getattr(inventory, need) for need in strategy.needs & MODEL_FREE}
         pool = Pool(
             size=len(positions),
             arrays=arrays | {need: array[positions] for need, array in model_free.items()},
-            labelled={need: array[taken & ~reserved] for need, array in model_free.items()},
+            labelled=labelled | {need: array[taken & ~reserved] for need, array in model_free.items()},
             candidates_per_pick=self._setup.recipe.candidates_per_pick,
             round=self.number,
             seed=settings.seed_of(self.number),

@@ -110,7 +110,7 @@ class Study:
         self.store.close()
 
     def _nudge(self) -> None:
-        if self._threads:
+        if self._threads and self.settings.predict_ahead:
             self._threads[0].nudge()
 
     def _predict_ahead(self) -> None:

@@ -27,6 +27,8 @@ class Task:
     scoring: bool = False
     """Whether someone asked for scores, and may ask how they are coming along."""
     steps: int | None = None
+    score: bool = False
+    """Without it the pool is scored only when a strategy is next asked."""
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     job: Job | None = None
     report: Report = field(default_factory=lambda: Report(status="RUNNING"))
@@ -64,12 +66,13 @@ class Supervisor:
     def start(self) -> None:
         self._thread.start()
 
-    def ask(self, *, train: bool, steps: int | None = None) -> Task:
+    def ask(self, *, train: bool, steps: int | None = None, score: bool = True) -> Task:
         with self.changed:
             if self.waiting is None:
                 self.waiting = Task(train)
                 self.tasks.append(self.waiting)
             self.waiting.train |= train
+            self.waiting.score |= score
             self.waiting.steps = steps or self.waiting.steps
             self.changed.notify()
             return self.waiting

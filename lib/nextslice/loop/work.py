@@ -8,18 +8,17 @@ from functools import partial
 import torch
 
 from nextslice.errors import UserError
-from nextslice.loop.messages import Job, Setup
+from nextslice.loop.messages import Job, Report, Setup
 from nextslice.loop.prepared import PreparedSlices
+from nextslice.loop.survey import survey
 from nextslice.models.checkpoint import Model, ModelCard
 from nextslice.models.examples import Example, Target
 from nextslice.models.plan import Plan
 from nextslice.models.training import dice_on, train
-from nextslice.scoring.pool import score_pool
 from nextslice.store.catalog import Catalog
 from nextslice.store.database import Database
 from nextslice.store.labels import Labels
 from nextslice.store.rounds import Round, Rounds
-from nextslice.store.scores import Scores
 from nextslice.store.validation import Split
 from nextslice.store.volumes import Inventory, SliceId
 
@@ -40,8 +39,7 @@ class Work:
         self._slices: PreparedSlices | None = None
         self._targets: dict[SliceId, tuple[int, Target]] = {}
 
-    def run(self, job: Job, tell: Tell) -> Round | None:
-        """Returns the round's record if the job trained."""
+    def run(self, job: Job, tell: Tell) -> Report:
         started = time.perf_counter()
         self._labels.catch_up(job.labels_version)
         catalog = Catalog(self._database, self._setup.studies, plane=self._setup.settings.plane)
@@ -53,8 +51,7 @@ class Work:
         slices = self._prepare(model.card.plan, inventory, tell)
         seconds = {"prepare": time.perf_counter() - started}
         if not job.train:
-            self._score(job, model, slices, split, tell)
-            return None
+            return Report(status="DONE", message=self._score(job, model, slices, split, tell)[1])
 
         started = time.perf_counter()
         training = self._examples(split.ledger.confirmed("training"), slices, inventory)
@@ -74,8 +71,8 @@ class Work:
         model, dice = Model(model.card, network), dice_on(network, validation)
         model.save(self._rounds.model_path(job.round))
         seconds["train"] = time.perf_counter() - started
-        seconds |= self._score(job, model, slices, split, tell)
-        return Round(
+        scoring_seconds, problem = self._score(job, model, slices, split, tell)
+        record = Round(
             number=job.round,
             finished=datetime.now(UTC),
             seed=seed,
@@ -86,8 +83,9 @@ class Work:
             validation_slices=len(validation),
             loss=loss,
             validation_dice=dice,
-            seconds=seconds,
+            seconds=seconds | scoring_seconds,
         )
+        return Report(status="DONE", record=record, message=problem)
 
     def _start_model(self, job: Job, inventory: Inventory) -> tuple[Model, bool]:
         """The model to go on from, and whether it is untrained."""
@@ -121,17 +119,9 @@ class Work:
             examples.append(Example(slices[slice_id], self._targets[slice_id][1]))
         return examples
 
-    def _score(self, job: Job, model: Model, slices: PreparedSlices, split: Split, tell: Tell) -> dict[str, float]:
-        keys = [key for key in split.inventory.by_key if key in slices and not split.is_reserved(key)]
-        boxes = {key: slices.plan.box(split.inventory.by_key[key].volume.slicing) for key in keys}
-        unlabelled = [s for s in split.inventory.slices_of(keys) if not split.ledger.is_confirmed(s)]
-        arrays, seconds = score_pool(
-            model.network.tuned(),
-            [slices[slice_id] for slice_id in unlabelled],
-            [boxes[slice_id.key] for slice_id in unlabelled],
-            job.needs,
-            seed=self._setup.settings.seed_of(job.round),
-            progress=partial(tell, "scoring"),
-        )
-        Scores(unlabelled, arrays).save(self._rounds.scores_path(job.round))
-        return seconds
+    def _score(
+        self, job: Job, model: Model, slices: PreparedSlices, split: Split, tell: Tell
+    ) -> tuple[dict[str, float], str]:
+        found = survey(self._setup, job, model, slices, split, partial(tell, "scoring"))
+        found.scores.save(self._rounds.scores_path(job.round))
+        return found.seconds, found.problem

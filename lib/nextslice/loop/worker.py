@@ -39,7 +39,7 @@ def main() -> None:
     if setup.settings.threads:
         torch.set_num_threads(setup.settings.threads)
     work = Work(setup)
-    if "umap" in STRATEGIES[setup.settings.strategy].needs:
+    if any(need.endswith("umap") for need in STRATEGIES[setup.settings.strategy].needs):
         embedding.warm_up()  # while the first batch is being labelled
     while True:
         print(_run(work, *jobs.get(), reports).model_dump_json(), file=reports)
@@ -70,7 +70,7 @@ def _run(work: Work, job: Job, stop: threading.Event, reports: TextIO) -> Report
             print(Report(status="RUNNING", stage=stage, done=done, total=total).model_dump_json(), file=reports)
 
     try:
-        return Report(status="DONE", record=work.run(job, tell))
+        return work.run(job, tell)
     except _StoppedError:
         return Report(status="STOPPED", message="Stopped on request. The previous model stays in use.")
     except UserError as error:

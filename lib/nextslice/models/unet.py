@@ -26,6 +26,8 @@ class Output(NamedTuple):
     logits: Tensor
     """(B, 1 + K, H, W). Background is fixed at 0, so that with one class the softmax is a sigmoid."""
     bottleneck: Tensor
+    last: Tensor
+    """What the final 1 × 1 convolution sees."""
 
 
 class UNet(nn.Module):
@@ -54,7 +56,7 @@ class UNet(nn.Module):
             features = functional.interpolate(narrow(features), scale_factor=2.0, mode="bilinear")
             features = block(features.add_(skips.pop()) if self.additive else torch.cat([features, skips.pop()], dim=1))
         logits = self.head(features).contiguous()
-        return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), bottleneck)
+        return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), bottleneck, features)
 
     def tuned(self) -> Self:
         """A copy for prediction only, with batch norm folded into the convolutions."""

@@ -35,13 +35,35 @@ class Seen:
     def pixel_entropy(self) -> Tensor:
         return -(self.p * self.log_p).sum(dim=1)
 
+    @property
+    def areas(self) -> Tensor:
+        return self.log_p.new_tensor([[box.height * box.width] for box in self.boxes])
+
     def total(self, maps: Tensor) -> Tensor:
         """Sum over each slice's own pixels, so that padding adds nothing."""
         return torch.stack([box.crop(one).sum(dim=(-2, -1)) for box, one in zip(self.boxes, maps, strict=True)])
 
 
+def _class_entropy(seen: Seen) -> Tensor:
+    """The mean entropy, then for each class the mean of its probability times the entropy."""
+    weights = torch.cat([torch.ones_like(seen.p[:, :1]), seen.p[:, 1:]], dim=1)
+    return seen.total(weights * seen.pixel_entropy[:, None]) / seen.areas
+
+
+def _gradient(seen: Seen) -> Tensor:
+    """The cross-entropy's gradient for the last layer's weights, were the prediction the label."""
+    error = seen.p.scatter_add(1, seen.p.max(dim=1, keepdim=True).indices, torch.full_like(seen.p[:, :1], -1))
+    gradients = [
+        torch.einsum("khw,chw->kc", box.crop(errors), box.crop(features)).flatten()
+        for box, errors, features in zip(seen.boxes, error, seen.output.last, strict=True)
+    ]
+    return torch.stack(gradients) / seen.areas
+
+
 MEASURES: dict[str, Callable[[Seen], Tensor]] = {
     "entropy": lambda seen: seen.total(seen.pixel_entropy),
+    "class_entropy": _class_entropy,
+    "gradient": _gradient,
     "sketch": lambda seen: sketch(seen.output.bottleneck).half(),
 }
 

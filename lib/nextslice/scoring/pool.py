@@ -10,7 +10,7 @@ from nextslice.models.unet import UNet
 from nextslice.scoring import embedding
 from nextslice.scoring.forward import MEASURES, measure
 
-EMBEDDINGS = {"umap": embedding.umap}
+EMBEDDINGS = {"umap": embedding.umap, "pca": embedding.pca}
 
 
 def score_pool(
@@ -22,7 +22,7 @@ def score_pool(
     seed: int,
     progress: Progress,
 ) -> tuple[dict[str, Array], dict[str, float]]:
-    """The arrays named in `needs`, with one row a slice, and the seconds that each step took."""
+    """Those of `needs` that come from the network, with one row a slice, and the seconds that each step took."""
     maps = [name for name in EMBEDDINGS if name in needs]
     measures = [name for name in MEASURES if name in needs or (name == "sketch" and maps)]
     if not (images and measures):

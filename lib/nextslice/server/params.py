@@ -28,6 +28,7 @@ class SampleParams(Params, frozen=True):
 
 class TrainParams(Params, frozen=True):
     steps: int | None = Field(None, ge=1, le=10**7)
+    score: bool = True
 
 
 class InferParams(Params, frozen=True):

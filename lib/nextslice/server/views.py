@@ -1,5 +1,6 @@
 """The study's status and rounds as JSON."""
 
+import os
 from collections.abc import Collection
 from dataclasses import asdict
 
@@ -36,6 +37,7 @@ def status(study: Study) -> Json:
         "recipe": study.setup.recipe.name,
         "batch_size": study.settings.batch_size,
         "device": study.setup.device,
+        "pid": os.getpid(),
         "state_dir": str(study.store.folder),
     }
 

@@ -11,6 +11,11 @@ from nextslice.arrays import Array
 
 MODEL_FREE = frozenset({"thumbnails", "off_centre"})
 """Arrays that are there before any model is."""
+ARRAYS = MODEL_FREE | {
+    *("entropy", "class_entropy", "gradient", "sketch", "umap", "pca", "pixels", "pixel_distance"),
+    *("imagenet_umap", "candidate_umap"),
+}
+"""All that a strategy can need. docs/strategies.md describes each."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Pool:
     size: int
     arrays: Mapping[str, Array] = field(default_factory=dict)
     labelled: Mapping[str, Array] = field(default_factory=dict)
-    """The model-free arrays, for the slices that are confirmed or already chosen."""
+    """The same arrays for the slices that are confirmed or already chosen, as far as they have rows."""
     candidates_per_pick: float = 1.5
     round: int = 0
     seed: int = 0
@@ -56,6 +61,8 @@ class Strategy:
     @classmethod
     def needing(cls, *needs: str) -> Callable[[Select], "Strategy"]:
         """Make a strategy of a function. Its docstring's first line is what viewers show."""
+        if unknown := set(needs) - ARRAYS:
+            raise ValueError(f"There is no array {', '.join(sorted(unknown))}. Choose from {', '.join(sorted(ARRAYS))}")
         return lambda select: cls(select, frozenset(needs), (select.__doc__ or "").strip().partition("\n")[0])
 
     @property

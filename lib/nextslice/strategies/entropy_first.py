@@ -13,6 +13,20 @@ def entropy_umap(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     return _spread(pool, pool["umap"], count, rng)
 
 
+@Strategy.needing("entropy", "pca")
+def entropy_pca(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
+    """The most uncertain slices, spread over the clusters of the whole pool's principal components."""
+    return _spread(pool, pool["pca"], count, rng)
+
+
+@Strategy.needing("entropy")
+def entropy_random(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
+    """At random among the most uncertain slices."""
+    candidates = highest(pool["entropy"], pool.candidates_for(count))
+    reason = f"At random among the {len(candidates)} most uncertain slices."
+    return [Choice(row, reason) for row in rng.permutation(candidates)[:count]]
+
+
 def _spread(pool: Pool, points: Array, count: int, rng: Generator) -> list[Choice]:
     candidates = highest(pool["entropy"], pool.candidates_for(count))
     clusters = cluster(points, count, pool.seed)

@@ -14,6 +14,12 @@ def umap(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     return centres(pool["umap"], count, pool.seed)
 
 
+@Strategy.needing("pca")
+def pca(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
+    """The central slice of each cluster on the pool's first two principal components."""
+    return centres(pool["pca"], count, pool.seed)
+
+
 def centres(points: Array, count: int, seed: int) -> list[Choice]:
     rows, clusters = central(points, count, seed)
     sizes = np.bincount(clusters)

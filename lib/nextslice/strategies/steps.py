@@ -63,3 +63,8 @@ def at_random(size: int, count: int, rng: Generator) -> Indices:
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
+
+
+def distances_to(points: Floats, point: Array) -> Floats:
+    differences = points - point
+    return np.sqrt(np.einsum("ij,ij->i", differences, differences))

@@ -13,6 +13,7 @@ def task_status(task: Task) -> Json:
         "round": task.job.round if task.job else None,
         "start_ts": task.started.strftime(TIME_FORMAT),
         "details": [in_words(task)],
+        "timings": task.report.record.seconds if task.report.record else {},
     }
     return status | ({"end_ts": task.ended.strftime(TIME_FORMAT)} if task.ended else {})
 

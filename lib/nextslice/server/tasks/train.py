@@ -19,7 +19,8 @@ class Training(TrainTask):
         self._study = study
 
     def start(self, request: Json | None) -> Task:
-        return self._study.learner.train(steps=TrainParams.parse(request).steps)
+        params = TrainParams.parse(request)
+        return self._study.learner.train(steps=params.steps, score=params.score)
 
     def __call__(self, request: Json, datastore: Datastore) -> Json:
         task = self.start(request)

@@ -1,0 +1,83 @@
+"""Judging a server's model on held-out cases, which it predicts as uploads and never keeps."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from nextslice.arrays import Mask
+from nextslice.benchmark.cases import Case
+from nextslice.benchmark.client import Client
+from nextslice.benchmark.metrics import NAMES, compare
+from nextslice.images.slicing import planes
+
+Row = dict[str, str | int | float | bool]
+
+
+@dataclass
+class Evaluation:
+    cases: list[Row] = field(default_factory=list)
+    """One row for each case and class that is in either mask."""
+    slices: list[Row] = field(default_factory=list)
+    """One row a slice, with all classes as one, as the Entropy-UMAP paper scores them."""
+
+    def summary(self) -> Row:
+        """Means over each case's classes, then over cases. A miss scores Dice 0 and has no distance, so is counted."""
+        table = pd.DataFrame(self.cases, columns=["case", "missed", "false_alarm", *NAMES])
+        means = table.groupby("case")[list(NAMES)].mean().mean()
+        with_foreground = [float(row["dice"]) for row in self.slices if row["foreground"]]
+        return {name: float(means[name]) for name in NAMES} | {
+            "misses": int(table["missed"].sum()),
+            "false_alarms": int(table["false_alarm"].sum()),
+            "slice_dice": fmean(float(row["dice"]) for row in self.slices),
+            "slice_dice_foreground": fmean(with_foreground) if with_foreground else np.nan,
+        }
+
+
+class Examiner:
+    def __init__(self, client: Client, cases: Sequence[Case], folder: Path) -> None:
+        self.cases = cases
+        self.files = {case.name: case.write_image(folder, one_file=True) for case in cases}
+        self._client = client
+
+    def predict(self, case: Case) -> Mask:
+        return self._client.infer(self.files[case.name])
+
+    def dice(self) -> float:
+        return float(self.evaluate(distances=False).summary()["dice"])
+
+    def evaluate(self, *, distances: bool = True, slice_distances: bool = False) -> Evaluation:
+        evaluation = Evaluation()
+        for case in self.cases:
+            predicted, true = self.predict(case), case.truth()
+            evaluation.cases += _by_class(case, predicted, true, distances=distances)
+            evaluation.slices += _by_slice(case, predicted > 0, true > 0, distances=slice_distances)
+        return evaluation
+
+
+def _by_class(case: Case, predicted: Mask, true: Mask, *, distances: bool) -> list[Row]:
+    # Held-out slices with gaps between them are no volume, and have no surface.
+    spacing_mm = case.layout.grid.spacing_mm if distances and case.kept is None else None
+    rows: list[Row] = []
+    for value, name in enumerate(("foreground",) if case.merged else case.classes, 1):
+        ours, theirs = predicted == value, true == value
+        if ours.any() or theirs.any():
+            about: Row = {"case": case.name, "class": name, "missed": not ours.any(), "false_alarm": not theirs.any()}
+            rows.append(about | asdict(compare(ours, theirs, spacing_mm)))
+    return rows
+
+
+def _by_slice(case: Case, predicted: Mask, true: Mask, *, distances: bool) -> list[Row]:
+    spacing_mm = np.delete(case.layout.grid.spacing_mm, case.axis)
+    rows: list[Row] = []
+    for index, ours, theirs in zip(case.slices, planes(predicted, case.axis), planes(true, case.axis), strict=True):
+        one_contour = distances and ndimage.label(ours, np.ones((3, 3)))[1] == 1
+        metrics = asdict(compare(ours, theirs, spacing_mm if one_contour else None))
+        if not (ours.any() or theirs.any()):
+            metrics |= dict.fromkeys(NAMES[:4], 1.0)
+        rows.append({"case": case.name, "slice": index, "foreground": bool(theirs.any())} | metrics)
+    return rows

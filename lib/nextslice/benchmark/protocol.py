@@ -1,0 +1,111 @@
+"""What a benchmark is to do, from a study file and the command line."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, field_validator, model_validator
+
+from nextslice.errors import UserError
+from nextslice.settings import Settings, validated
+from nextslice.strategies.registry import STRATEGIES
+
+FOREGROUND_RANDOM = "foreground-random"
+OWN_KEYS = (
+    *("labels", "state_dir", "import_labels", "strategy", "batch_size", "request_size", "lease_minutes"),
+    *("seed", "recipe", "auto_train", "predict_ahead", "validation"),
+)
+"""Server settings that the benchmark makes itself."""
+PAPER_START_SHARE = 0.1
+
+
+class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """docs/benchmark.md describes each key."""
+
+    images: Path
+    labels: Path
+    classes: tuple[str, ...] | None = None
+    merge_classes: bool = False
+
+    strategies: tuple[str, ...] = Field(("random", "entropy-umap"), min_length=1)
+    seeds: int = Field(4, ge=1, le=1000)
+    recipe: Literal["default", "paper"] = "default"
+    start_size: int | None = Field(None, ge=1)
+    rounds: int = Field(4, ge=1)
+    batch_size: int = Field(8, ge=1, le=1000)
+    evaluate_every: int = Field(1, ge=1)
+    ceiling: bool = True
+
+    split: Literal["patient", "slice"] = "patient"
+    folds: int = Field(1, ge=1)
+    test_share: float = Field(0.2, gt=0, lt=1)
+    patient_pattern: str | None = None
+
+    conf: dict[str, str | int | float | bool] = {}
+
+    @classmethod
+    def read(cls, file: Path | None, overrides: Mapping[str, object]) -> Self:
+        """Paths in a study file are relative to it. The command line overrules the file."""
+        values: dict[str, object] = {}
+        if file:
+            try:
+                values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            except OSError as error:
+                raise UserError(f"{file} cannot be read: {error.strerror}.") from None
+            except ValueError as error:
+                raise UserError(f"{file} is not a TOML file in UTF-8: {error}.") from None
+            for key in values.keys() & {"images", "labels"}:
+                values[key] = file.parent / Path(str(values[key])).expanduser()
+        old, new = values.get("conf"), overrides.get("conf")
+        both = {"conf": old | new} if isinstance(old, dict) and isinstance(new, dict) else {}
+        for key in {"images", "labels"} - values.keys() - overrides.keys():
+            raise UserError(f"Name the folder of {key} with --{key}, or in the study file.")
+        protocol = validated(cls, values | dict(overrides) | both, source=f"{file}:" if file else "The setting")
+        settings = protocol.conf | {"batch_size": protocol.batch_size}
+        validated(Settings, settings, source=f"{file}: [conf]" if file else "--conf")
+        return protocol
+
+    @property
+    def start_strategy(self) -> str:
+        return "random" if self.recipe == "paper" else "typiclust"
+
+    def start_slices(self, pool_slices: int) -> int:
+        paper = max(1, round(PAPER_START_SHARE * pool_slices))
+        return self.start_size or (paper if self.recipe == "paper" else self.batch_size)
+
+    def is_evaluated(self, round_number: int) -> bool:
+        return round_number % self.evaluate_every == 0 or round_number == self.rounds
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _class_names(cls, names: object) -> object:
+        text = ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+        return Settings.class_names(text)
+
+    @field_validator("strategies", mode="before")
+    @classmethod
+    def _known_strategies(cls, given: object) -> object:
+        parts = given.split(",") if isinstance(given, str) else given
+        if not isinstance(parts, list | tuple):
+            return given
+        names, known = [str(part).strip().lower() for part in parts], [*STRATEGIES, FOREGROUND_RANDOM]
+        if unknown := [name for name in names if name and name not in known]:
+            raise ValueError(f"there is no strategy {unknown[0]}; choose from {', '.join(known)}")
+        return list(dict.fromkeys(filter(None, names)))
+
+    @field_validator("patient_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"it is not a regular expression ({error})") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _leaves_own_keys_alone(self) -> Self:
+        if taken := sorted(self.conf.keys() & OWN_KEYS):
+            raise ValueError(f"conf cannot hold {taken[0]}, which the benchmark sets itself")
+        return self

@@ -1,0 +1,34 @@
+"""MEAL (Sreenivasaiah et al. 2021): cluster only the most uncertain slices, on a map that is not the model's."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from nextslice.arrays import Array, Indices
+from nextslice.strategies.base import Choice, Pool, Strategy
+from nextslice.strategies.representative import centres
+from nextslice.strategies.steps import highest
+
+
+@Strategy.needing("entropy", "imagenet_umap")
+def meal(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
+    """Central slices among the most uncertain, on a fixed UMAP of ImageNet features."""
+    return _central_among(highest(pool["entropy"], pool.candidates_for(count)), pool["imagenet_umap"], count, pool.seed)
+
+
+@Strategy.needing("entropy", "candidate_umap")
+def meal_ft(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
+    """Central slices among the most uncertain, on a UMAP of their own ImageNet features."""
+    mapped = np.isfinite(pool["candidate_umap"]).all(axis=1)
+    choices = _central_among(np.flatnonzero(mapped), pool["candidate_umap"], min(count, mapped.sum()), pool.seed)
+    rest = highest(np.where(mapped, -np.inf, pool["entropy"]), count - len(choices))
+    return choices + [
+        Choice(row, "The mapped candidates are used up; this is the next most uncertain.") for row in rest
+    ]
+
+
+def _central_among(candidates: Indices, points: Array, count: int, seed: int) -> list[Choice]:
+    reason = f"Central to its group among the {len(candidates)} most uncertain slices."
+    choices = centres(points[candidates], count, seed) if count else []
+    return [replace(choice, row=candidates[choice.row], reason=reason) for choice in choices]
