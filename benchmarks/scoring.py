@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from nextslice.arrays import Array
 from nextslice.benchmark.annotator import SimulatedAnnotator
 from nextslice.benchmark.cases import pair
 from nextslice.benchmark.local_server import LocalServer
@@ -23,6 +24,7 @@ from nextslice.images.formats import read_image
 from nextslice.images.slicing import Slicing
 from nextslice.models.checkpoint import Model
 from nextslice.models.devices import choose_device, prediction_batch
+from nextslice.models.plan import Box
 from nextslice.models.prediction import network_inputs
 from nextslice.scoring.neighbours import nearest
 from nextslice.scoring.pool import score_pool
@@ -64,7 +66,8 @@ def main() -> None:
     model = train_model(arguments.data, arguments.classes, device).tuned()
     network, plan = model.network, model.card.plan
 
-    images, boxes = [], []
+    images: list[Array] = []
+    boxes: list[Box] = []
     for case in pair(arguments.data / "images", arguments.data / "labels", None):
         image = read_image(case.image.paths)
         slicing = Slicing.of(image.layout.grid, image.layout.grid.slicing_axis("axial"))
@@ -80,7 +83,7 @@ def main() -> None:
     def score_and_select() -> None:
         arrays.update(score_pool(network, images, boxes, strategy.needs, seed=0, progress=lambda *_: None)[0])
         pool = Pool(len(images), arrays, candidates_per_pick=4)
-        strategy(pool, count=Settings().batch_size, rng=np.random.default_rng(0))
+        strategy(pool, count=Settings.parse({}).batch_size, rng=np.random.default_rng(0))
 
     score_and_select()
     print(f"{len(images)} slices of {plan.size} on {device}")

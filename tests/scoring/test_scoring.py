@@ -3,10 +3,11 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import entropy
+from sklearn.decomposition import PCA
 
 from nextslice.models.plan import Box
 from nextslice.models.unet import Architecture, UNet
-from nextslice.scoring.embedding import locate, umap
+from nextslice.scoring.embedding import locate, pca, umap
 from nextslice.scoring.neighbours import nearest
 from nextslice.scoring.pool import score_pool
 from nextslice.scoring.sketch import SKETCH_LENGTH, sketch
@@ -71,3 +72,29 @@ def test_umap_separates_groups_repeatably_and_places_newcomers_with_their_own():
     assert torch.get_num_threads() == threads
     assert (groups[cdist(points, points).argsort(axis=1)[:, :10]] == groups[:, None]).all()
     assert groups[cdist(locate(8 * np.eye(50)[:3], features, points, CPU), points).argmin(axis=1)].tolist() == [0, 1, 2]
+
+
+def test_class_entropy_is_the_mean_entropy_then_each_classs_share_of_it():
+    arrays, logits, _ = scored({"class_entropy"})
+    p = logits.softmax(1).numpy()[:, :, 4:24]
+    expected = [np.mean(weight * entropy(p, axis=1), axis=(1, 2)) for weight in (1, p[:, 1], p[:, 2])]
+    assert arrays["class_entropy"] == pytest.approx(np.transpose(expected), rel=1e-4)
+
+
+def test_the_gradient_is_the_one_that_a_backward_pass_gives():
+    torch.manual_seed(0)
+    network = UNet(Architecture(width=4, levels=3, convolutions=1), channels=1, classes=2).eval()
+    torch.nn.init.zeros_(network.head.bias)
+    image = torch.randn(1, 1, 32, 32)
+    logits = network(image).logits
+    torch.nn.functional.cross_entropy(logits, logits.argmax(1)).backward()
+    arrays, _ = score_pool(
+        network.tuned(), list(image.numpy()), [Box(0, 0, 32, 32)], {"gradient"}, seed=0, progress=print
+    )
+    assert arrays["gradient"].reshape(3, 4)[1:] == pytest.approx(network.head.weight.grad.numpy()[..., 0, 0], abs=1e-6)
+
+
+def test_pca_is_scikit_learns():
+    features = RNG(0).normal(size=(100, 30)) * np.geomspace(10, 0.01, 30) + 5
+    expected = np.abs(PCA(2).fit_transform(features))
+    assert np.abs(pca(features, seed=0, device=CPU)) == pytest.approx(expected, abs=1e-3)

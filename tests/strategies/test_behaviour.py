@@ -24,14 +24,16 @@ def test_entropy_takes_the_highest_first():
     assert rows("entropy", Pool(15, {"entropy": entropy_falling(9, 3, 4, 1)}), 3) == [9, 3, 4]
 
 
-def test_umap_takes_each_clusters_middle():
-    assert sorted(rows("umap", Pool(15, {"umap": POINTS}), 3)) == [2, 7, 12]
+@pytest.mark.parametrize("name", ["umap", "pca"])
+def test_a_map_alone_gives_each_clusters_middle(name):
+    assert sorted(rows(name, Pool(15, {name: POINTS}), 3)) == [2, 7, 12]
 
 
+@pytest.mark.parametrize("name", ["umap", "pca"])
 @pytest.mark.parametrize("seed", range(5))
-def test_entropy_umap_spreads_the_candidates_over_the_clusters(seed):
-    pool = Pool(15, {"entropy": entropy_falling(0, 1, 2, 3, 6, 14, 7), "umap": POINTS}, candidates_per_pick=2)
-    first, *rest = sorted(rows("entropy-umap", pool, 3, seed))
+def test_entropy_first_spreads_the_candidates_over_the_clusters(name, seed):
+    pool = Pool(15, {"entropy": entropy_falling(0, 1, 2, 3, 6, 14, 7), name: POINTS}, candidates_per_pick=2)
+    first, *rest = sorted(rows(f"entropy-{name}", pool, 3, seed))
     assert first in (0, 1, 2, 3)
     assert rest == [6, 14]
 
@@ -55,3 +57,54 @@ def test_typiclust_goes_to_typical_slices_of_groups_without_labels():
 def test_typiclust_passes_over_empty_air():
     thumbnails = np.concatenate([np.zeros((200, 2)), POINTS + np.array([1000, 0])])
     assert min(rows("typiclust", typiclust_pool(thumbnails, thumbnails[:0]), 4)) >= 200
+
+
+def over_seeds(name, pool, count):
+    return [rows(name, pool, count, seed) for seed in range(200)]
+
+
+def test_entropy_random_draws_from_all_the_candidates_and_no_others():
+    pool = Pool(15, {"entropy": entropy_falling(9, 3, 4, 1, 8)}, candidates_per_pick=2)
+    assert set(np.ravel(over_seeds("entropy-random", pool, 2))) == {9, 3, 4, 1}
+
+
+def test_random_entropy_never_takes_what_every_draw_would_outrank():
+    pool = Pool(15, {"entropy": np.arange(15.0)}, candidates_per_pick=4)
+    picks = np.ravel(over_seeds("random-entropy", pool, 1))
+    assert picks.min() >= 3
+    assert len(set(picks)) > 5
+
+
+@pytest.mark.parametrize("name", ["umap", "pca"])
+def test_entropy_last_takes_the_most_uncertain_of_the_middles(name):
+    pool = Pool(15, {"entropy": entropy_falling(0, 1, 12, 2, 7), name: POINTS})
+    assert rows(f"{name}-entropy", pool, 2) == [12, 2]
+
+
+def test_meal_clusters_the_candidates_not_the_pool():
+    points = np.array([(x, 0) for x in (0, 1, 2, 10, 11, 12, *range(1000, 1009))], np.float32)
+    arrays = {"entropy": entropy_falling(0, 1, 2, 3, 4, 5), "imagenet_umap": points}
+    assert sorted(rows("meal", Pool(15, arrays, candidates_per_pick=3), 2)) == [1, 4]
+    arrays["candidate_umap"] = np.where(np.arange(15)[:, None] < 6, points, np.nan)
+    assert sorted(rows("meal-ft", Pool(15, arrays, candidates_per_pick=3), 2)) == [1, 4]
+
+
+def test_suggestive_covers_the_largest_uncovered_group_next():
+    features = np.eye(3)[[0] * 8 + [1] * 2 + [2] * 5]
+    pool = Pool(15, {"entropy": entropy_falling(8, 0, 1, 14), "sketch": features}, candidates_per_pick=2)
+    assert rows("suggestive", pool, 2) == [0, 14]
+
+
+def test_clasp_serves_a_rare_class_and_its_noise_fades():
+    scores = np.full((60, 3), 1e-3)
+    scores[:20, :2] = np.logspace(0, -1, 20)[:, None]
+    scores[58:, 2] = 1e-2
+    late, early = (over_seeds("clasp", Pool(60, {"class_entropy": scores}, round=number), 6) for number in (5, 1))
+    assert all(sorted(picks) == [0, 1, 2, 3, 58, 59] for picks in late)
+    assert len({frozenset(picks) for picks in early}) > 150
+
+
+def test_stochastic_batches_takes_the_best_group_not_the_best_slices():
+    batches = over_seeds("stochastic-batches", Pool(15, {"entropy": entropy_falling(9)}), 3)
+    assert all(9 in batch for batch in batches)
+    assert set(np.ravel(batches)) == set(range(15))

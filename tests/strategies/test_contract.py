@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextslice.strategies import Choice, Pool, Strategy
+from nextslice.strategies.base import ARRAYS
 from nextslice.strategies.registry import STRATEGIES
 
-COLUMNS = {"entropy": (), "off_centre": (), "umap": (2,), "thumbnails": (16,)}
+COLUMNS = dict.fromkeys(ARRAYS, (2,)) | dict.fromkeys(["entropy", "off_centre", "pixel_distance"], ())
+COLUMNS |= dict.fromkeys(["thumbnails", "sketch", "pixels", "gradient", "class_entropy"], (5,))
 
 
 def pool_for(strategy, size, labelled, kind):
@@ -18,6 +20,8 @@ def pool_for(strategy, size, labelled, kind):
     def rows(name, count):
         values = rng.random((count, *COLUMNS[name]), np.float32)
         values[{"varied": slice(0), "mostly blank": slice(2, None), "constant": slice(None)}[kind]] = 0
+        if name == "candidate_umap":
+            values[6:] = np.nan
         return values
 
     needs = sorted(strategy.needs)

@@ -80,7 +80,8 @@ def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Pl
     for folder in (images, labels):
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder.")
-    listing, masks = discover(images, exclude=lambda folder: folder.resolve() == labels.resolve()), {}
+    listing = discover(images, exclude=lambda folder: folder.resolve() == labels.resolve())
+    masks: dict[str, Path] = {}
     names = {source.name for source in listing.sources}
     problems = [f"{skipped.file}: {skipped.reason}" for skipped in listing.skipped]
     own_files = {path.resolve() for source in listing.sources for path in source.paths}

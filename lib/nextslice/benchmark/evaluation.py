@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from nextslice.arrays import Mask
+from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case
 from nextslice.benchmark.client import Client
 from nextslice.benchmark.metrics import NAMES, compare
@@ -30,7 +30,8 @@ class Evaluation:
         table = pd.DataFrame(self.cases, columns=["case", "missed", "false_alarm", *NAMES])
         means = table.groupby("case")[list(NAMES)].mean().mean()
         with_foreground = [float(row["dice"]) for row in self.slices if row["foreground"]]
-        return {name: float(means[name]) for name in NAMES} | {
+        return {
+            **{name: float(means[name]) for name in NAMES},
             "misses": int(table["missed"].sum()),
             "false_alarms": int(table["false_alarm"].sum()),
             "slice_dice": fmean(float(row["dice"]) for row in self.slices),
@@ -71,7 +72,7 @@ def _by_class(case: Case, predicted: Mask, true: Mask, *, distances: bool) -> li
     return rows
 
 
-def _by_slice(case: Case, predicted: Mask, true: Mask, *, distances: bool) -> list[Row]:
+def _by_slice(case: Case, predicted: Array, true: Array, *, distances: bool) -> list[Row]:
     spacing_mm = np.delete(case.layout.grid.spacing_mm, case.axis)
     rows: list[Row] = []
     for index, ours, theirs in zip(case.slices, planes(predicted, case.axis), planes(true, case.axis), strict=True):
@@ -79,5 +80,5 @@ def _by_slice(case: Case, predicted: Mask, true: Mask, *, distances: bool) -> li
         metrics = asdict(compare(ours, theirs, spacing_mm if one_contour else None))
         if not (ours.any() or theirs.any()):
             metrics |= dict.fromkeys(NAMES[:4], 1.0)
-        rows.append({"case": case.name, "slice": index, "foreground": bool(theirs.any())} | metrics)
+        rows.append({"case": case.name, "slice": index, "foreground": bool(theirs.any()), **metrics})
     return rows

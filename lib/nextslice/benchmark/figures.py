@@ -30,7 +30,8 @@ def embedding(client: Client, examiner: Examiner, picks: set[tuple[str, int]]) -
 
 def contours(examiner: Examiner) -> dict[str, Array]:
     """The first held-out cases with foreground, each at the slice that has most of it."""
-    arrays, names = {}, []
+    arrays: dict[str, Array] = {}
+    names: list[str] = []
     for case in [case for case in examiner.cases if any(case.present[i] for i in case.slices)][:CONTOURED_CASES]:
         image, slicing = read_file(examiner.files[case.name]), Slicing.of(case.served_layout.grid, case.axis)
         truth = slicing.stack(case.truth())

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, fields
 
 import numpy as np
+import torch
 from monai.metrics.utils import get_edge_surface_distance
 
 from nextslice.arrays import Array, Floats
@@ -41,7 +42,7 @@ def compare(predicted: Array, true: Array, spacing_mm: Floats | None) -> Metrics
 
     # An axis of one voxel is no dimension: eroding along it would make every pixel a border.
     spacing = [float(step) for step, length in zip(spacing_mm, true.shape, strict=True) if length > 1]
-    masks = [np.ascontiguousarray(mask.squeeze()) for mask in (predicted, true)]
+    masks = [torch.from_numpy(np.ascontiguousarray(mask.squeeze())) for mask in (predicted, true)]
     _, distances, _ = get_edge_surface_distance(*masks, spacing=spacing, symmetric=True)
     outward, inward = (np.asarray(one_way, np.float64) for one_way in distances)
     return Metrics(

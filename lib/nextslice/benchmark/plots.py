@@ -1,0 +1,138 @@
+"""The report's figures, each as a data URI."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from nextslice.arrays import Array
+from nextslice.benchmark.comparison import Comparison, Estimate
+
+INK, SOFT = "#1d242b", "#6b7480"
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b5ea7")
+"""Okabe and Ito's, which colour-blind readers can tell apart, and a purple."""
+DASHES = ("-", "--", ":")
+TRUTH, PREDICTED = "#35e08a", "#ff5fa8"
+STYLE: dict[Any, object] = {
+    "font.size": 9.5,
+    "text.parse_math": False,  # a $ in a file's name is text
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": SOFT,
+    "axes.titlesize": 10,
+    "legend.frameon": False,
+}
+
+
+def colours(comparison: Comparison) -> dict[str, tuple[str, str]]:
+    """Each strategy's colour and dashes. The baseline is black."""
+    others = sorted(comparison.curves.keys() - {comparison.baseline})
+    styles = {
+        name: (COLOURS[n % len(COLOURS)], DASHES[n // len(COLOURS) % len(DASHES)]) for n, name in enumerate(others)
+    }
+    return styles | {comparison.baseline: (INK, "-")}
+
+
+@mpl.rc_context(STYLE)
+def curves(comparison: Comparison, ceiling: float | None) -> str:
+    figure = Figure(figsize=(10.5, 4.2), layout="constrained")
+    absolute, relative = figure.subplots(1, 2)
+    styles, baseline = colours(comparison), comparison.curves[comparison.baseline]
+    for name, curve in comparison.curves.items():
+        _band(absolute, curve.slices, curve.dice, styles[name], label=name)
+        _band(relative, curve.slices, 100 * (curve.dice - baseline.dice), styles[name])
+    if ceiling is not None:
+        absolute.axhline(ceiling, color=SOFT, linestyle=(0, (4, 3)), linewidth=1, label="all of the pool")
+    absolute.set_ylim(max(-0.02, absolute.get_ylim()[0]), min(1.02, absolute.get_ylim()[1]))
+    absolute.set(ylabel="Held-out Dice")
+    relative.set(ylabel=f"Points of Dice above {comparison.baseline}, same seed")
+    for axes in (absolute, relative):
+        axes.set(xlabel="Labelled slices")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.grid(color="#e8ebee", linewidth=0.8)
+    figure.legend(loc="outside right upper")
+    return _data_uri(figure, "svg")
+
+
+@mpl.rc_context(STYLE)
+def embedding(arrays: Mapping[str, Array]) -> str:
+    figure = Figure(figsize=(5, 4.6), layout="constrained")
+    axes, points = figure.subplots(), arrays["points"]
+    size = float(np.clip(6000 / len(points), 2, 14))
+    held_out, picks = arrays["held_out"], points[arrays["picked"]]
+    axes.scatter(
+        points[:, 0],
+        points[:, 1],
+        c=arrays["clusters"] % 10,
+        cmap="tab10",
+        vmin=0,
+        vmax=9,
+        s=size,
+        alpha=0.5,
+        linewidths=0,
+    )
+    axes.scatter(
+        held_out[:, 0], held_out[:, 1], marker="+", s=12, color=INK, linewidths=0.5, alpha=0.7, label="held-out slices"
+    )
+    axes.scatter(picks[:, 0], picks[:, 1], marker="*", s=170, color="#ffd43b", edgecolors=INK, label="picks")
+    axes.set_axis_off()
+    figure.legend(loc="outside lower center", ncols=2)
+    return _data_uri(figure, "png")
+
+
+@mpl.rc_context(STYLE)
+def contours(runs: Mapping[str, Mapping[str, Array]]) -> str:
+    """A column for each strategy, and a row for each held-out slice."""
+    first = next(iter(runs.values()))
+    titles = first["titles"].tolist()
+    figure = Figure(figsize=(0.3 + 1.8 * len(runs), 0.3 + 2 * len(titles)), layout="constrained")
+    grid = figure.subplots(len(titles), len(runs), squeeze=False)
+    for row, title in enumerate(titles):
+        grid[row, 0].set_ylabel(title.replace(", slice", "\nslice"), fontsize=8)
+        for axes, (name, arrays) in zip(grid[row], runs.items(), strict=True):
+            image = arrays[f"image_{row}"]
+            axes.imshow(
+                image if image.ndim == 3 else image.astype(float), cmap="gray", aspect=float(arrays[f"aspect_{row}"])
+            )
+            for mask, colour in ((arrays[f"truth_{row}"], TRUTH), (arrays[f"predicted_{row}"], PREDICTED)):
+                for value in np.unique(mask[mask > 0]):
+                    padded, (height, width) = np.pad(mask == value, 1), mask.shape
+                    axes.contour(
+                        range(-1, width + 1), range(-1, height + 1), padded, [0.5], colors=colour, linewidths=1
+                    )
+            _zoom(axes, first[f"truth_{row}"])
+            axes.set(xticks=[], yticks=[], title=name if row == 0 else "")
+            axes.spines[:].set_visible(False)
+    return _data_uri(figure, "png")
+
+
+def _zoom(axes: Axes, truth: Array) -> None:
+    """To the structure and its surroundings, if it is small in the slice."""
+    found = np.argwhere(truth)
+    centre, reach = (found.min(axis=0) + found.max(axis=0)) / 2, max(24, 1.2 * np.ptp(found, axis=0).max())
+    (top, left), (bottom, right) = (
+        np.maximum(centre - reach, 0),
+        np.minimum(centre + reach, np.subtract(truth.shape, 1)),
+    )
+    axes.set(xlim=(left - 0.5, right + 0.5), ylim=(bottom + 0.5, top - 0.5))
+
+
+def _band(axes: Axes, slices: Array, values: Array, style: Sequence[str], label: str | None = None) -> None:
+    estimates = [Estimate.of(column) for column in values.T]
+    mean, margin = np.array([(estimate.mean, estimate.margin) for estimate in estimates]).T
+    axes.fill_between(slices, mean - margin, mean + margin, color=style[0], alpha=0.1, linewidth=0)
+    axes.plot(
+        slices, mean, color=style[0], linestyle=style[1], marker="o" if len(slices) < 15 else "", ms=3, label=label
+    )
+
+
+def _data_uri(figure: Figure, kind: str) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=150)
+    return f"data:image/{'svg+xml' if kind == 'svg' else kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
