@@ -91,7 +91,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @field_validator("plane", "strategy", "recipe", "loss", "device", mode="before")
     @classmethod
-    def _any_case(cls, value: object) -> object:
+    def any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
 
     @field_validator("state_dir", "import_labels", "start_weights", "imagenet_weights")

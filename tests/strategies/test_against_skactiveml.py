@@ -45,15 +45,16 @@ def test_typiclust(seed):
 def test_badge(seed):
     """Given their random draws, we start where they do and weigh the slices as they do.
 
-    They differ from k-means++ in one way: the origin counts as a centre, which caps a weight at the squared norm.
+    Unlike k-means++ they count the origin as a centre, so these gradients lie far from it.
     """
-    points = np.random.default_rng(seed).normal(size=(60, 4))
-    classifier = SklearnClassifier(LogisticRegression(), classes=[0, 1, 2]).fit(points, labels(60))
+    points = np.random.default_rng(seed).normal(size=(60, 4)) + 20
+    known = np.minimum(labels(60), 1)
+    classifier = SklearnClassifier(LogisticRegression(C=0.02), classes=[0, 1]).fit(points, known)
     theirs, chances = Badge(random_state=seed).query(
-        points, labels(60), classifier, fit_clf=False, batch_size=6, return_utilities=True
+        points, known, classifier, fit_clf=False, batch_size=6, return_utilities=True
     )
     p = classifier.predict_proba(points)
-    gradients = np.einsum("nk,nc->nkc", p - np.eye(3)[p.argmax(1)], points).reshape(60, -1)
+    gradients = np.einsum("nk,nc->nkc", p - np.eye(2)[p.argmax(1)], points).reshape(60, -1)
     offered = []
 
     class TheirDraws:
@@ -62,8 +63,4 @@ def test_badge(seed):
             return theirs[len(offered)] - LABELLED
 
     assert picks("badge", Pool(57, {"gradient": gradients[LABELLED:]}), 6, TheirDraws()) == list(theirs)
-    caps = np.sum(gradients[LABELLED:] ** 2, axis=1)
-    for ours, their in zip(offered, np.nan_to_num(chances[1:, LABELLED:]), strict=True):
-        ours, scale = ours * np.max(their[ours > 0] / ours[ours > 0]), np.max(their / caps)
-        assert np.sum(np.isclose(their, ours) & (ours > 0)) >= 5
-        assert their == pytest.approx(np.minimum(ours, scale * caps))
+    assert np.array(offered) == pytest.approx(np.nan_to_num(chances[1:, LABELLED:]), abs=1e-9)

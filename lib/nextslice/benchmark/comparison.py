@@ -41,6 +41,10 @@ class Curve:
     """The mean of each column of the results in the last round."""
 
     @property
+    def final_dice(self) -> Floats:
+        return self.dice[:, -1]
+
+    @property
     def aubc(self) -> Floats:
         """For each seed, the area under its curve with the budget scaled to 0..1."""
         return integrate.trapezoid(self.dice, self.slices) / np.ptp(self.slices)

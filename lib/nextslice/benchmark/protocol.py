@@ -95,6 +95,11 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError(f"there is no strategy {unknown[0]}; choose from {', '.join(known)}")
         return list(dict.fromkeys(filter(None, names)))
 
+    @field_validator("recipe", "split", mode="before")
+    @classmethod
+    def _any_case(cls, value: object) -> object:
+        return Settings.any_case(value)
+
     @field_validator("patient_pattern")
     @classmethod
     def _compiles(cls, pattern: str | None) -> str | None:
