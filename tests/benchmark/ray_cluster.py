@@ -6,6 +6,7 @@ process namespaces of its own: only loopback exists there, and all of Ray ends w
 
 import contextlib
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,7 @@ if __name__ == "__main__":
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     assert {name for name, state in psutil.net_if_stats().items() if state.isup} == {"lo"}
     os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         os.environ["TMPDIR"] = scratch
         head = "--head --node-ip-address 127.0.0.1 --port 6379 --num-cpus 2 --num-gpus 0 --include-dashboard false"

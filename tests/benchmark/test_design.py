@@ -106,7 +106,8 @@ def test_a_mistake_is_reported_before_anything_is_written(folder, words, cause):
 
 
 def test_a_study_file_as_windows_saves_it_gives_way_to_the_command_line(tmp_path):
-    text = 'images = "scans"\r\nlabels = "masks"\r\nseeds = 2\r\nsplit = "Slice"\r\nstrategies = "Random, UMAP"\r\n[conf]\r\nsteps = 5\r\n'
+    text = 'images = "scans"\r\nlabels = "masks"\r\nseeds = 2\r\nsplit = "Slice"\r\n'
+    text += 'strategies = "Random, UMAP"\r\n[conf]\r\nsteps = 5\r\n'
     (tmp_path / "study.toml").write_bytes(text.encode("utf-8-sig"))
     protocol = Protocol.read(tmp_path / "study.toml", {"seeds": "3", "conf": {"width": "8"}})
     assert (protocol.images, protocol.seeds, protocol.strategies) == (tmp_path / "scans", 3, ("random", "umap"))

@@ -16,6 +16,7 @@ from nextslice.images.formats import read_file, write_mask
 from nextslice.images.image import Layout
 
 SECONDS_BETWEEN_POLLS = 0.25
+SECONDS_FOR_WORKER = 600
 
 
 class ServerError(UserError):
@@ -42,6 +43,7 @@ class Status(BaseModel, frozen=True):
     total_slices: int
     round: int
     busy: bool
+    worker_ready: bool
     pid: int
     activity: str
     error: str | None
@@ -97,6 +99,13 @@ class Client:
         form = {"params": json.dumps({"client_id": "simulated annotator", "slices": slices})}
         reply = self.call("PUT", "/datastore/label", params={"image": image_id}, data=form, files=files)
         return list(reply.json()["confirmed"])
+
+    def await_worker(self) -> None:
+        deadline = time.monotonic() + SECONDS_FOR_WORKER
+        while not self.status().worker_ready:
+            if time.monotonic() > deadline:
+                raise ServerError("The server's worker did not start.")
+            time.sleep(SECONDS_BETWEEN_POLLS)
 
     def wait(self, watch: Callable[[Status], None] = lambda status: None) -> Status:
         """Until the worker is idle. A failed round is an error."""

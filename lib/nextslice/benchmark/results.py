@@ -17,6 +17,8 @@ from nextslice.errors import UserError
 
 RUN = ["strategy", "seed", "fold"]
 TEXT_COLUMNS = {"case": str, "class": str, "reason": str}
+FORMULA_STARTS = tuple("=+-@\t\r")
+"""Text that a spreadsheet would run gets a quote in front."""
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
 
@@ -91,7 +93,7 @@ class Results:
         """Replace whatever an interrupted attempt left for the same job. Order never depends on timing."""
         key, new = list(about), pd.DataFrame([{**about, **row} for row in rows])
         for column in new.columns.intersection(list(TEXT_COLUMNS)):
-            new[column] = new[column].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)  # not a spreadsheet formula
+            new[column] = [f"'{text}" if text.startswith(FORMULA_STARTS) else text for text in new[column]]
         old = self.table(name, *key)
         old = old[(old[key] != list(about.values())).any(axis=1)]
         table = pd.concat([old, new]) if len(old) else new

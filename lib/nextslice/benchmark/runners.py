@@ -84,8 +84,8 @@ class RayRunner:
             raise UserError("--ray needs Ray: pip install 'ray>=2.40', or install nextslice's `ray` extra.") from None
         try:
             ray.init(address=address, log_to_driver=False, logging_level="ERROR")
-        except (ConnectionError, ValueError) as error:
-            raise UserError(f"There is no Ray cluster at {address}: {error}") from None
+        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+            raise UserError(f"The Ray cluster at {address} cannot be joined: {error}") from None
         self._ray, self._jobs, self._threads = ray, jobs, threads
         self._gpus = int(device != "cpu" and ray.cluster_resources().get("GPU", 0) > 0)
         self._task = ray.remote(

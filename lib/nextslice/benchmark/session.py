@@ -87,6 +87,7 @@ def session(
             lay_out(fold.pool, folder / "pool"), settings, log=folder / "log", on_launch=slot.on_server
         )
         with server:
+            server.client.await_worker()
             status = server.client.wait()
             if status.total_slices != fold.pool_slices:
                 raise ServerError(

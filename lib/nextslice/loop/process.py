@@ -43,6 +43,7 @@ class WorkerProcess:
             process_group=0,  # Ctrl-C is for the server, whose end then ends the worker
         )
         self.pid = self._process.pid
+        self.is_ready = False
         with contextlib.suppress(psutil.Error):
             psutil.Process(self.pid).nice(NICENESS)
         self.send(setup)
@@ -63,6 +64,10 @@ class WorkerProcess:
         for line in self._process.stdout:
             if line.endswith(b"\n"):
                 yield Report.model_validate_json(line)
+
+    def await_ready(self) -> None:
+        """Its first report says that it has warmed up. This also returns if it dies before that."""
+        self.is_ready = self.is_ready or next(self.reports(), None) is not None
 
     def kill(self) -> None:
         self._process.kill()

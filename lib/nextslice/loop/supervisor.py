@@ -110,11 +110,15 @@ class Supervisor:
                     self._finish(self.running, Report(status="ERROR", message=str(error)))
 
     def _next_task(self) -> Task | None:
+        try:
+            with self.changed:
+                worker = self._revive()
+            if worker:
+                worker.await_ready()
+        except OSError:  # a task that is waiting will try again, and be told
+            logger.exception("The worker could not be started")
         with self.changed:
-            try:
-                self._revive()
-            finally:
-                self.changed.wait_for(lambda: self.waiting or self._closed, SECONDS_BETWEEN_CHECKS)
+            self.changed.wait_for(lambda: self.waiting or self._closed, SECONDS_BETWEEN_CHECKS)
             task = self.running = self.waiting
             self.waiting = None
             if task:
@@ -129,6 +133,7 @@ class Supervisor:
                 if worker is None or task.stopping:
                     return Report(status="STOPPED", message="Stopped on request.")
                 worker.send(Order(job=task.job))
+            worker.await_ready()
             for report in worker.reports():
                 if report.status == "DONE":
                     self._adopt(task.job, report)

@@ -39,8 +39,11 @@ def main() -> None:
     if setup.settings.threads:
         torch.set_num_threads(setup.settings.threads)
     work = Work(setup)
+    # Both first uses take seconds, which are better spent while the first batch is being labelled.
+    torch.optim.AdamW([torch.zeros(1, requires_grad=True)]).zero_grad()
     if any(need.endswith("umap") for need in STRATEGIES[setup.settings.strategy].needs):
-        embedding.warm_up()  # while the first batch is being labelled
+        embedding.warm_up()
+    print(Report(status="DONE", message="Ready").model_dump_json(), file=reports)
     while True:
         print(_run(work, *jobs.get(), reports).model_dump_json(), file=reports)
 

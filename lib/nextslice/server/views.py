@@ -29,6 +29,7 @@ def status(study: Study) -> Json:
         ),
         "round": study.store.rounds.number,
         "busy": bool(active),
+        "worker_ready": bool((worker := supervisor.worker) and worker.is_ready),
         "activity": in_words(last) if last else "Waiting for labels.",
         "error": last.report.message if last and last.report.status == "ERROR" else study.learner.problem,
         "skipped": [asdict(skipped) for skipped in study.skipped],
