@@ -1,9 +1,10 @@
+import asyncio
 import http.client
 from contextlib import closing
 
+import httpx
 import pytest
 from starlette.responses import PlainTextResponse
-from starlette.testclient import TestClient
 
 from nextslice.server.guard import Guard
 
@@ -13,8 +14,8 @@ from nextslice.server.guard import Guard
 )
 def test_only_loopback_peers_get_in(peer, code):
     """The peer is made up inside this process; nothing is sent anywhere."""
-    client = TestClient(Guard(PlainTextResponse("in")), base_url="http://localhost:8000", client=(peer, 1))
-    assert client.get("/").status_code == code
+    transport = httpx.ASGITransport(Guard(PlainTextResponse("in")), client=(peer, 1))
+    assert asyncio.run(transport.handle_async_request(httpx.Request("GET", "http://localhost/"))).status_code == code
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ class WorkerProcess:
         )
         self.pid = self._process.pid
         self.is_ready = False
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             psutil.Process(self.pid).nice(NICENESS)
         self.send(setup)
 

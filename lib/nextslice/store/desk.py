@@ -14,7 +14,7 @@ from nextslice.errors import UserError
 from nextslice.images.masks import Drawing
 from nextslice.images.slicing import planes
 from nextslice.store.ledger import Layers, VolumeLabels
-from nextslice.store.marks import Marks, mark_of, marks_of, restricted
+from nextslice.store.marks import Mark, Marks, mark_of, marks_of, restricted
 from nextslice.store.sent import Sent
 from nextslice.store.store import Store, Subject
 from nextslice.store.verdict import Evidence, Verdict, judge
@@ -36,6 +36,7 @@ class Desk:
         self._store = store
         self._labels = store.labels
         self._one_at_a_time = threading.Lock()
+        self._marks: dict[tuple[int, ...], Mark] = {}
         self._last_id = max(store.labels.ledger.latest, store.labels.files.highest_id())
 
     def final(self, volume: Volume) -> Mask:
@@ -93,8 +94,7 @@ class Desk:
         classes: Collection[str],
     ) -> Evidence:
         def marks(slices: dict[int, Layers]) -> Marks:
-            drawn = {index: self._labels.plane(subject.volume, index, layers) for index, layers in slices.items()}
-            return restricted({index: mark_of(plane, self._labels.classes) for index, plane in drawn.items()}, classes)
+            return restricted({i: self._mark(subject.volume, i, layers) for i, layers in slices.items()}, classes)
 
         request = subject.request
         own = [version for version in known.versions if request and version.request == request.id]
@@ -119,6 +119,13 @@ class Desk:
             drafts=marks(known.drafts),
             own_drafts=[index for index, layers in known.drafts.items() if layers[-1] in own],
         )
+
+    def _mark(self, volume: Volume, index: int, layers: Layers) -> Mark:
+        """Remembered, so that a submit does not get slower as its volume fills with labels."""
+        key = (index, *(version.id for version in layers))
+        if key not in self._marks:
+            self._marks[key] = mark_of(self._labels.plane(volume, index, layers), self._labels.classes)
+        return self._marks[key]
 
     def _keep(
         self,
