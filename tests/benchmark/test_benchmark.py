@@ -47,7 +47,7 @@ def test_resuming_redoes_no_finished_run(finished):
     assert "0 finished before" not in finished.output
     assert "min left" in finished.output
     assert set(finished.interrupted_results.splitlines()) < set((finished.out / "timings.csv").read_text().splitlines())
-    assert not (finished.out / ".work").exists()
+    assert not (finished.out / ".nextslice-work").exists()
 
 
 def test_other_settings_are_not_mixed_in(finished):

@@ -134,3 +134,11 @@ def test_names_stay_text_in_the_tables(tmp_path):
         results.add("picks", {"seed": seed}, [{"case": case} for case in cases])
     table = pd.read_csv(tmp_path / "picks.csv", dtype=str, keep_default_na=False)
     assert table.to_numpy().tolist() == [[seed, case] for seed in "01" for case in ("'=1+1", "007", "NA")]
+
+
+@pytest.mark.parametrize("name", ["results.csv", "study.json"])
+def test_someone_elses_files_in_the_output_folder_are_left_alone(folder, name):
+    (folder / name).write_text("mine")
+    with pytest.raises(SystemExit, match=r"study\.json"):
+        main(["benchmark", "--images", f"{folder}/images", "--labels", f"{folder}/labels", "--out", str(folder)])
+    assert (folder / name).read_text() == "mine"

@@ -10,6 +10,7 @@ import pytest
 
 from nextslice.errors import UserError
 from nextslice.loop.study import Study
+from nextslice.server import transfer
 from nextslice.settings import Settings
 from nextslice.store.database import FILE_NAME
 from nextslice.store.location import default_state_folder
@@ -103,3 +104,11 @@ def test_masks_are_imported_once_and_never_over_a_persons_work(bench):
     assert (len(bench.labels("b").versions), len(bench.labels("b").confirmed)) == (1, 6)
     assert "its shape is" in skipped["labels/c.nii"]
     assert "no image is called stray" in skipped["labels/stray.nii"]
+
+
+def test_other_files_in_the_state_folder_are_left_alone(bench):
+    mine = [save(bench.state / name, drawn(1)) for name in ("transfer/scan.nii.gz", "labels/old/01_a.nii.gz")]
+    leftover = save(transfer.scratch_file(bench.state, ".nii"), drawn(1))
+    bench.add("a").open().submit("a", drawn(1))
+    transfer.clear(bench.state)
+    assert [path.exists() for path in (*mine, leftover)] == [True, True, False]

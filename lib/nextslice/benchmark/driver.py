@@ -52,7 +52,9 @@ def benchmark(protocol: Protocol, out: Path, *, jobs_at_once: int | None = None,
             if ray:
                 runner = RayRunner(ray, jobs=jobs_at_once, device=device, threads=threads)
             else:
-                runner = LocalRunner(out.resolve() / ".work", jobs=jobs_at_once, device=device, threads=threads)
+                runner = LocalRunner(
+                    out.resolve() / ".nextslice-work", jobs=jobs_at_once, device=device, threads=threads
+                )
             with closing(runner):
                 _work_through(schedule, runner, console)
     console.print(f"The results are in {out / 'results.csv'}. For the verdict, run: nextslice report {out}")

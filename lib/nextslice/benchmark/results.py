@@ -52,7 +52,7 @@ class Results:
         except OSError:
             raise UserError(f"{self.folder} is not a benchmark's output folder: it has no study.json.") from None
         except ValidationError:
-            raise UserError(f"{path} is damaged, or from a newer release of nextslice.") from None
+            raise UserError(f"{path} is damaged, not a benchmark's, or from a newer release of nextslice.") from None
 
     @contextmanager
     def writing(self, record: StudyRecord) -> Iterator[None]:
@@ -68,6 +68,8 @@ class Results:
         try:
             if any(self.folder.glob("*.csv")):
                 self._check_same(record)
+            elif (self.folder / "study.json").exists():
+                self.study()  # someone else's file of that name is not written over
             write_text(self.folder / "study.json", record.model_dump_json(indent=1) + "\n")
             yield
         finally:

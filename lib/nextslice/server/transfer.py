@@ -13,16 +13,19 @@ from nextslice.errors import UserError
 from nextslice.images.formats import SUFFIXES, split_suffix
 
 FOLDER = "transfer"
+PREFIX = "in-transit-"
 BINARY = "application/octet-stream"
 
 
 def scratch_file(state: Path, suffix: str) -> Path:
     (state / FOLDER).mkdir(exist_ok=True)
-    return state / FOLDER / f"{secrets.token_hex(8)}{suffix}"
+    return state / FOLDER / f"{PREFIX}{secrets.token_hex(8)}{suffix}"
 
 
 def clear(state: Path) -> None:
-    shutil.rmtree(state / FOLDER, ignore_errors=True)
+    """What a crash left behind. Only our own files, in case the state was put in a folder with others."""
+    for path in (state / FOLDER).glob(f"{PREFIX}*"):
+        path.unlink()
 
 
 def name_of(upload: UploadFile) -> str:

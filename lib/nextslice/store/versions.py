@@ -67,7 +67,8 @@ class VersionFiles:
 
     def highest_id(self) -> int:
         """Counts masks without a sidecar too, so that no file is ever written over."""
-        return max((int(path.name.partition(".")[0]) for path in self._folder.glob("*/[0-9]*.nii.gz")), default=0)
+        stems = (path.name.removesuffix(".nii.gz") for path in self._folder.glob("*/*.nii.gz"))
+        return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 
     def other_than(self, known: set[int]) -> Iterator[Version]:
         for path in self._folder.glob("*/[0-9]*.json"):
