@@ -18,6 +18,7 @@ INK, SOFT = "#1d242b", "#6b7480"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b5ea7")
 """Okabe and Ito's, which colour-blind readers can tell apart, and a purple."""
 DASHES = ("-", "--", ":")
+CLUSTER_COLOURS = np.concatenate([mpl.colormaps["tab10"](np.arange(10)), mpl.colormaps["tab20b"](np.arange(0, 20, 2))])
 TRUTH, PREDICTED = "#35e08a", "#ff5fa8"
 STYLE: dict[Any, object] = {
     "font.size": 9.5,
@@ -69,10 +70,7 @@ def embedding(arrays: Mapping[str, Array]) -> str:
     axes.scatter(
         points[:, 0],
         points[:, 1],
-        c=arrays["clusters"] % 10,
-        cmap="tab10",
-        vmin=0,
-        vmax=9,
+        c=CLUSTER_COLOURS[arrays["clusters"] % len(CLUSTER_COLOURS)],
         s=size,
         alpha=0.5,
         linewidths=0,
