@@ -16,8 +16,8 @@ from nextslice.benchmark.splits import hold_out
 from nextslice.demo.phantoms import CLASSES, write_phantoms
 
 PHANTOMS = 20
-BATCH_SIZE = 6
-STEPS = 60
+BATCH_SIZE = 4
+STEPS = 50
 """Fewer than the recipe's, since phantoms are quick to learn."""
 
 
