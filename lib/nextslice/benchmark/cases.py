@@ -10,7 +10,7 @@ import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.errors import UserError
-from nextslice.images.discover import MASK_STEM, Source, discover, shown, walk
+from nextslice.images.discover import Source, discover, shown, walk, without_mask_ending
 from nextslice.images.formats import format_of, read_file, read_image, split_suffix
 from nextslice.images.grid import Grid, Plane
 from nextslice.images.image import Layout
@@ -87,7 +87,7 @@ def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Pl
     own_files = {path.resolve() for source in listing.sources for path in source.paths}
     for path in (path for _, paths in walk(labels, lambda folder: True) for path in paths):
         stem = split_suffix(shown(path, labels))[0]
-        stem = found[1] if stem not in names and (found := MASK_STEM.fullmatch(stem)) and found[1] else stem
+        stem = stem if stem in names else without_mask_ending(stem)
         if path.resolve() in own_files:
             continue
         if stem not in names:

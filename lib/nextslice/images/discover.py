@@ -100,6 +100,11 @@ def walk(
         yield Path(top), [Path(top, name) for name in visible]
 
 
+def without_mask_ending(stem: str) -> str:
+    """`case` for `case_seg` or `case_mask`."""
+    return found[1] if (found := MASK_STEM.fullmatch(stem)) and found[1] else stem
+
+
 def shown(path: Path, root: Path) -> str:
     """A path below `root` as text that JSON and SQLite accept."""
     return path.relative_to(root).as_posix().encode(errors="replace").decode()

@@ -37,6 +37,11 @@ class Image:
     metadata: dict[str, str] = field(default_factory=dict)
 
 
+def fits_channels(layout: Layout, channels: int, *, wanted: int) -> bool:
+    """A grey picture can be repeated into colour; any other image needs the very number."""
+    return channels == wanted or (layout.format, channels, wanted) == ("picture", 1, 3)
+
+
 def check_size(shape: tuple[int, ...]) -> None:
     """Judge a header's promise before any voxel is read."""
     count = math.prod(int(length) for length in shape)

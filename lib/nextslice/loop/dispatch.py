@@ -54,8 +54,7 @@ class Dispatcher:
                     self._refill.nudge()
                     return request
 
-        inventory, ledger = self._store.inventory, self._store.labels.ledger
-        if inventory.marking(ledger.confirmed()).all():
+        if self._store.is_fully_labelled:
             return None
         now = time.time()
         return AllHandedOut(min((request.expires for request in self._store.requests.live()), default=now) - now)

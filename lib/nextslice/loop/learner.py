@@ -54,7 +54,7 @@ class Learner:
         settings, ledger = self._setup.settings, self._store.labels.ledger
         with self.supervisor.changed:
             new = len(ledger.changed_since(self._attempted)) if settings.auto_train else 0
-            if new and (new >= settings.batch_size or self._store.inventory.marking(ledger.confirmed()).all()):
+            if new and (new >= settings.batch_size or self._store.is_fully_labelled):
                 self.supervisor.ask(train=True)
 
     def train(self, *, steps: int | None = None, score: bool = True) -> Task:
@@ -71,7 +71,7 @@ class Learner:
     def score(self, needs: Collection[str]) -> Task:
         """Have the newest model score the pool, unless it already has."""
         with self.supervisor.changed:
-            if self.predictor is None and not any(task.train for task in self.supervisor.active):
+            if not self._will_have_model():
                 raise ConflictError("There is no model to score with yet. Label a batch of slices, or start training.")
             self._wanted |= frozenset(needs)
             running = self.supervisor.running
@@ -90,13 +90,15 @@ class Learner:
         """A strategy that is asked for the first time may need arrays that the last pass left out."""
         with self.supervisor.changed:
             missing = self._needs() - self.dispatcher.ranking.scores.arrays.keys()
-            will_have_model = self.predictor or any(task.train for task in self.supervisor.active)
-            if missing - self._tried and will_have_model:
+            if missing - self._tried and self._will_have_model():
                 self.supervisor.ask(train=False)
 
     def close(self) -> None:
         self.supervisor.close()
         self.dispatcher.close()
+
+    def _will_have_model(self) -> bool:
+        return bool(self.predictor or self.supervisor.training)
 
     def _needs(self) -> frozenset[str]:
         return self._wanted.union(*(STRATEGIES[name].needs for name in self.dispatcher.in_use)) - MODEL_FREE

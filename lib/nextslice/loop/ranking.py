@@ -69,14 +69,16 @@ class Ranking:
         free = ~taken & (reserved if name == VALIDATION else ~reserved)
         if key:
             free &= inventory.marking(inventory.slices_of({key} & inventory.by_key.keys()))
+        if not free.any():
+            return []
 
         positions, arrays, labelled = np.flatnonzero(free), {}, {}
         if strategy.needs_model:
             scored = self._scored_positions(inventory)
-            rows = np.flatnonzero((scored >= 0) & free[scored]) if len(free) else scored[:0]
+            rows = np.flatnonzero((scored >= 0) & free[scored])
             positions = scored[rows]
             arrays = {need: self.scores.arrays[need][rows] for need in strategy.needs - MODEL_FREE}
-            spent = (scored >= 0) & taken[scored] if len(taken) else rows
+            spent = (scored >= 0) & taken[scored]
             labelled = {need: self.scores.arrays[need][spent] for need in arrays}
         if not len(positions):
             return []

@@ -117,7 +117,7 @@ class Study:
         """The newest request's volume first, then those of the next picks."""
         ledger = self.store.labels.ledger
         newest = [r for r in self.store.requests.live()[-1:] if not ledger.of(r.key).confirmed.keys() >= set(r.slices)]
-        upcoming = [] if any(t.train for t in self.learner.supervisor.active) else self.learner.dispatcher.upcoming()
+        upcoming = [] if self.learner.supervisor.training else self.learner.dispatcher.upcoming()
         for key in [request.key for request in newest] + [pick.key for pick in upcoming[:PREDICTED_AHEAD]]:
             if (predictor := self.learner.predictor) and (entry := self.store.inventory.by_key.get(key)):
                 with contextlib.suppress(UserError):  # whoever opens the request is told

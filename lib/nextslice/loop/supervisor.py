@@ -59,6 +59,11 @@ class Supervisor:
         with self.changed:
             return [task for task in (self.running, self.waiting) if task]
 
+    @property
+    def training(self) -> Task | None:
+        """The round that is running, else the one that is waiting."""
+        return next((task for task in self.active if task.train), None)
+
     def history(self) -> list[Task]:
         with self.changed:
             return list(self.tasks)

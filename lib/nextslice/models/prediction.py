@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from nextslice.arrays import Mask
 from nextslice.errors import UserError
-from nextslice.images.image import Image
+from nextslice.images.image import Image, fits_channels
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import intensities
 from nextslice.models.checkpoint import Model
@@ -19,7 +19,7 @@ from nextslice.models.plan import Plan
 def network_inputs(plan: Plan, image: Image, slicing: Slicing, batch_size: int) -> Iterator[torch.Tensor]:
     """The image's slices in order, normalised and on the common grid."""
     channels = len(image.voxels)
-    if channels != plan.channels and (image.layout.format, channels, plan.channels) != ("picture", 1, 3):
+    if not fits_channels(image.layout, channels, wanted=plan.channels):
         raise UserError(f"it has {channels} channel(s), and the model takes {plan.channels}")
     stack, own, box = slicing.stack(image.voxels), intensities(image), plan.box(slicing)
     for first in range(0, len(stack), batch_size):

@@ -15,6 +15,7 @@ from nextslice.images import summary
 from nextslice.images.discover import Skipped, Source, discover, shown
 from nextslice.images.formats import read_image
 from nextslice.images.grid import Plane
+from nextslice.images.image import fits_channels
 from nextslice.store.database import Database
 from nextslice.store.location import is_state_folder
 from nextslice.store.volumes import Entry, Inventory, Volume
@@ -121,7 +122,7 @@ class Catalog:
             sighting, volume = known.sighting, known.sighting.volume
             if volume is None:
                 skipped.append(Skipped(sighting.files[0], str(sighting.problem)))
-            elif volume.channels != channels and (volume.layout.format, volume.channels, channels) != ("picture", 1, 3):
+            elif not fits_channels(volume.layout, volume.channels, wanted=channels):
                 reason = f"it has {volume.channels} channel(s), and the pool's images have {channels}"
                 skipped.append(Skipped(sighting.files[0], reason))
             elif twin := entries.get(volume.key):

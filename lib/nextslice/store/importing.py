@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 from nextslice.errors import UserError
-from nextslice.images.discover import MASK_STEM, Skipped, shown, walk
+from nextslice.images.discover import Skipped, shown, walk, without_mask_ending
 from nextslice.images.formats import reading, split_suffix
 from nextslice.images.masks import read_mask
 from nextslice.store.desk import Desk
@@ -44,7 +44,7 @@ def import_labels(folder: Path, store: Store, desk: Desk) -> list[Skipped]:
 
 
 def _image_for(stem: str, by_ending: dict[str, list[Entry]]) -> Entry:
-    plain = found[1] if (found := MASK_STEM.fullmatch(stem)) and found[1] else stem
+    plain = without_mask_ending(stem)
     entries = by_ending.get(stem) or by_ending.get(plain) or []
     if len({entry.volume.key for entry in entries}) > 1:
         raise UserError(f"its name fits several images: {', '.join(entry.name for entry in entries)}")

@@ -68,6 +68,10 @@ class Store:
     def split(self) -> Split:
         return Split(self.inventory, self.labels.ledger, self._validation)
 
+    @property
+    def is_fully_labelled(self) -> bool:
+        return bool(self.inventory.marking(self.labels.ledger.confirmed()).all())
+
     def scan(self) -> None:
         self.catalog.scan(self.labels.ledger.volumes)
 

@@ -35,8 +35,8 @@ class Training(TrainTask):
             stats["validation"] = "none" if record.validation_dice is None else f"{record.validation_slices} slices"
             if record.validation_dice is not None:
                 stats["best_metric"] = record.validation_dice
-        if running := [task for task in self._study.learner.supervisor.active if task.train]:
-            report = running[0].report
+        if task := self._study.learner.supervisor.training:
+            report = task.report
             start, end = STAGES[report.stage]
             percent = start + (end - start) * report.done // report.total
             return stats | {"epoch": percent, "total_epochs": 100, "stage": report.stage}
