@@ -1,48 +1,7 @@
-import gzip
-import json
-import sys
-from pathlib import Path
-
-import nibabel as nib
-import numpy as np
 import pytest
 
-from nextslice.benchmark.local_server import LocalServer
 from nextslice.demo.phantoms import write_phantoms
-
-CHECKOUT = Path(__file__).parents[2]
-QUICK = {"labels": "organ,lesion", "batch_size": 4, "steps": 20, "width": 4, "threads": 1}
-
-
-class Server(LocalServer):
-    """Started as the README says: MONAI Label's own command, on the checkout."""
-
-    def __init__(self, folder, conf, studies=None):
-        self.folder, self.studies = folder, studies or folder / "images"
-        super().__init__(self.studies, {"state_dir": folder / "state", **conf}, log=folder / "log")
-        self.http = self.client.http
-
-    def command(self):
-        start = [sys.executable, "-m", "monailabel.main", "start_server", "--app", str(CHECKOUT)]
-        return [*start, "--host", "127.0.0.1", "--port", str(self.port), "--studies", *self._arguments]
-
-    def truth(self, name):
-        file = nib.load(self.folder / "labels" / f"{name}.nii.gz")
-        return np.asarray(file.dataobj), file.affine
-
-    def put(self, image_id, mask, affine=None, *, name="mask.nii", tag="final", **params):
-        content = mask if isinstance(mask, bytes) else nib.Nifti1Image(mask, affine).to_bytes()
-        query, form = {"image": image_id, "tag": tag}, {"params": json.dumps(params)}
-        return self.http.put("/datastore/label", params=query, data=form, files={"label": (name, content)})
-
-    def answer(self, sample):
-        mask, affine = self.truth(sample.volume)
-        reply = self.put(sample.id, mask * np.isin(np.arange(mask.shape[2]), sample.slices), affine)
-        assert reply.status_code == 200, reply.text
-
-    def final(self, name):
-        reply = self.client.call("GET", "/datastore/label", params={"label": name, "tag": "final"})
-        return np.asarray(nib.Nifti1Image.from_bytes(gzip.decompress(reply.content)).dataobj)
+from tests.servers import QUICK, Server
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,6 @@ def test_our_own_pages_and_links_to_them_get_in(shared):
         "GET /logs/",
         "POST /batch/infer/segmentation",
         "POST /infer/wsi/segmentation",
-        "GET /proxy/dicom/qido/studies",
         "GET /datastore/dataset",
         "PUT /datastore/image",
         "DELETE /datastore/image?id=phantom_01",

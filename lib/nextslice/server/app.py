@@ -13,6 +13,7 @@ from nextslice.errors import UserError
 from nextslice.loop.study import Study
 from nextslice.server import transfer
 from nextslice.server.datastore import Json, StudyDatastore
+from nextslice.server.ohif import routes as ohif
 from nextslice.server.routes import datastore, jobs, samples
 from nextslice.server.routes import study as study_routes
 from nextslice.server.routes.access import named
@@ -90,6 +91,7 @@ class NextSliceApp(MONAILabelApp):
             jobs.training(self._trainers, self.datastore(), supervisor),
             jobs.scoring(self._scoring_methods, self.datastore(), supervisor),
             study_routes.router(self.study),
+            ohif.router(self.study),
         ]
         refit(api, routers)
         self.study.start()
