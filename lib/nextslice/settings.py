@@ -11,9 +11,12 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 from nextslice.errors import UserError
 from nextslice.images.grid import Plane
 from nextslice.images.masks import BACKGROUND, name_key
+from nextslice.strategies.base import ARRAYS, CAM_ARRAYS, DEAL_ARRAYS, Strategy
 from nextslice.strategies.registry import STRATEGIES
 
 MAX_CLASSES = 255
+RecipeName = Literal["default", "paper", "deal", "deal-paper"]
+DEAL_KEYS = ("classes", "weak_labels", "pseudo_labels", "ablation", "cams", "classifier_steps", "stages")
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -46,16 +49,24 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     lease_minutes: float = Field(60, gt=0)
     seed: int = Field(0, ge=0, lt=2**31)
 
-    recipe: Literal["default", "paper"] = "default"
+    recipe: RecipeName = "default"
     auto_train: bool = True
     predict_ahead: bool = True
     start_weights: Path | None = None
     imagenet_weights: Path | None = None
     validation: bool | None = None
     steps: int | None = Field(None, ge=1)
-    loss: Literal["dice-ce", "dice-bce", "focal-dice"] | None = None
+    loss: Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"] | None = None
     width: int | None = Field(None, ge=1, le=256)
     max_size: int | None = Field(None, ge=32, le=2048)
+
+    classes: Path | None = None
+    weak_labels: Literal["always", "fading", "never"] | None = None
+    pseudo_labels: bool | None = None
+    ablation: Literal["none", "discrepancy", "model-divergence", "cam-divergence"] | None = None
+    cams: Literal["tuned", "paper"] | None = None
+    classifier_steps: int | None = Field(None, ge=1)
+    stages: int | None = Field(None, ge=1, le=4)
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: int | None = Field(None, ge=1)
@@ -63,6 +74,22 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @classmethod
     def parse(cls, conf: Mapping[str, object]) -> Self:
         return validated(cls, conf, source="--conf")
+
+    @property
+    def is_deal(self) -> bool:
+        return self.recipe.startswith("deal")
+
+    @property
+    def arrays(self) -> frozenset[str]:
+        """Those that a round of this recipe can give."""
+        if not self.is_deal:
+            return ARRAYS - DEAL_ARRAYS
+        return ARRAYS - CAM_ARRAYS if self.weak_labels == "never" else ARRAYS
+
+    @property
+    def strategies(self) -> dict[str, Strategy]:
+        """Those that fit the recipe."""
+        return {name: strategy for name, strategy in STRATEGIES.items() if strategy.needs <= self.arrays}
 
     def seed_of(self, round_number: int) -> int:
         """For libraries that take a single number."""
@@ -89,12 +116,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError(f"there are more than {MAX_CLASSES} classes")
         return names
 
-    @field_validator("plane", "strategy", "recipe", "loss", "device", mode="before")
+    @field_validator("plane", "strategy", "recipe", "loss", "device", "weak_labels", "ablation", "cams", mode="before")
     @classmethod
     def any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
 
-    @field_validator("state_dir", "import_labels", "start_weights", "imagenet_weights")
+    @field_validator("state_dir", "import_labels", "start_weights", "imagenet_weights", "classes")
     @classmethod
     def _from_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()
@@ -105,6 +132,23 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         if name not in STRATEGIES:
             raise ValueError(f"no such strategy; choose from {', '.join(STRATEGIES)}")
         return name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _recipes_own_strategy(cls, values: dict[str, object]) -> dict[str, object]:
+        if not str(cls.any_case(values.get("recipe"))).startswith("deal"):
+            return values
+        return {"strategy": "random" if cls.any_case(values.get("weak_labels")) == "never" else "deal"} | values
+
+    @model_validator(mode="after")
+    def _fits_the_recipe(self) -> Self:
+        for key in () if self.is_deal else DEAL_KEYS:
+            if getattr(self, key) is not None:
+                hint = "; the classes to segment are named with labels" * (key == "classes")
+                raise ValueError(f"{key} belongs to the recipe deal{hint}")
+        if self.strategy not in self.strategies:
+            raise ValueError(f"the strategy {self.strategy} needs the recipe deal{' with CAMs' * self.is_deal}")
+        return self
 
     @model_validator(mode="after")
     def _enough_candidates(self) -> Self:

@@ -45,6 +45,7 @@ class Status(BaseModel, frozen=True):
     busy: bool
     worker_ready: bool
     pid: int
+    strategy: str
     activity: str
     error: str | None
     skipped: list[dict[str, str]]
@@ -72,14 +73,14 @@ class Client:
         reply = self.call("POST", f"/activelearning/{strategy}").json()
         return Sample.model_validate(reply) if "id" in reply else None
 
-    def infer(self, image: str | Path) -> Mask:
+    def infer(self, image: str | Path, model: str = "segmentation") -> Mask:
         """The mask for a request's or volume's id, or for a file that is not in the pool."""
         form = {"params": json.dumps({"result_extension": ".nii.gz"})}
         if isinstance(image, Path):
             query, files = {}, {"file": (image.name, image.read_bytes())}
         else:
             query, files = {"image": image}, None
-        reply = self.call("POST", "/infer/segmentation", params=query | {"output": "image"}, data=form, files=files)
+        reply = self.call("POST", f"/infer/{model}", params=query | {"output": "image"}, data=form, files=files)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "mask.nii.gz")
             path.write_bytes(reply.content)

@@ -8,7 +8,11 @@ from nextslice.benchmark.cases import Case, pair
 from nextslice.benchmark.protocol import Protocol
 from nextslice.benchmark.splits import hold_out, hold_out_slices
 from nextslice.errors import UserError
+from nextslice.images.classes import read_classes
+from nextslice.images.masks import name_key
 from nextslice.settings import Settings
+
+DEAL_CYCLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,11 @@ class Design:
     """The same in every fold, so that their curves can be averaged."""
     data_digest: str
     notes: list[str]
+    frame_classes: dict[str, str]
 
     @classmethod
     def of(cls, protocol: Protocol) -> Self:
-        plane = Settings.model_validate(protocol.conf | {"batch_size": protocol.batch_size}).plane
+        plane = Settings.model_validate(protocol.server_settings).plane
         cases = pair(protocol.images.resolve(), protocol.labels.resolve(), protocol.classes, plane=plane)
         first_with: dict[str, Case] = {}
         notes = [
@@ -46,7 +51,13 @@ class Design:
         folds = [Fold(number, *_split(cases, protocol, number)) for number in range(protocol.folds)]
 
         smallest = min(fold.pool_slices for fold in folds)
-        start = protocol.start_slices(smallest)
+        frame_classes = _frame_classes(protocol, cases) if protocol.is_deal else {}
+        if protocol.is_deal:
+            target = name_key(cases[0].classes[0])
+            smallest = min(sum(frame_classes[case.name] == target for case in fold.pool) for fold in folds)
+            if "batch_size" not in protocol.model_fields_set:
+                protocol = protocol.model_copy(update={"batch_size": max(2, round(DEAL_CYCLE_SHARE * smallest))})
+        start = 0 if protocol.is_deal else protocol.start_slices(smallest)
         if (budget := start + protocol.rounds * protocol.batch_size) > smallest:
             raise UserError(
                 f"The budget of {budget} slices ({start} to start, then {protocol.rounds} rounds of "
@@ -58,9 +69,19 @@ class Design:
 
         digest = hashlib.sha256()
         for case in cases:
-            digest.update(f"{case.name}:{case.key}:".encode() + case.truth().tobytes(order="F"))
+            digest.update(
+                f"{case.name}:{case.key}:{frame_classes.get(case.name, '')}".encode() + case.truth().tobytes(order="F")
+            )
         classes = ("foreground",) if protocol.merge_classes else cases[0].classes
-        return cls(protocol, classes, folds, start, digest.hexdigest()[:32], notes)
+        return cls(protocol, classes, folds, start, digest.hexdigest()[:32], notes, frame_classes)
+
+
+def _frame_classes(protocol: Protocol, cases: list[Case]) -> dict[str, str]:
+    """Rows without an image do no harm here, but every image needs a class."""
+    found = read_classes(protocol.class_table, {case.name: case.name for case in cases}, cases[0].classes[0])
+    if problems := [s for s in found.skipped if s.file in {case.name for case in cases}]:
+        raise UserError(f"{problems[0].file}: {problems[0].reason}. {len(problems)} image(s) have no class.")
+    return found.of
 
 
 def _split(cases: list[Case], protocol: Protocol, fold: int) -> tuple[list[Case], list[Case]]:

@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from nextslice.benchmark import jobs
+from nextslice.benchmark.deal import jobs as deal_jobs
+from nextslice.benchmark.deal.methods import MASKS_ONLY, SERVED
 from nextslice.benchmark.design import Design
 from nextslice.benchmark.jobs import Outcome
 from nextslice.benchmark.protocol import Protocol
@@ -65,22 +67,25 @@ class _Schedule:
 
     def __init__(self, design: Design, results: Results) -> None:
         self._results, protocol = results, design.protocol
+        self._jobs = deal_jobs if protocol.is_deal else jobs
         self.ready: deque[_Work] = deque()
         self.runs_left = self.total_rounds = 0
         finished, ceilings = results.finished("results", RUN), results.finished("ceiling", ["fold"])
         for seed in range(protocol.seeds):
             for fold in design.folds:
-                assignment = Assignment(protocol, design.classes, fold, seed, design.start_slices)
+                assignment = Assignment(protocol, design.classes, fold, seed, design.start_slices, design.frame_classes)
                 where = f"seed {seed}" + f", fold {fold.number}" * (protocol.folds > 1)
                 if left := [name for name in protocol.strategies if (name, seed, fold.number) not in finished]:
                     finish = partial(self._after_start, assignment, left, where)
-                    self._add(_Work(f"start, {where}", partial(jobs.start, assignment), 1, finish))
+                    self._add(_Work(f"start, {where}", partial(self._jobs.start, assignment), 1, finish))
                     self.runs_left += len(left)
                     self.total_rounds += len(left) * protocol.rounds
                 if seed == 0 and protocol.ceiling and (fold.number,) not in ceilings:
                     finish = partial(self._after_ceiling, fold.number)
                     self._add(
-                        _Work(f"ceiling, {where}", partial(jobs.ceiling, assignment), CEILING_ROUNDS_GUESS, finish)
+                        _Work(
+                            f"ceiling, {where}", partial(self._jobs.ceiling, assignment), CEILING_ROUNDS_GUESS, finish
+                        )
                     )
 
     def _add(self, work: _Work) -> None:
@@ -88,18 +93,29 @@ class _Schedule:
         self.total_rounds += work.rounds
 
     def _after_start(self, assignment: Assignment, strategies: list[str], where: str, begun: Outcome) -> str:
-        for strategy in reversed(strategies):
-            job = partial(jobs.run, assignment, strategy=strategy, begun=begun)
-            finish = partial(self._after_run, assignment, strategy)
+        def queue(strategy: str) -> None:
+            job = partial(self._jobs.run, assignment, strategy=strategy, begun=begun)
+            if strategy == MASKS_ONLY:
+                job = partial(job, replay=self._results.picks(SERVED, assignment.seed, assignment.fold.number))
+            follows = strategy == SERVED and MASKS_ONLY in strategies
+            finish = partial(self._after_run, assignment, strategy, partial(queue, MASKS_ONLY) if follows else None)
             self.ready.appendleft(_Work(f"{strategy}, {where}", job, assignment.protocol.rounds, finish))
-        return _dice(begun, "results")
 
-    def _after_run(self, assignment: Assignment, strategy: str, outcome: Outcome) -> str:
+        for strategy in reversed(strategies):
+            if not (strategy == MASKS_ONLY and SERVED in strategies):
+                queue(strategy)
+        return _dice(begun, "start" if assignment.protocol.is_deal else "results")
+
+    def _after_run(
+        self, assignment: Assignment, strategy: str, then: Callable[[], None] | None, outcome: Outcome
+    ) -> str:
         if outcome.figures:
             self._results.save_figures(strategy, outcome.figures)
         about: dict[str, str | int] = {"strategy": strategy, "seed": assignment.seed, "fold": assignment.fold.number}
         for table in sorted(outcome.tables, key="results".__eq__):  # last, as its rows mark the run finished
             self._results.add(table, about, outcome.tables[table])
+        if then:
+            then()
         return _dice(outcome, "results")
 
     def _after_ceiling(self, fold: int, outcome: Outcome) -> str:
@@ -149,7 +165,7 @@ def _record(design: Design) -> StudyRecord:
         data_digest=design.data_digest,
         classes=design.classes,
         start_slices=design.start_slices,
-        settings=design.protocol.model_dump(mode="json", exclude={"images", "labels"})
+        settings=design.protocol.model_dump(mode="json", exclude={"images", "labels", "class_table"})
         | {"conf": {key: str(value) for key, value in sorted(design.protocol.conf.items())}},
         folds=[
             FoldRecord(

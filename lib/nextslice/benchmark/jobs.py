@@ -116,14 +116,7 @@ class _Run:
         self._outcome.add("timings", about, timings | {"evaluate": time.perf_counter() - started})
 
     def _served(self, strategy: str, count: int) -> list[tuple[str, int, str]]:
-        picks, server_round = [], self._live.client.wait().round
-        for _ in range(count):
-            sample = self._live.client.next_sample(strategy)
-            if sample is None or (sample.strategy_used, sample.round) != (strategy, server_round):
-                raise ServerError(f"A pick was not made by {strategy} in round {server_round}: {sample}")
-            self._live.annotator.answer(sample)
-            picks.append((sample.volume, sample.slices[0], sample.reason))
-        return picks
+        return [(s.volume, s.slices[0], s.reason) for s in self._live.answer_batch(strategy, count)]
 
     def _own_picks(self, number: int, count: int) -> list[tuple[str, int, str]]:
         spent = {(row["case"], row["slice"]) for row in self._outcome.tables["picks"]}

@@ -58,7 +58,7 @@ def curves(comparison: Comparison, ceiling: float | None) -> str:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(color="#e8ebee", linewidth=0.8)
     figure.legend(loc="outside right upper")
-    return _data_uri(figure, "svg")
+    return data_uri(figure, "svg")
 
 
 @mpl.rc_context(STYLE)
@@ -81,7 +81,7 @@ def embedding(arrays: Mapping[str, Array]) -> str:
     axes.scatter(picks[:, 0], picks[:, 1], marker="*", s=170, color="#ffd43b", edgecolors=INK, label="picks")
     axes.set_axis_off()
     figure.legend(loc="outside lower center", ncols=2)
-    return _data_uri(figure, "png")
+    return data_uri(figure, "png")
 
 
 @mpl.rc_context(STYLE)
@@ -107,7 +107,7 @@ def contours(runs: Mapping[str, Mapping[str, Array]]) -> str:
             _zoom(axes, first[f"truth_{row}"])
             axes.set(xticks=[], yticks=[], title=name if row == 0 else "")
             axes.spines[:].set_visible(False)
-    return _data_uri(figure, "png")
+    return data_uri(figure, "png")
 
 
 def _zoom(axes: Axes, truth: Array) -> None:
@@ -130,7 +130,7 @@ def _band(axes: Axes, slices: Array, values: Array, style: Sequence[str], label:
     )
 
 
-def _data_uri(figure: Figure, kind: str) -> str:
+def data_uri(figure: Figure, kind: str) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=150)
     return f"data:image/{'svg+xml' if kind == 'svg' else kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -8,14 +8,15 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
+from nextslice.benchmark.deal.methods import MASKS_ONLY, METHODS, SERVED
 from nextslice.errors import UserError
-from nextslice.settings import Settings, validated
-from nextslice.strategies.registry import STRATEGIES
+from nextslice.settings import RecipeName, Settings, validated
 
 FOREGROUND_RANDOM = "foreground-random"
 OWN_KEYS = (
     *("labels", "state_dir", "import_labels", "strategy", "batch_size", "request_size", "lease_minutes"),
     *("seed", "recipe", "auto_train", "predict_ahead", "validation"),
+    *("classes", "weak_labels", "pseudo_labels", "ablation"),
 )
 """Server settings that the benchmark makes itself."""
 PAPER_START_SHARE = 0.1
@@ -28,10 +29,12 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     labels: Path
     classes: tuple[str, ...] | None = None
     merge_classes: bool = False
+    class_table: Path | None = None
+    tuning_masks: int = Field(0, ge=0)
 
     strategies: tuple[str, ...] = Field(("random", "entropy-umap"), min_length=1)
     seeds: int = Field(4, ge=1, le=1000)
-    recipe: Literal["default", "paper"] = "default"
+    recipe: RecipeName = "default"
     start_size: int | None = Field(None, ge=1)
     rounds: int = Field(4, ge=1)
     batch_size: int = Field(8, ge=1, le=1000)
@@ -56,16 +59,23 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
                 raise UserError(f"{file} cannot be read: {error.strerror}.") from None
             except ValueError as error:
                 raise UserError(f"{file} is not a TOML file in UTF-8: {error}.") from None
-            for key in values.keys() & {"images", "labels"}:
+            for key in values.keys() & {"images", "labels", "class_table"}:
                 values[key] = file.parent / Path(str(values[key])).expanduser()
         old, new = values.get("conf"), overrides.get("conf")
         both = {"conf": old | new} if isinstance(old, dict) and isinstance(new, dict) else {}
         for key in {"images", "labels"} - values.keys() - overrides.keys():
             raise UserError(f"Name the folder of {key} with --{key}, or in the study file.")
         protocol = validated(cls, values | dict(overrides) | both, source=f"{file}:" if file else "The setting")
-        settings = protocol.conf | {"batch_size": protocol.batch_size}
-        validated(Settings, settings, source=f"{file}: [conf]" if file else "--conf")
+        validated(Settings, protocol.server_settings, source=f"{file}: [conf]" if file else "--conf")
         return protocol
+
+    @property
+    def is_deal(self) -> bool:
+        return self.recipe.startswith("deal")
+
+    @property
+    def server_settings(self) -> dict[str, object]:
+        return {**self.conf, "batch_size": self.batch_size, "recipe": self.recipe}
 
     @property
     def start_strategy(self) -> str:
@@ -86,14 +96,11 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @field_validator("strategies", mode="before")
     @classmethod
-    def _known_strategies(cls, given: object) -> object:
+    def _listed(cls, given: object) -> object:
         parts = given.split(",") if isinstance(given, str) else given
         if not isinstance(parts, list | tuple):
             return given
-        names, known = [str(part).strip().lower() for part in parts], [*STRATEGIES, FOREGROUND_RANDOM]
-        if unknown := [name for name in names if name and name not in known]:
-            raise ValueError(f"there is no strategy {unknown[0]}; choose from {', '.join(known)}")
-        return list(dict.fromkeys(filter(None, names)))
+        return list(dict.fromkeys(filter(None, (str(part).strip().lower() for part in parts))))
 
     @field_validator("recipe", "split", mode="before")
     @classmethod
@@ -108,6 +115,23 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         except re.error as error:
             raise ValueError(f"it is not a regular expression ({error})") from None
         return pattern
+
+    @model_validator(mode="before")
+    @classmethod
+    def _deals_own_defaults(cls, values: dict[str, object]) -> dict[str, object]:
+        is_deal = str(Settings.any_case(values.get("recipe"))).startswith("deal")
+        return {"strategies": "random,deal", "rounds": 3} | values if is_deal else values
+
+    @model_validator(mode="after")
+    def _fits_the_recipe(self) -> Self:
+        known = list(METHODS) if self.is_deal else [*Settings.parse({}).strategies, FOREGROUND_RANDOM]
+        if unknown := [name for name in self.strategies if name not in known]:
+            raise ValueError(f"there is no strategy {unknown[0]} for this recipe; choose from {', '.join(known)}")
+        if self.is_deal and len(self.classes or ()) != 1:
+            raise ValueError("the recipe deal needs the name of its one class in classes")
+        if MASKS_ONLY in self.strategies and SERVED not in self.strategies:
+            raise ValueError(f"{MASKS_ONLY} is given the masks that {SERVED} asks for, so it needs that too")
+        return self
 
     @model_validator(mode="after")
     def _leaves_own_keys_alone(self) -> Self:

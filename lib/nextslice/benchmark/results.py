@@ -91,6 +91,13 @@ class Results:
     def finished(self, name: str, key: list[str]) -> set[tuple[object, ...]]:
         return set(self.table(name, *key)[key].itertuples(index=False, name=None))
 
+    def picks(self, strategy: str, seed: int, fold: int) -> dict[int, list[str]]:
+        """The cases that a finished run labelled, by round."""
+        table = self.table("picks", *RUN, "round", "case")
+        rows = table[(table[RUN] == [strategy, seed, fold]).all(axis=1)]
+        names = [name[1:] if name[0] == "'" and name[1:].startswith(FORMULA_STARTS) else name for name in rows["case"]]
+        return rows.assign(case=names).groupby("round")["case"].agg(list).to_dict()
+
     def add(self, name: str, about: dict[str, str | int], rows: Sequence[dict[str, str | int | float | bool]]) -> None:
         """Replace whatever an interrupted attempt left for the same job. Order never depends on timing."""
         key, new = list(about), pd.DataFrame([{**about, **row} for row in rows])

@@ -1,5 +1,6 @@
 """One server for one job of a benchmark, with its annotator and examiner."""
 
+import csv
 import shutil
 import tempfile
 import time
@@ -12,11 +13,12 @@ from zipfile import ZipFile
 
 from nextslice.benchmark.annotator import SimulatedAnnotator
 from nextslice.benchmark.cases import lay_out
-from nextslice.benchmark.client import Client, ServerError
+from nextslice.benchmark.client import Client, Sample, ServerError
 from nextslice.benchmark.design import Fold
 from nextslice.benchmark.evaluation import Examiner
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.protocol import Protocol
+from nextslice.images.masks import name_key
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Assignment:
     fold: Fold
     seed: int
     start_slices: int
+    frame_classes: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def targets(self) -> set[str]:
+        """The frames that show DEAL's target."""
+        return {name for name, shown in self.frame_classes.items() if shown == name_key(self.classes[0])}
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,18 @@ class Session:
     examiner: Examiner
     folder: Path
     start_up_seconds: float
+
+    def answer_batch(self, strategy: str, count: int) -> list[Sample]:
+        """Every pick must be the strategy's own, from the newest round."""
+        status, samples = self.client.wait(), []
+        expected = (status.strategy if strategy == "default" else strategy, status.round)
+        for _ in range(count):
+            sample = self.client.next_sample(strategy)
+            if sample is None or (sample.strategy_used, sample.round) != expected:
+                raise ServerError(f"A pick was not made by {strategy} in round {status.round}: {sample}")
+            self.annotator.answer(sample)
+            samples.append(sample)
+        return samples
 
     def train(self, *, score: bool, steps: int | None = None) -> dict[str, float]:
         """Run a round and wait for it. Returns the worker's own timings."""
@@ -81,6 +101,10 @@ def session(
         }
         settings |= {"labels": ",".join(assignment.classes), "state_dir": folder / "state", "seed": assignment.seed}
         settings |= {"recipe": protocol.recipe, "auto_train": False, "predict_ahead": False, "validation": False}
+        if assignment.frame_classes:
+            settings["classes"] = table = folder / "classes.csv"
+            with table.open("w", newline="", encoding="utf-8") as file:
+                csv.writer(file).writerows((case.name, assignment.frame_classes[case.name]) for case in fold.pool)
         settings = {key: value for key, value in (settings | conf).items() if value is not None}
 
         server = LocalServer(
@@ -99,3 +123,11 @@ def session(
         if keep_state:
             shutil.rmtree(folder / "state" / "cache")
             keep_state(Path(shutil.make_archive(str(folder / "state"), "zip", folder / "state")).read_bytes())
+
+
+def without_rounds(state: bytes) -> bytes:
+    """A kept state less its models."""
+    with ZipFile(BytesIO(state)) as old, ZipFile(buffer := BytesIO(), "w") as new:
+        for name in (name for name in old.namelist() if not name.startswith("rounds/")):
+            new.writestr(name, old.read(name))
+    return buffer.getvalue()

@@ -32,6 +32,7 @@ class Learner:
         """Arrays that scoring methods have asked for."""
         self._tried: frozenset[str] = frozenset()
         """The needs of the last job, which are not tried again unasked if it failed."""
+        self._begun = 0
         latest = store.rounds.latest if self._predictor else None
         self._learnt = self._attempted = latest.labels_version if latest else 0
         scores = store.rounds.scores(latest.number) if latest else Scores()
@@ -46,8 +47,18 @@ class Learner:
 
     def start(self) -> None:
         self.supervisor.start()
+        self.begin_if_due()
         self.train_if_due()
         self.score_if_needed()
+
+    def begin_if_due(self) -> None:
+        """DEAL needs no mask for its first round, nor for a second one with pseudo labels. Each is tried once."""
+        deal, number = self._setup.deal, self._store.rounds.number
+        if deal and self._has_weak_labels and self._setup.settings.auto_train:
+            with self.supervisor.changed:
+                if self._begun <= number < 1 + deal.pseudo_labels and not self.supervisor.training:
+                    self.supervisor.ask(train=True)
+                    self._begun = number + 1
 
     def train_if_due(self) -> None:
         """Start a round once a batch has been answered, or the last slices have."""
@@ -60,7 +71,7 @@ class Learner:
     def train(self, *, steps: int | None = None, score: bool = True) -> Task:
         """A round that is already learning from the same labels is joined rather than repeated."""
         ledger = self._store.labels.ledger
-        if not self._store.inventory.marking(ledger.confirmed("training")).any():
+        if not (self._has_weak_labels or self._store.inventory.marking(ledger.confirmed("training")).any()):
             raise ConflictError("There is nothing to train on yet. Ask for a sample, label it and submit it first.")
         with self.supervisor.changed:
             running = self.supervisor.running
@@ -97,6 +108,11 @@ class Learner:
         self.supervisor.close()
         self.dispatcher.close()
 
+    @property
+    def _has_weak_labels(self) -> bool:
+        deal, classes = self._setup.deal, self._store.frame_classes
+        return bool(deal and deal.weak_labels != "never" and classes and classes.of)
+
     def _will_have_model(self) -> bool:
         return bool(self.predictor or self.supervisor.training)
 
@@ -105,8 +121,9 @@ class Learner:
 
     def _has_scored(self, needs: Collection[str]) -> bool:
         scores, split = self.dispatcher.ranking.scores, self._store.split
-        covered = [*scores.slices, *split.ledger.confirmed(), *split.inventory.slices_of(split.reserved)]
-        return set(needs) <= scores.arrays.keys() and bool(split.inventory.marking(covered).all())
+        covered = [*scores.slices, *split.ledger.confirmed()]
+        is_covered = split.inventory.marking(covered) | split.inventory.whole(split.unwanted.union(split.reserved))
+        return set(needs) <= scores.arrays.keys() and bool(is_covered.all())
 
     def _plan(self, task: Task) -> Job:
         ledger, has_model = self._store.labels.ledger, self.predictor is not None
@@ -115,6 +132,7 @@ class Learner:
         self._tried = self._needs() if task.score else frozenset()
         if task.train:
             self._attempted = ledger.latest
+        classes, latest = self._store.frame_classes, self._store.rounds.latest
         return Job(
             round=self._store.rounds.number + task.train,
             train=task.train,
@@ -123,6 +141,9 @@ class Learner:
             new_slices=len(ledger.changed_since(self._learnt)),
             needs=self._tried if task.train else self._tried.union(self.dispatcher.ranking.scores.arrays),
             steps=task.steps,
+            frame_classes=classes.of if classes else {},
+            unwanted=self._store.split.unwanted,
+            stages=latest.weak_labels.stages if latest and latest.weak_labels else None,
         )
 
     def _adopt(self, job: Job, report: Report) -> None:
@@ -147,6 +168,8 @@ class Learner:
             model = Model.load(self._model_path, torch.device(self._setup.device))
             if misfit := model.card.misfit(classes=self._setup.classes, channels=self._store.inventory.channels):
                 raise UserError(misfit)
+            if type(model.card.architecture) is not type(self._setup.recipe.architecture):
+                raise UserError(f"it is not a model of the {self._setup.recipe.name} recipe")
         except UserError as error:
             if self._store.rounds.latest is None:
                 raise UserError(f"--conf start_weights {self._model_path}: {error}.") from error

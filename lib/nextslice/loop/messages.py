@@ -5,9 +5,12 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from nextslice.deal.recipe import DealRecipe
 from nextslice.models.recipes import Recipe
 from nextslice.settings import Settings
 from nextslice.store.rounds import Round
+
+Stage = Literal["starting", "preparing", "classifier", "cams", "pseudo labels", "training", "decoders", "scoring"]
 
 
 class Setup(BaseModel, frozen=True):
@@ -18,6 +21,7 @@ class Setup(BaseModel, frozen=True):
     settings: Settings
     classes: tuple[str, ...]
     recipe: Recipe
+    deal: DealRecipe | None
     device: str
 
 
@@ -31,6 +35,10 @@ class Job(BaseModel, frozen=True):
     new_slices: int
     needs: frozenset[str]
     steps: int | None = None
+    frame_classes: dict[str, str] = {}
+    unwanted: frozenset[str] = frozenset()
+    stages: str | None = None
+    """The DEAL stages of the model in use."""
 
 
 class Order(BaseModel, frozen=True):
@@ -42,7 +50,7 @@ class Report(BaseModel, frozen=True):
     status: Literal["RUNNING", "DONE", "STOPPED", "ERROR"]
     """MONAI Label's words for the states of a task."""
     message: str = ""
-    stage: Literal["starting", "preparing", "training", "scoring"] = "starting"
+    stage: Stage = "starting"
     done: int = 0
     total: int = 1
     record: Round | None = None

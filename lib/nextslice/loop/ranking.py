@@ -65,10 +65,10 @@ class Ranking:
         taken = inventory.marking(
             [*split.ledger.confirmed(), *self._store.requests.leased(), *(pick.slice_id for pick in earlier)]
         )
-        reserved = inventory.marking(inventory.slices_of(split.reserved))
-        free = ~taken & (reserved if name == VALIDATION else ~reserved)
+        reserved = inventory.whole(set(split.reserved))
+        free = ~taken & ~inventory.whole(split.unwanted) & (reserved if name == VALIDATION else ~reserved)
         if key:
-            free &= inventory.marking(inventory.slices_of({key} & inventory.by_key.keys()))
+            free &= inventory.whole({key})
         if not free.any():
             return []
 
@@ -80,6 +80,8 @@ class Ranking:
             arrays = {need: self.scores.arrays[need][rows] for need in strategy.needs - MODEL_FREE}
             spent = (scored >= 0) & taken[scored]
             labelled = {need: self.scores.arrays[need][spent] for need in arrays}
+            for need in labelled.keys() & self.scores.labelled.keys():
+                labelled[need] = np.concatenate([self.scores.labelled[need], labelled[need]])
         if not len(positions):
             return []
         model_free = {need: getattr(inventory, need) for need in strategy.needs & MODEL_FREE}

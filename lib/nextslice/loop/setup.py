@@ -4,10 +4,11 @@ from pathlib import Path
 
 import torch
 
+from nextslice.deal.recipe import PAPER_CAMS, TUNED_CAMS, DealRecipe, deal_recipe
 from nextslice.errors import UserError
 from nextslice.models.checkpoint import Model
 from nextslice.models.recipes import Recipe, recipe_for
-from nextslice.settings import Settings
+from nextslice.settings import M, Settings
 
 
 def load_start_model(settings: Settings, model_folder: Path, device: torch.device) -> tuple[Path, Model] | None:
@@ -28,12 +29,34 @@ def load_start_model(settings: Settings, model_folder: Path, device: torch.devic
 
 def choose_recipe(settings: Settings, device: torch.device, start: Model | None) -> Recipe:
     recipe = recipe_for(settings.recipe, gpu=device.type == "cuda")
-    width = settings.width or recipe.architecture.width
+    if start and type(start.card.architecture) is not type(recipe.architecture):
+        raise UserError(f"--conf start_weights {settings.start_weights}: it is no model of the {recipe.name} recipe.")
     changes = {
-        "architecture": start.card.architecture if start else recipe.architecture.model_copy(update={"width": width}),
+        "architecture": start.card.architecture
+        if start
+        else _with(recipe.architecture, width=settings.width, stages=settings.stages),
         "max_size": settings.max_size,
         "loss": settings.loss,
         "validation": settings.validation,
         "candidates_per_pick": settings.candidates and settings.candidates / settings.batch_size,
     }
-    return recipe.model_copy(update={name: value for name, value in changes.items() if value is not None})
+    return _with(recipe, **changes)
+
+
+def choose_deal_recipe(settings: Settings, device: torch.device) -> DealRecipe | None:
+    if not settings.is_deal:
+        return None
+    recipe = deal_recipe(paper=settings.recipe == "deal-paper", gpu=device.type == "cuda")
+    cams = {None: recipe.cams, "paper": PAPER_CAMS, "tuned": TUNED_CAMS}[settings.cams]
+    return _with(
+        recipe,
+        cams=_with(cams, steps=settings.classifier_steps),
+        weak_labels=settings.weak_labels,
+        pseudo_labels=settings.pseudo_labels,
+        ablation=settings.ablation,
+    )
+
+
+def _with(model: M, **changes: object) -> M:
+    """None changes nothing."""
+    return model.model_copy(update={name: value for name, value in changes.items() if value is not None})

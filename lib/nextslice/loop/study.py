@@ -13,17 +13,17 @@ from nextslice.errors import NotFoundError, UserError
 from nextslice.images.discover import Skipped
 from nextslice.images.masks import read_mask
 from nextslice.loop.background import Background
+from nextslice.loop.deal_maps import DealMaps
 from nextslice.loop.dispatch import AllHandedOut
 from nextslice.loop.learner import Learner
 from nextslice.loop.messages import Setup
-from nextslice.loop.setup import choose_recipe, load_start_model
+from nextslice.loop.setup import choose_deal_recipe, choose_recipe, load_start_model
 from nextslice.models.devices import choose_device
 from nextslice.settings import Settings
 from nextslice.store.desk import Desk, Receipt, Slices
 from nextslice.store.importing import import_labels
 from nextslice.store.requests import Request
 from nextslice.store.store import Store, Subject
-from nextslice.strategies.registry import STRATEGIES
 
 MIN_SECONDS_BETWEEN_SCANS = 2
 PREDICTED_AHEAD = 2
@@ -50,9 +50,11 @@ class Study:
             settings=settings,
             classes=self.classes,
             recipe=recipe,
+            deal=choose_deal_recipe(settings, device),
             device=str(device),
         )
         self.desk = Desk(self.store)
+        self.deal_maps = DealMaps(self.store, str(device))
         self._threads: list[Background] = []
         self._scan_seconds = 0.0
         try:
@@ -65,7 +67,8 @@ class Study:
 
     @property
     def skipped(self) -> list[Skipped]:
-        return [*self.store.inventory.skipped, *self._not_imported]
+        classes = self.store.frame_classes
+        return [*self.store.inventory.skipped, *self._not_imported, *(classes.skipped if classes else ())]
 
     def start(self) -> None:
         """Start the worker, watch the folder, and predict ahead of the annotators."""
@@ -80,8 +83,8 @@ class Study:
 
     def next_sample(self, strategy: str, *, count: int | None = None) -> Request | AllHandedOut | None:
         strategy = self.settings.strategy if strategy == "default" else strategy
-        if strategy not in STRATEGIES:
-            raise NotFoundError(f"There is no strategy {strategy!r}. Choose from default, {', '.join(STRATEGIES)}.")
+        if strategy not in (known := self.settings.strategies):
+            raise NotFoundError(f"There is no strategy {strategy!r}. Choose from default, {', '.join(known)}.")
         has_model = self.learner.predictor is not None
         answer = self.learner.dispatcher.next(strategy, count=count or self.settings.request_size, has_model=has_model)
         self.learner.score_if_needed()
@@ -129,3 +132,4 @@ class Study:
         self.store.scan()
         if self.store.inventory is before:
             self._scan_seconds = time.thread_time() - started
+        self.learner.begin_if_due()

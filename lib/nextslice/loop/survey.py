@@ -36,6 +36,7 @@ class Survey:
 def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: Split, progress: Progress) -> Survey:
     inventory, device = split.inventory, model.network.device
     keys = [key for key in inventory.by_key if key in slices and not split.is_reserved(key)]
+    keys = [key for key in keys if key not in split.unwanted]
     everything = inventory.slices_of(keys)
     is_open = np.array([not split.ledger.is_confirmed(slice_id) for slice_id in everything], bool)
     unlabelled = [everything[row] for row in np.flatnonzero(is_open)]

@@ -1,16 +1,17 @@
 """A round as the worker does it: prepare, train, score."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
 import torch
 
 from nextslice.errors import UserError
-from nextslice.loop.messages import Job, Report, Setup
+from nextslice.loop.messages import Job, Report, Setup, Stage
 from nextslice.loop.prepared import PreparedSlices
-from nextslice.loop.survey import survey
+from nextslice.loop.survey import Survey, survey
 from nextslice.models.checkpoint import Model, ModelCard
 from nextslice.models.examples import Example, Target
 from nextslice.models.plan import Plan
@@ -18,12 +19,33 @@ from nextslice.models.training import dice_on, train
 from nextslice.store.catalog import Catalog
 from nextslice.store.database import Database
 from nextslice.store.labels import Labels
-from nextslice.store.rounds import Round, Rounds
+from nextslice.store.rounds import Round, Rounds, WeakLabels
 from nextslice.store.validation import Split
-from nextslice.store.volumes import Inventory, SliceId
+from nextslice.store.versions import Side
+from nextslice.store.volumes import Inventory, SliceId, Volume
 
-Tell = Callable[[str, int, int], None]
+Tell = Callable[[Stage, int, int], None]
 """Told the stage, and how much of it is done. It may raise to stop the work."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What every part of one job works on."""
+
+    job: Job
+    slices: PreparedSlices
+    split: Split
+    tell: Tell
+
+
+@dataclass(frozen=True)
+class Course:
+    """What a round learns from."""
+
+    examples: Sequence[Example]
+    masks: int
+    """How many confirmed slices are among them."""
+    weak_labels: WeakLabels | None = None
 
 
 class Work:
@@ -46,32 +68,29 @@ class Work:
         inventory = catalog.as_stored(self._labels.ledger.volumes)
         if not inventory.entries:
             raise UserError("The study has no images.")
-        split = Split(inventory, self._labels.ledger, self._setup.recipe.validation)
+        split = Split(inventory, self._labels.ledger, self._setup.recipe.validation, job.unwanted)
         model, is_new = self._start_model(job, inventory)
-        slices = self._prepare(model.card.plan, inventory, tell)
-        seconds = {"prepare": time.perf_counter() - started}
+        scene = Scene(job, self._prepare(model.card.plan, inventory, tell), split, tell)
         if not job.train:
-            return Report(status="DONE", message=self._score(job, model, slices, split, tell)[1])
+            return Report(status="DONE", message=self._score(scene, model).problem)
 
-        started = time.perf_counter()
-        training = self._examples(split.ledger.confirmed("training"), slices, inventory)
-        validation = self._examples(split.ledger.confirmed("validation"), slices, inventory)
-        if not training:
-            raise UserError("No confirmed slice belongs to an image that is still in the study.")
+        self._rounds.discard(job.round)
+        course, validation = self._course(scene, model, is_new=is_new), self._examples(scene, "validation")
+        seconds, started = {"prepare": time.perf_counter() - started}, time.perf_counter()
         recipe, seed = self._setup.recipe, self._setup.settings.seed
-        steps = job.steps or self._setup.settings.steps or recipe.steps_for(len(training) if is_new else job.new_slices)
+        steps = job.steps or self._setup.settings.steps or recipe.steps_for(course.masks if is_new else job.new_slices)
         network, loss = train(
             model.network,
-            training,
+            course.examples,
             recipe.model_copy(update={"steps": steps}),
             seed=(seed, job.round),
             first=is_new,
             progress=partial(tell, "training"),
         )
-        model, dice = Model(model.card, network), dice_on(network, validation)
+        model, dice = Model(model.card, network), dice_on(network, list(validation.values()))
         model.save(self._rounds.model_path(job.round))
         seconds["train"] = time.perf_counter() - started
-        scoring_seconds, problem = self._score(job, model, slices, split, tell)
+        found = self._score(scene, model)
         record = Round(
             number=job.round,
             finished=datetime.now(UTC),
@@ -79,26 +98,33 @@ class Work:
             recipe=recipe.name,
             device=str(self._device),
             labels_version=job.labels_version,
-            training_slices=len(training),
+            training_slices=course.masks,
             validation_slices=len(validation),
             loss=loss,
             validation_dice=dice,
-            seconds=seconds | scoring_seconds,
+            seconds=seconds | found.seconds,
+            weak_labels=course.weak_labels,
         )
-        return Report(status="DONE", record=record, message=problem)
+        return Report(status="DONE", record=record, message=found.problem)
 
     def _start_model(self, job: Job, inventory: Inventory) -> tuple[Model, bool]:
         """The model to go on from, and whether it is untrained."""
         previous = Model.load(job.model, self._device) if job.model else None
         if previous and not job.train:
             return previous, False
-        recipe, volumes = self._setup.recipe, [entry.volume for entry in inventory.entries]
-        plan = Plan.of([v.slicing for v in volumes], [v.intensity for v in volumes], max_size=recipe.max_size)
-        card = ModelCard(architecture=recipe.architecture, plan=plan, classes=self._setup.classes)
+        plan = self._plan([entry.volume for entry in inventory.entries])
+        card = ModelCard(architecture=self._setup.recipe.architecture, plan=plan, classes=self._setup.classes)
         if previous is None or previous.card.architecture != card.architecture:
-            return Model.new(card, seed=self._setup.settings.seed, device=self._device), True
+            return self._new_model(card), True
         # The weights fit any grid, so they carry over even when new images call for another one.
         return (previous if previous.card.plan.resembles(plan) else Model(card, previous.network)), False
+
+    def _plan(self, volumes: Sequence[Volume]) -> Plan:
+        slicings, intensities = [volume.slicing for volume in volumes], [volume.intensity for volume in volumes]
+        return Plan.of(slicings, intensities, max_size=self._setup.recipe.max_size)
+
+    def _new_model(self, card: ModelCard) -> Model:
+        return Model.new(card, seed=self._setup.settings.seed, device=self._device)
 
     def _prepare(self, plan: Plan, inventory: Inventory, tell: Tell) -> PreparedSlices:
         if self._slices is None or self._slices.plan != plan:
@@ -106,22 +132,28 @@ class Work:
         self._slices.add(inventory.entries, partial(tell, "preparing"))
         return self._slices
 
-    def _examples(self, confirmed: Iterable[SliceId], slices: PreparedSlices, inventory: Inventory) -> list[Example]:
-        examples = []
+    def _course(self, scene: Scene, model: Model, *, is_new: bool) -> Course:
+        if not (examples := list(self._examples(scene, "training").values())):
+            raise UserError("No confirmed slice belongs to an image that is still in the study.")
+        return Course(examples, len(examples))
+
+    def _examples(self, scene: Scene, side: Side) -> dict[SliceId, Example]:
+        examples, slices, by_key = {}, scene.slices, scene.split.inventory.by_key
         # Sorted, so that the order in which annotators answered does not change the model.
-        for slice_id in sorted(s for s in confirmed if s.key in inventory.by_key and s.key in slices):
-            volume = inventory.by_key[slice_id.key].volume
+        for slice_id in sorted(s for s in scene.split.ledger.confirmed(side) if s.key in by_key and s.key in slices):
+            volume = by_key[slice_id.key].volume
             layers = self._labels.ledger.of(slice_id.key).confirmed[slice_id.slice]
             if slice_id not in self._targets or self._targets[slice_id][0] != layers[-1].id:
                 mask = volume.slicing.upright(self._labels.plane(volume, slice_id.slice, layers))
                 target = Target.of(mask, self._labels.answered(layers), slices.plan, slices.plan.box(volume.slicing))
                 self._targets[slice_id] = (layers[-1].id, target)
-            examples.append(Example(slices[slice_id], self._targets[slice_id][1]))
+            examples[slice_id] = Example(slices[slice_id], self._targets[slice_id][1])
         return examples
 
-    def _score(
-        self, job: Job, model: Model, slices: PreparedSlices, split: Split, tell: Tell
-    ) -> tuple[dict[str, float], str]:
-        found = survey(self._setup, job, model, slices, split, partial(tell, "scoring"))
-        found.scores.save(self._rounds.scores_path(job.round))
-        return found.seconds, found.problem
+    def _score(self, scene: Scene, model: Model) -> Survey:
+        found = self._survey(scene, model)
+        found.scores.save(self._rounds.scores_path(scene.job.round))
+        return found
+
+    def _survey(self, scene: Scene, model: Model) -> Survey:
+        return survey(self._setup, scene.job, model, scene.slices, scene.split, partial(scene.tell, "scoring"))

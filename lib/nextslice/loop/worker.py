@@ -6,12 +6,13 @@ import queue
 import sys
 import threading
 import time
-from typing import Any, TextIO
+from typing import TextIO
 
 import torch
 
 from nextslice.errors import UserError
-from nextslice.loop.messages import Job, Order, Report, Setup
+from nextslice.loop.deal_work import DealWork
+from nextslice.loop.messages import Job, Order, Report, Setup, Stage
 from nextslice.loop.work import Work
 from nextslice.scoring import embedding
 from nextslice.strategies.registry import STRATEGIES
@@ -38,7 +39,7 @@ def main() -> None:
 
     if setup.settings.threads:
         torch.set_num_threads(setup.settings.threads)
-    work = Work(setup)
+    work = DealWork(setup) if setup.deal else Work(setup)
     # Both first uses take seconds, which are better spent while the first batch is being labelled.
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)]).zero_grad()
     if any(need.endswith("umap") for need in STRATEGIES[setup.settings.strategy].needs):
@@ -64,7 +65,7 @@ def _listen(jobs: queue.SimpleQueue[tuple[Job, threading.Event]]) -> None:
 def _run(work: Work, job: Job, stop: threading.Event, reports: TextIO) -> Report:
     last_told = 0.0
 
-    def tell(stage: Any, done: int, total: int) -> None:
+    def tell(stage: Stage, done: int, total: int) -> None:
         nonlocal last_told
         if stop.is_set():
             raise _StoppedError

@@ -1,6 +1,7 @@
 """Random changes of pose and contrast, for a whole batch at once on its own device.
 
-There is no mirroring: it would swap left and right structures, and anterior and posterior ones.
+A scan is never mirrored: that would swap left and right structures, and anterior and posterior ones.
+An endoscope's frame has no up or left, so it is.
 """
 
 import math
@@ -22,7 +23,7 @@ OFFSET = 0.25
 SHADING = 0.25
 
 
-def augment(batch: Batch, rng: Generator) -> Batch:
+def augment(batch: Batch, rng: Generator, *, frames: bool = False) -> Batch:
     count, channels, height, width = batch.images.shape
 
     def within(limit: float, *shape: int) -> Tensor:
@@ -33,6 +34,8 @@ def augment(batch: Batch, rng: Generator) -> Batch:
     # The sampling grid runs from -1 to 1 along both sides, so a rotation must allow for their ratio.
     turn = torch.stack([cos, -sin * height / width, sin * width / height, cos], dim=1).view(count, 2, 2)
     turn = turn * (within(LOG_ZOOM, 1, 1) + within(LOG_STRETCH, 2, 1)).exp()
+    if frames:
+        turn = (turn if rng.random() < 0.5 else turn.flip(2)) * within(1, 2, 1).sign()
     pose = torch.cat([turn, within(SHIFT, 2, 1)], dim=2)
     grid = functional.affine_grid(pose, [count, 1, height, width], align_corners=False)
     moved = functional.grid_sample(torch.cat([batch.images, batch.coverage], dim=1), grid, align_corners=False)

@@ -5,21 +5,19 @@ from pathlib import Path
 from typing import Literal, Self
 
 import torch
-from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from pydantic import BaseModel
 
-from nextslice.durable import replacing
-from nextslice.errors import UserError
+from nextslice.models import weights
+from nextslice.models.devices import seeded
+from nextslice.models.network import Network
 from nextslice.models.plan import Plan
+from nextslice.models.resunet import ResNetArchitecture, ResUNet
 from nextslice.models.unet import Architecture, UNet
-
-METADATA_KEY = "nextslice"
 
 
 class ModelCard(BaseModel, frozen=True):
     format: Literal[1] = 1
-    architecture: Architecture
+    architecture: Architecture | ResNetArchitecture
     plan: Plan
     classes: tuple[str, ...]
 
@@ -35,32 +33,27 @@ class ModelCard(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class Model:
     card: ModelCard
-    network: UNet
+    network: Network
 
     @classmethod
     def new(cls, card: ModelCard, *, seed: int, device: torch.device) -> Self:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            network = UNet(card.architecture, channels=card.plan.channels, classes=len(card.classes))
+        architecture, sizes = card.architecture, {"channels": card.plan.channels, "classes": len(card.classes)}
+        with seeded(seed):
+            if isinstance(architecture, Architecture):
+                network: Network = UNet(architecture, **sizes)
+            else:
+                network = ResUNet(architecture, **sizes)
         return cls(card, network.to(device))
 
     @classmethod
     def load(cls, path: Path, device: torch.device) -> Self:
-        try:
-            with safe_open(path, framework="pt") as file:
-                card = ModelCard.model_validate_json((file.metadata() or {})[METADATA_KEY])
-                model = cls.new(card, seed=0, device=device)
-                model.network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-        except (OSError, SafetensorError, RuntimeError) as error:
-            raise UserError(f"it cannot be read as a safetensors checkpoint ({error})") from error
-        except (KeyError, ValidationError) as error:
-            raise UserError("it was not written by nextslice, or by a newer release of it") from error
+        card, tensors = weights.read(path, ModelCard)
+        model = cls.new(card, seed=0, device=device)
+        weights.fill(model.network, tensors)
         return model
 
     def save(self, path: Path) -> None:
-        weights = {name: tensor.cpu().contiguous() for name, tensor in self.network.state_dict().items()}
-        with replacing(path) as temporary:
-            temporary.write_bytes(save(weights, {METADATA_KEY: self.card.model_dump_json()}))
+        weights.write(path, self.card, self.network)
 
     def tuned(self) -> "Model":
         return Model(self.card, self.network.tuned())

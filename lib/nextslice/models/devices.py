@@ -1,7 +1,8 @@
 """Choosing a device, and living within its memory."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -22,6 +23,14 @@ def choose_device(name: str) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
         raise UserError(f"device is {name}, but PyTorch finds {found or 'no'} CUDA GPU here. Use --conf device cpu.")
     return device
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For initialising a network, which draws from torch's global generator."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def prediction_batch(size: Sequence[int], device: torch.device) -> int:

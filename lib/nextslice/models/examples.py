@@ -1,6 +1,6 @@
 """Confirmed slices on the common grid, and batches of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -37,6 +37,14 @@ class Example:
     @property
     def has_foreground(self) -> bool:
         return any(self.target.values)
+
+
+def stacked(images: Sequence[Array], device: torch.device) -> Tensor:
+    return torch.from_numpy(np.stack(images)).to(device).float()
+
+
+def in_batches(images: Sequence[Array], size: int, device: torch.device) -> Iterator[Tensor]:
+    return (stacked(images[first : first + size], device) for first in range(0, len(images), size))
 
 
 class Batch(NamedTuple):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from nextslice.models.examples import Batch
 
-LossName = Literal["dice-ce", "dice-bce", "focal-dice"]
+LossName = Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"]
 
 
 def dice_ce(logits: Tensor, batch: Batch) -> Tensor:
@@ -29,10 +29,19 @@ def focal_dice(logits: Tensor, batch: Batch) -> Tensor:
     return 1 - _dice(*_overlap(_as_answered(logits, batch), batch)).pow(3).mean()
 
 
+def frame_dice_ce(logits: Tensor, batch: Batch) -> Tensor:
+    """Cross-entropy plus the Dice of each frame that has foreground, so that a small finding counts as a large one."""
+    log_p = _as_answered(logits, batch)
+    present = batch.coverage[:, 1:].sum((2, 3)) > 0
+    missed = (1 - _dice(*_overlap(log_p, batch))) * present
+    return _cross_entropy(log_p, batch) + missed.sum() / present.sum().clamp(min=1)
+
+
 LOSSES: dict[LossName, Callable[[Tensor, Batch], Tensor]] = {
     "dice-ce": dice_ce,
     "dice-bce": dice_bce,
     "focal-dice": focal_dice,
+    "frame-dice-ce": frame_dice_ce,
 }
 
 

@@ -20,6 +20,10 @@ SIZE_STEP = 16
 MIN_SIZE = 32
 AIR_HU = (-3100, -700)
 """A CT's darkest values are air, or the scanner's filler outside its field of view."""
+IMAGENET_SCALE = tuple(
+    Intensity(low=0, high=255, mean=255 * mean, std=255 * std)
+    for mean, std in zip((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), strict=True)
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Plan(BaseModel, frozen=True):
     channels: int
     intensity: tuple[Intensity, ...] | None
     """One scale for the pool where values mean the same in every image (CT, colour); else each volume's own."""
+    stretch: bool = False
+    """Every slice fills the grid, whatever its size. That suits frames, whose pixels have no spacing."""
 
     @classmethod
     def of(cls, slicings: Sequence[Slicing], intensities: Sequence[Sequence[Intensity]], *, max_size: int) -> Self:
@@ -58,6 +64,14 @@ class Plan(BaseModel, frozen=True):
             intensity=_shared_intensity(intensities),
         )
 
+    @classmethod
+    def of_frames(cls, intensities: Sequence[Sequence[Intensity]], *, side: int) -> Self:
+        """8-bit frames get the scale that ImageNet weights expect."""
+        channels = max(map(len, intensities))
+        is_8_bit = all(c.low >= 0 and c.high <= 255 for own in intensities for c in own)
+        shared = IMAGENET_SCALE if is_8_bit and channels == len(IMAGENET_SCALE) else None
+        return cls(size=(side, side), spacing_mm=(1, 1), channels=channels, intensity=shared, stretch=True)
+
     def resembles(self, other: "Plan") -> bool:
         """Whether a model on this plan may stay on it, although the pool now suggests `other`."""
         ratios = np.divide(self.size + self.spacing_mm, other.size + other.spacing_mm)
@@ -66,6 +80,8 @@ class Plan(BaseModel, frozen=True):
 
     def box(self, slicing: Slicing) -> Box:
         """Centred at the plan's spacing. A slice too large for that is shrunk, never cut."""
+        if self.stretch:
+            return Box(0, 0, *self.size)
         pixels = np.multiply(slicing.shape, slicing.spacing_mm) / self.spacing_mm
         pixels /= max(1, (pixels / self.size).max())
         height, width = (max(1, round(n)) for n in pixels)
@@ -76,6 +92,15 @@ class Plan(BaseModel, frozen=True):
         canvas = slices.new_zeros(*slices.shape[:2], *self.size)
         box.crop(canvas)[:] = functional.interpolate(slices, (box.height, box.width), mode="bilinear", antialias=True)
         return canvas
+
+    def brightness(self, images: Tensor) -> Tensor:
+        """Undo the normalisation of (N, C, H, W), so that black is 0 and white is 1."""
+        if self.intensity is None:
+            low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
+            return (images - low) / (high - low).clamp(min=1e-6)
+        scales = images.new_tensor([[c.low, c.high, c.mean, c.std] for c in self.intensity])
+        low, high, mean, std = scales.T[:, :, None, None]
+        return (images * std + mean - low) / (high - low)
 
     def prepare(self, slices: Array, own: Sequence[Intensity], box: Box) -> Tensor:
         """Raw (N, C, rows, columns) to the network's input. Grey is repeated in a colour pool."""

@@ -1,13 +1,14 @@
-"""The two ways to build and train a model: the Entropy-UMAP paper's, and ours."""
+"""The ways to build and train a model: each paper's, and ours."""
 
 from typing import Literal
 
 from pydantic import BaseModel
 
 from nextslice.models.losses import LossName
+from nextslice.models.resunet import ResNetArchitecture
 from nextslice.models.unet import Architecture
 
-RecipeName = Literal["default", "paper"]
+RecipeName = Literal["default", "paper", "deal", "deal-paper"]
 
 PASSES_OVER_NEW = 16
 MAX_STRETCH = 10
@@ -15,7 +16,7 @@ MAX_STRETCH = 10
 
 class Recipe(BaseModel, frozen=True):
     name: RecipeName
-    architecture: Architecture
+    architecture: Architecture | ResNetArchitecture
     max_size: int
     loss: LossName
     slices_per_step: int
@@ -32,6 +33,10 @@ class Recipe(BaseModel, frozen=True):
     candidates_per_pick: float
     validation: bool
 
+    @property
+    def is_deal(self) -> bool:
+        return isinstance(self.architecture, ResNetArchitecture)
+
     def steps_for(self, new_slices: int) -> int | None:
         """A round is longer when far more than a batch is new to the model, as after an import."""
         if self.steps is None:
@@ -41,6 +46,35 @@ class Recipe(BaseModel, frozen=True):
 
 def recipe_for(name: RecipeName, *, gpu: bool) -> Recipe:
     """On a CPU the grid is coarser and the network narrower, so that a round stays short."""
+    if name == "deal-paper":
+        return Recipe(
+            name=name,
+            architecture=ResNetArchitecture(stages=4, width=64),
+            max_size=320,
+            loss="dice-ce",
+            slices_per_step=16,
+            learning_rate=3e-3,
+            epochs=50,
+            cold_start="random",
+            candidates_per_pick=1.5,
+            validation=False,
+        )
+    if name == "deal":
+        return Recipe(
+            name=name,
+            architecture=ResNetArchitecture(stages=2, width=32) if gpu else ResNetArchitecture(stages=1, width=16),
+            max_size=128 if gpu else 64,
+            loss="frame-dice-ce",
+            slices_per_step=16,
+            learning_rate=3e-3,
+            weight_decay=0.01,
+            one_cycle=True,
+            augment=True,
+            steps=1000 if gpu else 120,
+            cold_start="random",
+            candidates_per_pick=4,
+            validation=False,
+        )
     if name == "paper":
         return Recipe(
             name=name,

@@ -14,8 +14,8 @@ from nextslice.models.augment import augment
 from nextslice.models.devices import fitting_memory
 from nextslice.models.examples import Batch, Example
 from nextslice.models.losses import LOSSES
+from nextslice.models.network import Network
 from nextslice.models.recipes import Recipe
-from nextslice.models.unet import UNet
 
 Progress = Callable[[int, int], None]
 """Told how much is done, of how much. It may raise to stop the work."""
@@ -25,11 +25,11 @@ WARM_UP = 0.1
 
 
 def train(
-    start: UNet, examples: Sequence[Example], recipe: Recipe, *, seed: Sequence[int], first: bool, progress: Progress
-) -> tuple[UNet, float]:
+    start: Network, examples: Sequence[Example], recipe: Recipe, *, seed: Sequence[int], first: bool, progress: Progress
+) -> tuple[Network, float]:
     """Return a trained copy of `start`, and its loss over the last steps."""
 
-    def attempt(slices_per_step: int) -> tuple[UNet, float]:
+    def attempt(slices_per_step: int) -> tuple[Network, float]:
         network = copy.deepcopy(start).channels_last().train()
         fitted = recipe.model_copy(update={"slices_per_step": slices_per_step})
         return network, _fit(network, examples, fitted, np.random.default_rng(seed), first, progress)
@@ -38,9 +38,9 @@ def train(
 
 
 @torch.inference_mode()
-def dice_on(network: UNet, examples: Sequence[Example], *, batch_size: int = 4) -> float | None:
+def dice_on(network: Network, examples: Sequence[Example], *, batch_size: int = 4) -> float | None:
     """Dice pooled over the slices, then averaged over the classes that occur in them, if any does."""
-    network, classes = network.tuned(), network.head.out_channels
+    network, classes = network.tuned(), network.classes
     counts = torch.zeros(3, classes, device=network.device)
     for first in range(0, len(examples), batch_size):
         batch = Batch.of(examples[first : first + batch_size], classes=classes, device=network.device)
@@ -53,7 +53,7 @@ def dice_on(network: UNet, examples: Sequence[Example], *, batch_size: int = 4) 
 
 
 def _fit(
-    network: UNet, examples: Sequence[Example], recipe: Recipe, rng: Generator, first: bool, progress: Progress
+    network: Network, examples: Sequence[Example], recipe: Recipe, rng: Generator, first: bool, progress: Progress
 ) -> float:
     steps_an_epoch = math.ceil(len(examples) / recipe.slices_per_step)
     can_reach_dice = first and not recipe.steps and any(example.has_foreground for example in examples)
@@ -62,15 +62,15 @@ def _fit(
     optimiser = torch.optim.AdamW(
         network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
     )
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda s: _one_cycle(s, steps) if recipe.one_cycle else 1)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda s: one_cycle(s, steps) if recipe.one_cycle else 1)
     order = _reshuffled(examples, rng)
 
     losses = []
     for step in range(1, steps + 1):
         chosen = list(islice(order, recipe.slices_per_step))
-        batch = Batch.of(chosen, classes=network.head.out_channels, device=network.device)
+        batch = Batch.of(chosen, classes=network.classes, device=network.device)
         if recipe.augment:
-            batch = augment(batch, rng)
+            batch = augment(batch, rng, frames=recipe.is_deal)
         loss = LOSSES[recipe.loss](network(batch.images).logits, batch)
         optimiser.zero_grad()
         loss.backward()
@@ -86,7 +86,7 @@ def _fit(
     return float(torch.stack(losses[-20:]).mean())
 
 
-def _one_cycle(step: int, steps: int) -> float:
+def one_cycle(step: int, steps: int) -> float:
     """A linear rise, then half a cosine down to 0."""
     return min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
 

@@ -1,14 +1,15 @@
 """A 2D U-Net with max-pooling and bilinear upsampling."""
 
-import copy
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from nextslice.models.network import Network, Output, block
 
 
 class Architecture(BaseModel, frozen=True):
@@ -22,25 +23,18 @@ class Architecture(BaseModel, frozen=True):
     That cuts the way up to a third of its arithmetic."""
 
 
-class Output(NamedTuple):
-    logits: Tensor
-    """(B, 1 + K, H, W). Background is fixed at 0, so that with one class the softmax is a sigmoid."""
-    bottleneck: Tensor
-    last: Tensor
-    """What the final 1 × 1 convolution sees."""
-
-
-class UNet(nn.Module):
+class UNet(Network):
     def __init__(self, architecture: Architecture, *, channels: int, classes: int) -> None:
         super().__init__()
+        self.classes = classes
         widths = [architecture.width * 2**level for level in range(architecture.levels)]
         self.down = nn.ModuleList(
-            _block(before, after, architecture.convolutions) for before, after in pairwise([channels, *widths])
+            block(before, after, architecture.convolutions) for before, after in pairwise([channels, *widths])
         )
         self.additive = additive = architecture.additive
         ways_up = list(pairwise(widths[::-1]))
         self.narrow = nn.ModuleList(nn.Conv2d(deep, skip, 1) if additive else nn.Identity() for deep, skip in ways_up)
-        self.up = nn.ModuleList(_block(skip if additive else deep + skip, skip, 1) for deep, skip in ways_up)
+        self.up = nn.ModuleList(block(skip if additive else deep + skip, skip, 1) for deep, skip in ways_up)
         self.head = nn.Conv2d(widths[0], classes, 1)
         # Foreground is rare. Saying so at the start saves the first hundred steps from learning it.
         nn.init.constant_(self.head.get_parameter("bias"), -3)
@@ -48,40 +42,23 @@ class UNet(nn.Module):
     def forward(self, images: Tensor) -> Output:
         skips: list[Tensor] = []
         features = images.contiguous(memory_format=torch.channels_last)
-        for block in self.down:
-            features = block(functional.max_pool2d(features, 2) if skips else features)
+        for level in self.down:
+            features = level(functional.max_pool2d(features, 2) if skips else features)
             skips.append(features)
         bottleneck = skips.pop()
-        for narrow, block in zip(self.narrow, self.up, strict=True):
+        for narrow, level in zip(self.narrow, self.up, strict=True):
             features = functional.interpolate(narrow(features), scale_factor=2.0, mode="bilinear")
-            features = block(features.add_(skips.pop()) if self.additive else torch.cat([features, skips.pop()], dim=1))
+            features = level(features.add_(skips.pop()) if self.additive else torch.cat([features, skips.pop()], dim=1))
         logits = self.head(features).contiguous()
         return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), bottleneck, features)
 
     def tuned(self) -> Self:
         """A copy for prediction only, with batch norm folded into the convolutions."""
-        network = copy.deepcopy(self).eval()
-        for block in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
-            for first in range(0, len(block), 3):
-                convolution, norm = block[first], block[first + 1]
+        network = super().tuned()
+        for level in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+            for first in range(0, len(level), 3):
+                convolution, norm = level[first], level[first + 1]
                 assert isinstance(convolution, nn.Conv2d)
                 assert isinstance(norm, nn.BatchNorm2d)
-                block[first], block[first + 1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
-        return network.requires_grad_(False).channels_last()
-
-    def channels_last(self) -> Self:
-        for parameter in self.parameters():
-            if parameter.ndim == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
-        return self
-
-    @property
-    def device(self) -> torch.device:
-        return self.head.weight.device
-
-
-def _block(before: int, after: int, convolutions: int) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for channels in [before] + [after] * (convolutions - 1):
-        layers += [nn.Conv2d(channels, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers)
+                level[first], level[first + 1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
+        return network.channels_last()

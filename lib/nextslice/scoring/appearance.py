@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
-from nextslice.errors import UserError
+from nextslice.models.imagenet import pretrained
 from nextslice.models.training import Progress
 from nextslice.scoring.sketch import sketch
 
@@ -25,22 +25,7 @@ def pixels(images: Sequence[Array], progress: Progress) -> Array:
 
 def imagenet(images: Sequence[Array], weights: Path | None, device: torch.device, progress: Progress) -> Array:
     """MobileNetV2's pooled features. Without `weights`, timm fetches them from huggingface.co on first use."""
-    import timm  # slow to import, and only one strategy needs it
-
-    try:
-        encoder = timm.create_model(
-            IMAGENET_MODEL,
-            pretrained=True,
-            pretrained_cfg_overlay={"file": str(weights)} if weights else None,
-            in_chans=len(images[0]),
-            num_classes=0,
-        )
-    except Exception as error:
-        raise UserError(
-            f"The ImageNet weights of timm/{IMAGENET_MODEL} could not be loaded ({error}). "
-            "Download its model.safetensors, and name the file with --conf imagenet_weights."
-        ) from error
-    encoder = encoder.eval().to(device)
+    encoder = pretrained(IMAGENET_MODEL, weights, in_chans=len(images[0]), num_classes=0).eval().to(device)
     zoom = max(1.0, MIN_IMAGENET_SIDE / min(images[0].shape[1:]))
     return _rows(
         images, lambda x: encoder(functional.interpolate(x, scale_factor=zoom, mode="bilinear")), device, progress

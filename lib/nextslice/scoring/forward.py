@@ -10,9 +10,9 @@ from torch import Tensor
 
 from nextslice.arrays import Array
 from nextslice.models.devices import fitting_memory, prediction_batch
+from nextslice.models.network import Network, Output
 from nextslice.models.plan import Box
 from nextslice.models.training import Progress
-from nextslice.models.unet import Output, UNet
 from nextslice.scoring.sketch import sketch
 
 
@@ -70,7 +70,7 @@ MEASURES: dict[str, Callable[[Seen], Tensor]] = {
 
 @torch.inference_mode()
 def measure(
-    network: UNet, images: Sequence[Array], boxes: Sequence[Box], names: Collection[str], progress: Progress
+    network: Network, images: Sequence[Array], boxes: Sequence[Box], names: Collection[str], progress: Progress
 ) -> dict[str, Array]:
     """One row a slice for each named measure. `network` should be tuned, and there must be a slice."""
 

@@ -4,9 +4,9 @@ import time
 from collections.abc import Collection, Sequence
 
 from nextslice.arrays import Array
+from nextslice.models.network import Network
 from nextslice.models.plan import Box
 from nextslice.models.training import Progress
-from nextslice.models.unet import UNet
 from nextslice.scoring import embedding
 from nextslice.scoring.forward import MEASURES, measure
 
@@ -14,7 +14,7 @@ EMBEDDINGS = {"umap": embedding.umap, "pca": embedding.pca}
 
 
 def score_pool(
-    network: UNet,
+    network: Network,
     images: Sequence[Array],
     boxes: Sequence[Box],
     needs: Collection[str],

@@ -18,12 +18,11 @@ from nextslice.server.routes import datastore, jobs, samples
 from nextslice.server.routes import study as study_routes
 from nextslice.server.routes.access import named
 from nextslice.server.shell import refit
-from nextslice.server.tasks.infer import Segmentation
+from nextslice.server.tasks.infer import Cam, Segmentation
 from nextslice.server.tasks.scoring import METHODS, SliceScoring
 from nextslice.server.tasks.strategy import SliceStrategy
 from nextslice.server.tasks.train import Training
 from nextslice.settings import Settings
-from nextslice.strategies.registry import STRATEGIES
 
 logger = logging.getLogger("nextslice")
 
@@ -58,19 +57,21 @@ class NextSliceApp(MONAILabelApp):
         return StudyDatastore(self.study)
 
     def init_infers(self) -> dict[str, Segmentation]:
-        return {MODEL: Segmentation(self.study)}
+        has_cams = "campus" in self.study.settings.arrays
+        return {MODEL: Segmentation(self.study)} | ({"cam": Cam(self.study)} if has_cams else {})
 
     def init_trainers(self) -> dict[str, Training]:
         return {MODEL: Training(self.study)}
 
     def init_scoring_methods(self) -> dict[str, SliceScoring]:
-        return {name: SliceScoring(self.study, name) for name in METHODS}
+        arrays = self.study.settings.arrays
+        return {name: SliceScoring(self.study, name) for name, (_, needs) in METHODS.items() if needs <= arrays}
 
     def init_strategies(self) -> dict[str, SliceStrategy]:
         """`default` comes first, which is what viewers preselect."""
-        configured = self.study.settings.strategy
-        descriptions = {"default": f"{configured}: {STRATEGIES[configured].description}"}
-        descriptions |= {name: strategy.description for name, strategy in STRATEGIES.items()}
+        configured, strategies = self.study.settings.strategy, self.study.settings.strategies
+        descriptions = {"default": f"{configured}: {strategies[configured].description}"}
+        descriptions |= {name: strategy.description for name, strategy in strategies.items()}
         return {name: SliceStrategy(self.study, name, description) for name, description in descriptions.items()}
 
     def next_sample(self, request: Json) -> Json:

@@ -1,5 +1,6 @@
 """Files on their way in and out. They stay inside the state folder, under names that we choose."""
 
+import io
 import re
 import secrets
 import shutil
@@ -7,8 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import PIL.Image
 from fastapi import Response, UploadFile
 
+from nextslice.arrays import Array
 from nextslice.errors import UserError
 from nextslice.images.formats import SUFFIXES, split_suffix
 
@@ -54,3 +57,9 @@ def download_name(name: str, suffix: str) -> str:
 def attachment(content: bytes, name: str) -> Response:
     """`name` must be a `download_name`."""
     return Response(content, media_type=BINARY, headers={"content-disposition": f'attachment; filename="{name}"'})
+
+
+def png(pixels: Array) -> Response:
+    buffer = io.BytesIO()
+    PIL.Image.fromarray(pixels).save(buffer, format="PNG", compress_level=1)
+    return Response(buffer.getvalue(), media_type="image/png")

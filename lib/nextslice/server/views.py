@@ -11,6 +11,8 @@ from nextslice.server.tasks.progress import in_words
 from nextslice.store.scores import Scores
 from nextslice.strategies.steps import cluster
 
+RECORDED_SCORES = ("entropy", "umap", "model_divergence", "cam_divergence", "campus")
+
 
 def status(study: Study) -> Json:
     supervisor = study.learner.supervisor
@@ -56,13 +58,13 @@ def round_record(study: Study, number: int) -> Json:
         "model": str(rounds.model_path(number)) if record else None,
         "timings": record.seconds if record else {},
         "picks": picks,
-        "scores": scored_slices(study, number, rounds.scores(number), ("entropy", "umap")),
+        "scores": scored_slices(study, number, rounds.scores(number), RECORDED_SCORES),
     }
 
 
 def scored_slices(study: Study, number: int, scores: Scores, names: Collection[str]) -> list[Json]:
-    arrays = {name: scores.arrays[name] for name in names if name in scores.arrays}
-    columns = {"entropy": arrays["entropy"].tolist()} if "entropy" in arrays else {}
+    arrays = {name: scores.arrays[name] for name in sorted({*names, "pseudo_label"}) if name in scores.arrays}
+    columns = {name: rows.tolist() for name, rows in arrays.items() if name != "umap"}
     if "umap" in arrays:
         columns["embedding"] = arrays["umap"].tolist()
         columns["cluster"] = cluster(arrays["umap"], study.settings.batch_size, study.settings.seed_of(number)).tolist()

@@ -1,7 +1,6 @@
 """Keeping the inventory in step with the folder. A file is read again only when it has changed."""
 
 import logging
-import threading
 from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass
@@ -46,7 +45,6 @@ class Catalog:
         self._database = database
         self._plane = plane
         self._ignored = ignored
-        self._scanning = threading.Lock()
         self._unlisted: list[Skipped] | None = None
         self._known = {
             name: _Known(Sighting.model_validate_json(record), thumbnails)
@@ -66,23 +64,22 @@ class Catalog:
 
     def scan(self, labelled: Container[str]) -> None:
         """`labelled` holds the keys of the volumes with labels, which decide the pool's channel count."""
-        with self._scanning:
-            listing = discover(self.root, exclude=lambda f: is_state_folder(f) or f.resolve() in self._ignored)
-            gone = self._known.keys() - {source.name for source in listing.sources}
-            changed = [
-                source
-                for source in listing.sources
-                if source.name not in self._known or self._known[source.name].sighting.signature != source.signature()
-            ]
-            if changed:
-                logger.info("Reading %d new or changed image(s)", len(changed))
-            self._forget(gone)
-            for source in changed:
-                self._read(source)
-            self.masks = listing.masks
-            if gone or changed or listing.skipped != self._unlisted:
-                self.inventory = self._take_stock(listing.skipped, labelled)
-                self._unlisted = listing.skipped
+        listing = discover(self.root, exclude=lambda f: is_state_folder(f) or f.resolve() in self._ignored)
+        gone = self._known.keys() - {source.name for source in listing.sources}
+        changed = [
+            source
+            for source in listing.sources
+            if source.name not in self._known or self._known[source.name].sighting.signature != source.signature()
+        ]
+        if changed:
+            logger.info("Reading %d new or changed image(s)", len(changed))
+        self._forget(gone)
+        for source in changed:
+            self._read(source)
+        self.masks = listing.masks
+        if gone or changed or listing.skipped != self._unlisted:
+            self.inventory = self._take_stock(listing.skipped, labelled)
+            self._unlisted = listing.skipped
 
     def _forget(self, names: set[str]) -> None:
         with self._database.transaction() as sql:

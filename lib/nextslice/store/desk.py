@@ -45,11 +45,11 @@ class Desk:
         self._labels.overlay(mask, volume, drafts=False)
         return mask
 
-    def show(self, volume: Volume, prediction: Mask | None) -> Mask:
+    def show(self, volume: Volume, prediction: Mask | None, *, overlay: bool = True) -> Mask:
         """A prediction with people's work laid over it. It is remembered as sent."""
         classes = self._labels.classes
         mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F") if prediction is None else prediction.copy("K")
-        painted = self._labels.overlay(mask, volume, drafts=True)
+        painted = self._labels.overlay(mask, volume, drafts=True) if overlay else set()
         sent = Sent(
             predicted=None if prediction is None else marks_of(prediction, volume.axis, classes),
             overlaid={index: mark_of(planes(mask, volume.axis)[index], classes) for index in sorted(painted)},

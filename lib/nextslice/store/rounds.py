@@ -1,5 +1,6 @@
 """The record of each round: its model, scores, picks and timings."""
 
+import shutil
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -11,6 +12,15 @@ from nextslice.durable import write_text
 from nextslice.store.database import Database
 from nextslice.store.scores import Scores
 from nextslice.store.volumes import SliceId
+
+
+class WeakLabels(BaseModel, frozen=True):
+    """The frames that a DEAL round learnt from without a person's mask."""
+
+    stages: str
+    """The folder of the classifier and its maps."""
+    cams: int
+    pseudo_labels: int
 
 
 class Round(BaseModel, frozen=True):
@@ -27,6 +37,7 @@ class Round(BaseModel, frozen=True):
     loss: float
     validation_dice: float | None
     seconds: dict[str, float]
+    weak_labels: WeakLabels | None = None
 
 
 class Pick(BaseModel, frozen=True):
@@ -63,12 +74,19 @@ class Rounds:
     def model_path(self, number: int) -> Path:
         return self._file(number, "model.safetensors")
 
+    def decoders_path(self, number: int) -> Path:
+        return self._file(number, "decoders.safetensors")
+
     def scores_path(self, number: int) -> Path:
         return self._file(number, "scores.npz")
 
     def scores(self, number: int) -> Scores:
         path = self.scores_path(number)
         return Scores.load(path) if path.exists() else Scores()
+
+    def discard(self, number: int) -> None:
+        """What an attempt that never finished left behind."""
+        shutil.rmtree(self.model_path(number).parent, ignore_errors=True)
 
     def finish(self, record: Round) -> None:
         write_text(self._file(record.number, "round.json"), record.model_dump_json(indent=1))

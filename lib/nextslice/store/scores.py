@@ -11,6 +11,7 @@ from nextslice.arrays import Array
 from nextslice.durable import replacing
 from nextslice.store.volumes import SliceId
 
+LABELLED = "labelled_"
 MAX_KEPT_COLUMNS = 2
 """Wider arrays are features, which only the newest round needs."""
 
@@ -20,19 +21,23 @@ class Scores:
     slices: Sequence[SliceId] = ()
     arrays: dict[str, Array] = field(default_factory=dict)
     """One row for each of `slices`."""
+    labelled: dict[str, Array] = field(default_factory=dict)
+    """One row for each confirmed slice, of the arrays that are compared with those."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path, allow_pickle=False) as file:
             arrays = dict(file)
         keys, indices = arrays.pop("volume_key").astype(str).tolist(), arrays.pop("slice").tolist()
-        return cls(list(map(SliceId, keys, indices)), arrays)
+        labelled = {name.removeprefix(LABELLED): arrays.pop(name) for name in list(arrays) if name.startswith(LABELLED)}
+        return cls(list(map(SliceId, keys, indices)), arrays, labelled)
 
     def save(self, path: Path) -> None:
         keys = np.array([key for key, _ in self.slices], "S32")
         indices = np.array([index for _, index in self.slices], np.int32)
+        labelled = {LABELLED + name: rows for name, rows in self.labelled.items()}
         with replacing(path) as temporary:
-            np.savez(temporary, volume_key=keys, slice=indices, **self.arrays)
+            np.savez(temporary, volume_key=keys, slice=indices, **self.arrays, **labelled)
 
     def without_features(self) -> "Scores":
         kept = {name: a for name, a in self.arrays.items() if a.ndim == 1 or a.shape[1] <= MAX_KEPT_COLUMNS}

@@ -1,5 +1,6 @@
 """The parts of a study's state, opened together."""
 
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from nextslice.errors import ConflictError, NotFoundError, UserError
 from nextslice.settings import Settings
 from nextslice.store.catalog import Catalog
 from nextslice.store.database import Database
+from nextslice.store.frame_classes import FrameClasses
 from nextslice.store.labels import Labels
 from nextslice.store.location import claim, default_state_folder
 from nextslice.store.requests import Request, Requests
@@ -43,6 +45,7 @@ class Store:
         if studies.is_relative_to(self.folder):
             raise UserError(f"state_dir {self.folder} holds the images. Give the state a folder of its own.")
         self._validation = validation
+        self._scanning = threading.Lock()
         self._lock = claim(self.folder)
         try:
             self._database = Database(self.folder)
@@ -55,6 +58,7 @@ class Store:
             self.requests = Requests(self._database)
             self.sent = SentLog(self._database)
             self.rounds = Rounds(self._database, self.folder)
+            self.frame_classes = FrameClasses(settings.classes, self.labels.classes) if settings.is_deal else None
             self.scan()
         except BaseException:
             self._lock.release()
@@ -66,14 +70,19 @@ class Store:
 
     @property
     def split(self) -> Split:
-        return Split(self.inventory, self.labels.ledger, self._validation)
+        unwanted = self.frame_classes.unwanted if self.frame_classes else frozenset()
+        return Split(self.inventory, self.labels.ledger, self._validation, unwanted)
 
     @property
     def is_fully_labelled(self) -> bool:
-        return bool(self.inventory.marking(self.labels.ledger.confirmed()).all())
+        split = self.split
+        return bool((split.inventory.marking(split.ledger.confirmed()) | split.inventory.whole(split.unwanted)).all())
 
     def scan(self) -> None:
-        self.catalog.scan(self.labels.ledger.volumes)
+        with self._scanning:
+            self.catalog.scan(self.labels.ledger.volumes)
+            if self.frame_classes:
+                self.frame_classes.update(self.inventory)
 
     def find(self, image_id: str) -> Subject:
         """Resolve a request's or a volume's id. An id is only ever looked up, never used as a path."""

@@ -24,6 +24,8 @@ class Split:
     inventory: Inventory
     ledger: Ledger
     enabled: bool
+    unwanted: frozenset[str] = frozenset()
+    """Volumes that are never requested, on either side."""
 
     def is_reserved(self, key: str) -> bool:
         if side := self.ledger.of(key).side:

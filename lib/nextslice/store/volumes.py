@@ -1,6 +1,6 @@
 """The pool's images as they were at one moment."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -115,6 +115,10 @@ class Inventory:
         flags = np.zeros(self.total_slices + 1, bool)
         flags[self.positions(slices)] = True
         return flags[:-1]
+
+    def whole(self, keys: Container[str]) -> Array:
+        """One flag for each slice of the pool: whether its volume is one of these."""
+        return np.repeat(np.array([key in keys for key in self.by_key], bool), np.diff(self._starts))
 
     def slices_of(self, keys: Iterable[str]) -> list[SliceId]:
         return [SliceId(key, index) for key in keys for index in range(self.by_key[key].volume.slices)]

@@ -11,10 +11,17 @@ from nextslice.arrays import Array
 
 MODEL_FREE = frozenset({"thumbnails", "off_centre"})
 """Arrays that are there before any model is."""
-ARRAYS = MODEL_FREE | {
-    *("entropy", "class_entropy", "gradient", "sketch", "umap", "pca", "pixels", "pixel_distance"),
-    *("imagenet_umap", "candidate_umap"),
-}
+CAM_ARRAYS = frozenset({"model_divergence", "cam_divergence", "campus", "cam_dice"})
+DEAL_ARRAYS = CAM_ARRAYS | {"features", "gcn_confidence", "gcn_hidden", "looks_labelled", "latent", "latent_step"}
+"""Only the DEAL recipes have these."""
+ARRAYS = (
+    MODEL_FREE
+    | DEAL_ARRAYS
+    | {
+        *("entropy", "class_entropy", "gradient", "sketch", "umap", "pca", "pixels", "pixel_distance"),
+        *("imagenet_umap", "candidate_umap"),
+    }
+)
 """All that a strategy can need. docs/strategies.md describes each."""
 
 

@@ -8,6 +8,8 @@ from nextslice.strategies.badge import badge
 from nextslice.strategies.base import Strategy
 from nextslice.strategies.clasp import clasp
 from nextslice.strategies.coreset import coreset
+from nextslice.strategies.deal import cam_dice, deal
+from nextslice.strategies.deal_baselines import core_gcn, coreset_features, ggs, uncertain_gcn, vaal
 from nextslice.strategies.entropy import entropy
 from nextslice.strategies.entropy_first import entropy_pca, entropy_random, entropy_umap
 from nextslice.strategies.entropy_last import pca_entropy, random_entropy, umap_entropy
@@ -42,6 +44,13 @@ STRATEGIES: dict[str, Strategy] = {
     "stochastic-batches": stochastic_batches,
     "typiclust": typiclust,
     "badge": badge,
+    "deal": deal,
+    "cam-dice": cam_dice,
+    "coreset-features": coreset_features,
+    "vaal": vaal,
+    "core-gcn": core_gcn,
+    "uncertain-gcn": uncertain_gcn,
+    "ggs": ggs,
 }
 
 

@@ -56,6 +56,18 @@ def central(points: Array, count: int, seed: int) -> tuple[Indices, Indices]:
     return round_robin(highest(-distance_to_centre(points, clusters), len(points)), clusters, count), clusters
 
 
+def furthest_first(points: Array, taken: Array, gaps: Array, count: int) -> list[int]:
+    """Greedy k-centre. `gaps` are the distances to any centres other than those in `taken`."""
+    points, rows = points.astype(np.float32), []
+    for centre in taken:
+        gaps = np.minimum(gaps, distances_to(points, centre))
+    for _ in range(count):
+        rows.append(row := int(gaps.argmax()))
+        gaps = np.minimum(gaps, distances_to(points, points[row]))
+        gaps[row] = -1
+    return rows
+
+
 def at_random(size: int, count: int, rng: Generator) -> Indices:
     return rng.choice(size, count, replace=False)
 

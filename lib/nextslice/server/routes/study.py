@@ -1,11 +1,15 @@
 """What MONAI Label has no route for: the study's status, its rounds, and a page that shows them."""
 
+from typing import Literal
+
+import numpy as np
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from nextslice.errors import ConflictError
 from nextslice.loop.study import Study
-from nextslice.server import views
+from nextslice.server import transfer, views
 from nextslice.server.datastore import Json
 from nextslice.server.routes.access import USER
 
@@ -40,5 +44,15 @@ def router(study: Study) -> APIRouter:
     @routes.get("/nextslice/rounds/{number}")
     def round_record(number: int) -> Response:
         return JSONResponse(views.round_record(study, number))
+
+    @routes.get("/nextslice/maps/{kind}")
+    def deal_map(kind: Literal["cam", "coarse", "standard", "fine"], image: str) -> Response:
+        """One of DEAL's maps for a frame, as a PNG in which 255 stands for 1."""
+        entry, predictor = study.store.find(image).on_disk(), study.learner.predictor
+        if not (study.setup.deal and predictor):
+            raise ConflictError("There are no maps before a round of the deal recipe has finished.")
+        frame, maps = entry.read(), study.deal_maps
+        values = maps.cam(frame) if kind == "cam" else maps.probability(predictor, frame, kind)
+        return transfer.png(np.rint(255 * values[:, :, 0].T).astype(np.uint8))
 
     return routes

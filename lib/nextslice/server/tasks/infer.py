@@ -12,15 +12,18 @@ from nextslice.loop.study import Study
 from nextslice.server.datastore import Json
 from nextslice.server.params import InferParams
 from nextslice.server.transfer import scratch_file
+from nextslice.store.store import Subject
 
 
 class Segmentation(InferTask):
+    DESCRIPTION = "The newest model's prediction, with confirmed slices and drafts laid over it"
+
     def __init__(self, study: Study) -> None:
         super().__init__(
             type=InferType.SEGMENTATION,
             labels={name: value for value, name in enumerate(study.classes, 1)},
             dimension=3,
-            description="The newest model's prediction, with confirmed slices and drafts laid over it",
+            description=self.DESCRIPTION,
         )
         self._study = study
 
@@ -37,13 +40,14 @@ class Segmentation(InferTask):
             except UserError as error:
                 raise type(error)(f"{request['shown_as']} cannot be segmented: {error}.") from error
         else:
-            subject = self._study.store.find(image)
-            shown = self._study.show(subject)
-            mask, layout = shown.mask, subject.volume.layout
-            about = {"round": shown.round, "axis": subject.volume.axis}
+            mask, layout, about = self._of_subject(self._study.store.find(image))
         path = scratch_file(self._study.store.folder, params.result_extension or OWN_MASK_SUFFIX[layout.format])
         write_mask(path, mask, layout)
         return str(path), about | {"label_names": self.labels}
+
+    def _of_subject(self, subject: Subject) -> tuple[Mask, Layout, Json]:
+        shown = self._study.show(subject)
+        return shown.mask, subject.volume.layout, {"round": shown.round, "axis": subject.volume.axis}
 
     def _of_upload(self, path: Path, *, embed: bool) -> tuple[Mask, Layout, Json]:
         image, learner = read_file(path), self._study.learner
@@ -58,3 +62,18 @@ class Segmentation(InferTask):
             embedded = predictor.embed(image, axis, ranking.scores)
             about |= {"entropy": embedded.entropy.tolist(), "embedding": embedded.points.tolist()}
         return predictor.of_image(image, axis), image.layout, about
+
+
+class Cam(Segmentation):
+    DESCRIPTION = "The classifier's activation map, cut at the standard threshold"
+
+    def _of_subject(self, subject: Subject) -> tuple[Mask, Layout, Json]:
+        try:
+            mask = self._study.deal_maps.cam_mask(subject.on_disk().read())
+        except UserError as error:
+            raise type(error)(f"{subject.name} has no CAM: {error}.") from error
+        return self._study.desk.show(subject.volume, mask, overlay=False), subject.volume.layout, {"axis": 2}
+
+    def _of_upload(self, path: Path, *, embed: bool) -> tuple[Mask, Layout, Json]:
+        image = read_file(path)
+        return self._study.deal_maps.cam_mask(image), image.layout, {"axis": 2}

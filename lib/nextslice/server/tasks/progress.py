@@ -4,6 +4,12 @@ from nextslice.loop.supervisor import Task
 from nextslice.server.datastore import Json
 
 TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
+STAGE_WORDS = {
+    "classifier": "Training the classifier",
+    "cams": "Making CAMs",
+    "pseudo labels": "Choosing pseudo labels",
+    "decoders": "Training the coarse and fine decoders",
+}
 
 
 def task_status(task: Task) -> Json:
@@ -21,14 +27,13 @@ def task_status(task: Task) -> Json:
 def in_words(task: Task) -> str:
     report, record = task.report, task.report.record
     if report.status == "RUNNING":
-        return (
-            "Starting"
-            if report.stage == "starting"
-            else f"{report.stage.capitalize()}: {report.done} of {report.total}"
-        )
+        stage = STAGE_WORDS.get(report.stage, report.stage.capitalize())
+        return stage if report.stage == "starting" else f"{stage}: {report.done} of {report.total}"
     if record is None:
         return report.message or "Scored the pool."
     trained = f"Round {record.number} learnt from {record.training_slices} slice(s)."
+    if weak := record.weak_labels:
+        trained += f" It also had {weak.cams} CAM(s) and {weak.pseudo_labels} pseudo label(s)."
     if record.validation_dice is None:
         return f"{trained} There is no validation."
     return f"{trained} Dice is {record.validation_dice:.3f} on {record.validation_slices} validation slice(s)."

@@ -9,19 +9,27 @@ from nextslice.loop.supervisor import Task
 from nextslice.server.datastore import Json
 from nextslice.server.tasks.progress import task_status
 from nextslice.server.views import scored_slices
-from nextslice.strategies.registry import STRATEGIES
 
 METHODS = {
-    "entropy": "Each slice's Shannon entropy, summed over its pixels",
-    "umap": "Each slice's place and cluster on a UMAP of the model's features",
-    "entropy-umap": "Each slice's entropy, and its place and cluster on the UMAP",
+    "entropy": ("Each slice's Shannon entropy, summed over its pixels", {"entropy"}),
+    "umap": ("Each slice's place and cluster on a UMAP of the model's features", {"umap"}),
+    "entropy-umap": ("Each slice's entropy, and its place and cluster on the UMAP", {"entropy", "umap"}),
+    "model-divergence": ("Each frame's entropy, times how much the three decoders disagree", {"model_divergence"}),
+    "cam-divergence": ("How far each frame's predictions are from its CAMs", {"cam_divergence", "campus"}),
+    "cam-dice": ("How far each frame's prediction is from its CAM", {"cam_dice"}),
+    "vaal": ("How much each frame looks like the labelled ones to VAAL's discriminator", {"looks_labelled"}),
+    "gcn": ("A graph network's confidence that each frame is labelled", {"gcn_confidence", "gcn_hidden"}),
+    "ggs": ("Each frame's place in an autoencoder's latent space", {"latent", "latent_step"}),
+    "features": ("Each frame's encoder features", {"features"}),
 }
+"""Each one's description, and the arrays that it has the worker compute."""
 
 
 class SliceScoring(ScoringMethod):
     def __init__(self, study: Study, name: str) -> None:
-        super().__init__(METHODS[name])
-        self._study, self._name, self._needs = study, name, STRATEGIES[name].needs
+        description, self._needs = METHODS[name]
+        super().__init__(description)
+        self._study, self._name = study, name
 
     def start(self) -> Task:
         return self._study.learner.score(self._needs)

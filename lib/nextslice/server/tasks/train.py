@@ -10,6 +10,14 @@ from nextslice.server.params import TrainParams
 from nextslice.server.tasks.progress import task_status
 
 STAGES = {"starting": (0, 0), "preparing": (0, 5), "training": (5, 80), "scoring": (80, 99)}
+DEAL_STAGES = STAGES | {
+    "classifier": (5, 45),
+    "cams": (45, 50),
+    "pseudo labels": (50, 55),
+    "training": (55, 85),
+    "decoders": (85, 95),
+    "scoring": (95, 99),
+}
 """The part of the progress bar that each stage fills, in percent."""
 
 
@@ -37,7 +45,7 @@ class Training(TrainTask):
                 stats["best_metric"] = record.validation_dice
         if task := self._study.learner.supervisor.training:
             report = task.report
-            start, end = STAGES[report.stage]
+            start, end = (DEAL_STAGES if self._study.setup.deal else STAGES)[report.stage]
             percent = start + (end - start) * report.done // report.total
             return stats | {"epoch": percent, "total_epochs": 100, "stage": report.stage}
         if record:

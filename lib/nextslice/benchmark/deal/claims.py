@@ -1,0 +1,61 @@
+"""The DEAL paper's claims, each held against the measured curves."""
+
+from dataclasses import dataclass
+
+from nextslice.arrays import Floats
+from nextslice.benchmark.comparison import ALPHA, Comparison, Estimate, holm, paired_p
+from nextslice.benchmark.deal.methods import BASELINES, MASKS_ONLY, SERVED
+
+MIN_HEADROOM = 0.2
+PSEUDO_LABEL_GAIN = 0.026
+SHARE_OF_CEILING = 0.95
+
+
+@dataclass(frozen=True)
+class Claim:
+    claim: str
+    holds: bool
+    measured: str
+
+
+def claims(comparison: Comparison, *, ceiling: float | None, whole_field: float) -> list[Claim]:
+    """Only those for which the methods were run."""
+    curves, found = comparison.curves, []
+    if ceiling is not None:
+        measured = f"The ceiling is {ceiling:.3f}, and marking the whole field gives {whole_field:.3f}."
+        found.append(
+            Claim("The study is large enough to say something", ceiling - whole_field >= MIN_HEADROOM, measured)
+        )
+
+    deal = curves.get("deal")
+    control = next((curves[name] for name in ("deal-no-pseudo-labels", *BASELINES) if name in curves), None)
+    if deal and control:
+        gain = deal.dice[:, 0] - control.dice[:, 0]
+        measured = f"{_points(gain)} against the same training without them."
+        found.append(Claim("Pseudo labels alone gain 2.6%", gain.mean() >= PSEUDO_LABEL_GAIN, measured))
+    if deal and ceiling:
+        share = deal.dice[:, 1].mean() / ceiling
+        measured = f"The first {deal.slices[1]:.0f} masks reach {share:.0%} of the ceiling."
+        found.append(Claim("10% of the masks reach 95% of full supervision", share >= SHARE_OF_CEILING, measured))
+    if deal and (rivals := [name for name in BASELINES if name in curves]):
+        gaps = {name: deal.aubc - curves[name].aubc for name in rivals}
+        p_values = holm([paired_p(gap) for gap in gaps.values()])
+        beaten = [name for name, p in zip(rivals, p_values, strict=True) if p < ALPHA and gaps[name].mean() > 0]
+        closest = min(gaps, key=lambda name: gaps[name].mean())
+        measured = (
+            f"It is ahead of {sum(gap.mean() > 0 for gap in gaps.values())} of {len(rivals)} on average, and of "
+            f"{len(beaten)} by more than chance explains. Against the best, {closest}: {_points(gaps[closest])}."
+        )
+        found.append(Claim("DEAL beats every baseline", len(beaten) == len(rivals), measured))
+
+    if SERVED in curves and MASKS_ONLY in curves:
+        gaps_by_cycle = (curves[SERVED].dice - curves[MASKS_ONLY].dice).T[1:]
+        measured = f"By cycle: {'; '.join(map(_points, gaps_by_cycle))}."
+        holds = all(gap.mean() >= 0 for gap in gaps_by_cycle)
+        found.append(Claim("The defaults are never worse than the same masks alone", holds, measured))
+    return found
+
+
+def _points(gaps: Floats) -> str:
+    estimate = Estimate.of(100 * gaps)
+    return f"{estimate.mean:+.1f}{f' ± {estimate.margin:.1f}' * (len(gaps) > 1)} points".replace("-", "−")

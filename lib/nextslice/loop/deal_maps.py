@@ -1,0 +1,69 @@
+"""What DEAL sees in one frame: its CAM and its three predictions. The server computes them when asked."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from nextslice.arrays import Floats, Mask
+from nextslice.deal.cams import cams
+from nextslice.deal.classifier import Classifier
+from nextslice.deal.discrepancy import Decoders
+from nextslice.deal.frames import STANDARD
+from nextslice.deal.measures import predictions
+from nextslice.deal.stages import Stages
+from nextslice.errors import ConflictError, UserError
+from nextslice.images.image import Image
+from nextslice.images.slicing import Slicing
+from nextslice.loop.predictor import Predictor
+from nextslice.models.plan import Plan
+from nextslice.models.prediction import network_inputs
+from nextslice.models.resunet import ResUNet
+from nextslice.store.store import Store
+
+DECODERS = ("coarse", "standard", "fine")
+
+
+class DealMaps:
+    def __init__(self, store: Store, device: str) -> None:
+        self._store, self._device = store, torch.device(device)
+        self._load = lru_cache(1)(self._load_classifier)
+
+    def cam(self, image: Image) -> Floats:
+        """From 0 to 1, on the frame's own grid."""
+        classifier = self._classifier()
+        return _restored(cams(classifier, self._input(classifier.card.plan, image)), image)
+
+    def cam_mask(self, image: Image) -> Mask:
+        return (self.cam(image) > self._classifier().card.recipe.thresholds[STANDARD]).astype(np.uint8)
+
+    def probability(self, predictor: Predictor, image: Image, decoder: str) -> Floats:
+        segmenter, path = predictor.model.network, self._store.rounds.decoders_path(predictor.number)
+        assert isinstance(segmenter, ResUNet)
+        if decoder != "standard" and not path.exists():
+            raise ConflictError("This round has no coarse and fine decoder yet. POST /scoring/model-divergence first.")
+        decoders = None if decoder == "standard" else Decoders.load(path, segmenter)
+        found, _ = predictions(segmenter, decoders, self._input(predictor.model.card.plan, image))
+        return _restored(found[:, DECODERS.index(decoder)], image)
+
+    def _classifier(self) -> Classifier:
+        record = self._store.rounds.latest
+        if not (record and record.weak_labels):
+            raise ConflictError("there is no CAM yet; the first round makes them")
+        return self._load(Stages(self._store.folder, record.weak_labels.stages).classifier)
+
+    def _load_classifier(self, path: Path) -> Classifier:
+        return Classifier.load(path, self._device)
+
+    def _input(self, plan: Plan, image: Image) -> torch.Tensor:
+        if image.layout.grid.shape[2] > 1:
+            raise UserError("it is a volume, and DEAL works on frames")
+        return next(network_inputs(plan, image, Slicing.of(image.layout.grid, 2), 1)).to(self._device)
+
+
+def _restored(maps: torch.Tensor, image: Image) -> Floats:
+    slicing, restored = Slicing.of(image.layout.grid, 2), np.zeros(image.layout.grid.shape, np.float32)
+    slicing.stack(restored)[:] = functional.interpolate(maps[None], slicing.shape, mode="bilinear")[0].cpu().numpy()
+    return restored

@@ -1,0 +1,25 @@
+"""Networks with ImageNet weights, through timm."""
+
+from pathlib import Path
+from typing import Any
+
+from nextslice.errors import UserError
+
+
+def untrained(name: str, **options: Any) -> Any:
+    import timm  # slow to import, and most studies never need it
+
+    return timm.create_model(name, **options)
+
+
+def pretrained(name: str, weights: Path | None, **options: Any) -> Any:
+    """`weights` is a file, or a folder that holds `<name>.safetensors`. Without it they come from huggingface.co."""
+    file = weights / f"{name}.safetensors" if weights and weights.is_dir() else weights
+    try:
+        return untrained(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)} if file else None, **options)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"The ImageNet weights of timm/{name} could not be loaded{f' from {file}' * bool(file)} ({cause}). "
+            "Download its model.safetensors, and name the file with --conf imagenet_weights."
+        ) from error

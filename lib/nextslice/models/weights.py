@@ -1,0 +1,39 @@
+"""A network's weights as a safetensors file, with a card that says what they are. Nothing is ever unpickled."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from nextslice.durable import replacing
+from nextslice.errors import UserError
+
+METADATA_KEY = "nextslice"
+Card = TypeVar("Card", bound=BaseModel)
+
+
+def write(path: Path, card: BaseModel, network: nn.Module) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    with replacing(path) as temporary:
+        temporary.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))
+
+
+def read(path: Path, kind: type[Card]) -> tuple[Card, dict[str, Tensor]]:
+    try:
+        with safe_open(path, framework="pt") as file:
+            card = kind.model_validate_json((file.metadata() or {})[METADATA_KEY])
+            return card, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"it cannot be read as a safetensors checkpoint ({error})") from error
+    except (KeyError, ValidationError) as error:
+        raise UserError("it was not written by nextslice, or by a newer release of it") from error
+
+
+def fill(network: nn.Module, tensors: dict[str, Tensor]) -> None:
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise UserError(f"its weights are not those of the network that it describes ({error})") from error
