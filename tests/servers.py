@@ -2,13 +2,16 @@
 
 import gzip
 import json
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 
 from nextslice.benchmark.local_server import LocalServer
+from nextslice.images.formats import read_file
 
 CHECKOUT = Path(__file__).parents[1]
 QUICK = {"labels": "organ,lesion", "batch_size": 4, "steps": 20, "width": 4, "threads": 1}
@@ -25,6 +28,21 @@ class Server(LocalServer):
     def command(self):
         start = [sys.executable, "-m", "monailabel.main", "start_server", "--app", str(CHECKOUT)]
         return [*start, "--host", "127.0.0.1", "--port", str(self.port), "--studies", *self._arguments]
+
+    def image(self, image_id):
+        reply = self.client.call("GET", "/datastore/image", params={"image": image_id})
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, reply.headers["content-disposition"].split('"')[1])
+            path.write_bytes(reply.content)
+            return read_file(path)
+
+    def replace_images(self, write):
+        """Empty the pool, and fill it with what `write(folder)` makes."""
+        shutil.rmtree(self.studies / "current", ignore_errors=True)
+        (staging := self.folder / "staging").mkdir()
+        write(staging)
+        staging.rename(self.studies / "current")
+        self.http.get("/datastore/image/info?image=none")  # an unknown id makes it look at the folder at once
 
     def truth(self, name):
         file = nib.load(self.folder / "labels" / f"{name}.nii.gz")

@@ -8,9 +8,12 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from nextslice import __version__
 from nextslice.errors import UserError
+
+STUDIES_HELP = "the folder of images, or a DICOMweb address"
 
 
 def main(words: Sequence[str] | None = None) -> None:
@@ -21,6 +24,8 @@ def main(words: Sequence[str] | None = None) -> None:
         arguments.run(arguments)
     except UserError as error:
         sys.exit(f"nextslice: {error}")
+    except OSError as error:
+        sys.exit(f"nextslice: {error.filename or 'A file'} cannot be used: {error.strerror or error}.")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 
@@ -43,8 +48,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     demo.set_defaults(run=_demo)
 
-    serve = commands.add_parser("serve", help="start the server on 127.0.0.1 for a folder of images")
-    serve.add_argument("studies", type=Path, metavar="DIR", help="the folder of images")
+    serve = commands.add_parser("serve", help="start the server on 127.0.0.1 for a folder of images, or a PACS")
+    serve.add_argument("studies", metavar="STUDIES", help=STUDIES_HELP)
     serve.add_argument("--port", type=_between(1, 65535), default=8000, help="default: %(default)s")
     serve.add_argument(
         "--conf", nargs=2, action="append", default=[], metavar=("KEY", "VALUE"), help="such as: labels liver,tumour"
@@ -52,11 +57,28 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--end-with-stdin", action="store_true", help="stop when standard input closes; for scripts")
     serve.set_defaults(run=_serve)
 
+    export = _on_a_study(commands, "export", "write the confirmed labels, with a record of which slices they are")
+    export.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    export.add_argument(
+        "--format", choices=("nifti", "seg-nrrd", "png", "dicom-seg", "nnunet"), default="nifti", help="default: nifti"
+    )
+    export.add_argument(
+        "--to-pacs", nargs="?", const="", metavar="ADDRESS", help="store each SEG there too (default: the study's PACS)"
+    )
+    export.set_defaults(run=_export)
+
     _add_benchmark(commands.add_parser("benchmark", help="compare strategies on labelled data, through real servers"))
     report = commands.add_parser("report", help="write a benchmark's verdict and figures as one HTML page")
     report.add_argument("folder", type=Path, metavar="DIR", help="a benchmark's --out")
     report.add_argument("--out", type=Path, metavar="FILE", help="default: DIR/report.html")
     report.set_defaults(run=_report)
+    return parser
+
+
+def _on_a_study(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=purpose)
+    parser.add_argument("studies", metavar="STUDIES", help=STUDIES_HELP)
+    parser.add_argument("--state-dir", type=Path, metavar="DIR", help="the server's state_dir, if it was given one")
     return parser
 
 
@@ -106,11 +128,10 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 def _serve(arguments: argparse.Namespace) -> None:
     from nextslice.settings import Settings
+    from nextslice.store.location import Place
 
     conf = dict(arguments.conf)
-    Settings.parse(conf)
-    if not arguments.studies.is_dir():
-        raise UserError(f"{arguments.studies} is not a folder.")
+    Place.of(arguments.studies, Settings.parse(conf).state_dir)
     try:
         socket.create_server(("127.0.0.1", arguments.port)).close()
     except OSError as error:
@@ -121,6 +142,21 @@ def _serve(arguments: argparse.Namespace) -> None:
     from nextslice.server.launch import serve
 
     serve(arguments.studies, conf, port=arguments.port)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from nextslice.export.run import export_labels
+    from nextslice.images.pacs import Pacs
+    from nextslice.store.snapshot import Snapshot
+
+    study = Snapshot(arguments.studies, arguments.state_dir)
+    pacs = None if arguments.to_pacs is None else Pacs(arguments.to_pacs) if arguments.to_pacs else study.place.pacs
+    if arguments.to_pacs is not None and pacs is None:
+        raise UserError("This study is a folder, so --to-pacs needs a DICOMweb address.")
+    count, problems = export_labels(study, arguments.out, arguments.format, pacs=pacs)
+    print(f"Wrote the labels of {count} image(s) to {arguments.out}{f', and to {pacs.url}' if pacs else ''}.")
+    if problems:
+        raise UserError("\n  ".join([f"{len(problems)} could not be written:", *problems]))
 
 
 def _benchmark(arguments: argparse.Namespace) -> None:

@@ -64,6 +64,7 @@ class Case:
         home.mkdir(parents=True, exist_ok=True)
         paths = self.image.paths
         is_plain = len(paths) == 1 or not (one_file or self.layout.format == "picture")
+        is_plain = is_plain and not self.image.is_dicom
         if self.kept is None and is_plain:
             for path in paths:
                 name = path.name if len(paths) > 1 else Path(self.name).name + split_suffix(path.name)[1]
@@ -85,7 +86,7 @@ def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Pl
     names = {source.name for source in listing.sources}
     problems = [f"{skipped.file}: {skipped.reason}" for skipped in listing.skipped]
     own_files = {path.resolve() for source in listing.sources for path in source.paths}
-    for path in (path for _, paths in walk(labels, lambda folder: True) for path in paths):
+    for path in (path for _, paths, _ in walk(labels, lambda folder: True) for path in paths):
         stem = split_suffix(shown(path, labels))[0]
         stem = stem if stem in names else without_mask_ending(stem)
         if path.resolve() in own_files:

@@ -1,5 +1,6 @@
-"""Finding the images in a folder, by their names alone."""
+"""Finding the images in a folder, by their names and, for DICOM, their headers."""
 
+import hashlib
 import os
 import re
 from collections import defaultdict
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nextslice.images.dicom_index import DicomIndex
 from nextslice.images.formats import SUFFIXES, split_suffix
 
 MASK_FOLDER = re.compile(
@@ -15,17 +17,22 @@ MASK_FOLDER = re.compile(
 )
 MASK_STEM = re.compile(r"(?i)(?:(.*)[ _.-])?(seg|segmentation|mask|label|labels|gt)")
 CHANNEL_STEM = re.compile(r"(.+)_(\d{4})")
+SEG_FILES = "DICOM-SEG files"
 MAX_CHANNEL_FILES = 8
 """More files than this in one `_0000`, `_0001`, ... run are a numbered series of separate images."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """The file, or the files of several channels, that hold one image."""
+    """The file, the files of several channels, or the DICOM series that holds one image."""
 
     name: str
-    """The volume's id: its path below the folder, without suffix or channel number."""
+    """The volume's id: its path below the folder, without suffix or channel number; or its series' UID."""
     paths: tuple[Path, ...]
+
+    @property
+    def is_dicom(self) -> bool:
+        return not split_suffix(self.paths[0].name)[1]
 
     def signature(self) -> str:
         """Changes whenever one of the files does."""
@@ -33,13 +40,16 @@ class Source:
             stats = [(path.name, path.stat()) for path in self.paths]
         except OSError:
             return ""
-        return ";".join(f"{name}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for name, s in stats)
+        text = ";".join(f"{name}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for name, s in stats)
+        return hashlib.sha256(os.fsencode(text)).hexdigest() if self.is_dicom else text
 
 
 @dataclass(frozen=True)
 class Skipped:
     file: str
     reason: str
+    is_private: bool = False
+    """The names of DICOM files and folders are often the patient's, and stay out of logs."""
 
 
 @dataclass
@@ -50,8 +60,11 @@ class Listing:
     """Folders and files that are named like masks, and so left out."""
 
 
-def discover(root: Path, *, exclude: Callable[[Path], bool] = lambda folder: False) -> Listing:
-    listing = Listing()
+def discover(
+    root: Path, *, exclude: Callable[[Path], bool] = lambda folder: False, index: DicomIndex | None = None
+) -> Listing:
+    listing, index = Listing(), index or DicomIndex()
+    series: dict[str, list[Path]] = defaultdict(list)
 
     def descend(folder: Path) -> bool:
         if exclude(folder):
@@ -62,9 +75,21 @@ def discover(root: Path, *, exclude: Callable[[Path], bool] = lambda folder: Fal
         return True
 
     def unlistable(error: OSError) -> None:
-        listing.skipped.append(Skipped(shown(Path(error.filename), root), f"it cannot be listed: {error.strerror}"))
+        listing.skipped.append(
+            Skipped(shown(Path(error.filename), root), f"it cannot be listed: {error.strerror}", True)
+        )
 
-    for folder, paths in walk(root, descend, unlistable):
+    for folder, paths, others in walk(root, descend, unlistable):
+        for path in others:
+            member = index.look_up(path, Source("", (path,)).signature())
+            if member.kind == "damaged":
+                listing.skipped.append(Skipped(shown(path, root), "it is damaged, or not DICOM", True))
+            elif member.kind == "image" and root / shown(path, root) != path:
+                listing.skipped.append(Skipped(shown(path, root), "its name is not valid UTF-8; rename it", True))
+            elif member.kind == "image":
+                series[member.series].append(path)
+            elif member.kind == "segmentation" and SEG_FILES not in listing.masks:
+                listing.masks.append(SEG_FILES)
         by_stem: dict[str, Path] = {}
         for path in paths:
             stem, suffix = split_suffix(path.name)
@@ -80,14 +105,16 @@ def discover(root: Path, *, exclude: Callable[[Path], bool] = lambda folder: Fal
                 by_stem[stem] = path
         for stem, files in _join_channels(folder, by_stem).items():
             listing.sources.append(Source(shown(folder / stem, root), files))
+    index.keep()
+    listing.sources += [Source(name, tuple(paths)) for name, paths in series.items()]
     listing.sources.sort(key=lambda source: source.name)
     return listing
 
 
 def walk(
     root: Path, descend: Callable[[Path], bool], on_error: Callable[[OSError], None] | None = None
-) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder once, through links too, with its visible files of a format that we read."""
+) -> Iterator[tuple[Path, list[Path], list[Path]]]:
+    """Each folder once, through links too, with its visible files: those whose suffix we read, and the others."""
     seen = {root.resolve()}
     for top, folders, files in os.walk(root, onerror=on_error, followlinks=True):
         wanted = []
@@ -96,8 +123,9 @@ def walk(
                 seen.add(folder.resolve())
                 wanted.append(folder.name)
         folders[:] = wanted
-        visible = (name for name in sorted(files) if not name.startswith(".") and split_suffix(name)[1])
-        yield Path(top), [Path(top, name) for name in visible]
+        visible = [Path(top, name) for name in sorted(files) if not name.startswith(".")]
+        known = {path for path in visible if split_suffix(path.name)[1]}
+        yield Path(top), sorted(known), [path for path in visible if path not in known]
 
 
 def without_mask_ending(stem: str) -> str:

@@ -1,7 +1,7 @@
 """Reading and writing by file name."""
 
 import errno
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.errors import UserError
-from nextslice.images import nifti, nrrd, picture
+from nextslice.images import dicom, nifti, nrrd, picture
 from nextslice.images.grid import misfit, place
 from nextslice.images.image import Format, Image, Layout, check_size
 
@@ -23,10 +23,14 @@ SUFFIXES: dict[str, Format] = {
     ".jpeg": "picture",
 }
 MASK_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".png")
-OWN_MASK_SUFFIX: dict[Format, str] = {"nifti": ".nii.gz", "nrrd": ".nrrd", "picture": ".png"}
+OWN_MASK_SUFFIX: dict[Format, str] = {"nifti": ".nii.gz", "nrrd": ".nrrd", "picture": ".png", "dicom": ".nii.gz"}
 
 _READERS = {"nifti": nifti.read, "nrrd": nrrd.read, "picture": picture.read}
-_WRITERS = {"nifti": nifti.write, "nrrd": nrrd.write, "picture": picture.write}
+_WRITERS: dict[str, Callable[[Path, Mask, Layout], None]] = {
+    "nifti": nifti.write,
+    "nrrd": nrrd.write,
+    "picture": picture.write,
+}
 
 
 def split_suffix(name: str) -> tuple[str, str]:
@@ -44,8 +48,11 @@ def format_of(name: str) -> Format:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a reader raises on a damaged file into a cause that a user can act on."""
+def reading(path: Path, *, quote: bool = True) -> Iterator[None]:
+    """Turn whatever a reader raises on a damaged file into a cause that a user can act on.
+
+    `quote` passes on the reader's own words, which for DICOM may hold a patient's name.
+    """
     try:
         if path.stat().st_size == 0:
             raise UserError("it is empty (0 bytes)")
@@ -56,7 +63,8 @@ def reading(path: Path) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.ENOENT):
             raise UserError(f"it cannot be opened: {error.strerror}") from error
         detail = " ".join(str(error).strip().splitlines()[-1:]).replace(str(path), "the file")
-        raise UserError(f"it is damaged, cut short or not what its name says ({detail})") from error
+        detail = detail if quote else type(error).__name__
+        raise UserError(f"it is damaged, cut short or not what its name says ({detail})") from None
 
 
 def read_file(path: Path) -> Image:
@@ -69,7 +77,10 @@ def read_file(path: Path) -> Image:
 
 
 def read_image(paths: Sequence[Path]) -> Image:
-    """Read an image from its one file, or from one file a channel."""
+    """Read an image from its one file, or from one file a channel, or from the files of a DICOM series."""
+    if not split_suffix(paths[0].name)[1]:
+        with reading(paths[0], quote=False):
+            return dicom.read(paths)
     first = read_file(paths[0])
     if len(paths) == 1:
         return first

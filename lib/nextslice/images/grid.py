@@ -1,5 +1,6 @@
 """Where an array's voxels lie in the world, and how two such arrays line up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Literal, Self
@@ -51,6 +52,12 @@ class Grid(BaseModel, frozen=True):
         """One unit column for each array axis."""
         return self.matrix[:3, :3] / self.spacing_mm
 
+    def part(self, start: Sequence[int] | Array, shape: tuple[int, ...]) -> "Grid":
+        """The grid of `shape` whose first voxel is this one's `start`, which may lie outside it."""
+        affine = self.matrix
+        affine[:, 3] = affine @ [*start, 1]
+        return Grid.of(shape, affine)
+
     def slicing_axis(self, plane: Plane) -> int:
         """The coarsest axis; among equally coarse ones, the one most nearly normal to `plane`."""
         if 1 in self.shape:
@@ -73,9 +80,13 @@ class Placement:
     def is_identity(self) -> bool:
         return not self.flips and self.order == (0, 1, 2)
 
+    def turn(self, array: Array) -> Array:
+        """A view that fits `region`."""
+        return np.flip(array, self.flips).transpose(self.order)
+
     def apply(self, array: Array) -> Array:
         placed = np.zeros(self.shape, array.dtype, order="F")
-        placed[self.region] = np.flip(array, self.flips).transpose(self.order)
+        placed[self.region] = self.turn(array)
         return placed
 
 

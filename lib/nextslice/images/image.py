@@ -10,7 +10,7 @@ from nextslice.arrays import Array
 from nextslice.errors import TooLargeError, UserError
 from nextslice.images.grid import Grid
 
-Format = Literal["nifti", "nrrd", "picture"]
+Format = Literal["nifti", "nrrd", "picture", "dicom"]
 
 MAX_VOXELS = 2**30
 """Over all channels; twice a CT of 512 × 512 × 2,000."""

@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
 from nextslice.images import picture
 from nextslice.images.formats import format_of, read_file, reading
 from nextslice.images.grid import Placement, misfit, place
+from nextslice.images.guide import GUIDE
 from nextslice.images.image import Image, Layout
 
 BACKGROUND = "background"
+NO_CLASS = (BACKGROUND, GUIDE.casefold())
 WHOLE_WITHIN = 1e-2
 
 
@@ -52,18 +55,22 @@ def read_mask(path: Path, image: Layout, classes: Sequence[str], names: Sequence
         file = read_file(path)
 
     segments = _named_segments(file, classes)
-    placement = _placement(file.layout, image, cropped=bool(segments))
+    is_cropped = bool(segments)
     if not segments:
         if len(file.voxels) > 1:
             raise UserError(f"it has {len(file.voxels)} channels, and a mask has one")
         segments = [_Segment(name, 0, value) for value, name in enumerate(names, 1)]
-    if all(name_key(segment.name) == BACKGROUND for segment in segments):
+    if all(name_key(segment.name) in NO_CLASS for segment in segments):
         raise UserError(f"it names no class; this study's are {', '.join(classes)}")
 
-    values = {segment: _class_value(segment.name, classes) for segment in segments}
+    values = {segment: class_value(segment.name, classes) for segment in segments}
     mask = _merge_layers(file.voxels, values, classes)
+    layout = file.layout
+    if any(segment.name == GUIDE for segment in segments) and not place(layout.grid, image.itk_grid or image.grid):
+        mask, layout, is_cropped = *_without_margin(mask, layout), True
+    placement = _placement(layout, image, cropped=is_cropped) if mask.size else None
     answered = tuple(name for value, name in enumerate(classes, 1) if value in values.values())
-    return Drawing(placement.apply(mask), answered)
+    return Drawing(placement.apply(mask) if placement else np.zeros(image.grid.shape, np.uint8), answered)
 
 
 def _named_segments(file: Image, classes: Sequence[str]) -> list[_Segment]:
@@ -104,11 +111,25 @@ def _placement(mask: Layout, image: Layout, *, cropped: bool) -> Placement:
     raise UserError(misfit(mask.grid, image.grid))
 
 
-def _class_value(name: str, classes: Sequence[str]) -> int:
+def class_value(name: str, classes: Sequence[str]) -> int:
+    if name_key(name) in NO_CLASS:
+        return 0
     known = [BACKGROUND, *map(name_key, classes)]
     if name_key(name) not in known:
         raise UserError(f"it names the unknown class {name!r}; this study's are {', '.join(classes)}")
     return known.index(name_key(name))
+
+
+def overlap(first: str, second: str) -> UserError:
+    return UserError(f"its segments {first} and {second} overlap, and a voxel can have only one class")
+
+
+def _without_margin(mask: Mask, layout: Layout) -> tuple[Mask, Layout]:
+    """Cut to what is drawn, which leaves out the margin that the guide was in."""
+    [box] = ndimage.find_objects(np.minimum(mask, 1), 1)
+    if box is None:
+        return mask[:0], layout
+    return mask[box], Layout(format="nrrd", grid=layout.grid.part([part.start for part in box], mask[box].shape))
 
 
 def _merge_layers(layers: Array, values: dict[_Segment, int], classes: Sequence[str]) -> Mask:
@@ -119,8 +140,7 @@ def _merge_layers(layers: Array, values: dict[_Segment, int], classes: Sequence[
             plane, so_far = _translate(layer[:, :, z], meaning, classes), merged[:, :, z]
             clash = (plane > 0) & (so_far > 0) & (plane != so_far)
             if clash.any():
-                first, second = classes[so_far[clash][0] - 1], classes[plane[clash][0] - 1]
-                raise UserError(f"its segments {first} and {second} overlap, and a voxel can have only one class")
+                raise overlap(classes[so_far[clash][0] - 1], classes[plane[clash][0] - 1])
             np.maximum(so_far, plane, out=so_far)
     return merged
 

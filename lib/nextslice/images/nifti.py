@@ -7,7 +7,7 @@ import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from nextslice.arrays import Mask
+from nextslice.arrays import Array
 from nextslice.errors import UserError
 from nextslice.images import itk
 from nextslice.images.grid import Grid, place
@@ -47,9 +47,9 @@ def read(path: Path) -> Image:
     return Image(np.moveaxis(voxels.reshape(*grid.shape, -1, order="F"), -1, 0), layout)
 
 
-def write(path: Path, mask: Mask, layout: Layout) -> None:
-    voxels = mask[:, :, 0] if layout.ndim == 2 else mask
-    file = nib.Nifti1Image(voxels, None if layout.nifti_fields else layout.grid.matrix)
+def write(path: Path, voxels: Array, layout: Layout) -> None:
+    voxels = voxels[:, :, 0] if layout.ndim == 2 else voxels
+    file = nib.Nifti1Image(voxels, None if layout.nifti_fields else layout.grid.matrix, dtype=voxels.dtype)
     file.header.set_xyzt_units("mm")
     for name, value in layout.nifti_fields.items():
         file.header[name] = value

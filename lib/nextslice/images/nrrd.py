@@ -1,12 +1,14 @@
 """NRRD and 3D Slicer's `.seg.nrrd`, through ITK."""
 
+import colorsys
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from nextslice.arrays import Mask
+from nextslice.arrays import Array
 from nextslice.errors import UserError
 from nextslice.images import itk
 from nextslice.images.image import Image, Layout, check_size
@@ -29,10 +31,17 @@ def read(path: Path) -> Image:
     )
 
 
-def write(path: Path, mask: Mask, layout: Layout) -> None:
-    image = sitk.GetImageFromArray(np.ascontiguousarray(mask.T))
+def write(path: Path, voxels: Array, layout: Layout, *, segments: Sequence[str] = ()) -> None:
+    """(X, Y, Z), or (C, X, Y, Z). `segments` names a mask's values 1, 2, ... as 3D Slicer does."""
+    image = sitk.GetImageFromArray(np.ascontiguousarray(voxels.T), isVector=voxels.ndim == 4)
+    for number, name in enumerate(segments):
+        colour = " ".join(f"{part:.3f}" for part in colorsys.hsv_to_rgb((0.33 + 0.382 * number) % 1, 0.6, 0.9))
+        tags = {"ID": f"Segment_{number + 1}", "Name": name, "Layer": 0, "LabelValue": number + 1, "Color": colour}
+        tags["Extent"] = " ".join(f"0 {length - 1}" for length in voxels.shape)
+        for tag, value in tags.items():
+            image.SetMetaData(f"Segment{number}_{tag}", str(value))
     itk.set_grid(image, layout.itk_grid or layout.grid)
-    if layout.format == "nrrd" and layout.ndim == 2:
+    if layout.format == "nrrd" and layout.ndim == 2 and not segments:
         image = image[:, :, 0]
     sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
 

@@ -26,6 +26,7 @@ from nextslice.store.requests import Request
 from nextslice.store.store import Store, Subject
 
 MIN_SECONDS_BETWEEN_SCANS = 2
+SECONDS_BETWEEN_PACS_CHECKS = 60
 PREDICTED_AHEAD = 2
 
 
@@ -37,7 +38,7 @@ class Shown:
 
 
 class Study:
-    def __init__(self, studies: Path, settings: Settings, *, model_folder: Path = Path("model")) -> None:
+    def __init__(self, studies: str | Path, settings: Settings, *, model_folder: Path = Path("model")) -> None:
         device = choose_device(settings.device)
         start_weights, start_model = load_start_model(settings, model_folder, device) or (None, None)
         recipe = choose_recipe(settings, device, start_model)
@@ -58,7 +59,7 @@ class Study:
         self._threads: list[Background] = []
         self._scan_seconds = 0.0
         try:
-            folder = settings.import_labels
+            folder = self.store.imports
             self._not_imported = import_labels(folder, self.store, self.desk) if folder else []
             self.learner = Learner(self.store, self.setup, start_weights, on_round=self._nudge)
         except BaseException:
@@ -78,6 +79,8 @@ class Study:
             Background("predict", self._predict_ahead),
             Background("watch", self._scan, pause=lambda: max(MIN_SECONDS_BETWEEN_SCANS, 20 * self._scan_seconds)),
         ]
+        if mirror := self.store.mirror:
+            self._threads.append(Background("pacs", mirror.update, pause=lambda: SECONDS_BETWEEN_PACS_CHECKS))
         self.learner.start()
         self._nudge()
 
@@ -108,6 +111,8 @@ class Study:
 
     def close(self) -> None:
         self.learner.close()
+        if self.store.mirror:
+            self.store.mirror.closing.set()
         for thread in self._threads:
             thread.close()
         self.store.close()

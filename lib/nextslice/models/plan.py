@@ -109,15 +109,19 @@ class Plan(BaseModel, frozen=True):
         return self.resample(torch.from_numpy(np.stack(channels, axis=1)), box)
 
 
+def is_ct(intensities: Sequence[Sequence[Intensity]]) -> bool:
+    return all(len(own) == 1 and AIR_HU[0] <= own[0].low <= AIR_HU[1] for own in intensities)
+
+
 def _shared_intensity(intensities: Sequence[Sequence[Intensity]]) -> tuple[Intensity, ...] | None:
-    is_ct = all(len(own) == 1 and AIR_HU[0] <= own[0].low <= AIR_HU[1] for own in intensities)
+    ct = is_ct(intensities)
     is_colour = all(len(own) == 3 and all(c.low >= 0 and 1 < c.high <= 255 for c in own) for own in intensities)
-    if not (is_ct or is_colour):
+    if not (ct or is_colour):
         return None
     return tuple(
         Intensity(
-            low=-1024 if is_ct else 0,
-            high=max(own.high for own in channel) if is_ct else 255,
+            low=-1024 if ct else 0,
+            high=max(own.high for own in channel) if ct else 255,
             mean=float(np.mean([max(own.mean, -1024) for own in channel])),
             std=float(np.median([own.std for own in channel])),
         )

@@ -33,9 +33,7 @@ SHOWN_FILES = 10
 class NextSliceApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         try:
-            if studies.startswith(("http://", "https://")):
-                raise UserError("--studies must be a folder. DICOMweb servers are not supported.")
-            self.study = Study(Path(studies), Settings.parse(conf), model_folder=Path(app_dir, "model"))
+            self.study = Study(studies, Settings.parse(conf), model_folder=Path(app_dir, "model"))
         except UserError as error:
             # Raised from here, the message would be buried under the web framework's traceback.
             logger.error("Cannot start: %s", error)
@@ -106,14 +104,16 @@ def _announce(study: Study) -> None:
         "%d image(s), %d slices; classes: %s", len(inventory.entries), inventory.total_slices, ", ".join(study.classes)
     )
     if not inventory.entries:
-        logger.warning("There is no usable image in %s. Is the path right?", study.store.catalog.root)
+        logger.warning("There is no usable image in %s. Is that the right place?", study.store.name)
     for skipped in study.skipped[:SHOWN_FILES]:
-        logger.warning("Skipped %s: %s", skipped.file, skipped.reason)
+        logger.warning(
+            "Skipped %s: %s", "a file (see the status page)" if skipped.is_private else skipped.file, skipped.reason
+        )
     if len(study.skipped) > SHOWN_FILES:
         logger.warning("The status page lists all %d skipped files", len(study.skipped))
     if masks and not study.settings.import_labels:
         logger.warning(
             "These look like masks, and are left alone: %s. To train on them, add --conf import_labels DIR",
-            ", ".join(masks[:SHOWN_FILES]),
+            ", ".join(dict.fromkeys(Path(name).name for name in masks[:SHOWN_FILES])),
         )
     logger.info("Status page: http://127.0.0.1:%d/nextslice/", monailabel_settings.MONAI_LABEL_SERVER_PORT)

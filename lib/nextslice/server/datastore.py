@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 from monailabel.interfaces.datastore import Datastore
 
 from nextslice.errors import ConflictError, NotFoundError, UserError
-from nextslice.images.formats import OWN_MASK_SUFFIX, split_suffix, write_mask
+from nextslice.images.formats import OWN_MASK_SUFFIX, write_mask
 from nextslice.loop.study import Study
 from nextslice.server.params import SubmitParams
-from nextslice.server.transfer import scratch_file
+from nextslice.server.transfer import image_bytes, image_suffix, scratch_file
 from nextslice.store.desk import Receipt
 from nextslice.store.store import Subject
 from nextslice.store.volumes import Entry
@@ -25,7 +25,7 @@ class StudyDatastore(Datastore):
         self._store = study.store
 
     def name(self) -> str:
-        return self._store.catalog.root.name
+        return self._store.name
 
     def description(self) -> str:
         return "Images with labels that are confirmed slice by slice"
@@ -40,7 +40,7 @@ class StudyDatastore(Datastore):
     def json(self) -> Json:
         objects = {
             entry.name: {
-                "image": {"ext": split_suffix(entry.source.paths[0].name)[1], "info": self._image_info(entry)},
+                "image": {"ext": image_suffix(entry), "info": self._image_info(entry)},
                 "labels": {FINAL: {"ext": OWN_MASK_SUFFIX[entry.volume.layout.format], "info": {}}}
                 if self._is_labelled(entry)
                 else {},
@@ -72,7 +72,7 @@ class StudyDatastore(Datastore):
         return str(self._store.find(image_id).on_disk().source.paths[0])
 
     def get_image(self, image_id: str, params: object = None) -> bytes:
-        return Path(self.get_image_uri(image_id)).read_bytes()
+        return image_bytes(self._store.find(image_id).on_disk(), self._store.folder)
 
     def get_image_info(self, image_id: str) -> Json:
         return self._image_info(self._store.find(image_id).on_disk())
@@ -168,7 +168,7 @@ class StudyDatastore(Datastore):
     def _image_info(self, entry: Entry) -> Json:
         volume = entry.volume
         return {
-            "name": entry.source.paths[0].name,
+            "name": entry.name if entry.source.is_dicom else entry.source.paths[0].name,
             "shape": volume.layout.grid.shape,
             "channels": volume.channels,
             "axis": volume.axis,

@@ -34,6 +34,7 @@ class TrainParams(Params, frozen=True):
 class InferParams(Params, frozen=True):
     result_extension: str | None = None
     embed: bool = False
+    frame_requested_slices: bool = False
 
     @field_validator("result_extension")
     @classmethod

@@ -13,7 +13,9 @@ from fastapi import Response, UploadFile
 
 from nextslice.arrays import Array
 from nextslice.errors import UserError
+from nextslice.images import nrrd
 from nextslice.images.formats import SUFFIXES, split_suffix
+from nextslice.store.volumes import Entry
 
 FOLDER = "transfer"
 PREFIX = "in-transit-"
@@ -63,3 +65,19 @@ def png(pixels: Array) -> Response:
     buffer = io.BytesIO()
     PIL.Image.fromarray(pixels).save(buffer, format="PNG", compress_level=1)
     return Response(buffer.getvalue(), media_type="image/png")
+
+
+def image_suffix(entry: Entry) -> str:
+    return ".nrrd" if entry.source.is_dicom else split_suffix(entry.source.paths[0].name)[1]
+
+
+def image_bytes(entry: Entry, state: Path) -> bytes:
+    """A DICOM series becomes one NRRD, which holds its voxels and geometry, and nothing about the patient."""
+    if not entry.source.is_dicom:
+        return entry.source.paths[0].read_bytes()
+    image, path = entry.read(), scratch_file(state, ".nrrd")
+    try:
+        nrrd.write(path, image.voxels[0] if len(image.voxels) == 1 else image.voxels, image.layout)
+        return path.read_bytes()
+    finally:
+        path.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import asdict
 
 from nextslice.errors import NotFoundError
 from nextslice.loop.study import Study
@@ -20,6 +19,7 @@ def status(study: Study) -> Json:
     inventory, ledger = study.store.inventory, study.store.labels.ledger
     present = [labels for key, labels in ledger.volumes.items() if key in inventory.by_key]
     last = active[0] if active else history[-1] if history else None
+    failure, mirror = last.report.message if last and last.report.status == "ERROR" else None, study.store.mirror
     return {
         "confirmed_slices": sum(len(labels.confirmed) for labels in present),
         "draft_slices": sum(len(labels.drafts) for labels in present),
@@ -33,8 +33,8 @@ def status(study: Study) -> Json:
         "busy": bool(active),
         "worker_ready": bool((worker := supervisor.worker) and worker.is_ready),
         "activity": in_words(last) if last else "Waiting for labels.",
-        "error": last.report.message if last and last.report.status == "ERROR" else study.learner.problem,
-        "skipped": [asdict(skipped) for skipped in study.skipped],
+        "error": " ".join(filter(None, [failure or study.learner.problem, mirror.problem if mirror else None])) or None,
+        "skipped": [{"file": skipped.file, "reason": skipped.reason} for skipped in study.skipped],
         "classes": study.classes,
         "strategy": study.settings.strategy,
         "recipe": study.setup.recipe.name,

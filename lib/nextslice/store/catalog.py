@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from nextslice.errors import UserError
 from nextslice.images import summary
+from nextslice.images.dicom_index import DicomIndex
 from nextslice.images.discover import Skipped, Source, discover, shown
 from nextslice.images.formats import read_image
 from nextslice.images.grid import Plane
@@ -30,6 +31,10 @@ class Sighting(BaseModel, frozen=True):
     volume: Volume | None = None
     problem: str | None = None
 
+    def is_of(self, source: Source, root: Path) -> bool:
+        """A series keeps its name when its folder is renamed, so its files count as well."""
+        return self.signature == source.signature() and root / self.files[0] == source.paths[0]
+
 
 @dataclass(frozen=True)
 class _Known:
@@ -38,13 +43,21 @@ class _Known:
 
 
 class Catalog:
-    def __init__(self, database: Database, root: Path, *, plane: Plane, ignored: Container[Path] = ()) -> None:
+    def __init__(
+        self,
+        database: Database,
+        root: Path,
+        *,
+        plane: Plane,
+        ignored: Container[Path] = (),
+        index: DicomIndex | None = None,
+    ) -> None:
         self.root = root
         self.inventory = Inventory()
         self.masks: list[str] = []
         self._database = database
         self._plane = plane
-        self._ignored = ignored
+        self._ignored, self._index = ignored, index
         self._unlisted: list[Skipped] | None = None
         self._known = {
             name: _Known(Sighting.model_validate_json(record), thumbnails)
@@ -64,12 +77,14 @@ class Catalog:
 
     def scan(self, labelled: Container[str]) -> None:
         """`labelled` holds the keys of the volumes with labels, which decide the pool's channel count."""
-        listing = discover(self.root, exclude=lambda f: is_state_folder(f) or f.resolve() in self._ignored)
+        listing = discover(
+            self.root, exclude=lambda f: is_state_folder(f) or f.resolve() in self._ignored, index=self._index
+        )
         gone = self._known.keys() - {source.name for source in listing.sources}
         changed = [
             source
             for source in listing.sources
-            if source.name not in self._known or self._known[source.name].sighting.signature != source.signature()
+            if not ((known := self._known.get(source.name)) and known.sighting.is_of(source, self.root))
         ]
         if changed:
             logger.info("Reading %d new or changed image(s)", len(changed))
@@ -117,18 +132,17 @@ class Catalog:
         aliases, skipped = {}, list(unlisted)
         for name, known in sorted(self._known.items()):
             sighting, volume = known.sighting, known.sighting.volume
+            source = Source(name, tuple(self.root / file for file in sighting.files))
+            file = name if source.is_dicom else sighting.files[0]
             if volume is None:
-                skipped.append(Skipped(sighting.files[0], str(sighting.problem)))
+                skipped.append(Skipped(file, str(sighting.problem)))
             elif not fits_channels(volume.layout, volume.channels, wanted=channels):
                 reason = f"it has {volume.channels} channel(s), and the pool's images have {channels}"
-                skipped.append(Skipped(sighting.files[0], reason))
+                skipped.append(Skipped(file, reason))
             elif twin := entries.get(volume.key):
-                skipped.append(
-                    Skipped(sighting.files[0], f"it is the same image as {twin.name}, whose labels it shares")
-                )
+                skipped.append(Skipped(file, f"it is the same image as {twin.name}, whose labels it shares"))
                 aliases[name] = twin
             else:
-                source = Source(name, tuple(self.root / file for file in sighting.files))
                 thumbnails = np.frombuffer(known.thumbnails, "<f2").reshape(volume.slices, -1)
                 entries[volume.key] = Entry(source, sighting.signature, volume, thumbnails)
         return Inventory(list(entries.values()), aliases=aliases, skipped=skipped)

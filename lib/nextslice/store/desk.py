@@ -77,13 +77,15 @@ class Desk:
             ]
             return Receipt(self._keep(subject, drawing, verdict, author, unchanged=unchanged), verdict.missed)
 
-    def take_over(self, subject: Subject, drawing: Drawing, *, sha256: str) -> Version:
-        """Import a finished mask. It answers for every slice but those that someone confirmed here."""
+    def take_over(self, subject: Subject, drawing: Drawing, slices: Collection[int], *, sha256: str) -> Version | None:
+        """Import a finished mask. It answers for `slices`, but for those that someone confirmed here."""
         with self._one_at_a_time:
             confirmed = self._labels.ledger.of(subject.volume.key).confirmed
             own = {index for index, layers in confirmed.items() if any(not v.imported_sha256 for v in layers)}
-            verdict = Verdict({index: "imported" for index in range(subject.volume.slices) if index not in own}, [], [])
-            return self._keep(subject, drawing, verdict, "import", imported_sha256=sha256)
+            verdict = Verdict({index: "imported" for index in slices if index not in own}, [], [])
+            return (
+                self._keep(subject, drawing, verdict, "import", imported_sha256=sha256) if verdict.confirmed else None
+            )
 
     def _evidence(
         self,

@@ -3,17 +3,45 @@
 import hashlib
 import os
 import stat
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
 
 import psutil
 from filelock import BaseFileLock, FileLock, Timeout
 from platformdirs import user_data_path
 
 from nextslice.errors import UserError
+from nextslice.images.pacs import Pacs, is_address
 from nextslice.store.database import FILE_NAME
 
 LOCK_NAME = "nextslice.lock"
 NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afp", "9p", "ceph", "lustre", "gpfs", "fuse.", "webdav", "davfs")
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    images: Path
+    """For a PACS, the folder that its series are copied to."""
+    state: Path
+    pacs: Pacs | None = None
+
+    @classmethod
+    def of(cls, studies: str | Path, state_dir: Path | None) -> Self:
+        if is_address(studies):
+            pacs = Pacs(str(studies))
+            name, digest = urlsplit(pacs.url).hostname or "pacs", hashlib.sha256(pacs.url.encode()).hexdigest()[:12]
+            state = (state_dir or user_data_path("nextslice") / f"pacs-{digest}").resolve()
+            return cls(name, state / "pacs" / "images", state, pacs)
+        images = Path(studies).resolve()
+        if not images.is_dir():
+            raise UserError(f"{images} is not a folder of images.")
+        state = (state_dir or default_state_folder(images)).resolve()
+        if images.is_relative_to(state):
+            raise UserError(f"state_dir {state} holds the images. Give the state a folder of its own.")
+        return cls(images.name, images, state)
 
 
 def is_state_folder(folder: Path) -> bool:

@@ -4,13 +4,15 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from nextslice.errors import ConflictError, NotFoundError, UserError
+from nextslice.errors import ConflictError, NotFoundError
+from nextslice.images.dicom_index import DicomIndex
 from nextslice.settings import Settings
 from nextslice.store.catalog import Catalog
 from nextslice.store.database import Database
 from nextslice.store.frame_classes import FrameClasses
 from nextslice.store.labels import Labels
-from nextslice.store.location import claim, default_state_folder
+from nextslice.store.location import Place, claim
+from nextslice.store.mirror import Mirror
 from nextslice.store.requests import Request, Requests
 from nextslice.store.rounds import Rounds
 from nextslice.store.sent import SentLog
@@ -18,6 +20,7 @@ from nextslice.store.validation import Split
 from nextslice.store.volumes import Entry, Inventory, Volume
 
 LISTED_NAMES = 10
+FROM_PACS = Path("pacs")
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,9 @@ class Subject:
 
 
 class Store:
-    def __init__(self, studies: Path, settings: Settings, *, validation: bool) -> None:
-        studies = studies.resolve()
-        if not studies.is_dir():
-            raise UserError(f"{studies} is not a folder of images.")
-        self.folder = (settings.state_dir or default_state_folder(studies)).resolve()
-        if studies.is_relative_to(self.folder):
-            raise UserError(f"state_dir {self.folder} holds the images. Give the state a folder of its own.")
+    def __init__(self, studies: str | Path, settings: Settings, *, validation: bool) -> None:
+        place = Place.of(studies, settings.state_dir)
+        self.name, self.folder = place.name, place.state
         self._validation = validation
         self._scanning = threading.Lock()
         self._lock = claim(self.folder)
@@ -53,8 +52,14 @@ class Store:
             self.labels.recover()
             self.labels.catch_up()
             self.labels.adopt_classes(settings.labels)
-            ignored = {settings.import_labels.resolve()} if settings.import_labels else set()
-            self.catalog = Catalog(self._database, studies, plane=settings.plane, ignored=ignored)
+            self.mirror, self.imports = None, settings.import_labels
+            if place.pacs:
+                self.mirror = Mirror(place.pacs, place.images, segmentations=self.imports == FROM_PACS)
+                self.imports = self.mirror.segmentations if self.imports == FROM_PACS else self.imports
+                self.mirror.start()
+            ignored = {self.imports.resolve()} if self.imports else set()
+            index = DicomIndex(self.folder / "cache" / "dicom.json")
+            self.catalog = Catalog(self._database, place.images, plane=settings.plane, ignored=ignored, index=index)
             self.requests = Requests(self._database)
             self.sent = SentLog(self._database)
             self.rounds = Rounds(self._database, self.folder)

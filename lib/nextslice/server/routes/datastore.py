@@ -27,6 +27,8 @@ def router(datastore: StudyDatastore, store: Store) -> APIRouter:
     def image(image: str, channel: int = 0) -> Response:
         """The image's own file. `channel` chooses among the files of one that has a file a channel."""
         entry = store.find(image).on_disk()
+        if entry.source.is_dicom:
+            return transfer.attachment(datastore.get_image(image), transfer.download_name(entry.name, ".nrrd"))
         if not 0 <= channel < len(entry.source.paths):
             raise NotFoundError(f"{entry.name} has {len(entry.source.paths)} file(s), numbered from 0.")
         path = entry.source.paths[channel]

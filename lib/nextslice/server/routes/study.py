@@ -28,7 +28,7 @@ def router(study: Study) -> APIRouter:
     def page() -> Response:
         by_key = study.store.inventory.by_key
         html = TEMPLATES.get_template("status.html").render(
-            name=study.store.catalog.root.name,
+            name=study.store.name,
             status=views.status(study),
             rounds=list(reversed(study.store.rounds.finished.values()))[:SHOWN_ROWS],
             queue=[(by_key[p.key].name, p) for p in study.learner.dispatcher.upcoming() if p.key in by_key][

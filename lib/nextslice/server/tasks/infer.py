@@ -7,11 +7,13 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from nextslice.arrays import Mask
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.formats import OWN_MASK_SUFFIX, read_file, write_mask
+from nextslice.images.guide import GUIDE, framed
 from nextslice.images.image import Layout
 from nextslice.loop.study import Study
 from nextslice.server.datastore import Json
 from nextslice.server.params import InferParams
 from nextslice.server.transfer import scratch_file
+from nextslice.settings import MAX_CLASSES
 from nextslice.store.store import Subject
 
 
@@ -24,6 +26,7 @@ class Segmentation(InferTask):
             labels={name: value for value, name in enumerate(study.classes, 1)},
             dimension=3,
             description=self.DESCRIPTION,
+            config={"frame_requested_slices": True},  # Slicer sends these defaults with each call
         )
         self._study = study
 
@@ -33,17 +36,24 @@ class Segmentation(InferTask):
 
     def __call__(self, request: Json) -> tuple[str, Json]:
         """`image` is an id, or the `Path` of an upload. JSON cannot hold a `Path`, so no client can name one."""
-        params, image = InferParams.parse(request), request["image"]
+        params, image, names = InferParams.parse(request), request["image"], dict(self.labels)
         if isinstance(image, Path):
             try:
                 mask, layout, about = self._of_upload(image, embed=params.embed)
             except UserError as error:
                 raise type(error)(f"{request['shown_as']} cannot be segmented: {error}.") from error
         else:
-            mask, layout, about = self._of_subject(self._study.store.find(image))
+            subject = self._study.store.find(image)
+            mask, layout, about = self._of_subject(subject)
+            has_room = subject.volume.slices > 1 and len(names) < MAX_CLASSES
+            if params.frame_requested_slices and params.result_extension == ".nrrd" and subject.request and has_room:
+                names[GUIDE] = value = len(names) + 1
+                mask, layout = framed(
+                    mask, layout, axis=subject.volume.axis, slices=subject.request.slices, value=value
+                )
         path = scratch_file(self._study.store.folder, params.result_extension or OWN_MASK_SUFFIX[layout.format])
         write_mask(path, mask, layout)
-        return str(path), about | {"label_names": self.labels}
+        return str(path), about | {"label_names": names}
 
     def _of_subject(self, subject: Subject) -> tuple[Mask, Layout, Json]:
         shown = self._study.show(subject)

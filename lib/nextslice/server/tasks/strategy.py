@@ -7,12 +7,11 @@ import numpy as np
 from monailabel.interfaces.datastore import Datastore
 from monailabel.interfaces.tasks.strategy import Strategy
 
-from nextslice.images.formats import split_suffix
 from nextslice.loop.dispatch import AllHandedOut
 from nextslice.loop.study import Study
 from nextslice.server.datastore import Json, slices_in_words
 from nextslice.server.params import SampleParams
-from nextslice.server.transfer import download_name
+from nextslice.server.transfer import download_name, image_suffix
 from nextslice.store.requests import Request
 from nextslice.store.volumes import Volume
 
@@ -34,7 +33,7 @@ class SliceStrategy(Strategy):
 
     def _sample(self, request: Request) -> Json:
         subject = self._study.store.find(request.id)
-        path = subject.on_disk().source.paths[0]
+        entry = subject.on_disk()
         return {
             "id": request.id,
             "volume": request.name,
@@ -44,9 +43,9 @@ class SliceStrategy(Strategy):
             "strategy_used": request.strategy,
             "reason": request.reason,
             "expires": datetime.fromtimestamp(request.expires, UTC).isoformat(),
-            "path": str(path),
+            **({} if entry.source.is_dicom else {"path": str(entry.source.paths[0])}),
             # Slicer caches a download by this name, so it must change when the voxels do.
-            "name": download_name(f"{request.name}-{request.key[:8]}", split_suffix(path.name)[1]),
+            "name": download_name(f"{request.name}-{request.key[:8]}", image_suffix(entry)),
             # Slicer has no field for a slice, but makes this the volume's title.
             "PatientID": _title(request, subject.volume),
         }

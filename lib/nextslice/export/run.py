@@ -1,0 +1,76 @@
+"""Writing every labelled volume in one format."""
+
+from pathlib import Path
+
+from rich.progress import track
+
+from nextslice.durable import replacing, write_text
+from nextslice.errors import UserError
+from nextslice.export.labelled import Labelled, labelled
+from nextslice.export.nnunet import DataSet
+from nextslice.images import nrrd, seg
+from nextslice.images.formats import write_mask
+from nextslice.images.pacs import Pacs, PacsError
+from nextslice.images.record import record_path
+from nextslice.store.snapshot import Snapshot
+
+SUFFIXES = {"nifti": ".nii.gz", "seg-nrrd": ".seg.nrrd", "png": ".png", "dicom-seg": ".dcm"}
+
+
+def export_labels(study: Snapshot, out: Path, kind: str, *, pacs: Pacs | None = None) -> tuple[int, list[str]]:
+    """Returns how many volumes were written, and why each of the others was not."""
+    if pacs and kind != "dicom-seg":
+        raise UserError("A PACS takes only --format dicom-seg.")
+    if not (items := labelled(study)):
+        raise UserError(f"The study in {study.place.state} has no confirmed slice yet.")
+    data_set = DataSet(out, study.labels.classes, study.inventory.channels or 1) if kind == "nnunet" else None
+    claim_folder(out, study)
+    problems = []
+    for item in track(items, "Exporting", transient=True):
+        try:
+            if data_set:
+                data_set.add(item)
+            else:
+                _write(item, out / (item.name + SUFFIXES[kind]), pacs)
+        except PacsError as error:
+            raise PacsError(f"{error} Nothing is lost; export again when it is back.") from error
+        except UserError as error:
+            problems.append(f"{item.name}: {str(error).rstrip('.')}.")
+    if data_set:
+        data_set.finish()
+    return len(items) - len(problems), problems
+
+
+def claim_folder(out: Path, study: Snapshot) -> None:
+    """Nothing is ever written over, and no mask lands where it would be taken for an image."""
+    if any(out.resolve().is_relative_to(folder) for folder in (study.place.images, study.place.state)):
+        raise UserError(f"{out} is inside the study. Choose a folder elsewhere.")
+    out.mkdir(parents=True, exist_ok=True)
+    if any(out.iterdir()):
+        raise UserError(f"{out} is not empty. Choose a new folder.")
+
+
+def _write(item: Labelled, path: Path, pacs: Pacs | None) -> None:
+    record, layout, dataset = item.record, item.volume.layout, None
+    if path.suffix == ".dcm":
+        if layout.format != "dicom":
+            raise UserError("a SEG refers to a DICOM series, and this image is not one")
+        origins = {layers[-1].confirmed[index] for index, layers in item.known.confirmed.items()}
+        newest = item.known.versions[-1]
+        dataset = seg.build(
+            item.mask(),
+            item.entry.source.paths,
+            record,
+            edition=f"{item.volume.key} {newest.id} {newest.time.isoformat()} {record.classes}",
+            is_assisted=bool(origins & {"corrected", "accepted"}),
+        )
+    with replacing(path) as temporary:
+        if dataset:
+            dataset.save_as(temporary)
+        elif path.name.endswith(".seg.nrrd"):
+            nrrd.write(temporary, item.mask(), layout, segments=record.classes)
+        else:
+            write_mask(temporary, item.mask(), layout)
+        write_text(record_path(path), record.model_dump_json())
+    if pacs and dataset:
+        pacs.store([dataset])

@@ -1,0 +1,43 @@
+"""What goes with an exported mask: without it, a blank slice would pass for one that was found empty."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from nextslice.errors import UserError
+from nextslice.images.formats import split_suffix
+
+SUFFIX = ".slices.json"
+
+
+class Record(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    axis: int
+    total_slices: int
+    classes: tuple[str, ...]
+    """What the values 1, 2, ... mean."""
+    confirmed: list[int]
+    """On every other slice the mask is unknown."""
+    unanswered: dict[str, list[int]] = {}
+    """For a class, the confirmed slices that say nothing about it."""
+
+    @classmethod
+    def beside(cls, mask: Path) -> Self | None:
+        path = record_path(mask)
+        try:
+            return cls.model_validate_json(path.read_bytes()) if path.exists() else None
+        except ValidationError as error:
+            raise UserError(f"{path.name} is damaged, or from a newer release of nextslice") from error
+
+    def by_answer(self) -> dict[tuple[str, ...], list[int]]:
+        """The confirmed slices, by the classes that they answer for."""
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for index in self.confirmed:
+            answered = tuple(name for name in self.classes if index not in self.unanswered.get(name, ()))
+            groups.setdefault(answered, []).append(index)
+        return groups
+
+
+def record_path(mask: Path) -> Path:
+    return mask.with_name(split_suffix(mask.name)[0].removesuffix(".dcm") + SUFFIX)

@@ -1,0 +1,25 @@
+"""A study's state as it stands, opened for reading alone. A server may be running on it."""
+
+from pathlib import Path
+
+from nextslice.errors import UserError
+from nextslice.store.catalog import Catalog
+from nextslice.store.database import FILE_NAME, Database
+from nextslice.store.labels import Labels
+from nextslice.store.location import Place
+from nextslice.store.rounds import Rounds
+
+
+class Snapshot:
+    def __init__(self, studies: str | Path, state_dir: Path | None) -> None:
+        self.place = Place.of(studies, state_dir)
+        if not (self.place.state / FILE_NAME).exists():
+            raise UserError(
+                f"There is no study in {self.place.state}. If it has a state_dir, name it with --state-dir."
+            )
+        database = Database(self.place.state, read_only=True)
+        self.labels = Labels(database, self.place.state)
+        self.labels.catch_up()
+        self.labels.adopt_classes(None)
+        self.rounds = Rounds(database, self.place.state)
+        self.inventory = Catalog(database, self.place.images, plane="axial").as_stored(self.labels.ledger.volumes)

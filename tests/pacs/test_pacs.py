@@ -1,0 +1,120 @@
+"""A real Orthanc that holds the real series, and a made-up study with several series."""
+
+import numpy as np
+import pydicom
+import pytest
+
+from nextslice.cli import main
+from nextslice.errors import UserError
+from nextslice.images import pacs as dicomweb
+from nextslice.images.discover import discover
+from nextslice.images.formats import read_image
+from nextslice.loop.study import Study
+from nextslice.settings import Settings
+from tests.dicom_files import write_series
+from tests.helpers import AFFINE, drawn, noise
+from tests.pacs import orthanc
+from tests.servers import QUICK, Server
+
+pytestmark = pytest.mark.skipif(not orthanc.is_available(), reason="needs Orthanc with DICOMweb, socat and unshare")
+
+LIVER_VOXELS = 107_098
+MADE_UP = [f"1.1.{number}" for number in range(5)]
+
+
+@pytest.fixture(scope="module")
+def pacs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("orthanc")
+    pacs = orthanc.Orthanc(folder)
+    pacs.start()
+    for seed, uid in enumerate(MADE_UP):
+        pacs.add(write_series(folder / uid, noise(seed), AFFINE, uid=uid))
+    yield pacs
+    pacs.stop()
+
+
+@pytest.fixture(autouse=True)
+def login(monkeypatch):
+    monkeypatch.setenv("MONAI_LABEL_DICOMWEB_USERNAME", orthanc.LOGIN[0])
+    monkeypatch.setenv("MONAI_LABEL_DICOMWEB_PASSWORD", orthanc.LOGIN[1])
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+def opened(bench, address, **conf):
+    bench.close()
+    bench.study = Study(address, Settings.parse({"state_dir": bench.state, **conf}))
+    bench.store = bench.study.store
+    return bench
+
+
+def test_every_page_of_series_arrives_and_an_outage_loses_nothing(pacs, bench, monkeypatch):
+    monkeypatch.setattr(dicomweb, "PAGE", 2)
+    address = f"{pacs.url}?PatientID=1"
+    assert [entry.name for entry in opened(bench, address).store.inventory.entries] == MADE_UP
+    bench.submit(MADE_UP[0], drawn(1))
+
+    pacs.stop()
+    try:
+        assert "does not answer" in opened(bench, address).store.mirror.problem
+        assert np.array_equal(bench.store.find(MADE_UP[1]).on_disk().read().voxels[0], noise(1))
+        bench.submit(MADE_UP[0], drawn(2), slices=[2])
+        with pytest.raises(UserError, match=f"{pacs.url} does not answer"):
+            Study(address, Settings.parse({"state_dir": bench.folder / "new"}))
+    finally:
+        pacs.start()
+
+    pacs.add(write_series(bench.folder / "later", noise(9), AFFINE, uid="1.2"))
+    bench.store.mirror.update()
+    assert bench.store.mirror.problem is None
+    assert bench.store.find("1.2").volume.slices == 6
+    assert np.array_equal(bench.final(MADE_UP[0]), drawn(1, 2))
+
+
+def test_what_is_wrong_with_an_address_is_named(pacs, bench, monkeypatch):
+    with pytest.raises(UserError, match="DICOMweb root"):
+        opened(bench, f"{pacs.url}-typo")
+    with pytest.raises(UserError, match="not in its address"):
+        opened(bench, pacs.url.replace("//", "//reader:s3cret@"))
+    with pytest.raises(UserError, match=r"Patient,.* is no DICOM keyword"):
+        opened(bench, f"{pacs.url}?Patient=1")
+    with monkeypatch.context() as patch:
+        patch.setattr(dicomweb, "MAX_SERIES", 3)
+        with pytest.raises(UserError, match="Narrow its address"):
+            opened(bench, pacs.url)
+    monkeypatch.setenv("MONAI_LABEL_DICOMWEB_PASSWORD", "wrong")
+    with pytest.raises(UserError, match="HTTP 401"):
+        opened(bench, pacs.url)
+
+
+def test_real_series_are_served_and_the_liver_survives_import_and_export(pacs, data, bench):
+    sources = [source for source in discover(data / "formats").sources if source.is_dicom]
+    liver = data / "formats/dicom_ct_liver/seg/liver.dcm"
+    pacs.add([liver, *(path for source in sources for path in source.paths)])
+    series = pydicom.dcmread(liver).ReferencedSeriesSequence[0].SeriesInstanceUID
+
+    conf = QUICK | {"labels": "lesion,liver", "import_labels": "pacs", "strategy": "random", "auto_train": False}
+    with Server(bench.folder, conf, pacs.url) as server:
+        assert server.client.status().skipped == []
+        assert len(sources) == 3
+        for source in sources:
+            assert np.array_equal(server.image(source.name).voxels, read_image(source.paths).voxels)
+        imported = server.final(series)
+        assert np.bincount(imported.ravel())[1:].tolist() == [0, LIVER_VOXELS]
+
+        sample = server.client.next_sample()
+        blank = server.client.infer(sample.id)
+        assert server.client.submit(sample.id, blank, server.image(sample.id).layout) == list(sample.slices)
+        words = ["export", pacs.url, "--state-dir", str(bench.state), "--format", "dicom-seg", "--to-pacs"]
+        for out in ("once", "twice"):
+            main([*words, "--out", str(bench.folder / out)])
+
+    log = server.log.read_text()
+    assert not [name for name in ("Zaphod", "JANCT000", "Avasarala", "Prostate3T", orthanc.LOGIN[1]) if name in log]
+
+    # With the original gone, a new study has only our SEG to go by. Exporting twice stored it once.
+    [original] = pacs.rest.post("/tools/lookup", content=pydicom.dcmread(liver).SOPInstanceUID).json()
+    pacs.rest.delete(original["Path"]).raise_for_status()
+    assert len(pacs.rest.get("/dicom-web/series?Modality=SEG").json()) == 2
+    opened(bench, pacs.url, state_dir=bench.folder / "second", labels="lesion,liver", import_labels="pacs")
+    assert np.array_equal(bench.final(series), imported)
+    assert list(bench.labels(sample.volume).confirmed) == list(sample.slices)
