@@ -1,6 +1,5 @@
 """A real server for tests."""
 
-import gzip
 import json
 import shutil
 import sys
@@ -29,13 +28,6 @@ class Server(LocalServer):
         start = [sys.executable, "-m", "monailabel.main", "start_server", "--app", str(CHECKOUT)]
         return [*start, "--host", "127.0.0.1", "--port", str(self.port), "--studies", *self._arguments]
 
-    def image(self, image_id):
-        reply = self.client.call("GET", "/datastore/image", params={"image": image_id})
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, reply.headers["content-disposition"].split('"')[1])
-            path.write_bytes(reply.content)
-            return read_file(path)
-
     def replace_images(self, write):
         """Empty the pool, and fill it with what `write(folder)` makes."""
         shutil.rmtree(self.studies / "current", ignore_errors=True)
@@ -58,6 +50,15 @@ class Server(LocalServer):
         reply = self.put(sample.id, mask * np.isin(np.arange(mask.shape[2]), sample.slices), affine)
         assert reply.status_code == 200, reply.text
 
-    def final(self, name):
-        reply = self.client.call("GET", "/datastore/label", params={"label": name, "tag": "final"})
-        return np.asarray(nib.Nifti1Image.from_bytes(gzip.decompress(reply.content)).dataobj)
+    def final(self, name, **more):
+        return self._download("/datastore/label", label=name, **more).voxels[0]
+
+    def image(self, image_id):
+        return self._download("/datastore/image", image=image_id)
+
+    def _download(self, path, **query):
+        reply = self.client.call("GET", path, params=query)
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, reply.headers["content-disposition"].split('"')[1])
+            file.write_bytes(reply.content)
+            return read_file(file)

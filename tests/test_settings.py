@@ -22,6 +22,8 @@ def test_classes_as_people_type_them(text):
         ({"batch_size": "0"}, "batch_size 0"),
         ({"auto_train": "maybe"}, "auto_train maybe"),
         ({"strategy": "best"}, "choose from entropy-umap"),
+        ({"strategy": "deal"}, "needs the recipe deal"),
+        ({"classes": "liver,tumour"}, "named with labels"),
         ({"plane": "oblique"}, "axial"),
         ({"batch_size": "8", "candidates": "4"}, "at least batch_size"),
     ],

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.demo.phantoms import write_phantoms
 from nextslice.scoring.appearance import IMAGENET_MODEL
-from nextslice.strategies.registry import STRATEGIES
+from nextslice.settings import Settings
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "my-strategy"
 
@@ -33,7 +33,7 @@ def test_every_strategy_serves_its_own_picks(plug_ins, tmp_path):
     weights = tmp_path / "mobilenet.safetensors"
     conf = {"labels": "a,b", "state_dir": tmp_path / "state", "steps": 20, "width": 4, "imagenet_weights": weights}
     with LocalServer(tmp_path / "images", conf | {"threads": 1}, log=tmp_path / "log") as server:
-        client, names = server.client, [*STRATEGIES, "middling"]
+        client, names = server.client, [*Settings.parse({}).strategies, "middling"]
         assert list(client.call("GET", "/info/").json()["strategies"]) == ["default", *names]
         assert "broken (nowhere:nothing) is left out" in (tmp_path / "log").read_text()
         for name in names:

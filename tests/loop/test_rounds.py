@@ -98,13 +98,24 @@ def test_a_model_through_its_life(bench):
     assert study.setup.recipe.architecture.width == 4
 
 
-def test_validation_slices_are_judged_and_not_trained_on(bench):
+def test_validation_slices_are_not_trained_on_and_keep_a_worse_model_out(bench):
+    def bright(name):
+        return (bench.store.find(name).on_disk().read().voxels[0] > 500).astype(np.uint8)
+
     bench.add(*(f"v{number}" for number in range(40)))
     for path in bench.images.iterdir():
         save(bench.folder / "masks" / path.name, (read_file(path).voxels[0] > 500).astype(np.uint8))
-    study = start(bench, import_labels=bench.folder / "masks")
-    record = finished(study.learner.train(steps=60)).report.record
-    assert record.validation_slices == 6 * len(study.store.split.reserved) > 0
-    assert record.training_slices == 240 - record.validation_slices
-    assert 0 <= record.validation_dice <= 1
+    study = start(bench, import_labels=bench.folder / "masks", width=8)
+    good = finished(study.learner.train(steps=80)).report.record
+    assert good.validation_slices == 6 * len(study.store.split.reserved) > 0
+    assert good.training_slices == 240 - good.validation_slices
     assert bench.ask("entropy") is None
+    before = study.learner.predictor.of_entry(study.store.inventory.entries[0])
+
+    for entry in study.store.inventory.entries:
+        if not study.store.split.is_reserved(entry.volume.key):
+            bench.submit(entry.name, 1 - bright(entry.name), slices="all")
+    task = finished(study.learner.train(steps=80))
+    assert task.report.record.rejected_dice < task.report.record.validation_dice == good.validation_dice
+    assert "previous one stays in use" in in_words(task)
+    assert np.array_equal(study.learner.predictor.of_entry(study.store.inventory.entries[0]), before)

@@ -7,14 +7,15 @@ import pytest
 from starlette.responses import PlainTextResponse
 
 from nextslice.server.guard import Guard
+from nextslice.server.logins import Logins
 
 
 @pytest.mark.parametrize(
     ("peer", "code"), [("127.0.0.1", 200), ("::1", 200), ("::ffff:127.0.0.1", 200), ("192.0.2.7", 403), ("name", 403)]
 )
-def test_only_loopback_peers_get_in(peer, code):
+def test_only_loopback_peers_get_in(peer, code, tmp_path):
     """The peer is made up inside this process; nothing is sent anywhere."""
-    transport = httpx.ASGITransport(Guard(PlainTextResponse("in")), client=(peer, 1))
+    transport = httpx.ASGITransport(Guard(PlainTextResponse("in"), Logins(tmp_path)), client=(peer, 1))
     assert asyncio.run(transport.handle_async_request(httpx.Request("GET", "http://localhost/"))).status_code == code
 
 

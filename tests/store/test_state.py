@@ -24,7 +24,7 @@ def test_a_lost_database_is_rebuilt_from_the_label_files(bench):
     before = bench.labels("a")
     bench.close()
     (bench.state / FILE_NAME).write_bytes(b"not a database" * 100)
-    with pytest.raises(UserError, match="rebuilt from the label files"):
+    with pytest.raises(UserError, match="check --rebuild"):
         bench.open()
     (bench.state / FILE_NAME).unlink()
     assert bench.open().labels("a") == before

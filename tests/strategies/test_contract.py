@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextslice.strategies import Choice, Pool, Strategy
-from nextslice.strategies.base import ARRAYS
+from nextslice.strategies.base import ARRAYS, CAM_ARRAYS
 from nextslice.strategies.registry import STRATEGIES
 
 COLUMNS = dict.fromkeys(ARRAYS, (2,)) | dict.fromkeys(["entropy", "off_centre", "pixel_distance"], ())
+COLUMNS |= dict.fromkeys([*CAM_ARRAYS, "gcn_confidence", "looks_labelled"], ())
 COLUMNS |= dict.fromkeys(["thumbnails", "sketch", "pixels", "gradient", "class_entropy"], (5,))
 
 

@@ -20,6 +20,8 @@ from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.protocol import Protocol
 from nextslice.images.masks import name_key
 
+MAX_KEPT_CACHE_BYTES = 2**26
+
 
 @dataclass(frozen=True)
 class Assignment:
@@ -121,13 +123,20 @@ def session(
             examiner = Examiner(server.client, fold.test, folder / "test")
             yield Session(server.client, annotator, examiner, folder, time.perf_counter() - started)
         if keep_state:
-            shutil.rmtree(folder / "state" / "cache")
+            if _size(cache := folder / "state" / "cache") > MAX_KEPT_CACHE_BYTES:
+                shutil.rmtree(cache)
             keep_state(Path(shutil.make_archive(str(folder / "state"), "zip", folder / "state")).read_bytes())
 
 
-def without_rounds(state: bytes) -> bytes:
-    """A kept state less its models."""
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.iterdir())
+
+
+def as_of_round(state: bytes, number: int) -> bytes:
+    """A kept state less its later rounds."""
     with ZipFile(BytesIO(state)) as old, ZipFile(buffer := BytesIO(), "w") as new:
-        for name in (name for name in old.namelist() if not name.startswith("rounds/")):
+        for name in (
+            name for name in old.namelist() if not name.startswith("rounds/") or name[:11] <= f"rounds/{number:04d}"
+        ):
             new.writestr(name, old.read(name))
     return buffer.getvalue()

@@ -62,7 +62,7 @@ def _write(item: Labelled, path: Path, pacs: Pacs | None) -> None:
             item.entry.source.paths,
             record,
             edition=f"{item.volume.key} {newest.id} {newest.time.isoformat()} {record.classes}",
-            is_assisted=bool(origins & {"corrected", "accepted"}),
+            is_assisted=bool(origins & {"corrected", "accepted", "restored"}),
         )
     with replacing(path) as temporary:
         if dataset:

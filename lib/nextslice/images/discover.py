@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nextslice.errors import TooLargeError
 from nextslice.images.dicom_index import DicomIndex
 from nextslice.images.formats import SUFFIXES, split_suffix
 
@@ -17,6 +18,7 @@ MASK_FOLDER = re.compile(
 )
 MASK_STEM = re.compile(r"(?i)(?:(.*)[ _.-])?(seg|segmentation|mask|label|labels|gt)")
 CHANNEL_STEM = re.compile(r"(.+)_(\d{4})")
+MAX_FILES = 2_000_000
 SEG_FILES = "DICOM-SEG files"
 MAX_CHANNEL_FILES = 8
 """More files than this in one `_0000`, `_0001`, ... run are a numbered series of separate images."""
@@ -79,7 +81,10 @@ def discover(
             Skipped(shown(Path(error.filename), root), f"it cannot be listed: {error.strerror}", True)
         )
 
+    count = 0
     for folder, paths, others in walk(root, descend, unlistable):
+        if (count := count + len(paths) + len(others)) > MAX_FILES:
+            raise TooLargeError(f"{root} holds more than the limit of {MAX_FILES:,} files.")
         for path in others:
             member = index.look_up(path, Source("", (path,)).signature())
             if member.kind == "damaged":

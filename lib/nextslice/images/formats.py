@@ -9,18 +9,21 @@ import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.errors import UserError
-from nextslice.images import dicom, nifti, nrrd, picture
+from nextslice.images import dicom, metaimage, nifti, nrrd, picture
 from nextslice.images.grid import misfit, place
-from nextslice.images.image import Format, Image, Layout, check_size
+from nextslice.images.image import Format, Image, Layout, SizeCheck, check_size
 
 SUFFIXES: dict[str, Format] = {
     ".nii.gz": "nifti",
     ".nii": "nifti",
     ".seg.nrrd": "nrrd",
     ".nrrd": "nrrd",
+    ".mha": "nrrd",
     ".png": "picture",
     ".jpg": "picture",
     ".jpeg": "picture",
+    ".tif": "picture",
+    ".tiff": "picture",
 }
 MASK_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".png")
 OWN_MASK_SUFFIX: dict[Format, str] = {"nifti": ".nii.gz", "nrrd": ".nrrd", "picture": ".png", "dicom": ".nii.gz"}
@@ -67,10 +70,10 @@ def reading(path: Path, *, quote: bool = True) -> Iterator[None]:
         raise UserError(f"it is damaged, cut short or not what its name says ({detail})") from None
 
 
-def read_file(path: Path) -> Image:
-    reader = _READERS[format_of(path.name)]
+def read_file(path: Path, check: SizeCheck = check_size) -> Image:
+    reader = metaimage.read if split_suffix(path.name)[1] == ".mha" else _READERS[format_of(path.name)]
     with reading(path):
-        image = reader(path)
+        image = reader(path, check)
     if image.voxels.dtype.kind not in "uif":
         raise UserError(f"its voxels are {image.voxels.dtype.name}, not real numbers")
     return image
@@ -84,7 +87,7 @@ def read_image(paths: Sequence[Path]) -> Image:
     first = read_file(paths[0])
     if len(paths) == 1:
         return first
-    check_size((len(paths), *first.voxels.shape))
+    check_size((len(paths), *first.voxels.shape), first.voxels.itemsize)
     channels = list(first.voxels)
     for path in paths[1:]:
         other = read_file(path)

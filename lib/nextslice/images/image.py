@@ -1,6 +1,7 @@
 """An image in memory, whatever file it came from."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,6 +15,9 @@ Format = Literal["nifti", "nrrd", "picture", "dicom"]
 
 MAX_VOXELS = 2**30
 """Over all channels; twice a CT of 512 × 512 × 2,000."""
+MAX_BYTES = 2**32
+"""Of the voxels, once decompressed."""
+MAX_SIDE = 2**15
 
 
 class Layout(BaseModel, frozen=True):
@@ -42,10 +46,17 @@ def fits_channels(layout: Layout, channels: int, *, wanted: int) -> bool:
     return channels == wanted or (layout.format, channels, wanted) == ("picture", 1, 3)
 
 
-def check_size(shape: tuple[int, ...]) -> None:
-    """Judge a header's promise before any voxel is read."""
+SizeCheck = Callable[[tuple[int, ...], int], None]
+"""Judges a header's shape and bytes a voxel, before any voxel is read."""
+
+
+def check_size(shape: tuple[int, ...], voxel_bytes: int = 1) -> None:
     count = math.prod(int(length) for length in shape)
     if count > MAX_VOXELS:
         raise TooLargeError(f"its header promises {count:,} voxels, and the limit is {MAX_VOXELS:,}")
+    if count * voxel_bytes > MAX_BYTES:
+        raise TooLargeError(f"its header promises {count * voxel_bytes:,} bytes, and the limit is {MAX_BYTES:,}")
+    if max(shape) > MAX_SIDE:
+        raise TooLargeError(f"its header promises an axis of {max(shape):,} voxels, and the limit is {MAX_SIDE:,}")
     if min(shape) < 1:
         raise UserError("it holds no voxels")

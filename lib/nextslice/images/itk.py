@@ -7,6 +7,7 @@ import SimpleITK as sitk
 
 from nextslice.errors import UserError
 from nextslice.images.grid import Grid
+from nextslice.images.image import Image, Layout, SizeCheck
 
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Turns RAS into LPS, and back."""
@@ -31,6 +32,21 @@ def grid_of(header: sitk.ImageFileReader) -> Grid:
     affine[:spatial, :spatial] = steps[:spatial, :spatial]
     affine[:spatial, 3] = header.GetOrigin()[:spatial]
     return Grid.of(header.GetSize()[:spatial], LPS @ affine)
+
+
+def read(path: Path, io: str, check: SizeCheck) -> Image:
+    """Its masks are written as NRRD, which holds any grid that ITK does."""
+    header = open_header(path, io)
+    components = header.GetNumberOfComponents()
+    check((*header.GetSize(), components), sitk.Image([1, 1], header.GetPixelID()).GetSizeOfPixelComponent())
+    grid = grid_of(header)
+    # Reversed, ITK's array is (components, X, Y, Z, fourth axis), less the axes that it lacks.
+    voxels = sitk.GetArrayFromImage(header.Execute()).T.reshape(components, *grid.shape, -1, order="F")
+    return Image(
+        np.moveaxis(voxels, -1, 0).reshape(-1, *grid.shape),
+        Layout(format="nrrd", grid=grid, ndim=min(header.GetDimension(), 3)),
+        {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()},
+    )
 
 
 def other_reading(path: Path, io: str, grid: Grid) -> Grid | None:

@@ -1,9 +1,11 @@
 """Reading a person's mask: onto its image's grid by geometry, into the study's classes by name."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +17,11 @@ from nextslice.images import picture
 from nextslice.images.formats import format_of, read_file, reading
 from nextslice.images.grid import Placement, misfit, place
 from nextslice.images.guide import GUIDE
-from nextslice.images.image import Image, Layout
+from nextslice.images.image import Image, Layout, check_size
 
 BACKGROUND = "background"
 NO_CLASS = (BACKGROUND, GUIDE.casefold())
+ALWAYS_READ_VOXELS = 2**20
 WHOLE_WITHIN = 1e-2
 
 
@@ -48,11 +51,12 @@ def read_mask(path: Path, image: Layout, classes: Sequence[str], names: Sequence
     they are the study's `classes`.
     """
     names = [name for name in (classes if names is None else names) if name_key(name) != BACKGROUND]
+    check = partial(_check_size, image, layers=len(classes) + len(NO_CLASS))
     if format_of(path.name) == "picture":
         with reading(path):
-            file = picture.read_mask(path, classes=len(names))
+            file = picture.read_mask(path, check, classes=len(names))
     else:
-        file = read_file(path)
+        file = read_file(path, check)
 
     segments = _named_segments(file, classes)
     is_cropped = bool(segments)
@@ -71,6 +75,14 @@ def read_mask(path: Path, image: Layout, classes: Sequence[str], names: Sequence
     placement = _placement(layout, image, cropped=is_cropped) if mask.size else None
     answered = tuple(name for value, name in enumerate(classes, 1) if value in values.values())
     return Drawing(placement.apply(mask) if placement else np.zeros(image.grid.shape, np.uint8), answered)
+
+
+def _check_size(image: Layout, shape: tuple[int, ...], voxel_bytes: int, *, layers: int) -> None:
+    """A small upload must not unpack into far more than any mask of its image could be."""
+    check_size(shape, voxel_bytes)
+    if math.prod(shape) > max(ALWAYS_READ_VOXELS, 2 * layers * math.prod(image.grid.shape)):
+        sizes = [" × ".join(map(str, each)) for each in (shape, image.grid.shape)]
+        raise UserError(f"its shape is {sizes[0]}, the image's {sizes[1]}")
 
 
 def _named_segments(file: Image, classes: Sequence[str]) -> list[_Segment]:

@@ -11,24 +11,14 @@ import SimpleITK as sitk
 from nextslice.arrays import Array
 from nextslice.errors import UserError
 from nextslice.images import itk
-from nextslice.images.image import Image, Layout, check_size
+from nextslice.images.image import Image, Layout, SizeCheck
 
 MAX_HEADER_BYTES = 2**20
 
 
-def read(path: Path) -> Image:
+def read(path: Path, check: SizeCheck) -> Image:
     _refuse_detached_data(path)
-    header = itk.open_header(path, "NrrdImageIO")
-    check_size((*header.GetSize(), header.GetNumberOfComponents()))
-    grid = itk.grid_of(header)
-    # Reversed, ITK's array is (components, X, Y, Z, fourth axis), less the axes that it lacks.
-    voxels = sitk.GetArrayFromImage(header.Execute()).T
-    voxels = voxels.reshape(header.GetNumberOfComponents(), *grid.shape, -1, order="F")
-    return Image(
-        np.moveaxis(voxels, -1, 0).reshape(-1, *grid.shape),
-        Layout(format="nrrd", grid=grid, ndim=min(header.GetDimension(), 3)),
-        {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()},
-    )
+    return itk.read(path, "NrrdImageIO", check)
 
 
 def write(path: Path, voxels: Array, layout: Layout, *, segments: Sequence[str] = ()) -> None:

@@ -1,5 +1,6 @@
-"""PNG and JPEG frames, through Pillow. Pixels are taken as stored: EXIF rotation is not applied."""
+"""PNG, JPEG and TIFF frames, through Pillow. Pixels are taken as stored: EXIF rotation is not applied."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,24 +10,30 @@ from nextslice.arrays import Array, Mask
 from nextslice.errors import TooLargeError, UserError
 from nextslice.images import itk
 from nextslice.images.grid import Grid
-from nextslice.images.image import Image, Layout
+from nextslice.images.image import Image, Layout, SizeCheck
 
 MAX_PIXELS = 2**26
+IMAGE_DESCRIPTION = 270
 
 
-def read(path: Path) -> Image:
-    with _open(path) as picture:
-        if picture.mode.startswith("I"):
+def read(path: Path, check: SizeCheck) -> Image:
+    with _open(path, check) as picture:
+        if picture.format == "TIFF" and getattr(picture, "is_animated", False):
+            return _read_pages(path, picture, check)
+        if picture.mode.startswith(("I", "F")):
             pixels = np.asarray(picture)
         else:
             pixels = np.asarray(picture.convert("L" if picture.mode in ("1", "L", "LA") else "RGB"))
         return _as_image(path, picture, pixels)
 
 
-def read_mask(path: Path, *, classes: int) -> Image:
+def read_mask(path: Path, check: SizeCheck, *, classes: int) -> Image:
     """The mask that a picture shows: class values where it holds them, else light on dark."""
-    with _open(path) as picture:
-        if picture.format != "PNG":
+    with _open(path, check) as picture:
+        if picture.format == "TIFF" and getattr(picture, "is_animated", False):
+            pages = _read_pages(path, picture, check)
+            return Image(pages.voxels, pages.layout.model_copy(update={"format": "picture"}))
+        if picture.format not in ("PNG", "TIFF") or "jpeg" in picture.info.get("compression", ""):
             raise UserError("JPEG compression changes a mask's values; save it as PNG")
         return _as_image(path, picture, _shown_classes(picture, classes))
 
@@ -37,26 +44,40 @@ def write(path: Path, mask: Mask, layout: Layout) -> None:
     PIL.Image.fromarray(mask[:, :, 0].T).save(path, format="PNG")
 
 
-def _open(path: Path) -> PIL.Image.Image:
+def _open(path: Path, check: SizeCheck) -> PIL.Image.Image:
     too_large = TooLargeError(f"its header promises more than the limit of {MAX_PIXELS:,} pixels")
     try:
-        picture = PIL.Image.open(path, formats=("PNG", "JPEG"))
+        picture = PIL.Image.open(path, formats=("PNG", "JPEG", "TIFF"))
     except PIL.Image.DecompressionBombError:
         raise too_large from None
-    if picture.width * picture.height > MAX_PIXELS:
+    try:
+        if picture.width * picture.height > MAX_PIXELS:
+            raise too_large
+        check(picture.size, 1)
+    except UserError:
         picture.close()
-        raise too_large
+        raise
     return picture
+
+
+def _read_pages(path: Path, picture: PIL.Image.Image, check: SizeCheck) -> Image:
+    """A TIFF of several pages is a volume, which ITK reads as 3D Slicer does."""
+    description = str(picture.getexif().get(IMAGE_DESCRIPTION, ""))
+    if re.search(r'(channels=|frames=|Size[CT]=")([2-9]|\d\d)', description):
+        raise UserError("its pages mix slices with channels or times; save it as NIfTI or NRRD")
+    return itk.read(path, "TIFFImageIO", check)
 
 
 def _as_image(path: Path, picture: PIL.Image.Image, pixels: Array) -> Image:
     grid = Grid.of(picture.size, itk.LPS)
-    io = "PNGImageIO" if picture.format == "PNG" else "JPEGImageIO"
+    io = {"PNG": "PNGImageIO", "TIFF": "TIFFImageIO"}.get(picture.format or "", "JPEGImageIO")
     layout = Layout(format="picture", grid=grid, ndim=2, itk_grid=itk.other_reading(path, io, grid))
     return Image(np.atleast_3d(pixels).T[..., None], layout)
 
 
 def _shown_classes(picture: PIL.Image.Image, classes: int) -> Array:
+    if picture.mode == "F":
+        return np.asarray(picture)
     if picture.mode.startswith("I"):
         light = np.asarray(picture).astype(np.int32)
     else:

@@ -155,6 +155,8 @@ class Learner:
             rounds.finish(record)
             self._predictor, self._model_path, self._learnt = predictor, path, job.labels_version
             logger.info("Round %d is done: it learnt from %d slices", job.round, record.training_slices)
+            if record.rejected_dice is not None:
+                logger.warning("Round %d: %s", job.round, record.setback)
         self.problem = report.message or None
         self.dispatcher.switch_to(ranking)
         self._on_round()

@@ -24,6 +24,7 @@ from nextslice.store.desk import Desk, Receipt, Slices
 from nextslice.store.importing import import_labels
 from nextslice.store.requests import Request
 from nextslice.store.store import Store, Subject
+from nextslice.store.versions import Version
 
 MIN_SECONDS_BETWEEN_SCANS = 2
 SECONDS_BETWEEN_PACS_CHECKS = 60
@@ -108,6 +109,11 @@ class Study:
         receipt = self.desk.submit(subject, drawing, slices=slices, author=author)
         self.learner.train_if_due()
         return receipt
+
+    def restore(self, subject: Subject, version: int, *, slices: Slices = None, author: str) -> Version:
+        restored = self.desk.restore(subject, version, slices=slices, author=author)
+        self.learner.train_if_due()
+        return restored
 
     def close(self) -> None:
         self.learner.close()

@@ -24,6 +24,10 @@ from nextslice.store.validation import Split
 from nextslice.store.versions import Side
 from nextslice.store.volumes import Inventory, SliceId, Volume
 
+CLEARLY_WORSE = 0.02
+MIN_JUDGED = 5
+"""Validation slices. With fewer, a fall in their Dice is told, but is too likely to be chance to act on."""
+
 Tell = Callable[[Stage, int, int], None]
 """Told the stage, and how much of it is done. It may raise to stop the work."""
 
@@ -87,7 +91,12 @@ class Work:
             first=is_new,
             progress=partial(tell, "training"),
         )
-        model, dice = Model(model.card, network), dice_on(network, list(validation.values()))
+        judged, rejected = list(validation.values()), None
+        dice, before = dice_on(network, judged), None if is_new else dice_on(model.network, judged)
+        if dice is not None and before is not None and len(judged) >= MIN_JUDGED and dice < before - CLEARLY_WORSE:
+            dice, rejected = before, dice
+        else:
+            model = Model(model.card, network)
         model.save(self._rounds.model_path(job.round))
         seconds["train"] = time.perf_counter() - started
         found = self._score(scene, model)
@@ -102,6 +111,8 @@ class Work:
             validation_slices=len(validation),
             loss=loss,
             validation_dice=dice,
+            previous_dice=before,
+            rejected_dice=rejected,
             seconds=seconds | found.seconds,
             weak_labels=course.weak_labels,
         )

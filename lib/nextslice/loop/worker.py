@@ -79,6 +79,9 @@ def _run(work: Work, job: Job, stop: threading.Event, reports: TextIO) -> Report
         return Report(status="STOPPED", message="Stopped on request. The previous model stays in use.")
     except UserError as error:
         return Report(status="ERROR", message=str(error))
+    except OSError as error:
+        message = f"The round could not use its disk: {error.strerror or error}. The previous model stays in use."
+        return Report(status="ERROR", message=message)
     except Exception as error:
         logger.exception("Round %d failed", job.round)
         return Report(status="ERROR", message=f"{type(error).__name__}: {error}")

@@ -21,7 +21,7 @@ def network_inputs(plan: Plan, image: Image, slicing: Slicing, batch_size: int) 
     channels = len(image.voxels)
     if not fits_channels(image.layout, channels, wanted=plan.channels):
         raise UserError(f"it has {channels} channel(s), and the model takes {plan.channels}")
-    stack, own, box = slicing.stack(image.voxels), intensities(image), plan.box(slicing)
+    stack, own, box = slicing.stack(image.voxels), plan.intensity or intensities(image), plan.box(slicing)
     for first in range(0, len(stack), batch_size):
         yield plan.prepare(stack[first : first + batch_size], own, box)
 

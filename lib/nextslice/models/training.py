@@ -81,7 +81,7 @@ def _fit(
         if stop_dice and step % steps_an_epoch == 0 and (dice_on(network, examples) or 0) >= stop_dice:
             break
 
-    if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
+    if not all(tensor.isfinite().all() for tensor in [*network.state_dict().values(), losses[-1]]):
         raise UserError("Training diverged to NaN, so the previous model stays in use.")
     return float(torch.stack(losses[-20:]).mean())
 

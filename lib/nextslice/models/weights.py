@@ -33,6 +33,8 @@ def read(path: Path, kind: type[Card]) -> tuple[Card, dict[str, Tensor]]:
 
 
 def fill(network: nn.Module, tensors: dict[str, Tensor]) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise UserError("some of its weights are NaN or infinite")
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sqlite3
 from pathlib import Path
 
 from monailabel.app import app as api
@@ -13,8 +14,9 @@ from nextslice.errors import UserError
 from nextslice.loop.study import Study
 from nextslice.server import transfer
 from nextslice.server.datastore import Json, StudyDatastore
+from nextslice.server.logins import Logins
 from nextslice.server.ohif import routes as ohif
-from nextslice.server.routes import datastore, jobs, samples
+from nextslice.server.routes import auth, datastore, jobs, samples
 from nextslice.server.routes import study as study_routes
 from nextslice.server.routes.access import named
 from nextslice.server.shell import refit
@@ -34,7 +36,8 @@ class NextSliceApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         try:
             self.study = Study(studies, Settings.parse(conf), model_folder=Path(app_dir, "model"))
-        except UserError as error:
+            self.logins = Logins(self.study.store.folder)
+        except (UserError, OSError, sqlite3.Error) as error:
             # Raised from here, the message would be buried under the web framework's traceback.
             logger.error("Cannot start: %s", error)
             os._exit(2)
@@ -85,16 +88,20 @@ class NextSliceApp(MONAILabelApp):
     def on_init_complete(self) -> None:
         store, supervisor = self.study.store, self.study.learner.supervisor
         routers = [
-            samples.router(self, store.folder),
+            samples.router(self, store.folder, self.logins),
+            auth.router(self.logins),
             datastore.router(self.datastore(), store),
             jobs.training(self._trainers, self.datastore(), supervisor),
             jobs.scoring(self._scoring_methods, self.datastore(), supervisor),
             study_routes.router(self.study),
             ohif.router(self.study),
         ]
-        refit(api, routers)
+        refit(api, routers, self.logins)
         self.study.start()
         _announce(self.study)
+        logger.info(
+            "Everyone must log in" if self.logins.are_required else "With no accounts, only this machine gets in"
+        )
 
 
 def _announce(study: Study) -> None:

@@ -13,6 +13,7 @@ from nextslice.server.params import SubmitParams
 from nextslice.server.transfer import image_bytes, image_suffix, scratch_file
 from nextslice.store.desk import Receipt
 from nextslice.store.store import Subject
+from nextslice.store.versions import Version
 from nextslice.store.volumes import Entry
 
 FINAL = "final"
@@ -100,10 +101,27 @@ class StudyDatastore(Datastore):
         finally:
             path.unlink()
 
+    def get_version(self, label_id: str, number: int) -> bytes:
+        """One upload, whole."""
+        volume, labels = self._store.find(label_id).volume, self._store.labels
+        path = scratch_file(self._store.folder, OWN_MASK_SUFFIX[volume.layout.format])
+        try:
+            write_mask(path, labels.whole(labels.ledger.of(volume.key).version(number)), volume.layout)
+            return path.read_bytes()
+        finally:
+            path.unlink(missing_ok=True)
+
+    def restore(self, label_id: str, number: int, params: Json | None, *, user: str | None) -> Json:
+        subject, parsed = self._store.find(label_id), SubmitParams.parse(params)
+        version = self._study.restore(
+            subject, number, slices=parsed.slices, author=user or parsed.client_id or "unknown"
+        )
+        return _reply(label_id, subject, version)
+
     def get_label_info(self, label_id: str, label_tag: str) -> Json:
         volume = self._labelled(label_id, label_tag).volume
         labels = self._store.labels.ledger.of(volume.key)
-        shown = {"id", "time", "author", "request", "answered", "confirmed", "drafts", "flagged"}
+        shown = {"id", "time", "author", "request", "answered", "confirmed", "drafts", "flagged", "restored_from"}
         return {
             "axis": volume.axis,
             "classes": self._study.classes,
@@ -137,18 +155,7 @@ class StudyDatastore(Datastore):
             raise type(error)(f"{shown_as} cannot be a label of {subject.name}: {error}. Nothing was saved.") from error
         if receipt.missed:
             raise ConflictError(_wrong_slice(receipt))
-        version = receipt.version
-        return {
-            "image": image_id,
-            "label": subject.name,
-            "version": version.id,
-            "confirmed_slices": len(version.confirmed),
-            "draft_slices": len(version.drafts),
-            "confirmed": sorted(version.confirmed),
-            "drafts": version.drafts,
-            "flagged": version.flagged,
-            "message": _summary(receipt, subject),
-        }
+        return _reply(image_id, subject, receipt.version)
 
     def _refuse(self, *arguments: object) -> NoReturn:
         raise UserError("Images are added and removed in the studies folder, and stored labels are never changed.")
@@ -191,8 +198,21 @@ def _wrong_slice(receipt: Receipt) -> str:
     )
 
 
-def _summary(receipt: Receipt, subject: Subject) -> str:
-    version = receipt.version
+def _reply(image_id: str, subject: Subject, version: Version) -> Json:
+    return {
+        "image": image_id,
+        "label": subject.name,
+        "version": version.id,
+        "confirmed_slices": len(version.confirmed),
+        "draft_slices": len(version.drafts),
+        "confirmed": sorted(version.confirmed),
+        "drafts": version.drafts,
+        "flagged": version.flagged,
+        "message": _summary(version, subject),
+    }
+
+
+def _summary(version: Version, subject: Subject) -> str:
     parts = [f"Confirmed {slices_in_words(version.confirmed) if version.confirmed else 'no slice'}."]
     if version.drafts:
         parts.append(f"Kept as drafts, and not trained on: {slices_in_words(version.drafts)}.")

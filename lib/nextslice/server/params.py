@@ -24,6 +24,7 @@ class Params(BaseModel, frozen=True):
 
 class SampleParams(Params, frozen=True):
     request_size: int | None = Field(None, ge=1, le=1000)
+    download_by_ticket: bool = False
 
 
 class TrainParams(Params, frozen=True):

@@ -8,31 +8,31 @@ from collections.abc import Sequence
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from monailabel.config import settings
-from monailabel.endpoints import login
 
 from nextslice.errors import ConflictError, NotFoundError, TooLargeError, UserError
 from nextslice.server.guard import Guard
+from nextslice.server.logins import Logins
 
 logger = logging.getLogger(__name__)
 
 STATUS_CODES = {UserError: 400, NotFoundError: 404, ConflictError: 409, TooLargeError: 413}
 
 
-def refit(api: FastAPI, routers: Sequence[APIRouter]) -> None:
+def refit(api: FastAPI, routers: Sequence[APIRouter], logins: Logins) -> None:
     """Every stock route goes, so one that a later MONAI Label adds is closed too."""
     api.router.routes[:] = [route for route in api.router.routes if getattr(route, "path", None) == api.openapi_url]
-    for router in [*routers, *([login.router] if settings.MONAI_LABEL_AUTH_ENABLE else [])]:
+    for router in routers:
         api.include_router(router, prefix=settings.MONAI_LABEL_API_STR)
     api.user_middleware.clear()  # the stock CORS layer, which lets any origin read replies
     api.add_exception_handler(UserError, _user_error)
     api.add_exception_handler(OSError, _storage_error)
     api.add_exception_handler(sqlite3.OperationalError, _storage_error)
-    api.middleware_stack = Guard(api.build_middleware_stack())
+    api.middleware_stack = Guard(api.build_middleware_stack(), logins, prefix=settings.MONAI_LABEL_API_STR)
 
 
 async def _user_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, UserError)
-    return JSONResponse({"detail": str(error)}, STATUS_CODES[type(error)])
+    return JSONResponse({"detail": str(error)}, STATUS_CODES.get(type(error), 400))
 
 
 async def _storage_error(request: Request, error: Exception) -> Response:

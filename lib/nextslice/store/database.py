@@ -12,6 +12,9 @@ from nextslice.errors import UserError
 FILE_NAME = "nextslice.sqlite"
 FORMAT = 1
 
+PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;"
+"""Without the third, macOS leaves a commit in the drive's cache. Without the last, SQLite ignores REFERENCES."""
+
 SCHEMA = f"""
 BEGIN;
 -- Every image ever seen, by the hash of its voxels and geometry. `record` is a Volume.
@@ -45,20 +48,14 @@ class Database:
             address = f"{path.absolute().as_uri()}?mode={'ro' if read_only else 'rwc'}"
             self._connection = sqlite3.connect(address, uri=True, check_same_thread=False, timeout=30)
             found = self.rows("PRAGMA user_version")[0][0]
-            if found > FORMAT:
-                self.close()
-                raise UserError(f"{path} has format {found}, from a newer release of nextslice. Upgrade nextslice.")
             if not read_only:
-                self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+                self._connection.executescript(PRAGMAS)
                 if found == 0:
                     self._connection.executescript(SCHEMA)
         except sqlite3.OperationalError as error:
             raise UserError(f"{path} cannot be opened: {error}.") from error
         except sqlite3.DatabaseError as error:
-            raise UserError(
-                f"{path} is damaged ({error}). Move it away, with its -wal and -shm files, and start again: "
-                "it is rebuilt from the label files."
-            ) from error
+            raise UserError(f"{path} is damaged ({error}). `nextslice check --rebuild` makes it anew.") from error
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock, closing(self._connection.execute(query, values)) as cursor:
@@ -69,6 +66,12 @@ class Database:
         """Committed and synced on leaving, or rolled back."""
         with self._lock, self._connection:
             yield self._connection
+
+    def copy_to(self, path: Path) -> None:
+        """As of one moment, whatever is being written."""
+        with self._lock, closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")
 
     def close(self) -> None:
         with self._lock:

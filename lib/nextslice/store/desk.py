@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.errors import UserError
-from nextslice.images.masks import Drawing
+from nextslice.images.masks import Drawing, name_key
 from nextslice.images.slicing import planes
 from nextslice.store.ledger import Layers, VolumeLabels
 from nextslice.store.marks import Mark, Marks, mark_of, marks_of, restricted
@@ -58,10 +58,7 @@ class Desk:
         return mask
 
     def submit(self, subject: Subject, drawing: Drawing, *, slices: Slices = None, author: str) -> Receipt:
-        count = subject.volume.slices
-        listed = range(count) if isinstance(slices, str) else slices
-        if outside := [index for index in listed or () if not 0 <= index < count]:
-            raise UserError(f"slices names {outside[0]}, but the slices of {subject.name} are 0 to {count - 1}")
+        listed = None if slices is None else _listed(subject, slices)
         upload = marks_of(drawing.mask, subject.volume.axis, self._labels.classes)
 
         with self._one_at_a_time:
@@ -86,6 +83,19 @@ class Desk:
             return (
                 self._keep(subject, drawing, verdict, "import", imported_sha256=sha256) if verdict.confirmed else None
             )
+
+    def restore(self, subject: Subject, number: int, *, slices: Slices = None, author: str) -> Version:
+        """Confirm an earlier upload's slices again, as a new version. By default, those that it answered for."""
+        with self._one_at_a_time:
+            old = self._labels.ledger.of(subject.volume.key).version(number)
+            if not (chosen := [*old.confirmed, *old.flagged] if slices is None else _listed(subject, slices)):
+                raise UserError(f"Version {number} confirmed no slice. Name those to take from it in `slices`.")
+            answered = set(map(name_key, old.answered))
+            drawing = Drawing(
+                self._labels.whole(old), tuple(c for c in self._labels.classes if name_key(c) in answered)
+            )
+            verdict = Verdict(dict.fromkeys(sorted(chosen), "restored"), [], [])
+            return self._keep(replace(subject, request=None), drawing, verdict, author, restored_from=number)
 
     def _evidence(
         self,
@@ -138,6 +148,7 @@ class Desk:
         *,
         unchanged: Collection[int] = (),
         imported_sha256: str | None = None,
+        restored_from: int | None = None,
     ) -> Version:
         self._last_id += 1
         version = Version(
@@ -149,6 +160,7 @@ class Desk:
             side=self._store.split.side_for(subject.volume.key),
             request=subject.request.id if subject.request else None,
             imported_sha256=imported_sha256,
+            restored_from=restored_from,
             classes=self._labels.classes,
             answered=drawing.classes,
             confirmed=verdict.confirmed,
@@ -156,5 +168,12 @@ class Desk:
             drafts=tuple(verdict.drafts),
             flagged=tuple(verdict.flagged),
         )
-        self._labels.add(version, drawing.mask)
-        return version
+        return self._labels.add(version, drawing.mask)
+
+
+def _listed(subject: Subject, slices: Collection[int] | Literal["all"]) -> Collection[int]:
+    count = subject.volume.slices
+    listed = range(count) if isinstance(slices, str) else slices
+    if outside := [index for index in listed if not 0 <= index < count]:
+        raise UserError(f"slices names {outside[0]}, but the slices of {subject.name} are 0 to {count - 1}")
+    return listed

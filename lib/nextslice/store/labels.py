@@ -34,7 +34,7 @@ class Labels:
         """Index the files that the database lacks: after a crash before the commit, or if it was lost."""
         self.files.clear_partial()
         known = {version_id for (version_id,) in self._database.rows("SELECT id FROM versions")}
-        for version in self.files.other_than(known):
+        for version in (self.files.version(path) for path in self.files.sidecars() if int(path.stem) not in known):
             logger.info("Recovering version %d of %s from its label file", version.id, version.name)
             self._index(version, self.files.read(version))
 
@@ -56,15 +56,16 @@ class Labels:
                 f"Start with --conf labels {','.join(stored)} (you may add to it), or choose another state_dir."
             )
 
-    def add(self, version: Version, mask: Mask) -> None:
+    def add(self, version: Version, mask: Mask) -> Version:
         """On return the version is on disk. On an error nothing has changed."""
         try:
-            self.files.write(version, mask)
+            version = self.files.write(version, mask)
             self._index(version, mask)
         except Exception:
             self.files.discard(version)
             raise
         self.ledger = self.ledger.after(version)
+        return version
 
     def answered(self, layers: Layers) -> set[int]:
         """The class values that a slice's label says something about."""
@@ -76,7 +77,7 @@ class Labels:
             [(pixels,)] = self._database.rows(
                 "SELECT pixels FROM planes WHERE version = ? AND slice = ?", version.id, index
             )
-            table = np.array([0, *(self._value(n) if n in version.answered else 0 for n in version.classes)], np.uint8)
+            table = self._values_now(version)
             drawn = table[np.frombuffer(zlib.decompress(pixels), np.uint8).reshape(plane.shape)]
             plane[np.isin(plane, table)] = 0
             np.copyto(plane, drawn, where=drawn > 0)
@@ -94,13 +95,36 @@ class Labels:
             self.paint(planes(mask, volume.axis)[index], index, layers)
         return set(slices)
 
+    def whole(self, version: Version) -> Mask:
+        """An upload as it came, with its classes under their present values."""
+        return self._values_now(version)[self.files.read(version)]
+
+    def _values_now(self, version: Version) -> Mask:
+        return np.array([0, *(self._value(n) if n in version.answered else 0 for n in version.classes)], np.uint8)
+
     def _value(self, name: str) -> int:
         return [name_key(known) for known in self.classes].index(name_key(name)) + 1
 
     def _index(self, version: Version, mask: Mask) -> None:
-        stack, volume = planes(mask, version.volume.axis), version.volume
-        rows = [(version.id, i, zlib.compress(stack[i].tobytes(), 1)) for i in {*version.confirmed, *version.drafts}]
+        volume = version.volume
+        rows = [
+            (version.id, index, zlib.compress(pixels, 1)) for index, pixels in indexed_planes(version, mask).items()
+        ]
         with self._database.transaction() as sql:
             sql.execute("INSERT OR IGNORE INTO volumes VALUES (?, ?)", (volume.key, volume.model_dump_json()))
             sql.execute("INSERT INTO versions VALUES (?, ?)", (version.id, version.model_dump_json()))
             sql.executemany("INSERT INTO planes VALUES (?, ?, ?)", rows)
+
+
+def indexed_planes(version: Version, mask: Mask) -> dict[int, bytes]:
+    """The slices of an upload that the database repeats."""
+    stack = planes(mask, version.volume.axis)
+    return {index: stack[index].tobytes() for index in {*version.confirmed, *version.drafts}}
+
+
+def unpacked(pixels: bytes) -> bytes | None:
+    """None for a plane of the database that is damaged."""
+    try:
+        return zlib.decompress(pixels)
+    except zlib.error:
+        return None

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from nextslice.errors import NotFoundError
+from nextslice.images.masks import name_key
 from nextslice.store.versions import Side, Version
 from nextslice.store.volumes import SliceId
 
+LISTED_VERSIONS = 20
 Layers = tuple[Version, ...]
 """The versions that make up a slice's label, oldest first: several only if they answer for different classes."""
 
@@ -21,6 +24,13 @@ class VolumeLabels:
     def side(self) -> Side | None:
         """Fixed for good by the first confirmed slice."""
         return next((version.side for version in self.versions if version.confirmed), None)
+
+    def version(self, number: int) -> Version:
+        for version in self.versions:
+            if version.id == number:
+                return version
+        known = ", ".join(str(version.id) for version in self.versions[-LISTED_VERSIONS:])
+        raise NotFoundError(f"This image has no version {number}. Its latest are: {known or 'none'}.")
 
     def after(self, version: Version) -> "VolumeLabels":
         confirmed, drafts = dict(self.confirmed), dict(self.drafts)
@@ -70,4 +80,8 @@ class Ledger:
 
 
 def _on_top(layers: Layers, version: Version) -> Layers:
-    return (*(layer for layer in layers if not set(layer.answered) <= set(version.answered)), version)
+    return (*(layer for layer in layers if not _keys(layer) <= _keys(version)), version)
+
+
+def _keys(version: Version) -> set[str]:
+    return set(map(name_key, version.answered))

@@ -45,7 +45,7 @@ class Place:
 
 
 def is_state_folder(folder: Path) -> bool:
-    return os.path.exists(folder / FILE_NAME) or os.path.exists(folder / LOCK_NAME)  # Path.exists may raise
+    return any(os.path.exists(folder / name) for name in (FILE_NAME, LOCK_NAME))  # Path.exists may raise
 
 
 def default_state_folder(studies: Path) -> Path:
@@ -61,11 +61,14 @@ def default_state_folder(studies: Path) -> Path:
     return beside if writable and not _on_network(studies) else apart
 
 
-def claim(folder: Path) -> BaseFileLock:
-    """Take the folder's lock. The system releases it when the process ends, however it ends."""
+def claim(folder: Path, *, private: bool = False) -> BaseFileLock:
+    """Take the folder's lock. The system releases it when the process ends, however it ends.
+
+    With `private`, a new folder is for this user alone.
+    """
     lock = FileLock(folder / LOCK_NAME, thread_local=False)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
         lock.acquire(blocking=False)
     except Timeout:
         raise UserError(f"Another server is using {folder}. Stop it, or choose another state_dir.") from None

@@ -10,7 +10,7 @@ from nextslice.store.volumes import SliceId
 
 
 class Request(BaseModel, frozen=True):
-    id: str = Field(default_factory=lambda: f"request-{secrets.token_hex(8)}")
+    id: str = Field(default_factory=lambda: f"request-{secrets.token_hex(16)}")
     key: str
     name: str
     slices: tuple[int, ...]

@@ -6,9 +6,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from nextslice.durable import write_text
+from nextslice.errors import UserError
 from nextslice.store.database import Database
 from nextslice.store.scores import Scores
 from nextslice.store.volumes import SliceId
@@ -36,8 +37,23 @@ class Round(BaseModel, frozen=True):
     validation_slices: int
     loss: float
     validation_dice: float | None
+    previous_dice: float | None = None
+    """The previous model's, on the same validation slices."""
+    rejected_dice: float | None = None
+    """If the round's own model was clearly worse on validation, its Dice. The round then holds the previous model."""
     seconds: dict[str, float]
     weak_labels: WeakLabels | None = None
+
+    @property
+    def setback(self) -> str | None:
+        if self.rejected_dice is not None:
+            return (
+                f"Its model was worse on validation (Dice {self.rejected_dice:.3f}), so the previous one stays in use. "
+                "If that repeats, look for a wrong label among the latest."
+            )
+        if self.previous_dice and self.validation_dice is not None and self.validation_dice < self.previous_dice:
+            return f"The previous model had {self.previous_dice:.3f}, which is too close or too uncertain to prefer it."
+        return None
 
 
 class Pick(BaseModel, frozen=True):
@@ -60,7 +76,7 @@ class Rounds:
     def __init__(self, database: Database, state: Path) -> None:
         self._database = database
         self._folder = state / "rounds"
-        records = [Round.model_validate_json(path.read_bytes()) for path in self._folder.glob("*/round.json")]
+        records = [_read(path) for path in self._folder.glob("*/round.json")]
         self.finished = {record.number: record for record in sorted(records, key=lambda record: record.number)}
 
     @property
@@ -109,3 +125,10 @@ class Rounds:
 
     def _file(self, number: int, name: str) -> Path:
         return self._folder / f"{number:04d}" / name
+
+
+def _read(path: Path) -> Round:
+    try:
+        return Round.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise UserError(f"{path} is damaged. Delete its folder, which holds a model and no label.") from error

@@ -5,6 +5,7 @@ from pathlib import Path
 from nextslice.errors import UserError
 from nextslice.store.catalog import Catalog
 from nextslice.store.database import FILE_NAME, Database
+from nextslice.store.formats import refuse_newer
 from nextslice.store.labels import Labels
 from nextslice.store.location import Place
 from nextslice.store.rounds import Rounds
@@ -17,6 +18,7 @@ class Snapshot:
             raise UserError(
                 f"There is no study in {self.place.state}. If it has a state_dir, name it with --state-dir."
             )
+        refuse_newer(self.place.state)
         database = Database(self.place.state, read_only=True)
         self.labels = Labels(database, self.place.state)
         self.labels.catch_up()

@@ -9,6 +9,7 @@ from nextslice.images.dicom_index import DicomIndex
 from nextslice.settings import Settings
 from nextslice.store.catalog import Catalog
 from nextslice.store.database import Database
+from nextslice.store.formats import refuse_newer
 from nextslice.store.frame_classes import FrameClasses
 from nextslice.store.labels import Labels
 from nextslice.store.location import Place, claim
@@ -45,7 +46,8 @@ class Store:
         self.name, self.folder = place.name, place.state
         self._validation = validation
         self._scanning = threading.Lock()
-        self._lock = claim(self.folder)
+        refuse_newer(self.folder)
+        self._lock = claim(self.folder, private=bool(place.pacs))
         try:
             self._database = Database(self.folder)
             self.labels = Labels(self._database, self.folder)

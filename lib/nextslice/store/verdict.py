@@ -11,7 +11,7 @@ from typing import Literal
 from nextslice.store.marks import Marks
 from nextslice.store.sent import Sent
 
-Origin = Literal["drawn", "corrected", "accepted", "imported"]
+Origin = Literal["drawn", "corrected", "accepted", "imported", "restored"]
 
 
 @dataclass(frozen=True)

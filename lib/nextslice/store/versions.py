@@ -1,6 +1,6 @@
 """A label version: one upload, kept whole in a file that is never changed, with a sidecar that explains it."""
 
-from collections.abc import Iterator
+import hashlib
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -30,6 +30,9 @@ class Version(BaseModel, frozen=True):
     side: Side
     request: str | None = None
     imported_sha256: str | None = None
+    restored_from: int | None = None
+    sha256: str | None = None
+    """Of the mask's file."""
     classes: tuple[str, ...]
     """What the file's values 1, 2, ... mean."""
     answered: tuple[str, ...]
@@ -47,18 +50,30 @@ class VersionFiles:
     def mask_path(self, version: Version) -> Path:
         return self._folder / version.volume.key / f"{version.id:06d}.nii.gz"
 
-    def write(self, version: Version, mask: Mask) -> None:
-        """The sidecar comes last: a version exists once that does."""
+    def sidecar(self, version: Version) -> Path:
+        return self._folder / version.volume.key / f"{version.id:06d}.json"
+
+    def write(self, version: Version, mask: Mask) -> Version:
+        """The sidecar comes last: a version exists once that does. Returns it as it was written."""
         with replacing(self.mask_path(version)) as temporary:
             write_mask(temporary, mask, version.volume.layout)
-        write_text(self._sidecar(version), version.model_dump_json(indent=1))
+            version = version.model_copy(update={"sha256": _digest(temporary)})
+        write_text(self.sidecar(version), version.model_dump_json(indent=1))
+        return version
 
     def discard(self, version: Version) -> None:
         """Undo a write that was never acknowledged."""
-        self._sidecar(version).unlink(missing_ok=True)
+        self.sidecar(version).unlink(missing_ok=True)
         self.mask_path(version).unlink(missing_ok=True)
 
+    def verify(self, version: Version) -> None:
+        """nibabel stops reading before gzip's own checksum, so it would not notice a changed byte."""
+        path = self.mask_path(version)
+        if not path.exists() or version.sha256 not in (None, _digest(path)):
+            raise UserError(f"The stored label {path} is missing or has changed. Restore it from a backup.")
+
     def read(self, version: Version) -> Mask:
+        self.verify(version)
         path = self.mask_path(version)
         try:
             return read_file(path).voxels[0].astype(np.uint8, copy=False)
@@ -70,17 +85,23 @@ class VersionFiles:
         stems = (path.name.removesuffix(".nii.gz") for path in self._folder.glob("*/*.nii.gz"))
         return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 
-    def other_than(self, known: set[int]) -> Iterator[Version]:
-        for path in self._folder.glob("*/[0-9]*.json"):
-            if path.stem.isdigit() and int(path.stem) not in known:
-                try:
-                    yield Version.model_validate_json(path.read_bytes())
-                except ValidationError as error:
-                    raise UserError(f"{path} is damaged, or from a newer release of nextslice: {error}") from error
+    def sidecars(self) -> list[Path]:
+        return sorted((p for p in self._folder.glob("*/*.json") if p.stem.isdecimal()), key=lambda p: int(p.stem))
+
+    def version(self, sidecar: Path) -> Version:
+        try:
+            version = Version.model_validate_json(sidecar.read_bytes())
+        except ValidationError as error:
+            raise UserError(f"{sidecar} is damaged, or from a newer release of nextslice.") from error
+        if self.sidecar(version) != sidecar:
+            raise UserError(f"{sidecar} has been moved or renamed. It belongs at {self.sidecar(version)}.")
+        return version
 
     def clear_partial(self) -> None:
         for path in self._folder.glob(f"*/{PARTIAL}*"):
             path.unlink()
 
-    def _sidecar(self, version: Version) -> Path:
-        return self._folder / version.volume.key / f"{version.id:06d}.json"
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

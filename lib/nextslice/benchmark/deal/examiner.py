@@ -34,14 +34,16 @@ class FrameExaminer:
     def __init__(self, live: Session, targets: set[str]) -> None:
         self._live = live
         self.positive = [case for case in live.examiner.cases if case.name in targets]
+        self._truth = {case.name: case.truth() for case in self.positive}
         self._normal = [case for case in live.examiner.cases if case.name not in targets]
 
     def dice(self, model: str = "segmentation") -> float:
         files = self._live.examiner.files
-        return fmean(dice(self._live.client.infer(files[c.name], model), c.truth()) for c in self.positive)
+        return fmean(dice(self._live.client.infer(files[c.name], model), self._truth[c.name]) for c in self.positive)
 
-    def evaluate(self) -> Row:
-        marked = [float(np.mean(self._live.examiner.predict(case) > 0)) for case in self._normal] or [np.nan]
+    def evaluate(self, *, false_alarms: bool = True) -> Row:
+        normal = self._normal if false_alarms else []
+        marked = [float(np.mean(self._live.examiner.predict(case) > 0)) for case in normal] or [np.nan]
         return {
             "dice": self.dice(),
             "false_alarms": float(np.mean(np.sign(marked))),

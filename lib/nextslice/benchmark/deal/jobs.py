@@ -8,13 +8,13 @@ from nextslice.benchmark.deal.examiner import FrameExaminer, dice, side_by_side,
 from nextslice.benchmark.deal.methods import AS_IN_PAPER, MASKS_ONLY, METHODS, SERVED
 from nextslice.benchmark.evaluation import Examiner, Row
 from nextslice.benchmark.jobs import CEILING_ROUNDS, CEILING_STRETCH, Outcome, has_levelled
-from nextslice.benchmark.session import Assignment, Session, Slot, session, without_rounds
+from nextslice.benchmark.session import Assignment, Session, Slot, as_of_round, session
 
-CEILING_PROBES = 60
+ONE_PROBE_IN = 10
 
 
 def start(assignment: Assignment, slot: Slot) -> Outcome:
-    """The classifier, its CAMs, and a segmenter trained on them. Every method goes on from this state."""
+    """The classifier, its CAMs and a segmenter trained on them. A second round is the control for pseudo labels."""
     outcome, conf = Outcome(), AS_IN_PAPER | {"strategy": "random"}
     with session(assignment, slot, conf, keep_state=lambda state: setattr(outcome, "state", state)) as live:
         live.train(score=False)
@@ -24,6 +24,7 @@ def start(assignment: Assignment, slot: Slot) -> Outcome:
             "cam": examiner.dice("cam"),
         }
         outcome.add("start", {"labelled_slices": 0}, row | examiner.evaluate())
+        outcome.add("results", {"round": 0, "labelled_slices": 0}, _round(live, examiner, is_last=False))
         slot.on_round()
     return outcome
 
@@ -31,64 +32,62 @@ def start(assignment: Assignment, slot: Slot) -> Outcome:
 def run(
     assignment: Assignment, slot: Slot, strategy: str, begun: Outcome, replay: Mapping[int, Sequence[str]] | None = None
 ) -> Outcome:
-    """Round 0 is one more round with no mask: that of the pseudo labels, or the same training without them.
-
-    `replay` holds each cycle's frames, for the method that is given another's.
-    """
-    method, count = METHODS[strategy], assignment.protocol.batch_size
-    outcome = Outcome({"start": list(begun.tables["start"])})
+    """`replay` holds each cycle's frames, for the method that is given another's."""
+    method, count, cycles = METHODS[strategy], assignment.protocol.batch_size, assignment.protocol.rounds
+    outcome, no_masks = Outcome({"start": list(begun.tables["start"])}), Row(round=0, labelled_slices=0)
     conf = method.conf | {"batch_size": count, "strategy": None if strategy == SERVED else "random"}
-    state = without_rounds(begun.state) if strategy in (SERVED, MASKS_ONLY) else begun.state
-    with session(assignment, slot, conf, state=state) as live:
+    with session(assignment, slot, conf, state=as_of_round(begun.state, method.shared_rounds)) as live:
         examiner, labelled = FrameExaminer(live, assignment.targets), 0
-        for cycle in range(assignment.protocol.rounds + 1):
+        if method.conf == AS_IN_PAPER:
+            outcome.add("results", {}, *begun.tables["results"])
+        elif strategy == MASKS_ONLY:
+            outcome.add("results", no_masks, dict.fromkeys(begun.tables["results"][0].keys() - no_masks.keys(), 0))
+        else:
+            outcome.add("results", no_masks, _round(live, examiner, is_last=False))
+        if strategy == "deal" and assignment.seed == assignment.fold.number == 0:
+            outcome.figures = side_by_side(live)
+
+        for cycle in range(1, cycles + 1):
             if replay is not None:
-                names = list(replay.get(cycle, ()))
-                for name in names:
+                for name in (names := list(replay[cycle])):
                     live.annotator.label(name, [0])
-            elif cycle == 1 and method.scoring:
-                names = _served(live, "random", count // 2)
-                live.client.call("POST", f"/scoring/{method.scoring}?run_sync=true")
-                names += _served(live, method.strategy, count - count // 2)
             else:
-                names = _served(live, method.strategy, count) if cycle else []
+                names = _served(live, "random", count // 2) if cycle == 1 and method.needs_labels else []
+                if cycle == 1 and method.scoring:
+                    live.client.call("POST", f"/scoring/{method.scoring}?run_sync=true")
+                names += _served(live, method.strategy, count - len(names))
             if not set(names) <= assignment.targets:
                 raise ServerError(f"Frames of another class were requested: {set(names) - assignment.targets}")
             labelled += len(names)
             outcome.add("picks", {"round": cycle}, *(Row(case=name) for name in names))
-
-            row: Row = {"dice": 0.0, "false_alarms": 0.0, "false_alarm_area": 0.0, "pseudo_labels": 0}
-            if labelled or strategy != MASKS_ONLY:
-                # With no round 0 of its own, the method without CAMs makes up for that training in its first cycle.
-                for _ in range(1 + (strategy == MASKS_ONLY and cycle == 1)):
-                    live.train(score=cycle < assignment.protocol.rounds)
-                record = live.client.call("GET", f"/nextslice/rounds/{live.client.status().round}").json()
-                row = examiner.evaluate() | {"pseudo_labels": (record["weak_labels"] or {}).get("pseudo_labels", 0)}
+            if strategy == MASKS_ONLY and cycle == 1:  # it has had no round yet, and gets as much training as its rival
+                live.train(score=False)
+            row = _round(live, examiner, is_last=cycle == cycles)
             outcome.add("results", {"round": cycle, "labelled_slices": labelled}, row)
-
-            if cycle == 0 and method.strategy in ("deal", "cam-dice"):
-                scoring = "cam-divergence" if method.strategy == "deal" else "cam-dice"
-                live.client.call("POST", f"/scoring/{scoring}?run_sync=true")
-            if cycle == 0 and strategy == "deal" and assignment.seed == assignment.fold.number == 0:
-                outcome.figures = side_by_side(live)
-            if cycle:
-                slot.on_round()
+            slot.on_round()
     return outcome
 
 
 def ceiling(assignment: Assignment, slot: Slot) -> Outcome:
-    """Train on every mask of the pool until its own Dice levels off. The test frames are looked at once, afterwards."""
-    outcome, steps = Outcome(), assignment.protocol.conf.get("steps")
+    """Train until Dice levels off on a tenth of the pool that is held back, then once more with that too.
+
+    The test frames are looked at once, afterwards.
+    """
+    outcome, given = Outcome(), assignment.protocol.conf.get("steps")
+    steps = CEILING_STRETCH * int(given) if given else None
     with session(assignment, slot, {"weak_labels": "never", "strategy": "random"}) as live:
         positive = [case for case in assignment.fold.pool if case.name in assignment.targets]
-        for case in positive:
+        probes, curve = positive[::ONE_PROBE_IN], list[float]()
+        for case in (case for number, case in enumerate(positive) if number % ONE_PROBE_IN):
             live.annotator.label(case.name, [0])
-        probes = positive[:: max(1, len(positive) // CEILING_PROBES)]
-        probe, curve = Examiner(live.client, probes, live.folder / "probes"), list[float]()
+        probe = Examiner(live.client, probes, live.folder / "probes")
         while len(curve) < CEILING_ROUNDS and not has_levelled(curve):
-            live.train(score=False, steps=CEILING_STRETCH * int(steps) if steps else None)
+            live.train(score=False, steps=steps)
             curve.append(probe.dice())
-        about: Row = {"labelled_slices": len(positive), "rounds": len(curve), "levelled_off": has_levelled(curve)}
+        for case in probes:
+            live.annotator.label(case.name, [0])
+        live.train(score=False, steps=steps)
+        about: Row = {"labelled_slices": len(positive), "rounds": len(curve) + 1, "levelled_off": has_levelled(curve)}
         outcome.add("ceiling", about, FrameExaminer(live, assignment.targets).evaluate())
         slot.on_round()
     return outcome
@@ -96,3 +95,9 @@ def ceiling(assignment: Assignment, slot: Slot) -> Outcome:
 
 def _served(live: Session, strategy: str, count: int) -> list[str]:
     return [sample.volume for sample in live.answer_batch(strategy, count)]
+
+
+def _round(live: Session, examiner: FrameExaminer, *, is_last: bool) -> Row:
+    live.train(score=not is_last)
+    weak = live.client.call("GET", f"/nextslice/rounds/{live.client.status().round}").json()["weak_labels"]
+    return examiner.evaluate(false_alarms=is_last) | {"pseudo_labels": weak["pseudo_labels"] if weak else 0}

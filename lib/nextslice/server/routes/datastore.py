@@ -4,13 +4,12 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response, UploadFile
 from fastapi.responses import FileResponse, JSONResponse
-from monailabel.config import settings
-from monailabel.endpoints.user.auth import User
 
 from nextslice.errors import NotFoundError
 from nextslice.images.formats import OWN_MASK_SUFFIX, split_suffix
 from nextslice.server import transfer
 from nextslice.server.datastore import FINAL, Json, StudyDatastore
+from nextslice.server.logins import User
 from nextslice.server.routes.access import ANNOTATOR, USER
 from nextslice.store.store import Store
 
@@ -46,18 +45,23 @@ def router(datastore: StudyDatastore, store: Store) -> APIRouter:
         tag: str = FINAL,
         params: Annotated[str, Form()] = "{}",
     ) -> Json:
-        account = user.username if settings.MONAI_LABEL_AUTH_ENABLE else None
         with transfer.received(label, store.folder) as path:
-            return datastore.submit(image, path, tag, params, shown_as=transfer.name_of(label), user=account)
+            return datastore.submit(image, path, tag, params, shown_as=transfer.name_of(label), user=user.name)
 
     @routes.get("/label", dependencies=[USER])
-    def label(label: str, tag: str = FINAL) -> Response:
+    def label(label: str, tag: str = FINAL, version: int | None = None) -> Response:
         subject = store.find(label)
         name = transfer.download_name(subject.name, OWN_MASK_SUFFIX[subject.volume.layout.format])
-        return transfer.attachment(datastore.get_label(label, tag), name)
+        return transfer.attachment(
+            datastore.get_label(label, tag) if version is None else datastore.get_version(label, version), name
+        )
 
     @routes.get("/label/info", dependencies=[USER])
     def label_info(label: str, tag: str = FINAL) -> Json:
         return datastore.get_label_info(label, tag)
+
+    @routes.post("/label/restore")
+    def restore(label: str, version: int, user: Annotated[User, ANNOTATOR], params: Json | None = None) -> Json:
+        return datastore.restore(label, version, params, user=user.name)
 
     return routes

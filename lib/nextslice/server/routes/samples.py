@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi import APIRouter, Form, Request, Response, UploadFile
 from fastapi.responses import JSONResponse
 from monailabel.interfaces.app import MONAILabelApp
 from requests_toolbelt import MultipartEncoder
@@ -13,11 +13,12 @@ from nextslice.errors import UserError
 from nextslice.images.formats import split_suffix
 from nextslice.server import transfer
 from nextslice.server.datastore import Json
-from nextslice.server.params import InferParams
-from nextslice.server.routes.access import USER
+from nextslice.server.logins import Logins
+from nextslice.server.params import InferParams, SampleParams
+from nextslice.server.routes.access import USER, peer_of
 
 
-def router(app: MONAILabelApp, state: Path) -> APIRouter:
+def router(app: MONAILabelApp, state: Path, logins: Logins) -> APIRouter:
     routes = APIRouter(dependencies=[USER])
 
     @routes.get("/info/")
@@ -25,8 +26,11 @@ def router(app: MONAILabelApp, state: Path) -> APIRouter:
         return Json(app.info())
 
     @routes.post("/activelearning/{strategy}")
-    def next_sample(strategy: str, params: Json | None = None) -> Json:
-        return Json(app.next_sample((params or {}) | {"strategy": strategy}))
+    def next_sample(request: Request, strategy: str, params: Json | None = None) -> Json:
+        sample = Json(app.next_sample((params or {}) | {"strategy": strategy}))
+        if "id" in sample and SampleParams.parse(params).download_by_ticket:
+            logins.give_ticket(sample["id"], peer_of(request))
+        return sample
 
     @routes.post("/infer/{model}")
     def infer(

@@ -1,19 +1,19 @@
 """What MONAI Label has no route for: the study's status, its rounds, and a page that shows them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextslice.errors import ConflictError
 from nextslice.loop.study import Study
 from nextslice.server import transfer, views
 from nextslice.server.datastore import Json
+from nextslice.server.logins import User
+from nextslice.server.pages import page
 from nextslice.server.routes.access import USER
 
-TEMPLATES = Environment(loader=PackageLoader("nextslice.server"), autoescape=True, undefined=StrictUndefined)
 SHOWN_ROWS = 12
 
 
@@ -25,9 +25,11 @@ def router(study: Study) -> APIRouter:
         return RedirectResponse("nextslice/")
 
     @routes.get("/nextslice/", response_class=HTMLResponse)
-    def page() -> Response:
+    def status_page(user: Annotated[User, USER]) -> Response:
         by_key = study.store.inventory.by_key
-        html = TEMPLATES.get_template("status.html").render(
+        return page(
+            "status.html",
+            user=user.name,
             name=study.store.name,
             status=views.status(study),
             rounds=list(reversed(study.store.rounds.finished.values()))[:SHOWN_ROWS],
@@ -35,7 +37,6 @@ def router(study: Study) -> APIRouter:
                 :SHOWN_ROWS
             ],
         )
-        return HTMLResponse(html, headers={"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"})
 
     @routes.get("/nextslice/status")
     def status() -> Json:

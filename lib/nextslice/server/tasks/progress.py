@@ -36,4 +36,5 @@ def in_words(task: Task) -> str:
         trained += f" It also had {weak.cams} CAM(s) and {weak.pseudo_labels} pseudo label(s)."
     if record.validation_dice is None:
         return f"{trained} There is no validation."
-    return f"{trained} Dice is {record.validation_dice:.3f} on {record.validation_slices} validation slice(s)."
+    judged = f"Dice is {record.validation_dice:.3f} on {record.validation_slices} validation slice(s)."
+    return " ".join(filter(None, [trained, judged, record.setback]))

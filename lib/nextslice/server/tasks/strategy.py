@@ -21,6 +21,10 @@ class SliceStrategy(Strategy):
         super().__init__(description)
         self._study, self._name = study, name
 
+    def info(self) -> Json:
+        """Slicer sends the `config` back with each call."""
+        return Json(super().info(), config={"download_by_ticket": True})
+
     def __call__(self, request: Json, datastore: Datastore) -> Json:
         answer = self._study.next_sample(self._name, count=SampleParams.parse(request).request_size)
         if isinstance(answer, AllHandedOut):

@@ -1,0 +1,108 @@
+"""The commands that work on a study's state, whether or not its server is running."""
+
+import argparse
+import getpass
+import secrets
+import sys
+from pathlib import Path
+
+from nextslice.cli.options import STUDIES_HELP, Commands
+from nextslice.errors import UserError
+from nextslice.store.accounts import Accounts
+
+
+def add_commands(commands: Commands) -> None:
+    export = _on_a_study(commands, "export", "write the confirmed labels, with a record of which slices they are")
+    export.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    export.add_argument(
+        "--format", choices=("nifti", "seg-nrrd", "png", "dicom-seg", "nnunet"), default="nifti", help="default: nifti"
+    )
+    export.add_argument(
+        "--to-pacs", nargs="?", const="", metavar="ADDRESS", help="store each SEG there too (default: the study's PACS)"
+    )
+    export.set_defaults(run=_export)
+
+    check = _on_a_study(commands, "check", "verify every stored label, and the database against them")
+    check.add_argument("--rebuild", action="store_true", help="first make the database anew from the label files")
+    check.set_defaults(run=_check)
+
+    backup = _on_a_study(commands, "backup", "copy a study's state, also while its server runs")
+    backup.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder, or an earlier backup")
+    backup.set_defaults(run=_backup)
+
+    actions = commands.add_parser("account", help="say who may log in").add_subparsers(required=True, metavar="ACTION")
+    add = _on_a_study(actions, "add", "create an account, or give it a new password")
+    add.add_argument("--ask", action="store_true", help="read the password, rather than make one up and print it")
+    for parser, run in ((add, _add_account), (_on_a_study(actions, "remove", "its labels stay"), _remove_account)):
+        parser.add_argument("name", metavar="NAME")
+        parser.set_defaults(run=run)
+    _on_a_study(actions, "list", "print the accounts' names").set_defaults(run=_list_accounts)
+
+
+def _on_a_study(commands: Commands, name: str, purpose: str) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=purpose)
+    parser.add_argument("studies", metavar="STUDIES", help=STUDIES_HELP)
+    parser.add_argument("--state-dir", type=Path, metavar="DIR", help="the server's state_dir, if it was given one")
+    return parser
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from nextslice.export.run import export_labels
+    from nextslice.images.pacs import Pacs
+    from nextslice.store.snapshot import Snapshot
+
+    study = Snapshot(arguments.studies, arguments.state_dir)
+    pacs = None if arguments.to_pacs is None else Pacs(arguments.to_pacs) if arguments.to_pacs else study.place.pacs
+    if arguments.to_pacs is not None and pacs is None:
+        raise UserError("This study is a folder, so --to-pacs needs a DICOMweb address.")
+    count, problems = export_labels(study, arguments.out, arguments.format, pacs=pacs)
+    print(f"Wrote the labels of {count} image(s) to {arguments.out}{f', and to {pacs.url}' if pacs else ''}.")
+    if problems:
+        raise UserError("\n  ".join([f"{len(problems)} could not be written:", *problems]))
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from nextslice.upkeep.check import check
+    from nextslice.upkeep.rebuild import rebuild
+
+    state = _state(arguments)
+    if arguments.rebuild:
+        kept = rebuild(state)
+        print("The database is rebuilt." + (f" The old one is in {kept}." if kept else ""))
+    findings = check(state)
+    print(f"{findings.versions} label version(s) in {state} are whole.")
+    if findings.problems:
+        raise UserError("\n  ".join([f"{len(findings.problems)} problem(s):", *findings.problems]))
+
+
+def _backup(arguments: argparse.Namespace) -> None:
+    from nextslice.upkeep.backup import back_up
+
+    count = back_up(_state(arguments), arguments.out)
+    print(f"{arguments.out} is up to date, with {count} new label version(s). It works as a state_dir.")
+
+
+def _add_account(arguments: argparse.Namespace) -> None:
+    state, password = _state(arguments), secrets.token_urlsafe(12)
+    if arguments.ask:
+        password = getpass.getpass() if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    Accounts(state).set(arguments.name, password)
+    print(f"{arguments.name} can log in to the study in {state}" + ("." if arguments.ask else f", with: {password}"))
+
+
+def _remove_account(arguments: argparse.Namespace) -> None:
+    Accounts(_state(arguments)).remove(arguments.name)
+    print(f"{arguments.name} can no longer log in.")
+
+
+def _list_accounts(arguments: argparse.Namespace) -> None:
+    print("\n".join(sorted(Accounts(_state(arguments)).all())) or "There are no accounts.")
+
+
+def _state(arguments: argparse.Namespace) -> Path:
+    from nextslice.store.formats import refuse_newer
+    from nextslice.store.location import Place
+
+    state = Place.of(arguments.studies, arguments.state_dir).state
+    refuse_newer(state)
+    return state

@@ -1,0 +1,54 @@
+"""Logging in: MONAI Label's routes, which Slicer's dialog uses, and a form that gives a browser a cookie."""
+
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Form, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+
+from nextslice.server.datastore import Json
+from nextslice.server.logins import TOKEN_SECONDS, Logins, User
+from nextslice.server.pages import page
+from nextslice.server.routes.access import USER, peer_of
+
+Field = Annotated[str, Form()]
+
+
+def router(logins: Logins) -> APIRouter:
+    routes = APIRouter(prefix="/auth")
+
+    @routes.get("/")
+    def about() -> Json:
+        return {"enabled": logins.are_required}
+
+    @routes.post("/token")
+    def token(request: Request, username: Field, password: Field) -> Json:
+        return {"access_token": logins.log_in(username, password, peer=peer_of(request)), "token_type": "Bearer"}
+
+    @routes.get("/token/valid")
+    def valid(user: Annotated[User, USER]) -> Json:
+        return {"username": user.name, "roles": sorted(user.roles)}
+
+    @routes.get("/login", include_in_schema=False)
+    def form() -> Response:
+        return page("login.html", problem=None, name="")
+
+    @routes.post("/login", include_in_schema=False)
+    def log_in(request: Request, username: Field = "", password: Field = "", to: str = "") -> Response:
+        try:
+            given = logins.log_in(username, password, peer=peer_of(request))
+        except HTTPException as error:
+            return page("login.html", error.status_code, problem=error.detail, name=username)
+        # Relative, so that it holds behind a proxy, and plain, so that it cannot lead to another site.
+        response = RedirectResponse(f"../{to if re.fullmatch(r'([a-z]+/)+', to) else 'nextslice/'}", 303)
+        is_tls = "https" in (request.url.scheme, request.headers.get("origin", "").partition(":")[0])
+        response.set_cookie(logins.cookie, given, TOKEN_SECONDS, secure=is_tls, httponly=True, samesite="lax")
+        return response
+
+    @routes.post("/logout", include_in_schema=False)
+    def log_out() -> Response:
+        response = RedirectResponse("login", 303)
+        response.delete_cookie(logins.cookie)
+        return response
+
+    return routes

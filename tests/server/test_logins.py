@@ -1,0 +1,180 @@
+"""A study with accounts, reached directly and through a real nginx with TLS."""
+
+import re
+import shutil
+import ssl
+import subprocess
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from nextslice.benchmark.local_server import free_port
+from nextslice.cli import main
+from nextslice.server.guard import PUBLIC
+from nextslice.store.accounts import Accounts
+from tests.helpers import eventually
+from tests.servers import CHECKOUT
+
+PASSWORD = "pässword with spaces"
+NGINX = shutil.which("nginx", path="/usr/sbin:/usr/bin:/usr/local/sbin")
+
+
+@pytest.fixture(scope="module")
+def server(new_server):
+    """The first account is made while it runs."""
+    with new_server(strategy="random", auto_train=False) as server:
+        server.accounts = Accounts(server.folder / "state")
+        server.accounts.set("Ann", PASSWORD)
+        server.http.headers.update(bearer(server, "ann", PASSWORD))
+        yield server
+
+
+@pytest.fixture
+def stranger(server):
+    with httpx.Client(base_url=server.client.url, trust_env=False, timeout=120) as client:
+        yield client
+
+
+def log_in(server, name, password):
+    return server.http.post("/auth/token", data={"username": name, "password": password})
+
+
+def bearer(server, name, password):
+    return {"authorization": f"Bearer {log_in(server, name, password).raise_for_status().json()['access_token']}"}
+
+
+@contextmanager
+def nginx(folder, site):
+    """Yields its port. `site` is what goes inside the server block."""
+    if not NGINX:
+        pytest.skip("needs nginx")
+    port = free_port()
+    paths = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    site = site.replace("PORT", f"127.0.0.1:{port}")
+    conf = f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+    conf += f"http {{ access_log off; {paths} server {{ {site} }} }}"
+    (folder / "nginx.conf").write_text(conf)
+    with subprocess.Popen([NGINX, "-e", "stderr", "-c", folder / "nginx.conf"]) as process:
+        try:
+            eventually((folder / "pid").exists)
+            yield port
+        finally:
+            process.kill()
+
+
+def test_every_route_but_the_logins_own_needs_a_login(server, stranger):
+    paths = server.client.call("GET", "/openapi.json").json()["paths"]
+    calls = {(method.upper(), re.sub(r"{.*?}", "x", path)) for path in paths for method in paths[path]}
+    calls |= {
+        ("GET", path) for path in ("/", "/openapi.json", "/ohif/", "/ohif/app-config.js", "/auth/../info/", "/nothing")
+    }
+    calls |= {("HEAD", "/datastore/image"), ("POST", "/auth/logout")}
+    assert len(calls) > 25
+    sample = server.client.next_sample()
+    wrong = [{}, {"authorization": "Bearer junk"}, {"authorization": server.http.headers["authorization"][:-2]}]
+    for method, path in calls - PUBLIC:
+        for headers in wrong:
+            reply = stranger.request(method, path, params={"image": sample.id, "label": sample.volume}, headers=headers)
+            assert reply.status_code == 401, (method, path)
+    assert {path for _, path in PUBLIC} == {"/auth/", "/auth/token", "/auth/login"}
+    assert stranger.post("/auth/token", files={"username": bytes(10**5)}).status_code == 413
+
+
+def test_a_ticket_fetches_its_own_image_once(server, stranger):
+    sample = server.client.call("POST", "/activelearning/random", json={"download_by_ticket": True}).json()
+    for path in (f"/datastore/image?image={sample['id']}&image=phantom_01", f"/datastore/label?image={sample['id']}"):
+        assert stranger.get(path).status_code == 401
+    assert [stranger.get(f"/datastore/image?image={sample['id']}").status_code for _ in range(2)] == [200, 401]
+
+
+def test_accounts_are_made_changed_and_removed_by_one_command(server, stranger, capsys):
+    def account(action, *words):
+        main(["account", action, str(server.studies), *words, "--state-dir", str(server.folder / "state")])
+        return capsys.readouterr().out.split()
+
+    first = bearer(server, " BOB", password := account("add", "bob")[-1])
+    assert password not in (server.folder / "state/accounts.json").read_text()
+    assert (server.folder / "state/accounts.json").stat().st_mode & 0o077 == 0
+    assert account("list") == ["ann", "bob"]
+    second = bearer(server, "bob", account("add", "bob")[-1])
+    assert [stranger.get("/info/", headers=each).status_code for each in (first, second)] == [401, 200]
+    account("remove", "bob")
+    assert stranger.get("/info/", headers=second).status_code == 401
+    assert [log_in(server, "bob", "guess").status_code for _ in range(6)] == [401] * 5 + [429]
+
+
+def test_the_account_is_the_author_of_labels_and_of_their_restoring(server):
+    mask, affine = server.truth("phantom_02")
+    first = server.put("phantom_02", mask, affine, slices="all", client_id="someone else").json()["version"]
+    server.put("phantom_02", 0 * mask, affine, slices="all")
+    assert np.array_equal(server.final("phantom_02", version=first), mask)
+    server.client.call("POST", f"/datastore/label/restore?label=phantom_02&version={first}", json={"slices": [8]})
+    assert np.array_equal(server.final("phantom_02"), mask * (np.arange(mask.shape[2]) == 8))
+    versions = server.client.call("GET", "/datastore/label/info?label=phantom_02").json()["versions"][-3:]
+    assert [(v["author"], v["restored_from"]) for v in versions] == [("ann", None), ("ann", None), ("ann", first)]
+    assert [v["time"] for v in versions] == sorted({v["time"] for v in versions})
+    assert server.http.post("/datastore/label/restore?label=phantom_03&version=1").status_code == 404
+
+
+def test_slicers_login_dialog_works_from_another_machine(server, tmp_path):
+    slicer = pytest.importorskip("tests.viewers.slicer_app").Slicer
+    assert "401" in slicer(server.client.url, tmp_path, login=("ann", "wrong")).errors[0]
+    app = slicer(server.client.url, tmp_path, login=("ann", PASSWORD), is_remote=True)
+    sample = app.next_sample()
+    app.widget.onSaveLabel()
+    assert not app.errors
+    info = server.client.call("GET", "/datastore/label/info", params={"label": sample["volume"]}).json()
+    assert info["versions"][-1]["author"] == "ann"
+
+
+def test_a_browser_logs_in_through_the_documented_proxy(server, tmp_path):
+    if not (shutil.which("chromium") and shutil.which("openssl")):
+        pytest.skip("needs chromium and openssl")
+    subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
+    make = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        *subject,
+        "-keyout",
+        "key.pem",
+        "-out",
+        "cert.pem",
+    ]
+    subprocess.run(make, cwd=tmp_path, check=True, capture_output=True)
+    site = re.search(r"(?s)```nginx\nserver {(.*?)\n}\n```", (CHECKOUT / "docs/access.md").read_text())[1]
+    site = site.replace("443", "PORT").replace("/etc/nextslice", str(tmp_path)).replace("8000", str(server.port))
+    with nginx(tmp_path, site) as port, sync_playwright() as playwright:
+        url, trust = f"https://127.0.0.1:{port}", ssl.create_default_context(cafile=tmp_path / "cert.pem")
+        assert httpx.get(f"{url}/info/", verify=trust, trust_env=False).status_code == 401
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            ignore_https_errors=True, bypass_csp=True
+        )
+        page.set_default_timeout(120_000)
+        page.goto(f"{url}/nextslice/")
+        for name, password in (('"><b>ann', "wrong"), ("ann", PASSWORD)):
+            assert not page.locator("b").count()
+            page.get_by_label("Name").fill(name)
+            page.get_by_label("Password").fill(password)
+            with page.expect_navigation():
+                page.get_by_role("button").click()
+        assert "Logged in as ann" in page.content()
+        [cookie] = page.context.cookies()
+        assert (cookie["httpOnly"], cookie["secure"]) == (True, True)
+        assert page.evaluate("fetch('../activelearning/random', {method: 'POST'}).then(r => r.status)") == 200
+        with page.expect_navigation():
+            page.get_by_role("button", name="Log out").click()
+        assert page.evaluate("fetch('../info/').then(r => r.status)") == 401
+
+
+def test_a_bare_proxy_makes_no_outsider_a_loopback_peer(server, shared, tmp_path):
+    for behind, code in ((server, 401), (shared, 403)):
+        (folder := tmp_path / str(code)).mkdir()
+        with nginx(folder, f"listen PORT; location / {{ proxy_pass {behind.client.url}; }}") as port:
+            assert httpx.get(f"http://127.0.0.1:{port}/info/", trust_env=False).status_code == code
