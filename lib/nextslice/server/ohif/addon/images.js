@@ -1,0 +1,112 @@
+// The server's slices, and a mask's, as Cornerstone images.
+
+import * as api from "./api.js";
+
+const SCHEME = "nextslice";
+const ARRAYS = { rgb: Uint8Array, int16: Int16Array, float32: Float32Array };
+
+/** By image id. Only the stack on show is here. */
+const known = new Map();
+
+const dot = (a, b) => a.reduce((sum, value, axis) => sum + value * b[axis], 0);
+const unit = (vector) => vector.map((value) => value / Math.hypot(...vector));
+
+export function registerImages() {
+  cornerstone.imageLoader.registerImageLoader(SCHEME, (imageId) => ({ promise: load(imageId) }));
+  cornerstone.metaData.addProvider((type, imageId) => known.get(imageId)?.modules[type], 10_000);
+}
+
+/** Ids for one channel's slices, in the file's order. They load when they are shown. */
+export function imageStack(sample, channel) {
+  const { low, high } = sample.windows[channel];
+  return declare(sample, ARRAYS[sample.encoding], (index) => ({
+    window: { windowWidth: high - low + 1, windowCenter: (low + high + 1) / 2 },
+    pixels: async () => new ARRAYS[sample.encoding](await api.slice({ key: sample.key, index, channel })),
+  }));
+}
+
+/** Ids for a drawing's slices. The images share its memory, so what is shown is what is submitted. */
+export function maskStack(sample, drawing) {
+  const imageIds = declare({ ...sample, encoding: "mask" }, Uint8Array, () => ({}));
+  imageIds.forEach((imageId, index) => {
+    cornerstone.cache.putImageSync(imageId, toImage(imageId, drawing.plane(index), [0, sample.classes.length]));
+  });
+  return imageIds;
+}
+
+export function forget(imageIds) {
+  for (const imageId of imageIds) {
+    known.delete(imageId);
+    if (cornerstone.cache.isLoaded(imageId)) cornerstone.cache.removeImageLoadObject(imageId, { force: true });
+  }
+}
+
+function declare(sample, Type, describe) {
+  const stack = cornerstone.utilities.uuidv4();
+  const colour = sample.encoding === "rgb";
+  const bits = 8 * Type.BYTES_PER_ELEMENT;
+  const imagePixelModule = {
+    samplesPerPixel: colour ? 3 : 1,
+    photometricInterpretation: colour ? "RGB" : "MONOCHROME2",
+    bitsAllocated: bits,
+    bitsStored: bits,
+    highBit: bits - 1,
+    pixelRepresentation: Number(Type !== Uint8Array),
+  };
+  return Array.from({ length: sample.size[2] }, (_, index) => {
+    const imageId = `${SCHEME}:${stack}/${index}`;
+    const modules = { imagePixelModule, imagePlaneModule: plane(sample, index), generalSeriesModule: {} };
+    known.set(imageId, { modules, ...describe(index) });
+    return imageId;
+  });
+}
+
+function plane({ key, size, steps: [across, down, through], origin, photograph }, index) {
+  // Cornerstone's camera needs right angles, which a sheared header lacks.
+  const rowCosines = unit(across);
+  const columnCosines = unit(down.map((value, axis) => value - dot(down, rowCosines) * rowCosines[axis]));
+  return {
+    frameOfReferenceUID: key,
+    columns: size[0],
+    rows: size[1],
+    rowCosines,
+    columnCosines,
+    imageOrientationPatient: [...rowCosines, ...columnCosines],
+    imagePositionPatient: origin.map((value, axis) => value + index * through[axis]),
+    columnPixelSpacing: Math.hypot(...across),
+    rowPixelSpacing: Math.hypot(...down),
+    isDefaultValueSetForColumnCosine: photograph, // hides the letters for left and right
+  };
+}
+
+async function load(imageId) {
+  const pixels = await known.get(imageId)?.pixels();
+  if (!known.has(imageId)) throw new Error("The slice is no longer wanted.");
+  const { min, max } = cornerstone.utilities.getMinMax(pixels);
+  return toImage(imageId, pixels, [min, max]);
+}
+
+function toImage(imageId, scalarData, [minPixelValue, maxPixelValue]) {
+  const { modules, window } = known.get(imageId);
+  const { columns, rows, columnPixelSpacing, rowPixelSpacing } = modules.imagePlaneModule;
+  const numberOfComponents = modules.imagePixelModule.samplesPerPixel;
+  const shape = { width: columns, height: rows, numberOfComponents };
+  return {
+    ...shape,
+    ...window,
+    imageId,
+    columns,
+    rows,
+    columnPixelSpacing,
+    rowPixelSpacing,
+    minPixelValue,
+    maxPixelValue,
+    slope: 1,
+    intercept: 0,
+    color: numberOfComponents === 3,
+    dataType: scalarData.constructor.name,
+    sizeInBytes: scalarData.byteLength,
+    getPixelData: () => scalarData,
+    voxelManager: cornerstone.utilities.VoxelManager.createImageVoxelManager({ ...shape, scalarData }),
+  };
+}

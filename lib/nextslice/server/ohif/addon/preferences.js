@@ -1,0 +1,20 @@
+// The choices that this browser remembers.
+
+const KEY = "nextslice";
+const DEFAULTS = { strategy: "default", requestSize: null, size: 8 };
+
+export function recall() {
+  try {
+    return { ...DEFAULTS, ...JSON.parse(localStorage.getItem(KEY)) };
+  } catch {
+    return DEFAULTS;
+  }
+}
+
+export function remember(choices) {
+  try {
+    localStorage.setItem(KEY, JSON.stringify({ ...recall(), ...choices }));
+  } catch {
+    // Storage is off or full. The choices still hold until the page is closed.
+  }
+}
