@@ -49,7 +49,7 @@ def router() -> APIRouter:
 
     @routes.get("/ohif/{path:path}")
     async def bundled_file(path: str, request: Request) -> Response:
-        if Path(path).suffix.lower() == ".html":  # OHIF's own pages would run without the policy above
+        if ".html" in path.lower():  # OHIF's own pages would run without the policy above
             raise HTTPException(404, "The viewer is at /ohif/.")
         return await _send(bundled, path, request)
 

@@ -8,12 +8,21 @@ const ARRAYS = { rgb: Uint8Array, int16: Int16Array, float32: Float32Array };
 /** By image id. Only the stack on show is here. */
 const known = new Map();
 
+/** A slice that arrived after its stack was taken down. */
+class Unwanted extends Error {}
+
 const dot = (a, b) => a.reduce((sum, value, axis) => sum + value * b[axis], 0);
 const unit = (vector) => vector.map((value) => value / Math.hypot(...vector));
 
 export function registerImages() {
   cornerstone.imageLoader.registerImageLoader(SCHEME, (imageId) => ({ promise: load(imageId) }));
   cornerstone.metaData.addProvider((type, imageId) => known.get(imageId)?.modules[type], 10_000);
+  // Cornerstone leaves a failed prefetch unhandled, and OHIF would cover the buttons with a crash report for it.
+  window.addEventListener("unhandledrejection", (event) => {
+    if (!(event.reason instanceof api.ServerError || event.reason instanceof Unwanted)) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  });
 }
 
 /** Ids for one channel's slices, in the file's order. They load when they are shown. */
@@ -81,7 +90,7 @@ function plane({ key, size, steps: [across, down, through], origin, photograph }
 
 async function load(imageId) {
   const pixels = await known.get(imageId)?.pixels();
-  if (!known.has(imageId)) throw new Error("The slice is no longer wanted.");
+  if (!known.has(imageId)) throw new Unwanted();
   const { min, max } = cornerstone.utilities.getMinMax(pixels);
   return toImage(imageId, pixels, [min, max]);
 }

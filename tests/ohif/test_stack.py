@@ -1,0 +1,100 @@
+"""The geometry and the pixels, without a browser."""
+
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from nextslice.images.grid import Grid, place
+from nextslice.images.image import Image, Layout
+from nextslice.images.summary import intensities
+from nextslice.server.ohif import stack
+from nextslice.server.ohif.pixels import OpenVolumes, Pixels
+from nextslice.store.volumes import Volume
+from tests.helpers import AFFINE, ORIENTATIONS, reoriented
+
+
+def volume_of(voxels, affine=AFFINE, axis=2):
+    image = Image(voxels[None], Layout(format="nifti", grid=Grid.of(voxels.shape, affine)))
+    return Volume(key="key", layout=image.layout, axis=axis, intensity=intensities(image))
+
+
+def triples(elements):
+    return st.tuples(elements, elements, elements)
+
+
+@st.composite
+def scans(draw, degrees=180):
+    """A volume, and voxels that all differ."""
+    shape = draw(triples(st.integers(1, 6)))
+    affine = np.eye(4)
+    turn = Rotation.from_euler("xyz", draw(triples(st.floats(-degrees, degrees))), degrees=True)
+    affine[:3, :3] = turn.as_matrix() * draw(triples(st.floats(0.2, 8)))
+    affine[:3, 3] = draw(triples(st.floats(-500, 500)))
+    voxels, affine = reoriented(np.arange(np.prod(shape)).reshape(shape), affine, draw(st.sampled_from(ORIENTATIONS)))
+    return volume_of(voxels, affine, draw(st.integers(0, 2))), voxels
+
+
+@given(scans())
+def test_every_pixel_lies_where_its_voxel_does(scan):
+    volume, voxels = scan
+    for (index, row, column), value in np.ndenumerate(stack.pictures(volume, voxels)):
+        (voxel,) = np.argwhere(voxels == value)
+        right, anterior, superior, _ = volume.layout.grid.matrix @ [*voxel, 1]
+        expected = pytest.approx([-right, -anterior, superior, 1], abs=1e-9)
+        assert stack.to_lps(volume) @ [column, row, index, 1] == expected
+        assert voxel[volume.axis] == index
+
+
+@given(scans())
+def test_a_stack_with_its_geometry_is_placed_back_on_the_file(scan):
+    volume, voxels = scan
+    upload = stack.pictures(volume, voxels).T
+    placement = place(Grid.of(upload.shape, stack.RAS_TO_LPS @ stack.to_lps(volume)), volume.layout.grid)
+    assert np.array_equal(placement.apply(upload), voxels)
+
+
+@given(scans(degrees=20))
+def test_slices_are_turned_as_radiologists_read_them(scan):
+    directions = stack.to_lps(scan[0])[:3, :3].T
+    across, down, through = (("RAI", "LPS")[int(d[abs(d).argmax()] > 0)][abs(d).argmax()] for d in directions)
+    assert across + down == {"R": "PI", "L": "PI", "A": "LI", "P": "LI", "I": "LP", "S": "LP"}[through]
+
+
+@given(st.sampled_from(["u1", "i1", ">i2", "u2", "i4", "f4", ">f8"]), st.integers(0, 2**32))
+def test_grey_values_arrive_as_they_are(dtype, seed):
+    limit = 2**24 if "f" in dtype else min(np.iinfo(dtype).max, 2**24)
+    voxels = np.random.default_rng(seed).integers(0, limit, (5, 4, 3), endpoint=True).astype(dtype)
+    pixels = Pixels(volume_of(voxels), voxels[None])
+    sent = np.frombuffer(pixels.picture(1, 0), pixels.encoding).reshape(4, 5).astype(float)
+    assert sent / pixels.windows[0].gain == pytest.approx(voxels[::-1, ::-1, 1].T, rel=1e-7)
+
+
+@pytest.mark.parametrize("value", [0, -3e-9, 7e20, np.nan])
+def test_a_constant_image_has_a_window(value):
+    voxels = np.full((2, 2, 2), value, float)
+    pixels = Pixels(volume_of(voxels), voxels[None])
+    assert pixels.windows[0].high - pixels.windows[0].low >= 100
+    assert np.isfinite(np.frombuffer(pixels.picture(0, 0), "<f4")).all()
+
+
+def test_open_volumes_are_read_once_and_bounded():
+    reads = []
+
+    def entry(key, size):
+        def read():
+            reads.append(key)
+            return SimpleNamespace(voxels=np.zeros(size, np.uint8))
+
+        return SimpleNamespace(volume=SimpleNamespace(key=key), read=read)
+
+    volumes, first, second, huge = OpenVolumes(1000), entry("a", 400), entry("b", 400), entry("huge", 5000)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(volumes.of, [first, second] * 8))
+    for one in (huge, huge, first):
+        volumes.of(one)
+    assert (sorted(reads[:2]), reads[2:]) == (["a", "b"], ["huge", "a"])
