@@ -12,7 +12,7 @@ from tests.ohif.pool import SHAPE, dim_noise
 
 OBLIQUE = np.eye(4)
 OBLIQUE[:3, :3] = Rotation.from_euler("xyz", (20, -15, 25), degrees=True).as_matrix()
-TILTED = np.array([[1, 0, 0, 0], [0, 1, 0.3, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+SHEARED = np.array([[1, 0.1, 0, 0], [0, 1, 0.3, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 AS_IT_IS = [(0, 1), (1, 1), (2, 1)]
 
 # Each affine puts the first in-plane axis towards R (or A, if sagittal), and the second towards A (or S).
@@ -22,7 +22,7 @@ SCANS = {
     "oblique, left-handed, sliced along axis 0": (OBLIQUE @ AFFINE, [(2, 1), (1, 1), (0, 1)]),
     "coronal, sliced along axis 1": (AFFINE[[0, 2, 1, 3]], [(0, 1), (2, -1), (1, -1)]),
     "sagittal, oblong pixels": (AFFINE[[2, 0, 1, 3]] @ np.diag([1, 1.2, 1, 1]), AS_IT_IS),
-    "gantry tilt": (TILTED @ AFFINE, AS_IT_IS),
+    "sheared": (SHEARED @ AFFINE, AS_IT_IS),
 }
 
 

@@ -35,6 +35,20 @@ def test_submitting_leads_to_the_next_sample_in_the_same_page(annotator, pool):
     assert annotator.page.evaluate("window.notReloaded")
 
 
+def test_the_window_is_each_volumes_own_unless_it_is_kept(annotator, pool):
+    def brightness(offset):
+        pool.holds(dim_noise() + offset)
+        annotator.next_sample()
+        return annotator.screen()[200:340, 150:320].mean()
+
+    assert brightness(0) == pytest.approx(128, abs=25)
+    assert brightness(1000) == pytest.approx(128, abs=25)
+    annotator.panel.get_by_label("Keep the window level").check()
+    kept = brightness(2000)
+    annotator.panel.get_by_label("Keep the window level").uncheck()
+    assert kept > 250
+
+
 def test_old_samples_leave_the_browsers_memory(annotator, pool):
     pool.holds()
     for _ in range(3):
@@ -56,6 +70,16 @@ def test_a_failed_submit_says_why_and_keeps_the_work(annotator, pool):
     assert pool.labels()["versions"] == []
     annotator.press("Submit Label")
     assert np.argwhere(pool.final())[:, 2].tolist() == sample["slices"]
+
+
+def test_a_folded_panel_opens_to_say_that_a_submit_failed(annotator, pool):
+    pool.holds()
+    annotator.next_sample()
+    annotator.page.locator("[data-cy=side-panel-header-right]").click()
+    annotator.panel.wait_for(state="detached")
+    annotator.page.route(SUBMIT, lambda route: route.abort())
+    annotator.type("Control+Enter")
+    assert annotator.notice.startswith("Not saved")
 
 
 def test_a_sample_that_did_not_load_is_tried_again_rather_than_lost(annotator, pool):
@@ -148,6 +172,8 @@ def test_an_empty_queue_says_which_kind_it_is(annotator, pool, server, others, t
     assert annotator.notice.startswith(title)
     assert f"Saved {pool.name}" in annotator.notice
     annotator.view.wait_for(state="detached")
+    annotator.type(*"bexmc1.+=", "ArrowDown", "Home", "Control+z", "Control+Enter")
+    assert annotator.notice.startswith(title)
 
 
 def test_names_stay_text(annotator, pool):

@@ -2,6 +2,7 @@
 
 import gzip
 
+import numpy as np
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
@@ -74,8 +75,9 @@ def router(study: Study) -> APIRouter:
     def mask(image: str) -> Response:
         """What inference returns, as one byte a pixel. A POST, since the server remembers what it sent."""
         subject = store.find(image)
-        content = stack.pictures(subject.volume, study.show(subject).mask).tobytes()
-        return Response(gzip.compress(content, 1), media_type=BINARY, headers={"content-encoding": "gzip"})
+        # Unlike `tobytes`, this copy lets other threads run, which matters for a whole CT.
+        pixels = np.ascontiguousarray(stack.pictures(subject.volume, study.show(subject).mask))
+        return Response(gzip.compress(pixels.ravel().data, 1), media_type=BINARY, headers={"content-encoding": "gzip"})
 
     routes.include_router(files.router())
     return routes

@@ -27,6 +27,12 @@ export function Button({ main, pressed, disabled, shortcut, children, ...rest })
   );
 }
 
+export function Check({ label, title, checked, onChange }) {
+  // The class lets OHIF's keys work while the box has the focus.
+  const box = { type: "checkbox", className: "mousetrap", checked, onChange: ({ target }) => onChange(target.checked) };
+  return h("label", { className: "ns-check", title }, h("input", box), label);
+}
+
 /** `options` are pairs of a value and its text. */
 export function Select({ label, title, value, options, onChange }) {
   function changed({ target }) {

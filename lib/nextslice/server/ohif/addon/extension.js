@@ -5,7 +5,8 @@ import { createCommands } from "./commands.js";
 import { corners } from "./corners.js";
 import { registerImages } from "./images.js";
 import { keysOf } from "./keys.js";
-import { Panel } from "./panel.js";
+import { PANEL, Panel } from "./panel.js";
+import { replacePrefetch } from "./prefetch.js";
 import { h } from "./react.js";
 import { Session } from "./session.js";
 import { Viewer } from "./viewer.js";
@@ -19,6 +20,16 @@ const dataSource = {
   retrieve: { series: { metadata: async () => [] } },
 };
 
+/** A folded panel must not hide that a submit failed, or that there is nothing left to do. */
+function openPanelForNotices(session, panelService) {
+  let last = null;
+  session.subscribe(() => {
+    const { notice, sample } = session.state;
+    if (notice && notice !== last && (notice.kind !== "success" || !sample)) panelService.activatePanel(PANEL, true);
+    last = notice;
+  });
+}
+
 export function createExtension() {
   let session;
   return {
@@ -28,7 +39,9 @@ export function createExtension() {
       const viewer = new Viewer(servicesManager.services);
       session = new Session(viewer);
       registerImages();
+      replacePrefetch();
       registerBrush(session, viewer);
+      openPanelForNotices(session, servicesManager.services.panelService);
       cornerstone.eventTarget.addEventListener(cornerstoneTools.Enums.Events.TOOL_ACTIVATED, ({ detail }) => {
         const primary = cornerstoneTools.ToolGroupManager.getToolGroup(detail.toolGroupId);
         session.set({ tool: primary.getActivePrimaryMouseButtonTool() });

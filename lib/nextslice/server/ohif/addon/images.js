@@ -17,7 +17,7 @@ const unit = (vector) => vector.map((value) => value / Math.hypot(...vector));
 export function registerImages() {
   cornerstone.imageLoader.registerImageLoader(SCHEME, (imageId) => ({ promise: load(imageId) }));
   cornerstone.metaData.addProvider((type, imageId) => known.get(imageId)?.modules[type], 10_000);
-  // Cornerstone leaves a failed prefetch unhandled, and OHIF would cover the buttons with a crash report for it.
+  // Cornerstone leaves a failed load unhandled, and OHIF would cover the buttons with a crash report for it.
   window.addEventListener("unhandledrejection", (event) => {
     if (!(event.reason instanceof api.ServerError || event.reason instanceof Unwanted)) return;
     event.preventDefault();

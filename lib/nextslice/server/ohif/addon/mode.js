@@ -2,6 +2,7 @@
 
 import { BRUSH, ERASER } from "./brush.js";
 import { KEYS } from "./keys.js";
+import { PANEL } from "./panel.js";
 import { STACK_HANDLER, TOOL_GROUP, VIEWPORT } from "./viewer.js";
 
 const button = (id, icon, label, commands, evaluate) => ({
@@ -24,7 +25,7 @@ const TOOLBAR = [
 const LAYOUT = {
   id: "@ohif/extension-default.layoutTemplateModule.viewerLayout",
   props: {
-    rightPanels: ["nextslice.panelModule.label"],
+    rightPanels: [PANEL],
     viewports: [
       { namespace: "@ohif/extension-cornerstone.viewportModule.cornerstone", displaySetsToDisplay: [STACK_HANDLER] },
     ],

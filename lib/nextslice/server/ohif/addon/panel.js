@@ -3,10 +3,12 @@
 import { STATUS_PAGE } from "./api.js";
 import { BRUSH, ERASER } from "./brush.js";
 import { cssColourOf } from "./colours.js";
-import { Button, Group, Section, Select } from "./controls.js";
+import { Button, Check, Group, Section, Select } from "./controls.js";
 import { h, useSession } from "./react.js";
 import { MAX_BRUSH_SIZE } from "./session.js";
 import { slicesInWords } from "./words.js";
+
+export const PANEL = "nextslice.panelModule.label";
 
 const REQUEST_SIZES = [1, 2, 3, 5, 10];
 
@@ -109,6 +111,12 @@ function Tools({ state, session, run, keys }) {
       action("Clear", "Clear Slice", "clearSlice", { disabled: busy || !drawing }),
       action("Hide", "Show or Hide Mask", "toggleMask", { pressed: !maskVisible }),
     ),
+    h(Check, {
+      label: "Keep the window level",
+      title: "Show the next sample with this window, as suits CT, rather than with its own",
+      checked: state.keepWindow,
+      onChange: (keepWindow) => session.set({ keepWindow }),
+    }),
   );
 }
 
@@ -171,17 +179,12 @@ function Footer({ state, session, run, keys }) {
         ),
     ),
     others.length > 0 &&
-      h(
-        "label",
-        { className: "ns-check", title: "Otherwise they are kept as drafts, and not trained on" },
-        h("input", {
-          type: "checkbox",
-          className: "mousetrap", // keys still work while it has the focus
-          checked: confirmEdited,
-          onChange: ({ target }) => session.set({ confirmEdited: target.checked }),
-        }),
-        `${sample.requested.length ? "Also confirm" : "Confirm"} ${slicesInWords(others)}`,
-      ),
+      h(Check, {
+        label: `${sample.requested.length ? "Also confirm" : "Confirm"} ${slicesInWords(others)}`,
+        title: "Otherwise they are kept as drafts, and not trained on",
+        checked: confirmEdited,
+        onChange: (checked) => session.set({ confirmEdited: checked }),
+      }),
     sample &&
       h(
         Button,

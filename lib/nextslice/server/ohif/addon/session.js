@@ -24,6 +24,7 @@ export class Session {
     value: 1,
     channel: 0,
     maskVisible: true,
+    keepWindow: false,
   };
 
   #viewer;
@@ -247,7 +248,7 @@ export class Session {
       const sample = await api.sample(id);
       const channel = Math.min(this.state.channel, sample.windows.length - 1);
       const slice = sample.requested[0] ?? sample.drafts[0] ?? sample.confirmed[0] ?? Math.floor(sample.size[2] / 2);
-      await this.#viewer.show(sample, { channel, slice });
+      await this.#viewer.show(sample, { channel, slice, keepWindow: this.state.keepWindow });
       this.set({ sample, channel, value: Math.min(this.state.value, sample.classes.length), busy: "Predicting…" });
       const drawing = new Drawing(sample, await predicted);
       this.showMask(true);

@@ -2,6 +2,7 @@
 
 import { colourOf } from "./colours.js";
 import { forget, imageStack, maskStack } from "./images.js";
+import { prefetch, stopPrefetch } from "./prefetch.js";
 
 export const VIEWPORT = "default";
 export const TOOL_GROUP = "default";
@@ -45,7 +46,7 @@ export class Viewer extends EventTarget {
   }
 
   /** Replace the image. If its slice cannot be loaded, this fails and the old one stays. */
-  async show(sample, { channel, slice, keepView = false }) {
+  async show(sample, { channel, slice, keepView = false, keepWindow = false }) {
     const { displaySetService, viewportGridService, cornerstoneViewportService } = this.#services;
     const imageIds = imageStack(sample, channel);
     await cornerstone.imageLoader.loadAndCacheImage(imageIds[slice]).catch((error) => {
@@ -55,7 +56,9 @@ export class Viewer extends EventTarget {
 
     const view = keepView ? this.viewport.getViewPresentation() : null;
     const previous = this.#takeDown();
-    const shown = (this.#shown = { id: cornerstone.utilities.uuidv4(), sample, imageIds, maskIds: [], ready: false });
+    const { gain } = sample.windows[channel];
+    const shown = { id: cornerstone.utilities.uuidv4(), sample, gain, imageIds, maskIds: [], ready: false };
+    this.#shown = shown;
     displaySetService.addDisplaySets({ displaySetInstanceUID: shown.id, SOPClassHandlerId: STACK_HANDLER, imageIds });
     const changed = next(cornerstoneViewportService, cornerstoneViewportService.EVENTS.VIEWPORT_DATA_CHANGED);
     viewportGridService.setDisplaySetsForViewport({
@@ -66,6 +69,10 @@ export class Viewer extends EventTarget {
     await changed;
     this.#release(previous);
     if (view) this.viewport.setViewPresentation(view);
+    if (keepWindow && previous?.window) {
+      const [lower, upper] = previous.window.map((value) => value * gain);
+      this.viewport.setProperties({ voiRange: { lower, upper } });
+    }
     shown.ready = true;
     this.viewport.render();
   }
@@ -84,12 +91,18 @@ export class Viewer extends EventTarget {
     this.#colour(classes.length);
     this.showMask(this.#maskIsVisible);
     await segmentationService.addSegmentationRepresentation(VIEWPORT, { segmentationId: shown.id, type: LABELMAP });
-    const { element } = this.viewport;
-    const isDrawn = () => this.viewport.getActors().length > 1;
-    do {
-      this.viewport.render();
-      await new Promise((done) => element.addEventListener(cornerstone.EVENTS.IMAGE_RENDERED, done, { once: true }));
-    } while (!isDrawn());
+    const { SEGMENTATION_RENDERED } = cornerstoneTools.Enums.Events;
+    const { eventTarget } = cornerstone;
+    await new Promise((resolve) => {
+      const check = ({ detail }) => {
+        if (detail.segmentationId !== shown.id || this.viewport.getActors().length < 2) return;
+        eventTarget.removeEventListener(SEGMENTATION_RENDERED, check);
+        resolve();
+      };
+      eventTarget.addEventListener(SEGMENTATION_RENDERED, check);
+    });
+    shown.complete = true;
+    this.#prefetch();
   }
 
   /** Nothing of the last sample stays on screen, or in memory. */
@@ -141,14 +154,23 @@ export class Viewer extends EventTarget {
     const { slice } = this;
     if (slice === null || slice === this.#shown.announced) return;
     this.#shown.announced = slice;
+    this.#prefetch();
     this.dispatchEvent(new CustomEvent("slice", { detail: slice }));
+  }
+
+  /** Not before the mask is on screen, which is what the annotator waits for. */
+  #prefetch() {
+    const { complete, imageIds, sample } = this.#shown;
+    if (complete) prefetch(imageIds, sample.requested, this.viewport.getCurrentImageIdIndex());
   }
 
   #takeDown() {
     const shown = this.#shown;
     if (!shown) return null;
     shown.ready = false;
-    cornerstone.imageLoadPoolManager.clearRequestStack(cornerstone.Enums.RequestType.Prefetch);
+    const range = this.viewport?.getProperties().voiRange;
+    shown.window = range && [range.lower / shown.gain, range.upper / shown.gain];
+    stopPrefetch();
     if (shown.maskIds.length) {
       this.#services.segmentationService.clearSegmentationRepresentations(VIEWPORT);
       this.#services.segmentationService.remove(shown.id);
