@@ -53,7 +53,7 @@ def test_old_samples_leave_the_browsers_memory(annotator, pool):
     pool.holds()
     for _ in range(3):
         annotator.next_sample()
-    one_sample = np.prod(SHAPE) * 3  # two bytes for a voxel, and one for its class
+    one_sample = np.prod(SHAPE) * np.int16().nbytes
     assert 0 < annotator.page.evaluate("cornerstone.cache.getCacheSize()") <= one_sample
 
 
@@ -110,6 +110,7 @@ def test_a_slice_that_did_not_load_cannot_be_painted(annotator, pool):
     annotator.drag(MIDDLE)
     assert annotator.panel.get_by_role("button", name="Undo").is_disabled()
     annotator.press(f"Slice {requested}")
+    annotator.is_on(requested)
     annotator.drag(MIDDLE)
     annotator.page.unroute_all()
     annotator.press("Submit Label")

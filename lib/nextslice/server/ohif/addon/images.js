@@ -1,4 +1,4 @@
-// The server's slices, and a mask's, as Cornerstone images.
+// The server's slices as Cornerstone images.
 
 import * as api from "./api.js";
 
@@ -8,7 +8,7 @@ const ARRAYS = { rgb: Uint8Array, int16: Int16Array, float32: Float32Array };
 /** By image id. Only the stack on show is here. */
 const known = new Map();
 
-/** A slice that arrived after its stack was taken down. */
+/** A slice whose stack has been taken down. */
 class Unwanted extends Error {}
 
 const dot = (a, b) => a.reduce((sum, value, axis) => sum + value * b[axis], 0);
@@ -27,20 +27,14 @@ export function registerImages() {
 
 /** Ids for one channel's slices, in the file's order. They load when they are shown. */
 export function imageStack(sample, channel) {
-  const { low, high } = sample.windows[channel];
-  return declare(sample, ARRAYS[sample.encoding], (index) => ({
-    window: { windowWidth: high - low + 1, windowCenter: (low + high + 1) / 2 },
-    pixels: async () => new ARRAYS[sample.encoding](await api.slice({ key: sample.key, index, channel })),
-  }));
-}
-
-/** Ids for a drawing's slices. The images share its memory, so what is shown is what is submitted. */
-export function maskStack(sample, drawing) {
-  const imageIds = declare({ ...sample, encoding: "mask" }, Uint8Array, () => ({}));
-  imageIds.forEach((imageId, index) => {
-    cornerstone.cache.putImageSync(imageId, toImage(imageId, drawing.plane(index), [0, sample.classes.length]));
+  const stack = cornerstone.utilities.uuidv4();
+  const imagePixelModule = pixelFormat(sample.encoding);
+  return Array.from({ length: sample.size[2] }, (_, index) => {
+    const imageId = `${SCHEME}:${stack}/${index}`;
+    const modules = { imagePixelModule, imagePlaneModule: plane(sample, index), generalSeriesModule: {} };
+    known.set(imageId, { sample, channel, index, modules });
+    return imageId;
   });
-  return imageIds;
 }
 
 export function forget(imageIds) {
@@ -50,24 +44,17 @@ export function forget(imageIds) {
   }
 }
 
-function declare(sample, Type, describe) {
-  const stack = cornerstone.utilities.uuidv4();
-  const colour = sample.encoding === "rgb";
-  const bits = 8 * Type.BYTES_PER_ELEMENT;
-  const imagePixelModule = {
+function pixelFormat(encoding) {
+  const colour = encoding === "rgb";
+  const bits = 8 * ARRAYS[encoding].BYTES_PER_ELEMENT;
+  return {
     samplesPerPixel: colour ? 3 : 1,
     photometricInterpretation: colour ? "RGB" : "MONOCHROME2",
     bitsAllocated: bits,
     bitsStored: bits,
     highBit: bits - 1,
-    pixelRepresentation: Number(Type !== Uint8Array),
+    pixelRepresentation: colour ? 0 : 1,
   };
-  return Array.from({ length: sample.size[2] }, (_, index) => {
-    const imageId = `${SCHEME}:${stack}/${index}`;
-    const modules = { imagePixelModule, imagePlaneModule: plane(sample, index), generalSeriesModule: {} };
-    known.set(imageId, { modules, ...describe(index) });
-    return imageId;
-  });
 }
 
 function plane({ key, size, steps: [across, down, through], origin, photograph }, index) {
@@ -89,27 +76,27 @@ function plane({ key, size, steps: [across, down, through], origin, photograph }
 }
 
 async function load(imageId) {
-  const pixels = await known.get(imageId)?.pixels();
   if (!known.has(imageId)) throw new Unwanted();
-  const { min, max } = cornerstone.utilities.getMinMax(pixels);
-  return toImage(imageId, pixels, [min, max]);
-}
+  const { sample, channel, index, modules } = known.get(imageId);
+  const scalarData = new ARRAYS[sample.encoding](await api.slice({ key: sample.key, index, channel }));
+  if (!known.has(imageId)) throw new Unwanted();
 
-function toImage(imageId, scalarData, [minPixelValue, maxPixelValue]) {
-  const { modules, window } = known.get(imageId);
+  const { low, high } = sample.windows[channel];
+  const { min, max } = cornerstone.utilities.getMinMax(scalarData);
   const { columns, rows, columnPixelSpacing, rowPixelSpacing } = modules.imagePlaneModule;
   const numberOfComponents = modules.imagePixelModule.samplesPerPixel;
   const shape = { width: columns, height: rows, numberOfComponents };
   return {
     ...shape,
-    ...window,
     imageId,
     columns,
     rows,
     columnPixelSpacing,
     rowPixelSpacing,
-    minPixelValue,
-    maxPixelValue,
+    minPixelValue: min,
+    maxPixelValue: max,
+    windowWidth: high - low + 1,
+    windowCenter: (low + high + 1) / 2,
     slope: 1,
     intercept: 0,
     color: numberOfComponents === 3,

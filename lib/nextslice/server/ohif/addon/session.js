@@ -130,7 +130,7 @@ export class Session {
       } catch (error) {
         return this.#tell("error", "The channel did not load", error.message);
       }
-      await this.#viewer.overlay(drawing);
+      this.#viewer.overlay(drawing);
       this.set({ channel });
     });
   }
@@ -252,9 +252,9 @@ export class Session {
       this.set({ sample, channel, value: Math.min(this.state.value, sample.classes.length), busy: "Predicting…" });
       const drawing = new Drawing(sample, await predicted);
       this.showMask(true);
-      await this.#viewer.overlay(drawing);
+      this.#viewer.overlay(drawing);
       // A slice that was scrolled past before its mask came has not been checked.
-      this.set({ drawing, seen: [this.#viewer.slice], confirmEdited: !sample.requested.length });
+      this.set({ drawing, seen: [this.state.slice], confirmEdited: !sample.requested.length });
       this.#unopened = null;
     } catch (error) {
       if (!error.isPassing) this.#unopened = null;

@@ -1,25 +1,21 @@
 // OHIF's viewport, showing one stack with its mask. A stack viewport never reslices, and takes a single slice too.
 
-import { colourOf } from "./colours.js";
-import { forget, imageStack, maskStack } from "./images.js";
+import { forget, imageStack } from "./images.js";
+import { Overlay } from "./overlay.js";
 import { prefetch, stopPrefetch } from "./prefetch.js";
 
 export const VIEWPORT = "default";
 export const TOOL_GROUP = "default";
 export const STACK_HANDLER = "@ohif/extension-default.sopClassHandlerModule.stack";
 
-const LABELMAP = "Labelmap";
-const VISIBLE = { fillAlpha: 0.25, renderOutline: true, outlineWidth: 2 };
-const HIDDEN = { fillAlpha: 0, renderOutline: false };
-
 /** Sends "slice" when another slice is on screen, and "failure" when one cannot be loaded. */
 export class Viewer extends EventTarget {
   isSupported = Boolean(document.createElement("canvas").getContext("webgl2"));
 
   #services;
+  #overlay = new Overlay();
   #shown = null;
   #maskIsVisible = true;
-  #colours = 0;
 
   constructor(services) {
     super();
@@ -38,14 +34,13 @@ export class Viewer extends EventTarget {
     return this.#services.cornerstoneViewportService.getCornerstoneViewport(VIEWPORT);
   }
 
-  /** The slice on screen; null while the one scrolled to has not arrived. */
+  /** The slice on screen; null while the one scrolled to has not been drawn. */
   get slice() {
-    const imageId = this.viewport?.getCornerstoneImage()?.imageId;
-    const index = this.viewport?.getCurrentImageIdIndex();
-    return this.#shown?.ready && imageId === this.#shown.imageIds[index] ? index : null;
+    const shown = this.#shown;
+    return shown?.ready && shown.drawn === this.viewport?.getCurrentImageIdIndex() ? shown.drawn : null;
   }
 
-  /** Replace the image. If its slice cannot be loaded, this fails and the old one stays. */
+  /** Replace the image, and wait until it is on screen. If its slice cannot be loaded, the old one stays. */
   async show(sample, { channel, slice, keepView = false, keepWindow = false }) {
     const { displaySetService, viewportGridService, cornerstoneViewportService } = this.#services;
     const imageIds = imageStack(sample, channel);
@@ -57,7 +52,7 @@ export class Viewer extends EventTarget {
     const view = keepView ? this.viewport.getViewPresentation() : null;
     const previous = this.#takeDown();
     const { gain } = sample.windows[channel];
-    const shown = { id: cornerstone.utilities.uuidv4(), sample, gain, imageIds, maskIds: [], ready: false };
+    const shown = { id: cornerstone.utilities.uuidv4(), sample, gain, imageIds, ready: false, drawn: null };
     this.#shown = shown;
     displaySetService.addDisplaySets({ displaySetInstanceUID: shown.id, SOPClassHandlerId: STACK_HANDLER, imageIds });
     const changed = next(cornerstoneViewportService, cornerstoneViewportService.EVENTS.VIEWPORT_DATA_CHANGED);
@@ -75,33 +70,13 @@ export class Viewer extends EventTarget {
     }
     shown.ready = true;
     this.viewport.render();
+    await new Promise((resolve) => this.addEventListener("slice", resolve, { once: true }));
   }
 
-  /** Lay a drawing over the image. When this returns, both are on screen. */
-  async overlay(drawing) {
-    const { segmentationService } = this.#services;
-    const shown = this.#shown;
-    const { classes } = shown.sample;
-    shown.maskIds = maskStack(shown.sample, drawing);
-    segmentationService.addOrUpdateSegmentation({
-      segmentationId: shown.id,
-      representation: { type: LABELMAP, data: { imageIds: shown.maskIds } },
-      config: { segments: Object.fromEntries(classes.map((label, at) => [at + 1, { label }])) },
-    });
-    this.#colour(classes.length);
-    this.showMask(this.#maskIsVisible);
-    await segmentationService.addSegmentationRepresentation(VIEWPORT, { segmentationId: shown.id, type: LABELMAP });
-    const { SEGMENTATION_RENDERED } = cornerstoneTools.Enums.Events;
-    const { eventTarget } = cornerstone;
-    await new Promise((resolve) => {
-      const check = ({ detail }) => {
-        if (detail.segmentationId !== shown.id || this.viewport.getActors().length < 2) return;
-        eventTarget.removeEventListener(SEGMENTATION_RENDERED, check);
-        resolve();
-      };
-      eventTarget.addEventListener(SEGMENTATION_RENDERED, check);
-    });
-    shown.complete = true;
+  /** Lay a drawing over the image. Only now are other slices fetched, so that they do not delay it. */
+  overlay(drawing) {
+    this.#shown.drawing = drawing;
+    this.repaint();
     this.#prefetch();
   }
 
@@ -121,13 +96,13 @@ export class Viewer extends EventTarget {
 
   /** Call when the drawing has changed. */
   repaint() {
-    cornerstoneTools.segmentation.triggerSegmentationEvents.triggerSegmentationDataModified(this.#shown.id);
+    this.#overlay.invalidate();
+    this.#drawMask();
   }
 
   showMask(visible) {
     this.#maskIsVisible = visible;
-    this.#services.segmentationService.setStyle({ type: LABELMAP }, visible ? VISIBLE : HIDDEN);
-    if (this.#shown?.maskIds.length) this.repaint();
+    this.#drawMask();
   }
 
   /** The [column, row] under a pointer event. Whole numbers are pixels' centres. */
@@ -142,26 +117,27 @@ export class Viewer extends EventTarget {
     return this.viewport.element.clientHeight / (2 * this.viewport.getCamera().parallelScale);
   }
 
-  /** This Cornerstone gives every mask its first colour table, whichever is asked for. */
-  #colour(count) {
-    if (count === this.#colours) return;
-    this.#colours = count;
-    const colours = Array.from({ length: count }, (_, at) => [...colourOf(at + 1), 255]);
-    cornerstoneTools.segmentation.state.addColorLUT([[0, 0, 0, 0], ...colours], 0);
-  }
-
   #rendered() {
-    const { slice } = this;
-    if (slice === null || slice === this.#shown.announced) return;
-    this.#shown.announced = slice;
+    const shown = this.#shown;
+    if (!shown?.ready) return;
+    const before = shown.drawn;
+    shown.drawn = shown.imageIds.indexOf(this.viewport.getCornerstoneImage().imageId);
+    this.#drawMask();
+    if (shown.drawn === before) return;
     this.#prefetch();
-    this.dispatchEvent(new CustomEvent("slice", { detail: slice }));
+    this.dispatchEvent(new CustomEvent("slice", { detail: shown.drawn }));
   }
 
-  /** Not before the mask is on screen, which is what the annotator waits for. */
+  /** Always that of the slice on screen, even when the viewport is waiting for another. */
+  #drawMask() {
+    const { ready, drawing, drawn } = this.#shown ?? {};
+    if (!this.viewport) return;
+    this.#overlay.draw(this.viewport, ready && drawing && this.#maskIsVisible ? drawing.plane(drawn) : null);
+  }
+
   #prefetch() {
-    const { complete, imageIds, sample } = this.#shown;
-    if (complete) prefetch(imageIds, sample.requested, this.viewport.getCurrentImageIdIndex());
+    const { drawing, imageIds, sample, drawn } = this.#shown;
+    if (drawing) prefetch(imageIds, sample.requested, drawn);
   }
 
   #takeDown() {
@@ -171,16 +147,13 @@ export class Viewer extends EventTarget {
     const range = this.viewport?.getProperties().voiRange;
     shown.window = range && [range.lower / shown.gain, range.upper / shown.gain];
     stopPrefetch();
-    if (shown.maskIds.length) {
-      this.#services.segmentationService.clearSegmentationRepresentations(VIEWPORT);
-      this.#services.segmentationService.remove(shown.id);
-    }
+    this.#drawMask();
     return shown;
   }
 
   #release(shown) {
     if (!shown) return;
-    forget([...shown.imageIds, ...shown.maskIds]);
+    forget(shown.imageIds);
     this.#services.displaySetService.deleteDisplaySet(shown.id);
     this.#services.cornerstoneCacheService.stackImageIds.delete(shown.id);
   }
