@@ -2,9 +2,14 @@
 
 import { h, useSession } from "./react.js";
 
+const NAME_LENGTH = 24;
+
+/** Paths and DICOM UIDs differ at their ends, and in full would run under the badge. */
+const shortened = (name) => (name.length > NAME_LENGTH ? `…${name.slice(1 - NAME_LENGTH)}` : name);
+
 function Name({ session }) {
   const { sample, channel } = useSession(session);
-  return sample && h("span", null, sample.name, sample.windows.length > 1 && ` · channel ${channel}`);
+  return sample && h("span", null, shortened(sample.name), sample.windows.length > 1 && ` · channel ${channel}`);
 }
 
 function Standing({ session }) {
