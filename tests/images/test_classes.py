@@ -21,6 +21,7 @@ def read(tmp_path, content, images=IMAGES):
         CLEAN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.encode("cp1252"),
+        CLEAN.replace("bleeding\n", "\uff42leeding.\u00a0\n"),
         CLEAN.upper().replace(",", " , "),
         CLEAN.replace(".png", "").replace("007", "7"),
         "Capsule study, spring\n\n" + CLEAN.replace("\n", "\n,\n"),

@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ NEARLY_THE_SAME = 0.87
 @dataclass(frozen=True)
 class Classes:
     of: dict[str, str]
-    """Each image's class, as a `name_key`."""
+    """Each image's class, in lower case. The target's is its `name_key`."""
     skipped: list[Skipped]
 
 
@@ -43,7 +44,7 @@ def read_classes(table: Path | None, images: Mapping[str, str], target: str) -> 
     Without `table`, an image's class is the folder that it is in.
     """
     source = table.name if table else "the folders"
-    claims, skipped = _from_table(table, images, name_key(target)) if table else _from_folders(images, name_key(target))
+    claims, skipped = _from_table(table, images, _key(target)) if table else _from_folders(images, _key(target))
     by_image: dict[str, list[_Claim]] = defaultdict(list)
     for claim in claims:
         by_image[next(iter(claim.images))].append(claim)
@@ -52,7 +53,7 @@ def read_classes(table: Path | None, images: Mapping[str, str], target: str) -> 
     for image, name in {image: name for name, image in reversed(list(images.items()))}.items():
         said = {claim.name: claim.where for claim in by_image[image]}
         if len(said) == 1:
-            classes[image] = next(iter(said))
+            classes[image] = name_key(target) if _key(target) in said else next(iter(said))
         elif said:
             quarrel = " but ".join(f"{where} says {name}" for name, where in said.items())
             skipped.append(Skipped(name, f"it has no class, as in {source} {quarrel}"))
@@ -62,7 +63,7 @@ def read_classes(table: Path | None, images: Mapping[str, str], target: str) -> 
 
 
 def _from_folders(images: Mapping[str, str], target: str) -> tuple[list[_Claim], list[Skipped]]:
-    folders = {name: [name_key(part) for part in name.split("/")[:-1]] for name in images}
+    folders = {name: [_key(part) for part in name.split("/")[:-1]] for name in images}
     depths = Counter(parts.index(target) for parts in folders.values() if target in parts)
     if not depths:
         raise UserError(
@@ -119,7 +120,7 @@ def _from_table(table: Path, images: Mapping[str, str], target: str) -> tuple[li
 def _class_column(table: Path, rows: Sequence[list[str]], first: int, image_column: int, target: str) -> list[str]:
     """Each row's class. The column holds the classes' names, or is headed by the target's and holds yes or no."""
     columns = [
-        [name_key(cell) for cell in cells] for n, cells in enumerate(zip(*rows, strict=True)) if n != image_column
+        [_key(cell) for cell in cells] for n, cells in enumerate(zip(*rows, strict=True)) if n != image_column
     ]
     if named := [cells for cells in columns if target in cells[first:]]:
         return max(named, key=lambda cells: (not set(CLASS_HEADINGS).isdisjoint(cells[:first]), cells.count(target)))
@@ -165,5 +166,10 @@ class _Finder:
 
 def _endings(name: str) -> list[str]:
     """Longest first. A spreadsheet drops a number's leading zeros, so they do not count."""
-    parts = [(part.lstrip("0") or "0") if part.isdecimal() else part for part in name_key(name).split("/")]
+    parts = [(part.lstrip("0") or "0") if part.isdecimal() else part for part in _key(name).split("/")]
     return ["/".join(parts[first:]) for first in range(len(parts))]
+
+
+def _key(text: str) -> str:
+    """The same for any case, width of letters, kind of space, or full stop at the end."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
