@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,10 +7,27 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import Bench
 
+SLOWEST = ("benchmark", "ohif", "test_served", "test_loop", "test_installed", "shared", "test_rounds", "test_pacs")
+SOFTWARE_WEBGL = ["--use-gl=angle", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server or a benchmark run in one process, in order. The slowest groups start first."""
+    shared = {item.path for item in items if "shared" in item.fixturenames}
+
+    def group(item):
+        folder = item.path.parent.name
+        return folder if folder in ("ohif", "benchmark") else "shared" if item.path in shared else item.path.stem
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: SLOWEST.index(group(item)) if group(item) in SLOWEST else len(SLOWEST))
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +42,13 @@ def bench(tmp_path):
     bench = Bench(tmp_path)
     yield bench
     bench.close()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=SOFTWARE_WEBGL)
+        yield browser
+        browser.close()

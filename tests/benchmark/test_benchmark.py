@@ -1,11 +1,9 @@
 """A whole benchmark through real servers, and its report in a real browser."""
 
 import json
-import shutil
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from nextslice.benchmark import jobs
 from nextslice.benchmark.client import ServerError
@@ -63,22 +61,20 @@ def test_a_pick_that_the_strategy_did_not_make_fails_the_run(finished):
         jobs.run(assignment, Slot(), "entropy", jobs.Outcome())
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_the_report_is_one_page_that_works_offline(finished, tmp_path, capsys):
+def test_the_report_is_one_page_that_works_offline(finished, browser, tmp_path, capsys):
     main(["report", str(finished.out), "--out", str(tmp_path / "report.html")])
     assert "Nothing beats random" in capsys.readouterr().out
-    with sync_playwright() as playwright:
-        page, requests = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [page.url]
-        assert page.inner_text("#verdict").startswith("Nothing beats random")
-        assert "<b>lesion</b>" in page.inner_text("body")
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-        for name in ("ranking", "saved", "wins", "final", "paper"):
-            assert page.locator(f"#{name} tbody tr").count() == 3
-        last = table(finished, "results").query("strategy == 'entropy-umap'").iloc[-1]
-        assert f"{last['dice']:.3f}" in page.locator("#final tr", has_text="entropy-umap").inner_text()
+    page, requests = browser.new_page(offline=True), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert page.inner_text("#verdict").startswith("Nothing beats random")
+    assert "<b>lesion</b>" in page.inner_text("body")
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    for name in ("ranking", "saved", "wins", "final", "paper"):
+        assert page.locator(f"#{name} tbody tr").count() == 3
+    last = table(finished, "results").query("strategy == 'entropy-umap'").iloc[-1]
+    assert f"{last['dice']:.3f}" in page.locator("#final tr", has_text="entropy-umap").inner_text()
 
 
 def test_a_folder_without_results_is_named(tmp_path):

@@ -122,3 +122,16 @@ def test_real_odd_files_are_read_and_take_their_own_mask_back(data, tmp_path):
         for suffix in (OWN_MASK_SUFFIX[image.layout.format], ".nrrd"):
             write_mask(tmp_path / f"mask{suffix}", mask, image.layout)
             assert np.array_equal(read_mask(tmp_path / f"mask{suffix}", image.layout, ["a"]).mask, mask), path.name
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha", "a.tif"])
+def test_no_reader_makes_up_the_end_of_a_file_that_is_cut_short(tmp_path, name, compressed):
+    sitk.WriteImage(sitk.GetImageFromArray(noise(0, (6, 40, 40))), path := tmp_path / name, useCompression=compressed)
+    whole = path.read_bytes()
+    assert read_file(path).voxels.shape == (1, 40, 40, 6)
+    for share in (0.1, 0.5, 0.9):
+        path.write_bytes(whole[: int(share * len(whole))])
+        with pytest.raises(UserError, match="cut short"):
+            read_file(path)

@@ -1,12 +1,8 @@
-import shutil
-
 import pytest
 
 from tests.ohif.annotator import CLASSES, Annotator
 from tests.ohif.pool import Pool
 from tests.servers import QUICK, Server
-
-SOFTWARE_WEBGL = ["--use-gl=angle", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 
 
 @pytest.fixture(scope="package")
@@ -24,19 +20,10 @@ def pool(server):
 
 
 @pytest.fixture(scope="package")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=SOFTWARE_WEBGL)
-        yield browser
-        browser.close()
-
-
-@pytest.fixture(scope="package")
 def sitting(browser, server):
     """One page for all tests, as OHIF takes seconds to start."""
-    return Annotator(browser.new_page(viewport={"width": 760, "height": 600}), server.client.url)
+    with browser.new_page(viewport={"width": 760, "height": 600}) as page:
+        yield Annotator(page, server.client.url)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from nextslice.loop.study import Study
 from nextslice.settings import Settings
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, drawn, noise
+from tests.ohif.annotator import Annotator, centre, green, white
 from tests.pacs import orthanc
 from tests.servers import QUICK, Server
 
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.skipif(not orthanc.is_available(), reason="needs Orthan
 
 LIVER_VOXELS = 107_098
 MADE_UP = [f"1.1.{number}" for number in range(5)]
+SPOTTED = "1.3"
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +31,9 @@ def pacs(tmp_path_factory):
     pacs.start()
     for seed, uid in enumerate(MADE_UP):
         pacs.add(write_series(folder / uid, noise(seed), AFFINE, uid=uid))
+    spotted = noise(9, (40, 32, 3)) // 5
+    spotted[7:10, 19:22] = 1000
+    pacs.add(write_series(folder / SPOTTED, spotted, AFFINE, uid=SPOTTED, PatientID="2", StudyInstanceUID="1.4"))
     yield pacs
     pacs.stop()
 
@@ -84,6 +89,18 @@ def test_what_is_wrong_with_an_address_is_named(pacs, bench, monkeypatch):
     monkeypatch.setenv("MONAI_LABEL_DICOMWEB_PASSWORD", "wrong")
     with pytest.raises(UserError, match="HTTP 401"):
         opened(bench, pacs.url)
+
+
+def test_ohif_paints_on_a_series_from_the_pacs(pacs, browser, tmp_path):
+    conf = QUICK | {"strategy": "random", "auto_train": False}
+    page = browser.new_page(viewport={"width": 760, "height": 600})
+    with page, Server(tmp_path, conf, f"{pacs.url}?SeriesInstanceUID={SPOTTED}") as server:
+        annotator = Annotator(page, server.client.url)
+        [index] = annotator.next_sample(brush=1)["slices"]
+        annotator.drag(centre(annotator.sees(white)))
+        annotator.sees(green)
+        annotator.press("Submit Label")
+        assert np.argwhere(server.final(SPOTTED)).tolist() == [[8, 20, index]]
 
 
 def test_real_series_are_served_and_the_liver_survives_import_and_export(pacs, data, bench):

@@ -1,10 +1,9 @@
-import asyncio
 import http.client
 from contextlib import closing
 
-import httpx
 import pytest
 from starlette.responses import PlainTextResponse
+from starlette.testclient import TestClient
 
 from nextslice.server.guard import Guard
 from nextslice.server.logins import Logins
@@ -15,8 +14,8 @@ from nextslice.server.logins import Logins
 )
 def test_only_loopback_peers_get_in(peer, code, tmp_path):
     """The peer is made up inside this process; nothing is sent anywhere."""
-    transport = httpx.ASGITransport(Guard(PlainTextResponse("in"), Logins(tmp_path)), client=(peer, 1))
-    assert asyncio.run(transport.handle_async_request(httpx.Request("GET", "http://localhost/"))).status_code == code
+    guard = Guard(PlainTextResponse("in"), Logins(tmp_path))
+    assert TestClient(guard, "http://localhost", client=(peer, 1)).get("/").status_code == code
 
 
 @pytest.mark.parametrize(

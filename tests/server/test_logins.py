@@ -9,7 +9,6 @@ from contextlib import contextmanager
 import httpx
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from nextslice.benchmark.local_server import free_port
 from nextslice.cli import main
@@ -130,9 +129,9 @@ def test_slicers_login_dialog_works_from_another_machine(server, tmp_path):
     assert info["versions"][-1]["author"] == "ann"
 
 
-def test_a_browser_logs_in_through_the_documented_proxy(server, tmp_path):
-    if not (shutil.which("chromium") and shutil.which("openssl")):
-        pytest.skip("needs chromium and openssl")
+def test_a_browser_logs_in_through_the_documented_proxy(server, browser, tmp_path):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
     subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
     make = [
         "openssl",
@@ -150,12 +149,10 @@ def test_a_browser_logs_in_through_the_documented_proxy(server, tmp_path):
     subprocess.run(make, cwd=tmp_path, check=True, capture_output=True)
     site = re.search(r"(?s)```nginx\nserver {(.*?)\n}\n```", (CHECKOUT / "docs/access.md").read_text())[1]
     site = site.replace("443", "PORT").replace("/etc/nextslice", str(tmp_path)).replace("8000", str(server.port))
-    with nginx(tmp_path, site) as port, sync_playwright() as playwright:
+    with nginx(tmp_path, site) as port:
         url, trust = f"https://127.0.0.1:{port}", ssl.create_default_context(cafile=tmp_path / "cert.pem")
         assert httpx.get(f"{url}/info/", verify=trust, trust_env=False).status_code == 401
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            ignore_https_errors=True, bypass_csp=True
-        )
+        page = browser.new_page(ignore_https_errors=True, bypass_csp=True)
         page.set_default_timeout(120_000)
         page.goto(f"{url}/nextslice/")
         for name, password in (('"><b>ann', "wrong"), ("ann", PASSWORD)):

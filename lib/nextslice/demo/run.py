@@ -38,6 +38,7 @@ def demo(*, rounds: int, port: int, stay: bool) -> None:
                 console.print("\nDone. Run it in a terminal, or with --stay, to keep the server up.")
                 return
             console.print(f"\nThe server stays up at {server.client.url}/nextslice/, for a browser or 3D Slicer.")
+            console.print(f"Label some slices yourself at {server.client.url}/ohif/")
             console.print("Ctrl-C ends it and deletes the phantoms.")
             with contextlib.suppress(KeyboardInterrupt):
                 server.process.wait()

@@ -36,6 +36,8 @@ def export_labels(study: Snapshot, out: Path, kind: str, *, pacs: Pacs | None = 
             raise PacsError(f"{error} Nothing is lost; export again when it is back.") from error
         except UserError as error:
             problems.append(f"{item.name}: {str(error).rstrip('.')}.")
+        except (ValueError, AttributeError) as error:  # highdicom's, for a series that lacks what a SEG must repeat
+            problems.append(f"{item.name}: {error}")
     if data_set:
         data_set.finish()
     return len(items) - len(problems), problems

@@ -119,9 +119,7 @@ def _from_table(table: Path, images: Mapping[str, str], target: str) -> tuple[li
 
 def _class_column(table: Path, rows: Sequence[list[str]], first: int, image_column: int, target: str) -> list[str]:
     """Each row's class. The column holds the classes' names, or is headed by the target's and holds yes or no."""
-    columns = [
-        [_key(cell) for cell in cells] for n, cells in enumerate(zip(*rows, strict=True)) if n != image_column
-    ]
+    columns = [[_key(cell) for cell in cells] for n, cells in enumerate(zip(*rows, strict=True)) if n != image_column]
     if named := [cells for cells in columns if target in cells[first:]]:
         return max(named, key=lambda cells: (not set(CLASS_HEADINGS).isdisjoint(cells[:first]), cells.count(target)))
     meaning = dict.fromkeys(YES, target) | dict.fromkeys(NO, f"no {target}")

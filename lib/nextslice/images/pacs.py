@@ -13,6 +13,7 @@ import requests
 from dicomweb_client.api import DICOMwebClient
 from pydicom import Dataset
 from pydicom.datadict import tag_for_keyword
+from pydicom.errors import InvalidDicomError
 
 from nextslice.errors import TooLargeError, UserError
 
@@ -65,13 +66,17 @@ class Pacs:
     def series(self, *, segmentations: bool) -> list[Series]:
         own = self.filters["Modality"].upper().split(",") if "Modality" in self.filters else MODALITIES
         searches = [self.filters | {"Modality": modality} for modality in own] + [{"Modality": "SEG"}] * segmentations
-        found = []
+        found, studies = [], set()
         with self._asking():
             for filters in searches:
                 fields = ["StudyInstanceUID", "NumberOfSeriesRelatedInstances"]
                 search = partial(self._client.search_for_series, search_filters=filters, fields=fields)
                 for row in _all_pages(search, SERIES_UID, MAX_SERIES):
                     study, uid = _value(row, STUDY_UID), _value(row, SERIES_UID)
+                    if filters["Modality"] != "SEG":
+                        studies.add(study)
+                    elif study not in studies:
+                        continue
                     count = _value(row, INSTANCES) or len(self._instances(study, uid))
                     found.append(Series(study, uid, filters["Modality"], int(count)))
         return found
@@ -104,7 +109,7 @@ class Pacs:
             raise PacsError(
                 f"The certificate of {self.url} is not trusted. Name its CA in REQUESTS_CA_BUNDLE."
             ) from None
-        except (ValueError, TypeError, AttributeError):
+        except (ValueError, TypeError, AttributeError, InvalidDicomError):
             raise PacsError(f"The reply from {self.url} is not DICOMweb. Is that its DICOMweb root?") from None
         except requests.RequestException as error:
             raise PacsError(f"The PACS at {self.url} does not answer ({type(error).__name__}).") from None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+from PIL.TiffImagePlugin import TiffImageFile
 
 from nextslice.arrays import Array, Mask
 from nextslice.errors import TooLargeError, UserError
@@ -18,7 +19,7 @@ IMAGE_DESCRIPTION = 270
 
 def read(path: Path, check: SizeCheck) -> Image:
     with _open(path, check) as picture:
-        if picture.format == "TIFF" and getattr(picture, "is_animated", False):
+        if isinstance(picture, TiffImageFile) and picture.tag_v2.next:
             return _read_pages(path, picture, check)
         if picture.mode.startswith(("I", "F")):
             pixels = np.asarray(picture)
@@ -30,7 +31,7 @@ def read(path: Path, check: SizeCheck) -> Image:
 def read_mask(path: Path, check: SizeCheck, *, classes: int) -> Image:
     """The mask that a picture shows: class values where it holds them, else light on dark."""
     with _open(path, check) as picture:
-        if picture.format == "TIFF" and getattr(picture, "is_animated", False):
+        if isinstance(picture, TiffImageFile) and picture.tag_v2.next:
             pages = _read_pages(path, picture, check)
             return Image(pages.voxels, pages.layout.model_copy(update={"format": "picture"}))
         if picture.format not in ("PNG", "TIFF") or "jpeg" in picture.info.get("compression", ""):
@@ -60,12 +61,19 @@ def _open(path: Path, check: SizeCheck) -> PIL.Image.Image:
     return picture
 
 
-def _read_pages(path: Path, picture: PIL.Image.Image, check: SizeCheck) -> Image:
+def _read_pages(path: Path, picture: TiffImageFile, check: SizeCheck) -> Image:
     """A TIFF of several pages is a volume, which ITK reads as 3D Slicer does."""
     description = str(picture.getexif().get(IMAGE_DESCRIPTION, ""))
     if re.search(r'(channels=|frames=|Size[CT]=")([2-9]|\d\d)', description):
         raise UserError("its pages mix slices with channels or times; save it as NIfTI or NRRD")
-    return itk.read(path, "TIFFImageIO", check)
+    image = itk.read(path, "TIFFImageIO", check)
+    # Where a file is cut short, ITK takes the pages that it finds for all of them. A whole file's last page
+    # says that no other follows.
+    picture.seek(picture.n_frames - 1)
+    picture.load()
+    if picture.tag_v2.next or picture.n_frames != image.layout.grid.shape[2]:
+        raise UserError("it is cut short, or its pages are not all slices of one volume")
+    return image
 
 
 def _as_image(path: Path, picture: PIL.Image.Image, pixels: Array) -> Image:

@@ -82,7 +82,8 @@ def build(mask: Mask, files: Sequence[Path], record: Record, *, edition: str, is
     import highdicom
 
     headers = [dicom.header(path) for path in files]
-    frames = [channels[0] for channels in dicom.arrange(headers)[1]]
+    grid, stack = dicom.arrange(headers)
+    frames = [channels[0] for channels in stack]
     sources = [headers[file] for file in dict.fromkeys(frame.file for frame in frames)]
     if int(sources[0].get("NumberOfFrames") or 1) > 1:
         if len(sources) > 1 or sources[0].NumberOfFrames != len(frames):
@@ -93,6 +94,7 @@ def build(mask: Mask, files: Sequence[Path], record: Record, *, edition: str, is
         source.SpecificCharacterSet = "ISO_IR 192"
         for keyword in MAY_BE_EMPTY:
             source.setdefault(keyword, None)
+        source.SliceThickness = source.get("SliceThickness") or round(grid.spacing_mm[2], 6)
         source.FrameOfReferenceUID = source.get("FrameOfReferenceUID") or _uid(edition, "frame of reference")
 
     algorithm = highdicom.AlgorithmIdentificationSequence(CREATOR, ARTIFICIAL_INTELLIGENCE, __version__)

@@ -56,7 +56,8 @@ class Learner:
         deal, number = self._setup.deal, self._store.rounds.number
         if deal and self._has_weak_labels and self._setup.settings.auto_train:
             with self.supervisor.changed:
-                if self._begun <= number < 1 + deal.pseudo_labels and not self.supervisor.training:
+                is_due = self.predictor is None or number < 1 + deal.pseudo_labels
+                if is_due and self._begun <= number and not self.supervisor.training:
                     self.supervisor.ask(train=True)
                     self._begun = number + 1
 

@@ -4,6 +4,7 @@ Every round reads every image, and a PACS that is down must not stop the annotat
 """
 
 import logging
+import random
 import shutil
 import threading
 from pathlib import Path
@@ -14,6 +15,8 @@ from nextslice.images.dicom import series_name
 from nextslice.images.pacs import Pacs, PacsError, Series
 
 logger = logging.getLogger(__name__)
+
+FAILURES_IN_A_ROW = 3
 
 
 class Mirror:
@@ -33,35 +36,38 @@ class Mirror:
 
     def update(self) -> None:
         """A series appears whole or not at all. It goes only when a complete listing lacks it."""
-        problem = None
         try:
-            listed = {
-                self._folder(series): series for series in self._pacs.series(segmentations=self._wants_segmentations)
-            }
+            listed = self._pacs.series(segmentations=self._wants_segmentations)
         except UserError as error:
-            problem = str(error)
+            problem: str | None = str(error)
         else:
-            missing = [series for folder, series in listed.items() if not folder.is_dir()]
-            for number, series in enumerate(missing, 1):
-                logger.info("Fetching series %d of %d", number, len(missing))
-                try:
-                    self._fetch(series)
-                except PacsError as error:
-                    problem = f"The series {series_name(series.uid)} could not be fetched. {error}"
-                    listed |= dict.fromkeys(self._editions(series), series)
-            for folder in {*self.images.iterdir(), *self.segmentations.iterdir()} - listed.keys():
-                shutil.rmtree(folder)
+            problem, names = self._fetch_missing(listed), {series_name(series.uid) for series in listed}
+            for folder in [*self.images.iterdir(), *self.segmentations.iterdir()]:
+                if folder.name.rpartition("_")[0] not in names:
+                    shutil.rmtree(folder)
         if problem and problem != self.problem:
             logger.warning("%s The series fetched earlier stay in use, and no label is affected.", problem)
         self.problem = problem
+
+    def _fetch_missing(self, listed: list[Series]) -> str | None:
+        """One bad series must not hold up the others, nor an outage cost a time-out for each."""
+        missing, problem, failures = [series for series in listed if not self._folder(series).is_dir()], None, 0
+        random.shuffle(missing)  # so that the same few bad ones do not end every attempt
+        for number, series in enumerate(missing, 1):
+            if self.closing.is_set() or failures == FAILURES_IN_A_ROW:
+                break
+            logger.info("Fetching series %d of %d", number, len(missing))
+            try:
+                self._fetch(series)
+                failures = 0
+            except PacsError as error:
+                problem, failures = f"The series {series_name(series.uid)} could not be fetched. {error}", failures + 1
+        return problem
 
     def _folder(self, series: Series) -> Path:
         """Named with the number of instances, so that a series that has grown is fetched again."""
         parent = self.segmentations if series.modality == "SEG" else self.images
         return parent / f"{series_name(series.uid)}_{series.instances}"
-
-    def _editions(self, series: Series) -> list[Path]:
-        return list(self._folder(series).parent.glob(f"{series_name(series.uid)}_*"))
 
     def _fetch(self, series: Series) -> None:
         folder = self._folder(series)
@@ -74,6 +80,6 @@ class Mirror:
                 dataset.save_as(temporary, write_like_original=False)
         if count < max(1, series.instances):
             raise PacsError(f"The PACS sent {count} of its {series.instances} instances.")
-        for older in self._editions(series):
+        for older in list(folder.parent.glob(f"{series_name(series.uid)}_*")):
             shutil.rmtree(older)
         partial.rename(folder)

@@ -8,7 +8,6 @@ from nextslice.store.database import FILE_NAME, Database
 from nextslice.store.formats import refuse_newer
 from nextslice.store.labels import Labels
 from nextslice.store.location import Place
-from nextslice.store.rounds import Rounds
 
 
 class Snapshot:
@@ -23,5 +22,4 @@ class Snapshot:
         self.labels = Labels(database, self.place.state)
         self.labels.catch_up()
         self.labels.adopt_classes(None)
-        self.rounds = Rounds(database, self.place.state)
         self.inventory = Catalog(database, self.place.images, plane="axial").as_stored(self.labels.ledger.volumes)
