@@ -3,11 +3,14 @@
     python benchmarks/crash.py --kills 200
 
 It fails if an acknowledged label is lost or changed, a slice is in two live requests, or a restart fails.
+Half of the kills wait for the worker to be at work, and the others may hit it as it starts.
 """
 
 import argparse
 import contextlib
 import json
+import multiprocessing
+import os
 import tempfile
 import threading
 import time
@@ -23,7 +26,9 @@ import numpy as np
 import psutil
 
 from nextslice.arrays import Mask
-from nextslice.benchmark.local_server import LocalServer
+from nextslice.benchmark.client import Client, ServerGoneError
+from nextslice.benchmark.local_server import free_port
+from nextslice.cli import main as nextslice
 from nextslice.images.formats import read_file
 from nextslice.upkeep.check import check
 
@@ -42,6 +47,47 @@ class Log:
     """Volume, slice, version and what was drawn."""
     cut_off: list[str] = field(default_factory=list)
     """Calls that were under way when the server died."""
+
+
+class Server:
+    """`nextslice serve`, forked from a process that has only imported MONAI, which saves ten seconds a restart."""
+
+    def __init__(self, folder: Path) -> None:
+        port, conf = free_port(), CONF | {"state_dir": folder / "state"}
+        self.client, self._log = Client(f"http://127.0.0.1:{port}"), folder / "log"
+        self._words = ["serve", str(folder / "images"), "--port", str(port)]
+        self._words += [word for key, value in conf.items() for word in ("--conf", key, str(value))]
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["monailabel.interfaces.app", "sklearn.cluster"])
+
+    def start(self) -> None:
+        self.process = self._context.Process(target=_serve, args=(self._words, self._log), daemon=True)
+        self.process.start()
+        while self.process.is_alive():
+            with contextlib.suppress(ServerGoneError):
+                self.client.status()
+                return
+            time.sleep(0.1)
+        raise AssertionError(f"the server did not start: {self._log.read_text()[-2000:]}")
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.join()
+
+    def worker(self, *, ready: bool) -> psutil.Process:
+        while True:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                alive = [p for p in psutil.Process(self.process.pid).children() if p.status() != psutil.STATUS_ZOMBIE]
+                if alive and (not ready or self.client.status().worker_ready):
+                    return alive[0]
+            time.sleep(0.2)
+
+
+def _serve(words: list[str], log: Path) -> None:
+    with log.open("ab") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    nextslice(words)
 
 
 def annotate(url: str, seed: int, log: Log, stop: threading.Event, may_go: threading.Semaphore) -> None:
@@ -72,7 +118,7 @@ def annotate(url: str, seed: int, log: Log, stop: threading.Event, may_go: threa
                 log.acknowledged.append((volume, index, reply["version"], mask[:, :, index]))
 
 
-def verify(server: LocalServer, log: Log, state: Path) -> None:
+def verify(server: Server, log: Log, state: Path) -> None:
     twice = [each for each, count in Counter(log.handed_out).items() if count > 1]
     assert not twice, f"handed out twice: {twice}"
     assert len({version for _, _, version, _ in log.acknowledged}) == len(log.acknowledged), "a version id was reused"
@@ -96,33 +142,29 @@ def crash(folder: Path, victims: list[str], *, seed: int = 0) -> dict[str, objec
     (folder / "images").mkdir()
     for number in range(1 + (len(victims) + 1) * SLICES_A_KILL // SHAPE[2]):
         nib.save(nib.Nifti1Image(rng.integers(0, 999, SHAPE, np.int16), np.eye(4)), folder / f"images/v{number}.nii")
-    server, during = (
-        LocalServer(folder / "images", CONF | {"state_dir": folder / "state"}, log=folder / "log"),
-        Counter[str](),
-    )
+    server, during = Server(folder), Counter[str]()
 
     with ThreadPoolExecutor(CLIENTS) as threads, contextlib.ExitStack() as running:
+        server.start()
+        running.callback(server.kill)
+        running.callback(stop.set)
         clients = [threads.submit(annotate, server.client.url, n, log, stop, may_go) for n in range(CLIENTS)]
-        try:
-            running.enter_context(server)
-            for victim in victims:
-                worker = _ready_worker(server)
-                # The moment is counted in labels rather than seconds, so that it falls amid work on any machine.
-                target = len(log.acknowledged) + (count := int(rng.integers(CLIENTS, SLICES_A_KILL - 2 * CLIENTS)))
-                may_go.release(count + 2 * CLIENTS)
-                while len(log.acknowledged) < target:
-                    for client in (client for client in clients if client.done()):
-                        client.result()
-                    time.sleep(0.002)
-                during[server.client.status().activity.replace(":", " ").split()[0]] += 1
-                time.sleep(rng.uniform(0, 0.03))
-                (server.process if victim == "server" else worker).kill()
-                _await_end(worker)
-                if victim == "server":
-                    running.close()
-                    running.enter_context(server)
-        finally:
-            stop.set()
+        for number, victim in enumerate(victims):
+            worker = server.worker(ready=number % 2 == 0)
+            # The moment is counted in labels rather than seconds, so that it falls amid work on any machine.
+            target = len(log.acknowledged) + (count := int(rng.integers(CLIENTS, SLICES_A_KILL - 2 * CLIENTS)))
+            may_go.release(count + 2 * CLIENTS)
+            while len(log.acknowledged) < target:
+                for client in (client for client in clients if client.done()):
+                    client.result()
+                time.sleep(0.005)
+            during[server.client.status().activity.replace(":", " ").split()[0]] += 1
+            time.sleep(rng.uniform(0, 0.03))
+            (server if victim == "server" else worker).kill()
+            _await_end(worker)
+            if victim == "server":
+                server.start()
+        stop.set()
         for client in clients:
             client.result()
         rounds = server.client.status().round
@@ -135,15 +177,6 @@ def crash(folder: Path, victims: list[str], *, seed: int = 0) -> dict[str, objec
         "rounds": rounds,
         "worker_was": dict(during),
     }
-
-
-def _ready_worker(server: LocalServer) -> psutil.Process:
-    while True:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            alive = [p for p in psutil.Process(server.process.pid).children() if p.status() != psutil.STATUS_ZOMBIE]
-            if alive and server.client.status().worker_ready:
-                return alive[0]
-        time.sleep(0.1)
 
 
 def _await_end(process: psutil.Process) -> None:

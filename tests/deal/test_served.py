@@ -52,6 +52,8 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
 
         app = pytest.importorskip("tests.viewers.slicer_app").Slicer(client.url, tmp_path)
         sample = app.next_sample()
+        assert not app.errors
+        assert "path" not in sample
         assert (sample["strategy_used"], sample["volume"]) == ("deal", max(scores, key=lambda r: r["campus"])["volume"])
         assert app.segment("bleeding").any()
         app.paint("bleeding", (truth := frame(int(sample["volume"][1:]), bleeds=True)[1].T[:, :, None]))

@@ -174,6 +174,8 @@ class Slicer:
         return plugin
 
     def _load_volume(self, path):
+        if Path(path).suffix in (".png", ".jpg"):  # the application has ITK's readers for these; slicer-core does not
+            sitk.WriteImage(sitk.ReadImage(path), path := self._folder / "picture.nrrd")
         return self._volumes.AddArchetypeVolume(str(path), Path(path).stem, 0)
 
     def _download(self, nodeNames, fileNames, uris, checksums):

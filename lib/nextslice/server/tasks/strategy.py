@@ -7,6 +7,7 @@ import numpy as np
 from monailabel.interfaces.datastore import Datastore
 from monailabel.interfaces.tasks.strategy import Strategy
 
+from nextslice.images.formats import format_of
 from nextslice.loop.dispatch import AllHandedOut
 from nextslice.loop.study import Study
 from nextslice.server.datastore import Json, slices_in_words
@@ -38,6 +39,8 @@ class SliceStrategy(Strategy):
     def _sample(self, request: Request) -> Json:
         subject = self._study.store.find(request.id)
         entry = subject.on_disk()
+        # Given a picture's path, Slicer would stack it with its numbered neighbours. Without one, it downloads it.
+        stands_alone = not entry.source.is_dicom and format_of(entry.source.paths[0].name) != "picture"
         return {
             "id": request.id,
             "volume": request.name,
@@ -47,7 +50,7 @@ class SliceStrategy(Strategy):
             "strategy_used": request.strategy,
             "reason": request.reason,
             "expires": datetime.fromtimestamp(request.expires, UTC).isoformat(),
-            **({} if entry.source.is_dicom else {"path": str(entry.source.paths[0])}),
+            **({"path": str(entry.source.paths[0])} if stands_alone else {}),
             # Slicer caches a download by this name, so it must change when the voxels do.
             "name": download_name(f"{request.name}-{request.key[:8]}", image_suffix(entry)),
             # Slicer has no field for a slice, but makes this the volume's title.
