@@ -52,7 +52,7 @@ def test_serve_runs_from_a_git_url_and_keeps_its_state_beside_the_images(install
         assert "foreground" in server.client.call("GET", "/nextslice/").text
     log = (tmp_path / "log").read_text()
     assert f"kept in {tmp_path / 'my scans' / 'nextslice'}" in log
-    assert "look like masks, and are left alone: labels/" in log
+    assert "look like masks, and are left alone: labels." in log
 
 
 def test_a_mistyped_folder_is_refused_not_created(tmp_path):

@@ -5,8 +5,10 @@ import pytest
 from nextslice.errors import ConflictError, NotFoundError
 from nextslice.images.formats import read_file
 from nextslice.loop.dispatch import AllHandedOut
-from nextslice.strategies.registry import STRATEGIES
+from nextslice.settings import Settings
 from tests.helpers import drawn
+
+STRATEGIES = Settings.parse({}).strategies
 
 
 def slices_of(requests):

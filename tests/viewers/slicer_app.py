@@ -106,7 +106,9 @@ class Slicer:
             setattr(widget, of_other_tools, MagicMock())
         widget.createPointListNode = MagicMock(return_value=(None, []))
         widget.setParameterNode = MagicMock()
-        self.scene.AddObserver(self.scene.StartCloseEvent, widget.onSceneStartClose)
+        # A scene also closes when it is collected, by when the widget may be gone.
+        closing = lambda *event: hasattr(widget, "ui") and widget.onSceneStartClose(*event)  # noqa: E731
+        self.scene.AddObserver(self.scene.StartCloseEvent, closing)
         widget.fetchInfo()
 
     def next_sample(self):

@@ -13,11 +13,11 @@ from nextslice.store.location import Place
 class Snapshot:
     def __init__(self, studies: str | Path, state_dir: Path | None) -> None:
         self.place = Place.of(studies, state_dir)
+        refuse_newer(self.place.state)
         if not (self.place.state / FILE_NAME).exists():
             raise UserError(
                 f"There is no study in {self.place.state}. If it has a state_dir, name it with --state-dir."
             )
-        refuse_newer(self.place.state)
         database = Database(self.place.state, read_only=True)
         self.labels = Labels(database, self.place.state)
         self.labels.catch_up()
