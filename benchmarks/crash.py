@@ -11,6 +11,8 @@ import contextlib
 import json
 import multiprocessing
 import os
+import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -58,7 +60,7 @@ class Server:
         self._words = ["serve", str(folder / "images"), "--port", str(port)]
         self._words += [word for key, value in conf.items() for word in ("--conf", key, str(value))]
         self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["monailabel.interfaces.app", "sklearn.cluster"])
+        self._context.set_forkserver_preload(["monailabel.interfaces.app", "sklearn.cluster", "SimpleITK", "kneed"])
 
     def start(self) -> None:
         self.process = self._context.Process(target=_serve, args=(self._words, self._log), daemon=True)
@@ -193,8 +195,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     victims = np.random.default_rng(arguments.seed).choice(["server", "worker"], arguments.kills).tolist()
-    with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(crash(Path(folder), victims, seed=arguments.seed)))
+    folder = Path(tempfile.mkdtemp(prefix="nextslice-crash-"))
+    print(f"After a failure, the state and the server's log stay in {folder}", file=sys.stderr)
+    print(json.dumps(crash(folder, victims, seed=arguments.seed)))
+    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

@@ -59,7 +59,13 @@ class Client:
 
     def call(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:
-            response = self.http.request(method, path, **request)
+            try:
+                response = self.http.request(method, path, **request)
+            except (httpx.ReadError, httpx.RemoteProtocolError):
+                # A server may close a kept connection just as it is used again. A GET is safe to repeat.
+                if method != "GET":
+                    raise
+                response = self.http.request(method, path, **request)
         except httpx.TransportError as error:
             raise ServerGoneError(f"The server at {self.url} did not answer {method} {path}: {error}") from error
         if response.is_error:
