@@ -3,6 +3,7 @@
 `slicer-core` has no application, so Qt, the dialogs and the file-loading front end are stood in for.
 """
 
+import atexit
 import importlib.util
 import sys
 import types
@@ -106,9 +107,9 @@ class Slicer:
             setattr(widget, of_other_tools, MagicMock())
         widget.createPointListNode = MagicMock(return_value=(None, []))
         widget.setParameterNode = MagicMock()
+        observer = self.scene.AddObserver(self.scene.StartCloseEvent, widget.onSceneStartClose)
         # A scene also closes when it is collected, by when the widget may be gone.
-        closing = lambda *event: hasattr(widget, "ui") and widget.onSceneStartClose(*event)  # noqa: E731
-        self.scene.AddObserver(self.scene.StartCloseEvent, closing)
+        atexit.register(self.scene.RemoveObserver, observer)
         widget.fetchInfo()
 
     def next_sample(self):
