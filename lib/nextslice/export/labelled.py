@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from nextslice.arrays import Mask
 from nextslice.errors import UserError
 from nextslice.images.record import Record
@@ -43,9 +41,7 @@ class Labelled:
         )
 
     def mask(self) -> Mask:
-        mask = np.zeros(self.volume.layout.grid.shape, np.uint8, order="F")
-        self._labels.overlay(mask, self.volume, drafts=False)
-        return mask
+        return self._labels.final(self.volume)
 
 
 def labelled(study: Snapshot) -> list[Labelled]:

@@ -65,8 +65,10 @@ class DealWork(Work):
         frames = list(taught.frames.values())
         if not any(frame.mask or frame.cam is not None for frame in frames):
             raise UserError("There is neither a CAM nor a confirmed mask to learn from.")
-        field = common_field([frame.image for frame in frames], scene.slices.plan)
-        lesson = Lesson(frames, self._deal, field if self._setup.recipe.augment else None, self._rng(scene))
+        field = (
+            common_field([frame.image for frame in frames], scene.slices.plan) if self._setup.recipe.augment else None
+        )
+        lesson = Lesson(frames, self._deal, field, self._rng(scene))
         weak = None
         if stages:
             pseudo = sum(frame.pseudo is not None and not frame.mask for frame in frames)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
+from nextslice.models.examples import stacked
 from nextslice.models.imagenet import pretrained
 from nextslice.models.training import Progress
 from nextslice.scoring.sketch import sketch
@@ -38,7 +39,7 @@ def _rows(
 ) -> Array:
     parts = []
     for first in range(0, len(images), BATCH_SIZE):
-        batch = torch.from_numpy(np.stack(images[first : first + BATCH_SIZE])).to(device).float()
+        batch = stacked(images[first : first + BATCH_SIZE], device)
         parts.append(reduce(batch).half().cpu().numpy())
         progress(first + len(batch), len(images))
     return np.concatenate(parts)

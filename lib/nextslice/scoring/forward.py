@@ -10,6 +10,7 @@ from torch import Tensor
 
 from nextslice.arrays import Array
 from nextslice.models.devices import fitting_memory, prediction_batch
+from nextslice.models.examples import stacked
 from nextslice.models.network import Network, Output
 from nextslice.models.plan import Box
 from nextslice.models.training import Progress
@@ -78,7 +79,7 @@ def measure(
         arrays: dict[str, Array] = {}
         for first in range(0, len(images), batch_size):
             rows = slice(first, first + batch_size)
-            batch = torch.from_numpy(np.stack(images[rows])).to(network.device).float()
+            batch = stacked(images[rows], network.device)
             seen = Seen(network(batch), boxes[rows])
             for name in names:
                 values = MEASURES[name](seen).cpu().numpy()

@@ -40,10 +40,7 @@ class Desk:
         self._last_id = max(store.labels.ledger.latest, store.labels.files.highest_id())
 
     def final(self, volume: Volume) -> Mask:
-        """The confirmed slices; the rest is 0."""
-        mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F")
-        self._labels.overlay(mask, volume, drafts=False)
-        return mask
+        return self._labels.final(volume)
 
     def show(self, volume: Volume, prediction: Mask | None, *, overlay: bool = True) -> Mask:
         """A prediction with people's work laid over it. It is remembered as sent."""

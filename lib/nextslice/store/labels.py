@@ -95,6 +95,12 @@ class Labels:
             self.paint(planes(mask, volume.axis)[index], index, layers)
         return set(slices)
 
+    def final(self, volume: Volume) -> Mask:
+        """The confirmed slices; the rest is 0."""
+        mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F")
+        self.overlay(mask, volume, drafts=False)
+        return mask
+
     def whole(self, version: Version) -> Mask:
         """An upload as it came, with its classes under their present values."""
         return self._values_now(version)[self.files.read(version)]
