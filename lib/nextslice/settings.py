@@ -12,12 +12,17 @@ from nextslice.errors import UserError
 from nextslice.images.grid import Plane
 from nextslice.images.masks import BACKGROUND, name_key
 from nextslice.strategies.base import ARRAYS, CAM_ARRAYS, DEAL_ARRAYS, Strategy
-from nextslice.strategies.registry import STRATEGIES
+from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
 
 MAX_CLASSES = 255
 RecipeName = Literal["default", "paper", "deal", "deal-paper"]
 DEAL_KEYS = ("classes", "weak_labels", "pseudo_labels", "ablation", "cams", "classifier_steps", "stages")
 M = TypeVar("M", bound=BaseModel)
+
+
+def is_deal(recipe: object) -> bool:
+    """Also for a name as it was typed."""
+    return str(recipe).strip().lower().startswith("deal")
 
 
 def validated(model: type[M], values: Mapping[str, object], *, source: str) -> M:
@@ -42,9 +47,11 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     import_labels: Path | None = None
     plane: Plane = "axial"
 
-    strategy: str = "entropy-umap"
+    strategy: str = DEFAULT_STRATEGY
     batch_size: int = Field(8, ge=1, le=1000)
     candidates: int | None = Field(None, ge=1)
+    max_scored: int | None = Field(None, ge=1)
+    draw_map: bool | None = None
     request_size: int = Field(1, ge=1, le=1000)
     lease_minutes: float = Field(60, gt=0)
     seed: int = Field(0, ge=0, lt=2**31)
@@ -77,7 +84,11 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @property
     def is_deal(self) -> bool:
-        return self.recipe.startswith("deal")
+        return is_deal(self.recipe)
+
+    @property
+    def draws_map(self) -> bool:
+        return self.strategy == DEFAULT_STRATEGY if self.draw_map is None else self.draw_map
 
     @property
     def arrays(self) -> frozenset[str]:
@@ -136,7 +147,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @model_validator(mode="before")
     @classmethod
     def _recipes_own_strategy(cls, values: dict[str, object]) -> dict[str, object]:
-        if not str(cls.any_case(values.get("recipe"))).startswith("deal"):
+        if cls.any_case(values.get("recipe")) == "paper":
+            return {"strategy": "entropy-umap"} | values
+        if not is_deal(values.get("recipe")):
             return values
         return {"strategy": "random" if cls.any_case(values.get("weak_labels")) == "never" else "deal"} | values
 
@@ -146,6 +159,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             if getattr(self, key) is not None:
                 hint = "; the classes to segment are named with labels" * (key == "classes")
                 raise ValueError(f"{key} belongs to the recipe deal{hint}")
+        if self.is_deal and self.max_scored:
+            raise ValueError("max_scored does not work with the recipe deal, which ranks every frame")
         if self.strategy not in self.strategies:
             raise ValueError(f"the strategy {self.strategy} needs the recipe deal{' with CAMs' * self.is_deal}")
         return self
@@ -154,4 +169,6 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def _enough_candidates(self) -> Self:
         if self.candidates is not None and self.candidates < self.batch_size:
             raise ValueError(f"candidates ({self.candidates}) must be at least batch_size ({self.batch_size})")
+        if self.max_scored is not None and self.max_scored < self.batch_size:
+            raise ValueError(f"max_scored ({self.max_scored}) must be at least batch_size ({self.batch_size})")
         return self

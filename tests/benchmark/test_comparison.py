@@ -25,8 +25,8 @@ def results(**leads):
 def test_area_and_crossings_by_hand():
     curve = Comparison.of(results()).curves["random"]
     assert curve.aubc.mean() == pytest.approx(0.6 / 3 + 0.75 * 2 / 3)
-    assert [curve.slices_to_reach(dice) for dice in (0.1, 0.6, 0.75, 0.8)] == pytest.approx([10, 15, 30, 40])
-    assert curve.slices_to_reach(0.81) is None
+    assert [curve.needed_for(dice) for dice in (0.1, 0.6, 0.75, 0.8)] == pytest.approx([10, 15, 30, 40])
+    assert curve.needed_for(0.81) is None
 
 
 def test_interval_and_correction_by_hand():

@@ -10,6 +10,7 @@ from nextslice.images.formats import read_file
 from nextslice.images.grid import Grid
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import Intensity, intensities
+from nextslice.models.agreement import tally
 from nextslice.models.augment import augment
 from nextslice.models.checkpoint import Model, ModelCard
 from nextslice.models.devices import fitting_memory
@@ -18,7 +19,7 @@ from nextslice.models.losses import LOSSES
 from nextslice.models.plan import Plan
 from nextslice.models.prediction import network_inputs, predict
 from nextslice.models.recipes import recipe_for
-from nextslice.models.training import dice_on, train
+from nextslice.models.training import train
 from nextslice.models.unet import Architecture, UNet
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented, save
 
@@ -139,7 +140,7 @@ def test_a_checkpoint_carries_everything(learnt, tmp_path):
     model.save(tmp_path / "model.safetensors")
     loaded = Model.load(tmp_path / "model.safetensors", CPU)
     assert loaded.card == model.card
-    assert dice_on(loaded.network, examples) == pytest.approx(dice_on(model.network, examples), abs=1e-3)
+    assert tally(loaded.network, examples).dice == pytest.approx(tally(model.network, examples).dice, abs=1e-3)
     assert "trained on the classes box" in loaded.card.misfit(classes=("liver",), channels=1)
 
 

@@ -37,6 +37,12 @@ class Sample(BaseModel, frozen=True):
     reason: str
 
 
+class Advice(BaseModel, frozen=True):
+    estimated_dice: float | None
+    expected_gain: float | None
+    stop: bool
+
+
 class Status(BaseModel, frozen=True):
     confirmed_slices: int
     draft_slices: int
@@ -48,6 +54,7 @@ class Status(BaseModel, frozen=True):
     strategy: str
     activity: str
     error: str | None
+    advice: Advice
     skipped: list[dict[str, str]]
 
 

@@ -39,6 +39,8 @@ class Curve:
     """(seeds, points)."""
     final: pd.Series
     """The mean of each column of the results in the last round."""
+    means: pd.DataFrame
+    """The same for every round, also those that this strategy ran beyond the others' budget."""
 
     @property
     def final_dice(self) -> Floats:
@@ -49,14 +51,14 @@ class Curve:
         """For each seed, the area under its curve with the budget scaled to 0..1."""
         return integrate.trapezoid(self.dice, self.slices) / np.ptp(self.slices)
 
-    def slices_to_reach(self, dice: float) -> float | None:
-        """Where the mean curve first gets there, interpolated; None if it never does."""
-        mean = self.dice.mean(axis=0)
+    def needed_for(self, dice: float, column: str = "labelled_slices") -> float | None:
+        """What is spent where the mean curve first gets there, interpolated; None if it never does."""
+        mean = self.means["dice"].to_numpy()
         if not (mean >= dice - 1e-12).any():
             return None
         after = int((mean >= dice - 1e-12).argmax())
         before = max(0, after - 1)
-        return float(np.interp(dice, mean[[before, after]], self.slices[[before, after]]))
+        return float(np.interp(dice, mean[[before, after]], self.means[column].to_numpy()[[before, after]]))
 
 
 @dataclass(frozen=True)
@@ -89,11 +91,12 @@ class Comparison:
         if not seeds:
             raise UserError("No seed has finished for every strategy yet.")
         by_seed = results[results["seed"].isin(seeds)].groupby(["strategy", "seed", "round"]).mean(numeric_only=True)
-        curves = {}
+        curves, last = {}, results.groupby("strategy")["round"].max().min()
         for name in runs["strategy"].unique():
             rows = by_seed.loc[name]
             means = rows.groupby("round").mean()
-            curves[name] = Curve(means["labelled_slices"].to_numpy(), rows["dice"].unstack().to_numpy(), means.iloc[-1])
+            slices, dice = means.loc[:last, "labelled_slices"], rows["dice"].unstack().loc[:, :last]
+            curves[name] = Curve(slices.to_numpy(), dice.to_numpy(), means.loc[last], means)
         baseline = next(name for name in ("random", FOREGROUND_RANDOM, *sorted(curves)) if name in curves)
         ranked = dict(sorted(curves.items(), key=lambda item: -item[1].aubc.mean()))
         return cls(ranked, seeds, int((~runs["seed"].isin(seeds)).sum()), baseline)

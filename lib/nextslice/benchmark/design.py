@@ -58,9 +58,10 @@ class Design:
             if "batch_size" not in protocol.model_fields_set:
                 protocol = protocol.model_copy(update={"batch_size": max(2, round(DEAL_CYCLE_SHARE * smallest))})
         start = 0 if protocol.is_deal else protocol.start_slices(smallest)
-        if (budget := start + protocol.rounds * protocol.batch_size) > smallest:
+        rounds = max(map(protocol.rounds_of, protocol.strategies))
+        if (budget := start + rounds * protocol.batch_size) > smallest:
             raise UserError(
-                f"The budget of {budget} slices ({start} to start, then {protocol.rounds} rounds of "
+                f"The budget of {budget} slices ({start} to start, then {rounds} rounds of "
                 f"{protocol.batch_size}) is above the pool's {smallest}."
             )
         for fold in folds:

@@ -17,7 +17,7 @@ from nextslice.benchmark.deal.methods import MASKS_ONLY, SERVED
 from nextslice.benchmark.design import Design
 from nextslice.benchmark.jobs import Outcome
 from nextslice.benchmark.protocol import Protocol
-from nextslice.benchmark.results import RUN, FoldRecord, Results, StudyRecord
+from nextslice.benchmark.results import RECIPE_EDITIONS, RUN, FoldRecord, Results, StudyRecord
 from nextslice.benchmark.runners import Job, LocalRunner, RayRunner, Runner
 from nextslice.benchmark.session import Assignment
 from nextslice.errors import UserError
@@ -79,7 +79,7 @@ class _Schedule:
                     finish = partial(self._after_start, assignment, left, where)
                     self._add(_Work(f"start, {where}", partial(self._jobs.start, assignment), 1, finish))
                     self.runs_left += len(left)
-                    self.total_rounds += len(left) * protocol.rounds
+                    self.total_rounds += sum(map(protocol.rounds_of, left))
                 if seed == 0 and protocol.ceiling and (fold.number,) not in ceilings:
                     finish = partial(self._after_ceiling, fold.number)
                     self._add(
@@ -99,7 +99,7 @@ class _Schedule:
                 job = partial(job, replay=self._results.picks(SERVED, assignment.seed, assignment.fold.number))
             follows = strategy == SERVED and MASKS_ONLY in strategies
             finish = partial(self._after_run, assignment, strategy, partial(queue, MASKS_ONLY) if follows else None)
-            self.ready.appendleft(_Work(f"{strategy}, {where}", job, assignment.protocol.rounds, finish))
+            self.ready.appendleft(_Work(f"{strategy}, {where}", job, assignment.protocol.rounds_of(strategy), finish))
 
         for strategy in reversed(strategies):
             if not (strategy == MASKS_ONLY and SERVED in strategies):
@@ -163,6 +163,7 @@ def _record(design: Design) -> StudyRecord:
     return StudyRecord(
         data=images.parent.name if images.name.lower().startswith("images") else images.name,
         data_digest=design.data_digest,
+        recipe_edition=RECIPE_EDITIONS.get(design.protocol.recipe, 1),
         classes=design.classes,
         start_slices=design.start_slices,
         settings=design.protocol.model_dump(mode="json", exclude={"images", "labels", "class_table"})

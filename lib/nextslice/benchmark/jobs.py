@@ -1,7 +1,9 @@
 """The three kinds of job: a seed's shared start, one strategy's run from it, and the full-data ceiling."""
 
+import tempfile
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from nextslice.benchmark.evaluation import Evaluation, Examiner, Row
 from nextslice.benchmark.foreground_random import foreground_random
 from nextslice.benchmark.protocol import FOREGROUND_RANDOM
 from nextslice.benchmark.session import Assignment, Session, Slot, session
+from nextslice.images.slicing import planes
 from nextslice.strategies.registry import STRATEGIES
 
 CEILING_STEPS = 600
@@ -50,7 +53,7 @@ def run(assignment: Assignment, slot: Slot, strategy: str, begun: Outcome) -> Ou
     conf = {"strategy": "random" if strategy == FOREGROUND_RANDOM else strategy, "batch_size": protocol.batch_size}
     with session(assignment, slot, conf, state=begun.state) as live:
         rounds = _Run(assignment, live, outcome)
-        for number in range(1, protocol.rounds + 1):
+        for number in range(1, protocol.rounds_of(strategy) + 1):
             rounds.round(number, strategy, protocol.batch_size, score=number < protocol.rounds)
             slot.on_round()
     return outcome
@@ -96,11 +99,14 @@ class _Run:
         asking = time.perf_counter() - started
         if is_last and self._draws_figures and strategy in STRATEGIES and "umap" in STRATEGIES[strategy].needs:
             self._outcome.figures |= figures.embedding(live.client, live.examiner, {pick[:2] for pick in picks})
-        for name, index, reason in picks:
+        started = time.perf_counter()
+        corrections = self._corrections([pick[:2] for pick in picks], has_model=number > 0)
+        correcting = time.perf_counter() - started
+        for (name, index, reason), pixels in zip(picks, corrections, strict=True):
             case = live.annotator.cases[name]
             in_file = case.slices[index]
             row: Row = {"case": name, "slice": in_file, "foreground": bool(case.present[in_file]), "reason": reason}
-            self._outcome.add("picks", about, row)
+            self._outcome.add("picks", about, row | {"corrected_pixels": pixels})
 
         started = time.perf_counter()
         worker = live.train(score=score)
@@ -113,7 +119,17 @@ class _Run:
         self._start_up_seconds, started = 0.0, time.perf_counter()
         if protocol.is_evaluated(number):
             self._record(about, live.examiner.evaluate(slice_distances=is_last and self._draws_figures), is_last)
-        self._outcome.add("timings", about, timings | {"evaluate": time.perf_counter() - started})
+        self._outcome.add("timings", about, timings | {"evaluate": correcting + time.perf_counter() - started})
+
+    def _corrections(self, picks: list[tuple[str, int]], *, has_model: bool) -> list[int]:
+        """The pixels that an annotator would change on each slice, starting from the model's prediction."""
+        cases, wrong = [self._live.annotator.cases[name] for name in dict(picks)], {}
+        with tempfile.TemporaryDirectory(dir=self._live.folder) as folder:
+            examiner = Examiner(self._live.client, cases, Path(folder))
+            for case in cases:
+                differs = case.truth() != (examiner.predict(case) if has_model else 0)
+                wrong[case.name] = planes(differs, case.axis).sum(axis=(1, 2))
+        return [int(wrong[name][index]) for name, index in picks]
 
     def _served(self, strategy: str, count: int) -> list[tuple[str, int, str]]:
         return [(s.volume, s.slices[0], s.reason) for s in self._live.answer_batch(strategy, count)]
@@ -133,13 +149,16 @@ class _Run:
 
     def _record(self, about: Row, evaluation: Evaluation, is_last: bool) -> None:
         picks = self._outcome.tables["picks"]
-        if (confirmed := self._live.client.status().confirmed_slices) != len(picks):
+        status = self._live.client.status()
+        if (confirmed := status.confirmed_slices) != len(picks):
             raise ServerError(f"{len(picks)} slices were labelled, but the server counts {confirmed}.")
         effort: Row = {
             "foreground_slices": sum(bool(row["foreground"]) for row in picks),
             "volumes_opened": len({row["case"] for row in picks}),
+            "corrected_pixels": sum(int(row["corrected_pixels"]) for row in picks),
         }
-        self._outcome.add("results", about, {"labelled_slices": len(picks)} | evaluation.summary() | effort)
+        advice: Row = {name: np.nan if value is None else value for name, value in status.advice.model_dump().items()}
+        self._outcome.add("results", about, {"labelled_slices": len(picks)} | evaluation.summary() | effort | advice)
         self._outcome.add("cases", about, *evaluation.cases)
         if is_last and self._draws_figures:
             self._outcome.add("slices", about, *evaluation.slices)

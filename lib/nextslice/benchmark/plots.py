@@ -47,6 +47,8 @@ def curves(comparison: Comparison, ceiling: float | None) -> str:
     styles, baseline = colours(comparison), comparison.curves[comparison.baseline]
     for name, curve in comparison.curves.items():
         _band(absolute, curve.slices, curve.dice, styles[name], label=name)
+        if len(beyond := curve.means.iloc[len(curve.slices) - 1 :]) > 1:
+            absolute.plot(beyond["labelled_slices"], beyond["dice"], color=styles[name][0], linewidth=0.8)
         _band(relative, curve.slices, 100 * (curve.dice - baseline.dice), styles[name])
     if ceiling is not None:
         absolute.axhline(ceiling, color=SOFT, linestyle=(0, (4, 3)), linewidth=1, label="all of the pool")

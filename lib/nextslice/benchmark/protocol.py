@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from nextslice.benchmark.deal.methods import MASKS_ONLY, METHODS, SERVED
 from nextslice.errors import UserError
-from nextslice.settings import RecipeName, Settings, validated
+from nextslice.settings import RecipeName, Settings, is_deal, validated
+from nextslice.strategies.registry import DEFAULT_STRATEGY
 
 FOREGROUND_RANDOM = "foreground-random"
 OWN_KEYS = (
@@ -32,11 +33,12 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     class_table: Path | None = None
     tuning_masks: int = Field(0, ge=0)
 
-    strategies: tuple[str, ...] = Field(("random", "entropy-umap"), min_length=1)
+    strategies: tuple[str, ...] = Field(("random", DEFAULT_STRATEGY), min_length=1)
     seeds: int = Field(4, ge=1, le=1000)
     recipe: RecipeName = "default"
     start_size: int | None = Field(None, ge=1)
     rounds: int = Field(4, ge=1)
+    random_rounds: int | None = Field(None, ge=1)
     batch_size: int = Field(8, ge=1, le=1000)
     evaluate_every: int = Field(1, ge=1)
     ceiling: bool = True
@@ -71,7 +73,7 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @property
     def is_deal(self) -> bool:
-        return self.recipe.startswith("deal")
+        return is_deal(self.recipe)
 
     @property
     def server_settings(self) -> dict[str, object]:
@@ -85,8 +87,11 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         paper = max(1, round(PAPER_START_SHARE * pool_slices))
         return self.start_size or (paper if self.recipe == "paper" else self.batch_size)
 
+    def rounds_of(self, strategy: str) -> int:
+        return self.random_rounds if self.random_rounds and strategy == "random" else self.rounds
+
     def is_evaluated(self, round_number: int) -> bool:
-        return round_number % self.evaluate_every == 0 or round_number == self.rounds
+        return round_number % self.evaluate_every == 0 or round_number in (self.rounds, self.random_rounds)
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -118,9 +123,14 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @model_validator(mode="before")
     @classmethod
-    def _deals_own_defaults(cls, values: dict[str, object]) -> dict[str, object]:
-        is_deal = str(Settings.any_case(values.get("recipe"))).startswith("deal")
-        return {"strategies": "random,deal", "rounds": 3} | values if is_deal else values
+    def _recipes_own_defaults(cls, values: dict[str, object]) -> dict[str, object]:
+        if is_deal(values.get("recipe")):
+            return {"strategies": "random,deal", "rounds": 3} | values
+        return (
+            {"strategies": "random,entropy-umap"} | values
+            if Settings.any_case(values.get("recipe")) == "paper"
+            else values
+        )
 
     @model_validator(mode="after")
     def _fits_the_recipe(self) -> Self:
@@ -129,6 +139,8 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError(f"there is no strategy {unknown[0]} for this recipe; choose from {', '.join(known)}")
         if self.is_deal and len(self.classes or ()) != 1:
             raise ValueError("the recipe deal needs the name of its one class in classes")
+        if self.random_rounds and (self.is_deal or self.random_rounds < self.rounds):
+            raise ValueError("random_rounds must be at least rounds, and does not work with the recipe deal")
         if MASKS_ONLY in self.strategies and SERVED not in self.strategies:
             raise ValueError(f"{MASKS_ONLY} is given the masks that {SERVED} asks for, so it needs that too")
         return self

@@ -21,6 +21,8 @@ FORMULA_STARTS = tuple("=+-@\t\r")
 """Text that a spreadsheet would run gets a quote in front."""
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
+RECIPE_EDITIONS = {"default": 2}
+"""Counts up when a recipe trains differently, so that its runs are never compared with earlier ones."""
 
 
 class FoldRecord(BaseModel, frozen=True):
@@ -34,6 +36,7 @@ class StudyRecord(BaseModel, frozen=True):
     format: Literal[1] = 1
     data: str
     data_digest: str
+    recipe_edition: int = 1
     classes: tuple[str, ...]
     start_slices: int
     settings: dict[str, object]
@@ -124,7 +127,12 @@ class Results:
         stored = self.study()
         if stored.data_digest != record.data_digest:
             raise UserError(f"{self.folder} holds results for other images or masks. Choose another --out.")
-        for key in sorted(stored.settings.keys() - MAY_CHANGE):
-            if (old := stored.settings[key]) != (new := record.settings.get(key)):
+        for key in sorted((stored.settings | record.settings).keys() - MAY_CHANGE):
+            if (old := stored.settings.get(key)) != (new := record.settings.get(key)):
                 change = f"{key} was {json.dumps(old)}, and is now {json.dumps(new)}"
                 raise UserError(f"{self.folder} holds results for other settings: {change}. Choose another --out.")
+        if stored.recipe_edition != record.recipe_edition:
+            raise UserError(
+                f"{self.folder} holds results of a release whose recipe trained differently. "
+                "`nextslice report` still reads them. For new runs, choose another --out."
+            )

@@ -98,6 +98,7 @@ def session(
         # One thread unless told otherwise, so that results do not depend on how many jobs share the machine.
         settings: dict[str, object] = {
             "threads": 1,
+            "draw_map": False,
             **protocol.conf,
             **({"device": slot.device} if slot.device else {}),
         }

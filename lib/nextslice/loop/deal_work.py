@@ -74,7 +74,8 @@ class DealWork(Work):
             pseudo = sum(frame.pseudo is not None and not frame.mask for frame in frames)
             with_cam = sum(frame.cam is not None and not frame.mask for frame in frames)
             weak = WeakLabels(stages=stages.name, cams=with_cam - pseudo, pseudo_labels=pseudo)
-            stages.remove_others(but=scene.job.stages)
+            in_use = scene.job.previous.weak_labels if scene.job.previous else None
+            stages.remove_others(but=in_use.stages if in_use else None)
         return Course(lesson, sum(bool(frame.mask) for frame in frames), weak)
 
     def _survey(self, scene: Scene, model: Model) -> Survey:
@@ -125,7 +126,7 @@ class DealWork(Work):
         merged = Scores(
             [SliceId(key, 0) for key in keys],
             found.scores.arrays | arrays,
-            {name: rows[~is_open] for name, rows in of_all.items()},
+            found.scores.labelled | {name: rows[~is_open] for name, rows in of_all.items()},
         )
         return Survey(merged, found.seconds | {"deal": time.perf_counter() - started}, found.problem)
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nextslice.loop.background import Background
@@ -25,27 +25,29 @@ class AllHandedOut:
 
 
 class Dispatcher:
-    def __init__(self, store: Store, setup: Setup, ranking: Ranking) -> None:
+    def __init__(self, store: Store, setup: Setup, ranking: Ranking, *, on_picks: Callable[[], None]) -> None:
         self.ranking = ranking
         self.in_use = frozenset({setup.settings.strategy})
         """The strategies whose needs each round must meet."""
-        self._store, self._setup = store, setup
+        self._store, self._setup, self._on_picks = store, setup, on_picks
         self._leasing = threading.Lock()
+        self._last_asked = setup.settings.strategy
         self._last_used = self._prime(ranking, setup.settings.strategy)
         self._refill = Background("refill", self._choose_ahead)
 
-    def switch_to(self, ranking: Ranking) -> None:
-        """Take up a new ranking once its first batches are chosen, so that nobody waits for them."""
+    def prepare(self, ranking: Ranking) -> list[Pick]:
+        """Choose a new ranking's first batches, so that nobody waits for them. Returns the picks likely to go first."""
         for strategy in sorted(self.in_use):
             try:
                 self._prime(ranking, strategy)
             except Exception:  # one broken strategy must not keep a round from the others
                 logger.exception("The strategy %s failed", strategy)
-        self.ranking = ranking
+        return ranking.ready(self._stand_ins(ranking, self._last_asked)[0])
 
     def next(self, strategy: str, *, count: int, has_model: bool) -> Request | AllHandedOut | None:
         """Lease up to `count` slices of one volume. None means that everything is labelled."""
         self.in_use |= {strategy}
+        self._last_asked = strategy
         ranking = self.ranking
         for source in self._sources(ranking, strategy):
             while ranking.ready(source) or ranking.fill(source):
@@ -60,8 +62,9 @@ class Dispatcher:
         return AllHandedOut(min((request.expires for request in self._store.requests.live()), default=now) - now)
 
     def upcoming(self) -> list[Pick]:
+        """The next picks of the strategy that was last asked for, or of the one that stands in for it."""
         ranking = self.ranking
-        return ranking.ready(self._setup.settings.strategy if self._last_used == VALIDATION else self._last_used)
+        return ranking.ready(self._stand_ins(ranking, self._last_asked)[0])
 
     def close(self) -> None:
         self._refill.close()
@@ -120,9 +123,13 @@ class Dispatcher:
         return source
 
     def _choose_ahead(self) -> None:
-        ranking, source = self.ranking, self._last_used
-        if source == VALIDATION or ranking.can_serve(source):
-            ranking.fill(source, at_least=max(1, self._setup.settings.batch_size // 2))
+        ranking = self.ranking
+        ranking.fill(
+            self._stand_ins(ranking, self._last_asked)[0], at_least=max(1, self._setup.settings.batch_size // 2)
+        )
+        if self._store.split.has_begun:
+            ranking.fill(VALIDATION)
+        self._on_picks()
 
 
 def _excuse(ranking: Ranking, asked: str, source: str, has_model: bool) -> str:

@@ -16,27 +16,33 @@ from nextslice.models.checkpoint import Model
 from nextslice.store.scores import Scores
 from nextslice.store.store import Store
 from nextslice.strategies.base import MODEL_FREE
-from nextslice.strategies.registry import STRATEGIES
+from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
 
 logger = logging.getLogger(__name__)
 
+DEFAULT_MAX_SCORED = 10_000
+MAP_ARRAYS = frozenset({"entropy", "umap"})
+READY_BEFORE_A_SWITCH = 2
+
 
 class Learner:
-    def __init__(self, store: Store, setup: Setup, start_weights: Path | None, *, on_round: Callable[[], None]) -> None:
+    def __init__(self, store: Store, setup: Setup, start_weights: Path | None, *, on_picks: Callable[[], None]) -> None:
         self.problem: str | None = None
         """Why the stored model is not in use, or what the last round had to leave out."""
-        self._store, self._setup, self._on_round = store, setup, on_round
+        self._store, self._setup, self._on_picks = store, setup, on_picks
         self._model_path = store.rounds.model_path(store.rounds.number) if store.rounds.latest else start_weights
         self._predictor = self._load_stored()
-        self._wanted: frozenset[str] = frozenset()
-        """Arrays that scoring methods have asked for."""
+        self._wanted = MAP_ARRAYS if setup.settings.draws_map else frozenset[str]()
+        """Arrays that the map, or scoring methods, have asked for."""
         self._tried: frozenset[str] = frozenset()
         """The needs of the last job, which are not tried again unasked if it failed."""
         self._begun = 0
         latest = store.rounds.latest if self._predictor else None
         self._learnt = self._attempted = latest.labels_version if latest else 0
         scores = store.rounds.scores(latest.number) if latest else Scores()
-        self.dispatcher = Dispatcher(store, setup, Ranking(store, setup, store.rounds.number, scores))
+        self.dispatcher = Dispatcher(
+            store, setup, Ranking(store, setup, store.rounds.number, scores), on_picks=on_picks
+        )
         self.supervisor = Supervisor(setup, plan=self._plan, adopt=self._adopt)
 
     @property
@@ -87,7 +93,8 @@ class Learner:
                 raise ConflictError("There is no model to score with yet. Label a batch of slices, or start training.")
             self._wanted |= frozenset(needs)
             running = self.supervisor.running
-            if running and running.job and running.job.needs >= frozenset(needs) and not self.supervisor.waiting:
+            job = running.job if running and not self.supervisor.waiting else None
+            if running and job and job.needs >= frozenset(needs) and job.max_scored is None:
                 task = running
             elif self.supervisor.active or not self._has_scored(needs):
                 task = self.supervisor.ask(train=False)
@@ -120,6 +127,12 @@ class Learner:
     def _needs(self) -> frozenset[str]:
         return self._wanted.union(*(STRATEGIES[name].needs for name in self.dispatcher.in_use)) - MODEL_FREE
 
+    def _max_scored(self) -> int | None:
+        """The other strategies are defined on the whole pool, so they get a sample only if the operator says so."""
+        scoring = {name for name in self.dispatcher.in_use if STRATEGIES[name].needs_model}
+        limit = self._setup.settings.max_scored or (DEFAULT_MAX_SCORED if scoring == {DEFAULT_STRATEGY} else None)
+        return limit if limit and limit < self._store.inventory.total_slices and not self._setup.deal else None
+
     def _has_scored(self, needs: Collection[str]) -> bool:
         scores, split = self.dispatcher.ranking.scores, self._store.split
         covered = [*scores.slices, *split.ledger.confirmed()]
@@ -133,7 +146,7 @@ class Learner:
         self._tried = self._needs() if task.score else frozenset()
         if task.train:
             self._attempted = ledger.latest
-        classes, latest = self._store.frame_classes, self._store.rounds.latest
+        classes = self._store.frame_classes
         return Job(
             round=self._store.rounds.number + task.train,
             train=task.train,
@@ -141,26 +154,34 @@ class Learner:
             labels_version=ledger.latest,
             new_slices=len(ledger.changed_since(self._learnt)),
             needs=self._tried if task.train else self._tried.union(self.dispatcher.ranking.scores.arrays),
+            max_scored=None if task.scoring else self._max_scored(),
             steps=task.steps,
             frame_classes=classes.of if classes else {},
             unwanted=self._store.split.unwanted,
-            stages=latest.weak_labels.stages if latest and latest.weak_labels else None,
+            previous=self._store.rounds.latest if has_model else None,
         )
 
     def _adopt(self, job: Job, report: Report) -> None:
         rounds, record = self._store.rounds, report.record
         ranking = Ranking(self._store, self._setup, job.round, rounds.scores(job.round))
+        predictor = self._predictor
         if record:
             path = rounds.model_path(job.round)
             predictor = Predictor(Model.load(path, torch.device(self._setup.device)), job.round)
             rounds.finish(record)
-            self._predictor, self._model_path, self._learnt = predictor, path, job.labels_version
+            self._model_path, self._learnt = path, job.labels_version
             logger.info("Round %d is done: it learnt from %d slices", job.round, record.training_slices)
             if record.rejected_dice is not None:
                 logger.warning("Round %d: %s", job.round, record.setback)
         self.problem = report.message or None
-        self.dispatcher.switch_to(ranking)
-        self._on_round()
+        try:
+            # The old model and ranking serve until the new ones' first picks are chosen and predicted.
+            first = self.dispatcher.prepare(ranking)[:READY_BEFORE_A_SWITCH]
+            if predictor and self._setup.settings.predict_ahead:
+                predictor.ahead(self._store.inventory, [pick.key for pick in first])
+        finally:
+            self._predictor, self.dispatcher.ranking = predictor, ranking
+        self._on_picks()
         if record:
             rounds.drop_features(job.round - 1)
 
@@ -171,7 +192,7 @@ class Learner:
             model = Model.load(self._model_path, torch.device(self._setup.device))
             if misfit := model.card.misfit(classes=self._setup.classes, channels=self._store.inventory.channels):
                 raise UserError(misfit)
-            if type(model.card.architecture) is not type(self._setup.recipe.architecture):
+            if not self._setup.recipe.can_train(model.card.architecture):
                 raise UserError(f"it is not a model of the {self._setup.recipe.name} recipe")
         except UserError as error:
             if self._store.rounds.latest is None:

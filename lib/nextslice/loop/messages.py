@@ -34,11 +34,13 @@ class Job(BaseModel, frozen=True):
     labels_version: int
     new_slices: int
     needs: frozenset[str]
+    max_scored: int | None = None
+    """Of a larger pool, a sample of this many slices is scored."""
     steps: int | None = None
     frame_classes: dict[str, str] = {}
     unwanted: frozenset[str] = frozenset()
-    stages: str | None = None
-    """The DEAL stages of the model in use."""
+    previous: Round | None = None
+    """The round whose model is in use."""
 
 
 class Order(BaseModel, frozen=True):

@@ -1,6 +1,8 @@
 """Inference in the server's own process, so that it never queues behind training."""
 
+import contextlib
 import threading
+from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -8,6 +10,7 @@ import torch
 from cachetools import LRUCache
 
 from nextslice.arrays import Array, Mask
+from nextslice.errors import UserError
 from nextslice.images.image import Image
 from nextslice.images.slicing import Slicing
 from nextslice.models.checkpoint import Model
@@ -15,9 +18,10 @@ from nextslice.models.prediction import network_inputs, predict
 from nextslice.scoring.embedding import locate
 from nextslice.scoring.forward import measure
 from nextslice.store.scores import Scores
-from nextslice.store.volumes import Entry
+from nextslice.store.volumes import Entry, Inventory
 
-CACHE_BYTES = 2**30
+CACHE_BYTES = 2**29
+CACHED_VOLUMES = 64
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Predictor:
         self.number = number
         self._lock = threading.Lock()
         self._masks: LRUCache[str, Mask] = LRUCache(
-            CACHE_BYTES, getsizeof=lambda mask: max(mask.nbytes, CACHE_BYTES // 64)
+            CACHE_BYTES, getsizeof=lambda mask: min(max(mask.nbytes, CACHE_BYTES // CACHED_VOLUMES), CACHE_BYTES)
         )
         self._under_way: dict[str, Future[Mask]] = {}
 
@@ -58,6 +62,12 @@ class Predictor:
                 with self._lock:
                     del self._under_way[key]
         return future.result()
+
+    def ahead(self, inventory: Inventory, keys: Iterable[str]) -> None:
+        """Have these volumes' predictions ready."""
+        for entry in filter(None, map(inventory.by_key.get, keys)):
+            with contextlib.suppress(UserError):  # whoever opens the request is told
+                self.of_entry(entry)
 
     def of_image(self, image: Image, axis: int) -> Mask:
         return predict(self.model, image, axis)

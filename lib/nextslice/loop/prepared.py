@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from nextslice.arrays import Array
 from nextslice.durable import write_text
 from nextslice.errors import ConflictError
-from nextslice.models.plan import Plan
+from nextslice.models.plan import Box, Plan
 from nextslice.models.prediction import network_inputs
 from nextslice.models.training import Progress
 from nextslice.store.volumes import Entry, SliceId
@@ -35,6 +35,7 @@ class PreparedSlices:
         self._row_bytes = 2 * int(np.prod(self._shape))
         self._index = self._stored_index()
         self._rows: Array = np.empty((0, *self._shape), np.float16)
+        self._boxes: dict[str, Box] = {}
 
     def __contains__(self, key: str) -> bool:
         return key in self._index.first_row
@@ -42,9 +43,15 @@ class PreparedSlices:
     def __getitem__(self, slice_id: SliceId) -> Array:
         return self._rows[self._index.first_row[slice_id.key] + slice_id.slice]
 
+    def with_boxes(self, slice_ids: Sequence[SliceId]) -> tuple[list[Array], list[Box]]:
+        return [self[slice_id] for slice_id in slice_ids], [self._boxes[slice_id.key] for slice_id in slice_ids]
+
     def add(self, entries: Sequence[Entry], progress: Progress) -> None:
         """Prepare the volumes that are not here yet."""
         self._index = self._stored_index()
+        self._boxes |= {
+            e.volume.key: self.plan.box(e.volume.slicing) for e in entries if e.volume.key not in self._boxes
+        }
         missing = [entry for entry in entries if entry.volume.key not in self]
         if missing:
             self._write_index()  # first, so that no index of another plan describes the new rows

@@ -7,6 +7,7 @@ import torch
 from nextslice.deal.recipe import PAPER_CAMS, TUNED_CAMS, DealRecipe, deal_recipe
 from nextslice.errors import UserError
 from nextslice.models.checkpoint import Model
+from nextslice.models.plan import SIZE_STEP
 from nextslice.models.recipes import Recipe, recipe_for
 from nextslice.settings import M, Settings
 
@@ -29,13 +30,16 @@ def load_start_model(settings: Settings, model_folder: Path, device: torch.devic
 
 def choose_recipe(settings: Settings, device: torch.device, start: Model | None) -> Recipe:
     recipe = recipe_for(settings.recipe, gpu=device.type == "cuda")
-    if start and type(start.card.architecture) is not type(recipe.architecture):
+    if start and not recipe.can_train(start.card.architecture):
         raise UserError(f"--conf start_weights {settings.start_weights}: it is no model of the {recipe.name} recipe.")
     changes = {
         "architecture": start.card.architecture
         if start
         else _with(recipe.architecture, width=settings.width, stages=settings.stages),
         "max_size": settings.max_size,
+        "patch": recipe.patch
+        and settings.max_size
+        and max(recipe.patch, settings.max_size // 2 // SIZE_STEP * SIZE_STEP),
         "loss": settings.loss,
         "validation": settings.validation,
         "candidates_per_pick": settings.candidates and settings.candidates / settings.batch_size,

@@ -1,6 +1,5 @@
 """A study at work: what the server's tasks and routes call."""
 
-import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +8,16 @@ from pathlib import Path
 import torch
 
 from nextslice.arrays import Mask
-from nextslice.errors import NotFoundError, UserError
+from nextslice.errors import NotFoundError
 from nextslice.images.discover import Skipped
 from nextslice.images.masks import read_mask
+from nextslice.loop.advice import Advice
 from nextslice.loop.background import Background
 from nextslice.loop.deal_maps import DealMaps
 from nextslice.loop.dispatch import AllHandedOut
 from nextslice.loop.learner import Learner
 from nextslice.loop.messages import Setup
+from nextslice.loop.ranking import VALIDATION
 from nextslice.loop.setup import choose_deal_recipe, choose_recipe, load_start_model
 from nextslice.models.devices import choose_device
 from nextslice.settings import Settings
@@ -28,7 +29,7 @@ from nextslice.store.versions import Version
 
 MIN_SECONDS_BETWEEN_SCANS = 2
 SECONDS_BETWEEN_PACS_CHECKS = 60
-PREDICTED_AHEAD = 2
+PREDICTED_AHEAD = 3
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Study:
         try:
             folder = self.store.imports
             self._not_imported = import_labels(folder, self.store, self.desk) if folder else []
-            self.learner = Learner(self.store, self.setup, start_weights, on_round=self._nudge)
+            self.learner = Learner(self.store, self.setup, start_weights, on_picks=self._nudge)
         except BaseException:
             self.store.close()
             raise
@@ -71,6 +72,12 @@ class Study:
     def skipped(self) -> list[Skipped]:
         classes = self.store.frame_classes
         return [*self.store.inventory.skipped, *self._not_imported, *(classes.skipped if classes else ())]
+
+    @property
+    def advice(self) -> Advice:
+        if not self.setup.recipe.estimates_dice:
+            return Advice(message="Only the default recipe estimates its Dice.")
+        return Advice.of(self.store.rounds.finished.values(), self.settings.batch_size)
 
     def start(self) -> None:
         """Start the worker, watch the folder, and predict ahead of the annotators."""
@@ -131,11 +138,10 @@ class Study:
         """The newest request's volume first, then those of the next picks."""
         ledger = self.store.labels.ledger
         newest = [r for r in self.store.requests.live()[-1:] if not ledger.of(r.key).confirmed.keys() >= set(r.slices)]
-        upcoming = [] if self.learner.supervisor.training else self.learner.dispatcher.upcoming()
-        for key in [request.key for request in newest] + [pick.key for pick in upcoming[:PREDICTED_AHEAD]]:
-            if (predictor := self.learner.predictor) and (entry := self.store.inventory.by_key.get(key)):
-                with contextlib.suppress(UserError):  # whoever opens the request is told
-                    predictor.of_entry(entry)
+        dispatcher = self.learner.dispatcher
+        picks = dispatcher.upcoming()[:PREDICTED_AHEAD] + dispatcher.ranking.ready(VALIDATION)[:1]
+        if predictor := self.learner.predictor:
+            predictor.ahead(self.store.inventory, [request.key for request in newest] + [pick.key for pick in picks])
 
     def _scan(self) -> None:
         started = time.thread_time()

@@ -16,13 +16,15 @@ from nextslice.loop.prepared import PreparedSlices
 from nextslice.models.checkpoint import Model
 from nextslice.models.training import Progress
 from nextslice.scoring import appearance, embedding
+from nextslice.scoring.forward import measure
 from nextslice.scoring.neighbours import nearest
 from nextslice.scoring.pool import score_pool
 from nextslice.store.scores import Scores
 from nextslice.store.validation import Split
 from nextslice.store.volumes import SliceId
 from nextslice.strategies import Pool
-from nextslice.strategies.steps import highest
+from nextslice.strategies.base import COMPARED_WITH_LABELLED
+from nextslice.strategies.steps import evenly, highest
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,33 @@ class Survey:
 
 
 def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: Split, progress: Progress) -> Survey:
+    if not job.needs:
+        return Survey(Scores(), {}, "")
     inventory, device = split.inventory, model.network.device
     keys = [key for key in inventory.by_key if key in slices and not split.is_reserved(key)]
     keys = [key for key in keys if key not in split.unwanted]
     everything = inventory.slices_of(keys)
-    is_open = np.array([not split.ledger.is_confirmed(slice_id) for slice_id in everything], bool)
-    unlabelled = [everything[row] for row in np.flatnonzero(is_open)]
-    if not (unlabelled and job.needs):
+    is_confirmed = np.array([split.ledger.is_confirmed(slice_id) for slice_id in everything], bool)
+    rng = np.random.default_rng(setup.settings.seed_of(job.round))
+    open_rows, confirmed_rows = (
+        rows[evenly(len(rows), job.max_scored, rng)] for rows in map(np.flatnonzero, (~is_confirmed, is_confirmed))
+    )
+    unlabelled, labelled = [everything[row] for row in open_rows], [everything[row] for row in confirmed_rows]
+    rows = np.union1d(open_rows, confirmed_rows)
+    everything, is_open = [everything[row] for row in rows], ~is_confirmed[rows]
+    if not unlabelled:
         return Survey(Scores(), {}, "")
 
-    boxes = {key: slices.plan.box(inventory.by_key[key].volume.slicing) for key in keys}
+    network = model.network.tuned()
     arrays, seconds = score_pool(
-        model.network.tuned(),
-        [slices[slice_id] for slice_id in unlabelled],
-        [boxes[slice_id.key] for slice_id in unlabelled],
+        network,
+        *slices.with_boxes(unlabelled),
         job.needs | ({"entropy"} if "candidate_umap" in job.needs else set()),
         seed=setup.settings.seed_of(job.round),
         progress=progress,
     )
+    compared = job.needs & COMPARED_WITH_LABELLED
+    of_labelled = measure(network, *slices.with_boxes(labelled), compared, progress) if compared and labelled else {}
     if job.needs & {"pixels", "pixel_distance"}:
         started = time.perf_counter()
         pixels = appearance.pixels([slices[slice_id] for slice_id in everything], progress)
@@ -71,7 +82,7 @@ def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: 
         except UserError as error:
             problem = str(error)
         seconds["imagenet"] = time.perf_counter() - started
-    return Survey(Scores(unlabelled, arrays), seconds, problem)
+    return Survey(Scores(unlabelled, arrays, of_labelled), seconds, problem)
 
 
 def _imagenet_map(

@@ -11,11 +11,13 @@ import torch
 from nextslice.errors import UserError
 from nextslice.loop.messages import Job, Report, Setup, Stage
 from nextslice.loop.prepared import PreparedSlices
+from nextslice.loop.review import estimate_dice, suspects
 from nextslice.loop.survey import Survey, survey
+from nextslice.models.agreement import tally
 from nextslice.models.checkpoint import Model, ModelCard
 from nextslice.models.examples import Example, Target
 from nextslice.models.plan import Plan
-from nextslice.models.training import dice_on, train
+from nextslice.models.training import train
 from nextslice.store.catalog import Catalog
 from nextslice.store.database import Database
 from nextslice.store.labels import Labels
@@ -77,11 +79,13 @@ class Work:
         scene = Scene(job, self._prepare(model.card.plan, inventory, tell), split, tell)
         if not job.train:
             return Report(status="DONE", message=self._score(scene, model).problem)
+        return self._round(scene, model, is_new=is_new, started=started)
 
+    def _round(self, scene: Scene, model: Model, *, is_new: bool, started: float) -> Report:
+        job, recipe, seed = scene.job, self._setup.recipe, self._setup.settings.seed
         self._rounds.discard(job.round)
         course, validation = self._course(scene, model, is_new=is_new), self._examples(scene, "validation")
         seconds, started = {"prepare": time.perf_counter() - started}, time.perf_counter()
-        recipe, seed = self._setup.recipe, self._setup.settings.seed
         steps = job.steps or self._setup.settings.steps or recipe.steps_for(course.masks if is_new else job.new_slices)
         network, loss = train(
             model.network,
@@ -89,16 +93,28 @@ class Work:
             recipe.model_copy(update={"steps": steps}),
             seed=(seed, job.round),
             first=is_new,
-            progress=partial(tell, "training"),
+            progress=partial(scene.tell, "training"),
         )
-        judged, rejected = list(validation.values()), None
-        dice, before = dice_on(network, judged), None if is_new else dice_on(model.network, judged)
+        judged, rejected, previous = list(validation.values()), None, None if is_new else model
+        dice, before = tally(network, judged).dice, tally(previous.network, judged).dice if previous else None
         if dice is not None and before is not None and len(judged) >= MIN_JUDGED and dice < before - CLEARLY_WORSE:
             dice, rejected = before, dice
         else:
             model = Model(model.card, network)
         model.save(self._rounds.model_path(job.round))
-        seconds["train"] = time.perf_counter() - started
+        seconds["train"], started = time.perf_counter() - started, time.perf_counter()
+
+        training = self._examples(scene, "training")
+        confirmed = training | validation
+        doubted = suspects(model.network, confirmed, {at: self._targets[at][0] for at in confirmed})
+        calibration, estimate = (
+            estimate_dice(
+                scene.job, scene.slices, scene.split, previous, model, training=training, validation=validation
+            )
+            if recipe.estimates_dice
+            else (None, None)
+        )
+        seconds["review"] = time.perf_counter() - started
         found = self._score(scene, model)
         record = Round(
             number=job.round,
@@ -115,6 +131,9 @@ class Work:
             rejected_dice=rejected,
             seconds=seconds | found.seconds,
             weak_labels=course.weak_labels,
+            estimated_dice=estimate,
+            calibration=calibration,
+            suspects=doubted,
         )
         return Report(status="DONE", record=record, message=found.problem)
 
@@ -124,11 +143,15 @@ class Work:
         if previous and not job.train:
             return previous, False
         plan = self._plan([entry.volume for entry in inventory.entries])
-        card = ModelCard(architecture=self._setup.recipe.architecture, plan=plan, classes=self._setup.classes)
+        recipe, classes = self._setup.recipe, self._setup.classes
+        card = ModelCard(
+            architecture=recipe.architecture, plan=plan, classes=classes, blends_slices=recipe.blends_slices
+        )
         if previous is None or previous.card.architecture != card.architecture:
             return self._new_model(card), True
         # The weights fit any grid, so they carry over even when new images call for another one.
-        return (previous if previous.card.plan.resembles(plan) else Model(card, previous.network)), False
+        plan = previous.card.plan if previous.card.plan.resembles(plan) else plan
+        return Model(card.model_copy(update={"plan": plan}), previous.network), False
 
     def _plan(self, volumes: Sequence[Volume]) -> Plan:
         slicings, intensities = [volume.slicing for volume in volumes], [volume.intensity for volume in volumes]

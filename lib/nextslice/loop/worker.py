@@ -42,7 +42,7 @@ def main() -> None:
     work = DealWork(setup) if setup.deal else Work(setup)
     # Both first uses take seconds, which are better spent while the first batch is being labelled.
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)]).zero_grad()
-    if any(need.endswith("umap") for need in STRATEGIES[setup.settings.strategy].needs):
+    if setup.settings.draws_map or any(need.endswith("umap") for need in STRATEGIES[setup.settings.strategy].needs):
         embedding.warm_up()
     print(Report(status="DONE", message="Ready").model_dump_json(), file=reports)
     while True:

@@ -20,6 +20,8 @@ class ModelCard(BaseModel, frozen=True):
     architecture: Architecture | ResNetArchitecture
     plan: Plan
     classes: tuple[str, ...]
+    blends_slices: bool = False
+    """Whether a slice's prediction is averaged with its neighbours'."""
 
     def misfit(self, *, classes: tuple[str, ...], channels: int | None) -> str | None:
         """Why the model cannot serve a study, if it cannot. An empty study has no channel count."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 import torch
@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 PIXELS_A_BATCH = {"cpu": 2**16, "cuda": 2**22}
 """A CPU is fastest while a batch's activations stay in its cache; a GPU, while it is kept full."""
+GPU_BYTES_A_PIXEL = 2**12
+"""A generous guess at what a pixel's activations take in a forward pass."""
 
 
 def choose_device(name: str) -> torch.device:
@@ -33,8 +35,21 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16 has float32's range, so no loss needs scaling. GPUs without it, and CPUs, stay in float32."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
 def prediction_batch(size: Sequence[int], device: torch.device) -> int:
-    return max(1, PIXELS_A_BATCH[device.type] // (size[0] * size[1]))
+    pixels = PIXELS_A_BATCH[device.type]
+    if device.type == "cuda":
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        pixels = min(pixels, (torch.cuda.mem_get_info(device)[0] + unused) // GPU_BYTES_A_PIXEL)
+    return max(1, pixels // (size[0] * size[1]))
 
 
 def fitting_memory(work: Callable[[int], T], batch: int) -> T:

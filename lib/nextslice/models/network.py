@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from nextslice.models.devices import mixed_precision
+
 
 class Output(NamedTuple):
     logits: Tensor
@@ -19,6 +21,12 @@ class Network(nn.Module):
     """Its `forward` takes (B, C, H, W) and gives an `Output`."""
 
     classes: int
+
+    def mixed(self, images: Tensor) -> Output:
+        """`forward` in mixed precision, where the device has it. What is made of the logits needs float32."""
+        with mixed_precision(self.device):
+            output: Output = self(images)
+        return output._replace(logits=output.logits.float())
 
     def tuned(self) -> Self:
         """A copy for prediction only."""

@@ -21,9 +21,14 @@ class Recipe(BaseModel, frozen=True):
     loss: LossName
     slices_per_step: int
     learning_rate: float
+    muon_rate: float = 0
+    """If set, Muon trains the hidden convolutions at this rate, and Adam only the rest."""
     weight_decay: float = 0
     one_cycle: bool = False
     augment: bool = False
+    patch: int | None = None
+    """Augmentation cuts larger slices down to this side, mostly around their structures."""
+    blends_slices: bool = False
     steps: int | None = None
     """Of a round. Without it a round is `epochs` passes over the labels."""
     epochs: int = 10
@@ -32,10 +37,14 @@ class Recipe(BaseModel, frozen=True):
     cold_start: str
     candidates_per_pick: float
     validation: bool
+    estimates_dice: bool = False
 
     @property
     def is_deal(self) -> bool:
         return isinstance(self.architecture, ResNetArchitecture)
+
+    def can_train(self, architecture: Architecture | ResNetArchitecture) -> bool:
+        return type(architecture) is type(self.architecture)
 
     def steps_for(self, new_slices: int) -> int | None:
         """A round is longer when far more than a batch is new to the model, as after an import."""
@@ -90,16 +99,20 @@ def recipe_for(name: RecipeName, *, gpu: bool) -> Recipe:
         )
     return Recipe(
         name=name,
-        architecture=Architecture(width=32 if gpu else 16, levels=5, convolutions=2, additive=True),
+        architecture=Architecture(width=32 if gpu else 16, levels=4, convolutions=2, additive=True),
         max_size=256 if gpu else 128,
         loss="dice-ce",
         slices_per_step=16 if gpu else 6,
         learning_rate=3e-3,
+        muon_rate=0.015,
         weight_decay=0.01,
         one_cycle=True,
         augment=True,
-        steps=600 if gpu else 150,
+        patch=128 if gpu else 64,
+        blends_slices=True,
+        steps=600 if gpu else 200,
         cold_start="typiclust",
         candidates_per_pick=4,
         validation=True,
+        estimates_dice=True,
     )

@@ -10,10 +10,12 @@ import torch
 from numpy.random import Generator
 
 from nextslice.errors import UserError
+from nextslice.models.agreement import tally
 from nextslice.models.augment import augment
 from nextslice.models.devices import fitting_memory
 from nextslice.models.examples import Batch, Example
 from nextslice.models.losses import LOSSES
+from nextslice.models.muon import Muon, suits_muon
 from nextslice.models.network import Network
 from nextslice.models.recipes import Recipe
 
@@ -37,19 +39,31 @@ def train(
     return fitting_memory(attempt, recipe.slices_per_step)
 
 
-@torch.inference_mode()
-def dice_on(network: Network, examples: Sequence[Example], *, batch_size: int = 4) -> float | None:
-    """Dice pooled over the slices, then averaged over the classes that occur in them, if any does."""
-    network, classes = network.tuned(), network.classes
-    counts = torch.zeros(3, classes, device=network.device)
-    for first in range(0, len(examples), batch_size):
-        batch = Batch.of(examples[first : first + batch_size], classes=classes, device=network.device)
-        winner = network(batch.images).logits.argmax(dim=1, keepdim=True)
-        judged = batch.coverage.sum(dim=1, keepdim=True) * batch.answered[:, :, None, None]
-        predicted, true = torch.zeros_like(batch.coverage).scatter(1, winner, 1)[:, 1:] * judged, batch.coverage[:, 1:]
-        counts += torch.stack([predicted * true, predicted, true]).sum((1, 3, 4))
-    overlap, predicted, true = counts[:, counts[2] > 0]
-    return float((2 * overlap / (predicted + true)).mean()) if len(true) else None
+class Descent:
+    """The recipe's loss, optimisers and schedule, for a round of `steps`."""
+
+    def __init__(self, network: Network, recipe: Recipe, steps: int) -> None:
+        self._network, self._loss = network, LOSSES[recipe.loss]
+        kernels = {parameter: None for parameter in network.parameters() if recipe.muon_rate and suits_muon(parameter)}
+        others = [parameter for parameter in network.parameters() if parameter not in kernels]
+        self._optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(others, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True),
+            *([Muon(list(kernels), lr=recipe.muon_rate, weight_decay=recipe.weight_decay)] if kernels else []),
+        ]
+        self._schedules = [
+            torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: one_cycle(step, steps))
+            for optimiser in (self._optimisers if recipe.one_cycle else [])
+        ]
+
+    def step(self, batch: Batch) -> torch.Tensor:
+        loss = self._loss(self._network.mixed(batch.images).logits, batch)
+        loss.backward()
+        for optimiser in self._optimisers:
+            optimiser.step()
+            optimiser.zero_grad()
+        for schedule in self._schedules:
+            schedule.step()
+        return loss.detach()
 
 
 def _fit(
@@ -59,26 +73,17 @@ def _fit(
     can_reach_dice = first and not recipe.steps and any(example.has_foreground for example in examples)
     stop_dice = recipe.start_dice if can_reach_dice else None
     steps = recipe.steps or steps_an_epoch * (MAX_START_EPOCHS if stop_dice else recipe.epochs)
-    optimiser = torch.optim.AdamW(
-        network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-    )
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda s: one_cycle(s, steps) if recipe.one_cycle else 1)
-    order = _reshuffled(examples, rng)
+    descent, order = Descent(network, recipe, steps), _reshuffled(examples, rng)
 
     losses = []
     for step in range(1, steps + 1):
         chosen = list(islice(order, recipe.slices_per_step))
         batch = Batch.of(chosen, classes=network.classes, device=network.device)
         if recipe.augment:
-            batch = augment(batch, rng, frames=recipe.is_deal)
-        loss = LOSSES[recipe.loss](network(batch.images).logits, batch)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
-        losses.append(loss.detach())
+            batch = augment(batch, rng, frames=recipe.is_deal, patch=recipe.patch)
+        losses.append(descent.step(batch))
         progress(step, steps)
-        if stop_dice and step % steps_an_epoch == 0 and (dice_on(network, examples) or 0) >= stop_dice:
+        if stop_dice and step % steps_an_epoch == 0 and (tally(network, examples).dice or 0) >= stop_dice:
             break
 
     if not all(tensor.isfinite().all() for tensor in [*network.state_dict().values(), losses[-1]]):

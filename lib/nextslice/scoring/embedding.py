@@ -12,6 +12,8 @@ NEIGHBOURS = 15
 MIN_DIST = 0.1
 EPOCHS = 200
 MIN_UMAP_POINTS = 5
+MAX_FITTED = 10_000
+"""Finding neighbours takes time that grows with the square of this."""
 
 
 def pca(features: Array, *, seed: int, device: torch.device) -> Floats:
@@ -29,8 +31,19 @@ def pca(features: Array, *, seed: int, device: torch.device) -> Floats:
 def umap(features: Array, *, seed: int, device: torch.device) -> Floats:
     """UMAP with the paper's settings. Identical rows share one point.
 
-    umap-learn would spread them apart, so that blank slices looked diverse.
+    umap-learn would spread them apart, so that blank slices looked diverse. A large pool's map is fitted on
+    a sample, and the other slices are placed among their neighbours in it.
     """
+    if len(features) <= MAX_FITTED:
+        return _fitted(features, seed, device)
+    sample = np.sort(np.random.default_rng(seed).choice(len(features), MAX_FITTED, replace=False))
+    fitted = _fitted(features[sample], seed, device)
+    points = locate(features, features[sample], fitted, device)
+    points[sample] = fitted
+    return points
+
+
+def _fitted(features: Array, seed: int, device: torch.device) -> Floats:
     first_of: dict[bytes, int] = {}
     firsts = [first_of.setdefault(row.tobytes(), index) for index, row in enumerate(features)]
     del first_of

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nextslice.arrays import Array
 from nextslice.models.devices import fitting_memory, prediction_batch
@@ -55,17 +56,31 @@ def _gradient(seen: Seen) -> Tensor:
     """The cross-entropy's gradient for the last layer's weights, were the prediction the label."""
     error = seen.p.scatter_add(1, seen.p.max(dim=1, keepdim=True).indices, torch.full_like(seen.p[:, :1], -1))
     gradients = [
-        torch.einsum("khw,chw->kc", box.crop(errors), box.crop(features)).flatten()
+        torch.einsum("khw,chw->kc", box.crop(errors), box.crop(features).float()).flatten()
         for box, errors, features in zip(seen.boxes, error, seen.output.last, strict=True)
     ]
     return torch.stack(gradients) / seen.areas
 
 
+def _doubt(seen: Seen) -> Tensor:
+    """The bottleneck's features, averaged over the places where the network is unsure."""
+    features = seen.output.bottleneck.float()
+    inside = torch.zeros_like(seen.pixel_entropy)
+    for box, one in zip(seen.boxes, inside, strict=True):
+        box.crop(one).fill_(1)
+    height, width = features.shape[-2:]
+    weights = functional.adaptive_avg_pool2d((seen.pixel_entropy + 1e-12) * inside, (height, width))
+    return torch.einsum("bhw,bchw->bc", weights / weights.sum(dim=(1, 2), keepdim=True), features)
+
+
 MEASURES: dict[str, Callable[[Seen], Tensor]] = {
     "entropy": lambda seen: seen.total(seen.pixel_entropy),
     "class_entropy": _class_entropy,
+    "doubt": _doubt,
+    "area": lambda seen: seen.total(seen.p[:, 1:]),
+    "variance": lambda seen: seen.total(seen.p[:, 1:] * (1 - seen.p[:, 1:])),
     "gradient": _gradient,
-    "sketch": lambda seen: sketch(seen.output.bottleneck).half(),
+    "sketch": lambda seen: sketch(seen.output.bottleneck.float()).half(),
 }
 
 
@@ -80,7 +95,7 @@ def measure(
         for first in range(0, len(images), batch_size):
             rows = slice(first, first + batch_size)
             batch = stacked(images[rows], network.device)
-            seen = Seen(network(batch), boxes[rows])
+            seen = Seen(network.mixed(batch), boxes[rows])
             for name in names:
                 values = MEASURES[name](seen).cpu().numpy()
                 if name not in arrays:

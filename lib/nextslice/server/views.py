@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import asdict
 
 from nextslice.errors import NotFoundError
 from nextslice.loop.study import Study
@@ -34,6 +35,7 @@ def status(study: Study) -> Json:
         "worker_ready": bool((worker := supervisor.worker) and worker.is_ready),
         "activity": in_words(last) if last else "Waiting for labels.",
         "error": " ".join(filter(None, [failure or study.learner.problem, mirror.problem if mirror else None])) or None,
+        "advice": asdict(study.advice),
         "skipped": [{"file": skipped.file, "reason": skipped.reason} for skipped in study.skipped],
         "classes": study.classes,
         "strategy": study.settings.strategy,
@@ -51,7 +53,11 @@ def round_record(study: Study, number: int) -> Json:
     if record is None and number != 0:
         raise NotFoundError(f"There is no round {number}. The rounds so far are 0 to {rounds.number}.")
     picks = [{"volume": _name(study, pick.key), **pick.model_dump(exclude={"key"})} for pick in rounds.picks(number)]
-    about = record.model_dump(mode="json", exclude={"format", "number", "seconds"}) if record else {}
+    about = (
+        record.model_dump(mode="json", exclude={"format", "number", "seconds", "calibration", "suspects"})
+        if record
+        else {}
+    )
     return {
         "round": number,
         **about,

@@ -24,6 +24,23 @@ class WeakLabels(BaseModel, frozen=True):
     pseudo_labels: int
 
 
+class Calibration(BaseModel, frozen=True):
+    """Wrong pixels against expected ones, on slices that were new to the model. Earlier rounds count less."""
+
+    slices: int
+    wrong: float
+    variance: float
+
+
+class Suspect(BaseModel, frozen=True):
+    """A confirmed slice that the model disagrees with."""
+
+    key: str
+    slice: int
+    version: int
+    dice: float
+
+
 class Round(BaseModel, frozen=True):
     format: Literal[1] = 1
     number: int
@@ -43,6 +60,9 @@ class Round(BaseModel, frozen=True):
     """If the round's own model was clearly worse on validation, its Dice. The round then holds the previous model."""
     seconds: dict[str, float]
     weak_labels: WeakLabels | None = None
+    estimated_dice: float | None = None
+    calibration: Calibration | None = None
+    suspects: list[Suspect] = []
 
     @property
     def setback(self) -> str | None:

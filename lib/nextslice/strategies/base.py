@@ -18,11 +18,13 @@ ARRAYS = (
     MODEL_FREE
     | DEAL_ARRAYS
     | {
-        *("entropy", "class_entropy", "gradient", "sketch", "umap", "pca", "pixels", "pixel_distance"),
+        *("entropy", "class_entropy", "doubt", "gradient", "sketch", "umap", "pca", "pixels", "pixel_distance"),
         *("imagenet_umap", "candidate_umap"),
     }
 )
 """All that a strategy can need. docs/strategies.md describes each."""
+COMPARED_WITH_LABELLED = frozenset({"doubt"})
+"""The network computes these for confirmed slices too."""
 
 
 @dataclass(frozen=True)

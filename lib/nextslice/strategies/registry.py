@@ -11,6 +11,7 @@ from nextslice.strategies.coreset import coreset
 from nextslice.strategies.deal import cam_dice, deal
 from nextslice.strategies.deal_baselines import core_gcn, coreset_features, ggs, uncertain_gcn, vaal
 from nextslice.strategies.entropy import entropy
+from nextslice.strategies.entropy_cover import entropy_cover
 from nextslice.strategies.entropy_first import entropy_pca, entropy_random, entropy_umap
 from nextslice.strategies.entropy_last import pca_entropy, random_entropy, umap_entropy
 from nextslice.strategies.meal import meal, meal_ft
@@ -22,10 +23,12 @@ from nextslice.strategies.typiclust import typiclust
 
 logger = logging.getLogger(__name__)
 
+DEFAULT_STRATEGY = "entropy-cover"
 ENTRY_POINT_GROUP = "nextslice.strategies"
 RESERVED_NAMES = ("default", "validation", "foreground-random")
 
 STRATEGIES: dict[str, Strategy] = {
+    DEFAULT_STRATEGY: entropy_cover,
     "entropy-umap": entropy_umap,
     "random": random,
     "entropy": entropy,

@@ -72,6 +72,14 @@ def at_random(size: int, count: int, rng: Generator) -> Indices:
     return rng.choice(size, count, replace=False)
 
 
+def evenly(size: int, count: int | None, rng: Generator) -> Indices:
+    """At most `count` rows, equally likely and in order: one from each of as many equal stretches."""
+    if count is None or size <= count:
+        return np.arange(size)
+    edges = np.arange(count + 1) * size // count
+    return rng.integers(edges[:-1], edges[1:])
+
+
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()

@@ -15,7 +15,7 @@ from nextslice.images.summary import Intensity
 from nextslice.server.ohif import stack
 from nextslice.store.volumes import Entry, Volume
 
-CACHE_BYTES = 2**30
+CACHE_BYTES = 2**29
 CACHED_VOLUMES = 16
 USABLE_WIDTHS = (1e2, 1e6)
 """Of a grey window. OHIF's arithmetic takes grey values for whole numbers, and its shaders are float32."""

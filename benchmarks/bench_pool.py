@@ -1,0 +1,79 @@
+"""A labelled set's slices in memory, for the benchmarks that need no server."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import torch
+
+from nextslice.arrays import Array
+from nextslice.benchmark.cases import Case, pair
+from nextslice.benchmark.splits import hold_out
+from nextslice.images.formats import read_image
+from nextslice.images.slicing import Slicing
+from nextslice.images.summary import intensities
+from nextslice.models.checkpoint import Model, ModelCard
+from nextslice.models.devices import choose_device
+from nextslice.models.examples import Example, Target
+from nextslice.models.plan import Plan
+from nextslice.models.prediction import network_inputs
+from nextslice.models.recipes import Recipe, recipe_for
+from nextslice.models.training import train
+
+DEVICE = choose_device("auto")
+RECIPE = recipe_for("default", gpu=DEVICE.type == "cuda")
+
+
+def pool_cases(data: Path, classes: str) -> list[Case]:
+    """Without the test patients of `nextslice benchmark`."""
+    return hold_out(pair(data / "images", data / "labels", classes.split(",")))[0]
+
+
+class Slices:
+    """Numbered from 0, volume after volume."""
+
+    def __init__(self, cases: Sequence[Case], plan: Plan | None = None) -> None:
+        self.cases, self.volumes = cases, [read_image(case.image.paths) for case in cases]
+        self.slicings = [Slicing.of(case.layout.grid, case.axis) for case in cases]
+        self.plan = plan or Plan.of(self.slicings, list(map(intensities, self.volumes)), max_size=RECIPE.max_size)
+        self.places = [(number, index) for number, case in enumerate(cases) for index in case.slices]
+        self.truths = [slicing.stack(case.truth()) for case, slicing in zip(cases, self.slicings, strict=True)]
+        self.boxes = [self.plan.box(self.slicings[number]) for number, _ in self.places]
+        self.images: list[Array] = [
+            image
+            for volume, slicing in zip(self.volumes, self.slicings, strict=True)
+            for batch in network_inputs(self.plan, volume, slicing, 16)
+            for image in batch.half().numpy()
+        ]
+        self.card = ModelCard(
+            architecture=RECIPE.architecture, plan=self.plan, classes=cases[0].classes, blends_slices=True
+        )
+
+    def example(self, row: int, mask: Array | None = None) -> Example:
+        """With the slice's true mask, unless another is given."""
+        number, index = self.places[row]
+        answered = range(1, len(self.card.classes) + 1)
+        mask = self.truths[number][index] if mask is None else mask
+        return Example(self.images[row], Target.of(mask, answered, self.plan, self.boxes[row]))
+
+    def examples(self, rows: Iterable[int]) -> list[Example]:
+        return [self.example(row) for row in rows]
+
+    def untrained(self, seed: int) -> Model:
+        return Model.new(self.card, seed=seed, device=DEVICE)
+
+
+def trained(start: Model, examples: Sequence[Example], seed: int, recipe: Recipe = RECIPE) -> Model:
+    return Model(start.card, train(start.network, examples, recipe, seed=[seed], first=False, progress=quiet)[0])
+
+
+def quiet(done: int, total: int) -> None:
+    pass
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - started

@@ -1,0 +1,48 @@
+"""Muon (Jordan et al. 2024) for convolutions: momentum whose update is made nearly orthogonal.
+
+A round is only a few hundred steps, and in those it gets much further than Adam. PyTorch's own Muon takes
+matrices alone, and works in bfloat16, which most CPUs emulate slowly.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.9
+QUINTIC = (3.4445, -4.775, 2.0315)
+ITERATIONS = 4
+MIN_CHANNELS = 8
+
+
+def suits_muon(parameter: Tensor) -> bool:
+    """The hidden convolutions. Biases, norms and the thin first and last layers are left to Adam."""
+    return parameter.ndim == 4 and min(parameter.shape[:2]) >= MIN_CHANNELS
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Newton-Schulz steps, which bring all but the smallest singular values near 1."""
+    linear, cubic, quintic = QUINTIC
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(ITERATIONS):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
+    return matrix
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, kernels: Iterable[Tensor], *, lr: float, weight_decay: float) -> None:
+        super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for kernel in group["params"]:
+                weights = kernel.permute(0, 2, 3, 1)  # as channels-last kernels lie in memory
+                gradient, state = kernel.grad.permute(0, 2, 3, 1).flatten(1), self.state[kernel]
+                if not state:
+                    state["momentum"] = torch.zeros_like(gradient)
+                ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
+                weights.mul_(1 - group["lr"] * group["weight_decay"])
+                weights.sub_(orthogonalised(ahead).view(weights.shape), alpha=group["lr"])

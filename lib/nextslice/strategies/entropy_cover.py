@@ -1,0 +1,55 @@
+"""Our default: uncertain slices that stand for as much of the pool's remaining doubt as they can.
+
+Two slices are alike if the network sees the same things where it is unsure of them, wherever in the slice
+that is. A label covers the slices like it. Each pick is the one that covers the most doubt that no label or
+earlier pick covers yet, weighted by its own. So a batch holds no near-copies, and no lone outliers.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from nextslice.arrays import Array, Floats
+from nextslice.strategies.base import Choice, Pool, Strategy
+from nextslice.strategies.steps import at_random, highest
+
+CANDIDATES = 500
+REPRESENTED = 3000
+"""A sample that stands for the pool, so that choosing takes the same time at any size."""
+OWN_POWER = 2
+TINY = 1e-12
+
+
+@Strategy.needing("class_entropy", "doubt")
+def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
+    """Uncertain slices that are like many others, and unlike those already labelled."""
+    weights = class_balanced(pool["class_entropy"])
+    candidates = highest(weights, max(count, CANDIDATES))
+    sample = at_random(pool.size, min(pool.size, REPRESENTED), rng)
+    centre = np.average(pool["doubt"][sample], axis=0, weights=weights[sample]).astype(np.float32)
+    points = pool["doubt"][sample] - centre
+    likeness = _likeness(pool["doubt"][candidates] - centre, points)
+    covered = _likeness(pool.labelled["doubt"][-REPRESENTED:] - centre, points).max(axis=0, initial=0)
+
+    own, choices = weights[candidates].astype(np.float64) ** OWN_POWER, []
+    for _ in range(count):
+        best = int((own * (np.maximum(likeness - covered, 0) @ weights[sample] + TINY)).argmax())
+        choices.append(Choice(candidates[best], _reason(best / pool.size, float(np.mean(likeness[best] > covered)))))
+        covered, own[best] = np.maximum(covered, likeness[best]), -1
+    return choices
+
+
+def class_balanced(class_entropy: Array) -> Floats:
+    """One weight a slice, in which doubt about a small class counts as much as that about a large one."""
+    scores = class_entropy.astype(np.float32) + np.float32(TINY)
+    return (scores / scores.mean(axis=0)).mean(axis=1)
+
+
+def _likeness(first: Array, second: Array) -> Floats:
+    """A Gaussian kernel on the directions of the rows."""
+    first, second = (rows / (np.linalg.norm(rows, axis=1, keepdims=True) + TINY) for rows in (first, second))
+    return np.exp(2 * (first @ second.T) - 2, dtype=np.float32)
+
+
+def _reason(above: float, stands_for: float) -> str:
+    place = f"Among the most uncertain {max(0.01, above):.0%} of slices"
+    return place + (f", and more like {stands_for:.0%} of them than any label is." if stands_for >= 0.01 else ".")
