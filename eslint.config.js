@@ -7,7 +7,7 @@ export default [
   js.configs.recommended,
   {
     files: ["lib/**/*.js"],
-    languageOptions: { globals: { ...globals.browser, cornerstone: "readonly", cornerstoneTools: "readonly" } },
+    languageOptions: { globals: { ...globals.browser, cornerstone: "readonly", cornerstoneTools: "readonly", Plotly: "readonly" } },
     rules: {
       eqeqeq: "error",
       "no-console": "error",

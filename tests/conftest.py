@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import Bench
 
-SLOWEST = ("benchmark", "ohif", "test_served", "test_loop", "test_installed", "shared", "test_rounds", "test_pacs")
+SLOWEST = ("benchmark", "ohif", "web", "test_served", "test_loop", "test_installed", "shared", "test_rounds", "test_pacs")
 SOFTWARE_WEBGL = ["--use-gl=angle", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 
 settings.register_profile(
@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(items):
 
     def group(item):
         folder = item.path.parent.name
-        return folder if folder in ("ohif", "benchmark") else "shared" if item.path in shared else item.path.stem
+        return folder if folder in ("ohif", "web", "benchmark") else "shared" if item.path in shared else item.path.stem
 
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))

@@ -1,5 +1,6 @@
 """A real server for tests."""
 
+import io
 import json
 import shutil
 import sys
@@ -8,12 +9,19 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import PIL.Image
 
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.images.formats import read_file
 
 CHECKOUT = Path(__file__).parents[1]
 QUICK = {"labels": "organ,lesion", "batch_size": 4, "steps": 20, "width": 4, "threads": 1}
+
+
+def preview(server, card, kind):
+    query = {"key": card["key"], "index": card["slice"], "kind": kind}
+    reply = server.client.call("GET", "/nextslice/api/preview", params=query)
+    return np.asarray(PIL.Image.open(io.BytesIO(reply.content)))
 
 
 class Server(LocalServer):

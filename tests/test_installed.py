@@ -50,6 +50,8 @@ def test_serve_runs_from_a_git_url_and_keeps_its_state_beside_the_images(install
     with LocalServer(tmp_path / "my scans", {}, log=tmp_path / "log") as server:
         assert server.client.next_sample().volume.startswith("images/phantom")
         assert "foreground" in server.client.call("GET", "/nextslice/").text
+        for path in ("dashboard/main.js", "plotly.min.js"):
+            assert server.client.call("GET", f"/nextslice/static/{path}").content
     log = (tmp_path / "log").read_text()
     assert f"kept in {tmp_path / 'my scans' / 'nextslice'}" in log
     assert "look like masks, and are left alone: labels." in log

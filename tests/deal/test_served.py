@@ -13,7 +13,7 @@ from nextslice.cli import main
 from nextslice.settings import Settings
 from tests.deal.frames import frame, write_frames
 from tests.helpers import eventually
-from tests.servers import Server
+from tests.servers import Server, preview
 
 SMALL = {"max_size": 32, "steps": 40, "classifier_steps": 60}
 
@@ -46,6 +46,14 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
         scores = client.call("POST", "/scoring/cam-divergence?run_sync=true").json()["scores"]
         pseudo = [row["volume"] for row in scores if row["pseudo_label"]]
         assert len(pseudo) == client.call("GET", "/nextslice/rounds/2").json()["weak_labels"]["pseudo_labels"] > 0
+        overview = client.call("GET", "/nextslice/api/overview").json()
+        assert [card["volume"] for card in overview["pseudo_labels"]["first"]] == pseudo
+        assert overview["deal_maps"] == ["cam", "coarse", "standard", "fine"]
+        card = overview["queue"]["first"][0]
+        plain, *maps = (preview(server, card, kind).astype(int) for kind in ["image", *overview["deal_maps"]])
+        blot = np.asarray(PIL.Image.fromarray(frame(int(card["volume"][1:]), bleeds=True)[1]).resize(plain.shape[:2]))
+        for glow in (np.abs(picture - plain).sum(axis=2) for picture in maps):
+            assert glow[blot > 0].mean() > 2 * glow[blot == 0].mean()
         assert server.http.get("/datastore/label", params={"label": pseudo[0]}).status_code == 404
         with pytest.raises(SystemExit, match="no confirmed slice"):
             main(["export", str(server.studies), "--state-dir", str(tmp_path / "state"), "--out", str(tmp_path / "o")])

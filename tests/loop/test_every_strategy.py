@@ -44,7 +44,7 @@ def test_every_strategy_serves_its_own_picks(plug_ins, tmp_path):
         # Weights that cannot be had cost only the strategies that need them.
         client.call("POST", "/train/?run_sync=true")
         assert "imagenet_weights" in client.status().error
-        assert (client.status().round, client.next_sample("meal").strategy_used) == (1, "entropy-umap")
+        assert (client.status().round, client.next_sample("meal").strategy_used) == (1, "entropy-cover")
 
         # Untrained weights, so that the test needs no download. Batch norm must have seen something.
         encoder = timm.create_model(IMAGENET_MODEL)

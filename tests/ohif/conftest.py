@@ -1,7 +1,7 @@
 import pytest
 
 from tests.ohif.annotator import CLASSES, Annotator
-from tests.ohif.pool import Pool
+from tests.pool import Pool
 from tests.servers import QUICK, Server
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from tests.ohif.annotator import CLASSES, centre, green, pink
-from tests.ohif.pool import SHAPE
+from tests.pool import SHAPE
 
 LEFT, MIDDLE, RIGHT = (120, 270), (235, 270), (350, 270)
 

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from tests.helpers import AFFINE, reoriented
 from tests.ohif.annotator import CLASSES, centre, green, pink, white
-from tests.ohif.pool import SHAPE, dim_noise
+from tests.pool import SHAPE, dim_noise
 
 OBLIQUE = np.eye(4)
 OBLIQUE[:3, :3] = Rotation.from_euler("xyz", (20, -15, 25), degrees=True).as_matrix()

@@ -6,8 +6,9 @@ import pytest
 from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
 
-from nextslice.server.ohif import files, routes
+from nextslice.server.ohif import files
 from nextslice.server.routes.access import USER
+from nextslice.server.web import routes
 
 BUNDLE = next(files.BUNDLED.glob("app.bundle.*.js")).name
 
@@ -15,12 +16,12 @@ BUNDLE = next(files.BUNDLED.glob("app.bundle.*.js")).name
 @pytest.mark.parametrize(
     "path",
     [
-        "addon/%2e%2e/routes.py",
+        "addon/%2e%2e/files.py",
         "addon/..%2ffiles.py",
         "%2e%2e/%2e%2e/ohif.py",
         "..%5c..%5cohif.py",
-        f"{files.ADDON.parent}/routes.py",
-        f"addon/{files.ADDON.parent}/stack.py",
+        f"{files.ADDON.parent}/files.py",
+        f"addon/{files.ADDON.parent}/files.py",
         "addon/config.js%00",
         "x" * 5000,
         "assets",
@@ -36,9 +37,9 @@ def test_nothing_but_the_static_files_is_served(server, path):
 
 def test_code_is_cached_and_images_are_not(server, pool):
     pool.holds()
-    sample = server.http.get("/ohif/api/sample", params={"image": pool.name})
-    picture = server.http.get("/ohif/api/slice", params={"key": sample.json()["key"], "index": 0})
-    mask = server.http.post("/ohif/api/mask", params={"image": pool.name})
+    sample = server.http.get("/nextslice/api/sample", params={"image": pool.name})
+    picture = server.http.get("/nextslice/api/slice", params={"key": sample.json()["key"], "index": 0})
+    mask = server.http.post("/nextslice/api/mask", params={"image": pool.name})
     assert {(r.status_code, r.headers["cache-control"]) for r in (sample, picture, mask)} == {(200, "no-store")}
     assert "immutable" in server.http.get(f"/ohif/{BUNDLE}").headers["cache-control"]
     addon = server.http.get("/ohif/addon/config.js")
@@ -49,20 +50,22 @@ def test_code_is_cached_and_images_are_not(server, pool):
 @pytest.mark.parametrize("wrong", [{"index": -1}, {"index": 5}, {"channel": 1}, {"channel": -1}, {"key": "gone"}])
 def test_a_slice_that_does_not_exist_is_not_found(server, pool, wrong):
     pool.holds()
-    key = server.http.get("/ohif/api/sample", params={"image": pool.name}).json()["key"]
-    assert server.http.get("/ohif/api/slice", params={"key": key, "index": 0} | wrong).status_code == 404
+    key = server.http.get("/nextslice/api/sample", params={"image": pool.name}).json()["key"]
+    assert server.http.get("/nextslice/api/slice", params={"key": key, "index": 0} | wrong).status_code == 404
 
 
 def test_every_route_is_behind_the_login(bench):
     def signed_out():
         raise HTTPException(401)
 
-    router, app = routes.router(bench.open().study), FastAPI()
-    app.include_router(router)
+    app = FastAPI()
+    app.include_router(files.router())
+    app.include_router(routes.router(bench.open().study))
     app.dependency_overrides[USER.dependency] = signed_out
-    paths = ["", "/", "/app.bundle.css", f"/{BUNDLE}", "/addon/config.js", "/api/sample", "/api/slice"]
+    paths = ["", "/", "/app.bundle.css", f"/{BUNDLE}", "/addon/config.js"]
     with TestClient(app, follow_redirects=False) as client:
-        replies = [client.get(f"/ohif{path}") for path in paths] + [client.post("/ohif/api/mask")]
+        replies = [client.get(f"/ohif{path}") for path in paths] + [client.post("/nextslice/api/mask")]
+        replies += [client.get(f"/nextslice/{path}") for path in ("", "label/", "api/slice", "static/common/api.js")]
     assert {reply.status_code for reply in replies} == {401}
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.helpers import eventually
 from tests.ohif.annotator import CLASSES, PATIENCE_MS, green
-from tests.ohif.pool import SHAPE, dim_noise
+from tests.pool import SHAPE, dim_noise
 
 MIDDLE = (235, 270)
 SUBMIT = "**/datastore/label?*"
@@ -84,7 +84,7 @@ def test_a_folded_panel_opens_to_say_that_a_submit_failed(annotator, pool):
 
 def test_a_sample_that_did_not_load_is_tried_again_rather_than_lost(annotator, pool):
     pool.holds()
-    annotator.page.route("**/ohif/api/mask?*", lambda route: route.abort(), times=1)
+    annotator.page.route("**/nextslice/api/mask?*", lambda route: route.abort(), times=1)
     with annotator.page.expect_response("**/activelearning/*") as reply:
         annotator.press("Next Sample")
     assert "The sample did not open" in annotator.notice
@@ -96,14 +96,14 @@ def test_a_sample_that_did_not_load_is_tried_again_rather_than_lost(annotator, p
 
 def test_a_slice_that_did_not_load_cannot_be_painted(annotator, pool):
     pool.holds()
-    key = pool.server.http.get("/ohif/api/sample", params={"image": pool.name}).json()["key"]
+    key = pool.server.http.get("/nextslice/api/sample", params={"image": pool.name}).json()["key"]
     held = []
 
     def first_only(route):
         held.append(route)
         route.continue_() if len(held) == 1 else route.abort()
 
-    annotator.page.route(f"**/ohif/api/slice?key={key}*", first_only)
+    annotator.page.route(f"**/nextslice/api/slice?key={key}*", first_only)
     (requested,) = annotator.next_sample()["slices"]
     annotator.type("ArrowUp" if requested else "ArrowDown")
     annotator.panel.get_by_text("The slice did not load").wait_for()

@@ -12,8 +12,8 @@ from scipy.spatial.transform import Rotation
 from nextslice.images.grid import Grid, place
 from nextslice.images.image import Image, Layout
 from nextslice.images.summary import intensities
-from nextslice.server.ohif import stack
-from nextslice.server.ohif.pixels import OpenVolumes, Pixels
+from nextslice.server.web import stack
+from nextslice.server.web.pixels import OpenVolumes, Pixels
 from nextslice.store.volumes import Volume
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.helpers import eventually
 from tests.ohif.annotator import centre, green, white
-from tests.ohif.pool import SHAPE, dim_noise
+from tests.pool import SHAPE, dim_noise
 
 
 def test_the_prediction_is_loaded_and_can_be_accepted(annotator, pool, server):

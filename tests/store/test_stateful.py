@@ -3,15 +3,18 @@
 import shutil
 import tempfile
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from nextslice.errors import ConflictError
 from nextslice.store.requests import Request
 from nextslice.upkeep.check import check
 from nextslice.upkeep.rebuild import rebuild
@@ -36,7 +39,7 @@ class Annotators(RuleBasedStateMachine):
         self.clock = patch("time.time", lambda: self.now)
         self.clock.start()
         self.bench = Bench(Path(tempfile.mkdtemp())).add(*NAMES, shape=SHAPE).open(strategy="random", auto_train=False)
-        self.asked, self.current, self.history = [], {}, []
+        self.asked, self.current, self.history, self.skipped = [], {}, [], set()
 
     def teardown(self):
         self.clock.stop()
@@ -56,12 +59,13 @@ class Annotators(RuleBasedStateMachine):
 
     def confirm(self, place, plane, *, by=None):
         self.current[place] = plane
+        self.skipped.discard(place)
         for other in self.asked:
             other.is_overtaken |= other.place == place and other is not by
 
     @rule()
     def ask(self):
-        free = EVERY_SLICE - self.current.keys() - {asked.place for asked in self.asked if asked.is_live}
+        free = EVERY_SLICE - self.current.keys() - self.skipped - {asked.place for asked in self.asked if asked.is_live}
         answer = self.bench.ask()
         if isinstance(answer, Request):
             place = (answer.name, *answer.slices)
@@ -69,7 +73,7 @@ class Annotators(RuleBasedStateMachine):
             self.asked.append(Asked(answer.id, place))
         else:
             assert not free
-            assert (answer is None) == (self.current.keys() == EVERY_SLICE)
+            assert (answer is None) == (self.current.keys() | self.skipped == EVERY_SLICE)
 
     @precondition(lambda self: self.asked)
     @rule(data=st.data())
@@ -92,6 +96,12 @@ class Annotators(RuleBasedStateMachine):
         restored = self.bench.study.restore(self.bench.store.find(place[0]), number, author="restorer")
         self.history.append((restored.id, place, plane))
         self.confirm(place, plane)
+
+    @rule(place=st.sampled_from(sorted(EVERY_SLICE)))
+    def skip(self, place):
+        with pytest.raises(ConflictError) if place in self.current else nullcontext():
+            self.bench.study.skip(self.bench.store.find(place[0]), place[1], author="skipper")
+            self.skipped.add(place)
 
     @rule()
     def expire(self):
@@ -116,7 +126,8 @@ class Annotators(RuleBasedStateMachine):
             assert self.bench.labels(name).confirmed.keys() == own.keys()
             assert np.array_equal(self.bench.final(name), expected)
             versions = [number for number, (volume, _), _ in self.history if volume == name]
-            assert [version.id for version in self.bench.labels(name).versions] == versions
+            assert [version.id for version in self.bench.labels(name).versions if not version.skipped] == versions
+            assert self.bench.labels(name).skipped == {index for volume, index in self.skipped if volume == name}
 
 
 TestAnnotators = Annotators.TestCase

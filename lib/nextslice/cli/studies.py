@@ -5,22 +5,40 @@ import getpass
 import secrets
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nextslice.cli.options import STUDIES_HELP, Commands
 from nextslice.errors import UserError
 from nextslice.store.accounts import Accounts
 
+if TYPE_CHECKING:
+    from nextslice.store.snapshot import Snapshot
+
 
 def add_commands(commands: Commands) -> None:
-    export = _on_a_study(commands, "export", "write the confirmed labels, with a record of which slices they are")
+    export = _on_a_study(commands, "export", "write the confirmed labels, or the model as a MONAI bundle")
     export.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
     export.add_argument(
-        "--format", choices=("nifti", "seg-nrrd", "png", "dicom-seg", "nnunet"), default="nifti", help="default: nifti"
+        "--format",
+        choices=("nifti", "seg-nrrd", "png", "dicom-seg", "nnunet", "bundle"),
+        default="nifti",
+        help="default: nifti",
     )
     export.add_argument(
         "--to-pacs", nargs="?", const="", metavar="ADDRESS", help="store each SEG there too (default: the study's PACS)"
     )
     export.set_defaults(run=_export)
+
+    predict = commands.add_parser("predict", help="segment a folder of images, with no server")
+    predict.add_argument("images", type=Path, metavar="IMAGES", help="a folder, or one file")
+    predict.add_argument(
+        "--model", metavar="FROM", help="a study, a bundle or a checkpoint (default: IMAGES' own study)"
+    )
+    predict.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    predict.add_argument("--state-dir", type=Path, metavar="DIR", help="the study's state_dir, if it was given one")
+    predict.add_argument("--plane", choices=("axial", "coronal", "sagittal"), help="default: as the model was trained")
+    predict.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    predict.set_defaults(run=_predict)
 
     check = _on_a_study(commands, "check", "verify every stored label, and the database against them")
     check.add_argument("--rebuild", action="store_true", help="first make the database anew from the label files")
@@ -52,6 +70,8 @@ def _export(arguments: argparse.Namespace) -> None:
     from nextslice.store.snapshot import Snapshot
 
     study = Snapshot(arguments.studies, arguments.state_dir)
+    if arguments.format == "bundle" and arguments.to_pacs is None:
+        return _export_bundle(study, arguments.out)
     pacs = None if arguments.to_pacs is None else Pacs(arguments.to_pacs) if arguments.to_pacs else study.place.pacs
     if arguments.to_pacs is not None and pacs is None:
         raise UserError("This study is a folder, so --to-pacs needs a DICOMweb address.")
@@ -59,6 +79,37 @@ def _export(arguments: argparse.Namespace) -> None:
     print(f"Wrote the labels of {count} image(s) to {arguments.out}{f', and to {pacs.url}' if pacs else ''}.")
     if problems:
         raise UserError("\n  ".join([f"{len(problems)} could not be written:", *problems]))
+    return None
+
+
+def _export_bundle(study: "Snapshot", out: Path) -> None:
+    from nextslice.export.bundle import write_bundle
+    from nextslice.export.model import newest_model
+    from nextslice.export.run import claim_folder
+    from nextslice.models.devices import choose_device
+
+    model = newest_model(study, choose_device("cpu"))
+    claim_folder(out, outside=[study.place.images, study.place.state])
+    write_bundle(model, out)
+    print(f"Wrote the newest model to {out}. {out / 'docs' / 'README.md'} says how to run it.")
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    from nextslice.export.model import find_model
+    from nextslice.export.predict import predict_folder
+    from nextslice.models.devices import choose_device
+    from nextslice.settings import Settings, validated
+
+    device = choose_device(validated(Settings, {"device": arguments.device}, source="The option").device)
+    try:
+        model = find_model(arguments.model or str(arguments.images), arguments.state_dir, device)
+    except UserError as error:
+        raise UserError(f"{error}{'' if arguments.model else ' Another model can be named with --model.'}") from error
+    count, problems = predict_folder(model, arguments.images, arguments.out, plane=arguments.plane)
+    values = ", ".join(f"{value} is {name}" for value, name in enumerate(model.card.classes, 1))
+    print(f"Wrote {count} mask(s) to {arguments.out}, in which {values}.")
+    if problems:
+        raise UserError("\n  ".join([f"{len(problems)} could not be segmented:", *problems]))
 
 
 def _check(arguments: argparse.Namespace) -> None:

@@ -31,6 +31,10 @@ class DealRecipe(BaseModel, frozen=True):
     baseline_steps: int
     """For the VAE and GCN of the baseline strategies."""
 
+    @property
+    def pseudo_stage(self) -> str:
+        return "pseudo" if self.ablation == "none" else f"pseudo-without-{self.ablation}"
+
 
 PAPER_CAMS = CamRecipe(
     network="resnet50.a1_in1k",

@@ -37,9 +37,10 @@ def demo(*, rounds: int, port: int, stay: bool) -> None:
             if not stay:
                 console.print("\nDone. Run it in a terminal, or with --stay, to keep the server up.")
                 return
-            console.print(f"\nThe server stays up at {server.client.url}/nextslice/, for a browser or 3D Slicer.")
-            console.print(f"Label some slices yourself at {server.client.url}/ohif/")
-            console.print("Ctrl-C ends it and deletes the phantoms.")
+            console.print(
+                f"\nThe server stays up at {server.client.url}/nextslice/. Ctrl-C ends it and deletes the phantoms."
+            )
+            console.print(f"Your turn. Label the next slice at {server.client.url}/nextslice/label/")
             with contextlib.suppress(KeyboardInterrupt):
                 server.process.wait()
 

@@ -1,1 +1,1 @@
-"""`nextslice export`: what a study has made, in the forms that other tools take."""
+"""`nextslice export` and `predict`: what a study has made, with no server."""

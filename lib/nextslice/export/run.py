@@ -1,5 +1,6 @@
 """Writing every labelled volume in one format."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from rich.progress import track
@@ -24,7 +25,7 @@ def export_labels(study: Snapshot, out: Path, kind: str, *, pacs: Pacs | None = 
     if not (items := labelled(study)):
         raise UserError(f"The study in {study.place.state} has no confirmed slice yet.")
     data_set = DataSet(out, study.labels.classes, study.inventory.channels or 1) if kind == "nnunet" else None
-    claim_folder(out, study)
+    claim_folder(out, outside=[study.place.images, study.place.state])
     problems = []
     for item in track(items, "Exporting", transient=True):
         try:
@@ -43,10 +44,10 @@ def export_labels(study: Snapshot, out: Path, kind: str, *, pacs: Pacs | None = 
     return len(items) - len(problems), problems
 
 
-def claim_folder(out: Path, study: Snapshot) -> None:
+def claim_folder(out: Path, *, outside: Iterable[Path], called: str = "the study") -> None:
     """Nothing is ever written over, and no mask lands where it would be taken for an image."""
-    if any(out.resolve().is_relative_to(folder) for folder in (study.place.images, study.place.state)):
-        raise UserError(f"{out} is inside the study. Choose a folder elsewhere.")
+    if any(out.resolve().is_relative_to(folder.resolve()) for folder in outside):
+        raise UserError(f"{out} is inside {called}. Choose a folder elsewhere.")
     out.mkdir(parents=True, exist_ok=True)
     if any(out.iterdir()):
         raise UserError(f"{out} is not empty. Choose a new folder.")

@@ -13,6 +13,11 @@ WORTHWHILE = 0.001
 """Dice for every `PER_SLICES` more labels."""
 PER_SLICES = 8
 MIN_DICE_TO_STOP = 0.5
+NOISE = 0.015
+"""Of one round's estimate."""
+USUAL_SLOPE = 10
+"""For each unit of Dice that is still missing."""
+MIN_SLOPE = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,5 +47,7 @@ class Advice:
 
 
 def slope(curve: dict[int, float]) -> float:
-    """The `a` of Dice = ceiling − a / slices, by least squares."""
-    return max(0.0, float(np.polyfit([-1 / slices for slices in curve], list(curve.values()), 1)[0]))
+    """The `a` of Dice = ceiling − a / slices. It is drawn to the usual one, so that noise alone ends no study."""
+    x, dice = -1 / np.array(list(curve), float), np.array(list(curve.values()))
+    x, usual = (x - x.mean()) / NOISE, max(MIN_SLOPE, USUAL_SLOPE * (1 - dice[-1]))
+    return max(0.0, float((x @ dice / NOISE + 1 / usual) / (x @ x + 1 / usual**2)))

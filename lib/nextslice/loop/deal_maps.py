@@ -13,6 +13,7 @@ from nextslice.deal.classifier import Classifier
 from nextslice.deal.discrepancy import Decoders
 from nextslice.deal.frames import STANDARD
 from nextslice.deal.measures import predictions
+from nextslice.deal.recipe import DealRecipe
 from nextslice.deal.stages import Stages
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.image import Image
@@ -22,6 +23,7 @@ from nextslice.models.plan import Plan
 from nextslice.models.prediction import network_inputs
 from nextslice.models.resunet import ResUNet
 from nextslice.store.store import Store
+from nextslice.store.volumes import SliceId
 
 DECODERS = ("coarse", "standard", "fine")
 
@@ -30,6 +32,7 @@ class DealMaps:
     def __init__(self, store: Store, device: str) -> None:
         self._store, self._device = store, torch.device(device)
         self._load = lru_cache(1)(self._load_classifier)
+        self._decoders = lru_cache(1)(Decoders.load)
 
     def cam(self, image: Image) -> Floats:
         """From 0 to 1, on the frame's own grid."""
@@ -39,14 +42,35 @@ class DealMaps:
     def cam_mask(self, image: Image) -> Mask:
         return (self.cam(image) > self._classifier().card.recipe.thresholds[STANDARD]).astype(np.uint8)
 
-    def probability(self, predictor: Predictor, image: Image, decoder: str) -> Floats:
+    def kinds(self, predictor: Predictor | None) -> list[str]:
+        """The maps that there are now."""
+        if not (self._store.frame_classes and predictor):
+            return []
+        record, has_decoders = self._store.rounds.latest, self._store.rounds.decoders_path(predictor.number).exists()
+        return ["cam"] * bool(record and record.weak_labels) + list(DECODERS if has_decoders else ["standard"])
+
+    def of_kind(self, kind: str, predictor: Predictor | None, image: Image) -> Floats:
+        """The CAM, or one decoder's probabilities."""
+        if not (self._store.frame_classes and predictor):
+            raise ConflictError("There are no maps before a round of the deal recipe has finished.")
+        return self.cam(image) if kind == "cam" else self._probability(predictor, image, kind)
+
+    def _probability(self, predictor: Predictor, image: Image, decoder: str) -> Floats:
         segmenter, path = predictor.model.network, self._store.rounds.decoders_path(predictor.number)
         assert isinstance(segmenter, ResUNet)
         if decoder != "standard" and not path.exists():
             raise ConflictError("This round has no coarse and fine decoder yet. POST /scoring/model-divergence first.")
-        decoders = None if decoder == "standard" else Decoders.load(path, segmenter)
+        decoders = None if decoder == "standard" else self._decoders(path, segmenter)
         found, _ = predictions(segmenter, decoders, self._input(predictor.model.card.plan, image))
         return _restored(found[:, DECODERS.index(decoder)], image)
+
+    def pseudo_labelled(self, recipe: DealRecipe) -> list[str]:
+        """The frames that train on a pseudo label, as no person's mask has replaced it."""
+        record, ledger = self._store.rounds.latest, self._store.labels.ledger
+        if not (record and record.weak_labels and recipe.pseudo_labels):
+            return []
+        keys = Stages(self._store.folder, record.weak_labels.stages).keys(recipe.pseudo_stage) or []
+        return [key for key in keys if key in self._store.inventory.by_key and not ledger.is_closed(SliceId(key, 0))]
 
     def _classifier(self) -> Classifier:
         record = self._store.rounds.latest

@@ -59,7 +59,7 @@ class DealWork(Work):
     def _course(self, scene: Scene, model: Model, *, is_new: bool) -> Course:
         taught = self._taught(scene)
         stages = taught.stages
-        if stages and self._deal.pseudo_labels and not is_new and stages.keys(self._pseudo_stage) is None:
+        if stages and self._deal.pseudo_labels and not is_new and stages.keys(self._deal.pseudo_stage) is None:
             self._pseudo_label(scene, model, stages, taught.frames)
             taught = self._taught(scene)
         frames = list(taught.frames.values())
@@ -127,12 +127,9 @@ class DealWork(Work):
             [SliceId(key, 0) for key in keys],
             found.scores.arrays | arrays,
             found.scores.labelled | {name: rows[~is_open] for name, rows in of_all.items()},
+            found.scores.placed,
         )
         return Survey(merged, found.seconds | {"deal": time.perf_counter() - started}, found.problem)
-
-    @property
-    def _pseudo_stage(self) -> str:
-        return "pseudo" if self._deal.ablation == "none" else f"pseudo-without-{self._deal.ablation}"
 
     def _rng(self, scene: Scene) -> np.random.Generator:
         return np.random.default_rng([self._setup.settings.seed, scene.job.round, 1])
@@ -147,7 +144,7 @@ class DealWork(Work):
         if self._deal.weak_labels != "never":
             stages = self._stages(scene, images, {key: classes[key] for key in keys if key in classes})
             maps = stages.read("cams") or {}
-            pseudo = (stages.read(self._pseudo_stage) if self._deal.pseudo_labels else None) or {}
+            pseudo = (stages.read(self._deal.pseudo_stage) if self._deal.pseudo_labels else None) or {}
         frames = {
             key: Frame(
                 image,
@@ -157,7 +154,7 @@ class DealWork(Work):
                 cam=maps.get(key),
             )
             for key, image in images.items()
-            if key in classes or key in masks
+            if key in masks or (key in classes and not split.ledger.of(key).skipped)
         }
         return _Taught(frames, stages)
 
@@ -202,7 +199,7 @@ class DealWork(Work):
             keys = [keys[row] for row in campus.pseudo_labelled(measures, self._deal.ablation)]
         batches = in_batches([frames[key].image for key in keys], self._batch_size(plan), self._device)
         masks = (predictions(segmenter, None, batch)[0][:, STANDARD] > 0.5 for batch in batches)
-        stages.write(self._pseudo_stage, keys, plan.size, masks)
+        stages.write(self._deal.pseudo_stage, keys, plan.size, masks)
 
     def _decoders(self, scene: Scene, model: Model, number: int, frames: dict[str, Frame]) -> Decoders | None:
         """Those of round `number`, whose model this is. They are trained when they are first needed."""

@@ -13,8 +13,11 @@ from nextslice.store import validation
 from nextslice.store.requests import Request
 from nextslice.store.rounds import Pick
 from nextslice.store.store import Store
+from nextslice.store.volumes import Entry
 
 logger = logging.getLogger(__name__)
+
+OWN_CHOICE = "own choice"
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,22 @@ class Dispatcher:
         now = time.time()
         return AllHandedOut(min((request.expires for request in self._store.requests.live()), default=now) - now)
 
+    def open(self, entry: Entry, index: int) -> Request:
+        """A request for a slice that a person chose. It has no lease, so that looking keeps nothing from others."""
+        with self._leasing:
+            request = Request(
+                key=entry.volume.key,
+                name=entry.name,
+                slices=(index,),
+                round=self.ranking.number,
+                strategy=OWN_CHOICE,
+                reason="You opened this slice.",
+                after_version=self._store.labels.ledger.latest,
+                expires=0,
+            )
+            self._store.requests.add(request)
+            return request
+
     def upcoming(self) -> list[Pick]:
         """The next picks of the strategy that was last asked for, or of the one that stands in for it."""
         ranking = self.ranking
@@ -85,7 +104,7 @@ class Dispatcher:
         split = self._store.split
         if not split.has_begun:
             return False
-        out = sum(split.is_reserved(s.key) and not split.ledger.is_confirmed(s) for s in self._store.requests.leased())
+        out = sum(split.is_reserved(s.key) and not split.ledger.is_closed(s) for s in self._store.requests.leased())
         due = (split.count("training") - validation.MIN_TRAINING_SLICES) // (validation.ONE_IN - 1)
         # Never two running, so that catching up after an import does not stall learning.
         return split.count("validation") + out <= due and self._last_used != VALIDATION

@@ -96,7 +96,7 @@ class Learner:
             job = running.job if running and not self.supervisor.waiting else None
             if running and job and job.needs >= frozenset(needs) and job.max_scored is None:
                 task = running
-            elif self.supervisor.active or not self._has_scored(needs):
+            elif self.supervisor.active or not self.has_scored(needs):
                 task = self.supervisor.ask(train=False)
             else:
                 task = Task(train=False)
@@ -133,9 +133,9 @@ class Learner:
         limit = self._setup.settings.max_scored or (DEFAULT_MAX_SCORED if scoring == {DEFAULT_STRATEGY} else None)
         return limit if limit and limit < self._store.inventory.total_slices and not self._setup.deal else None
 
-    def _has_scored(self, needs: Collection[str]) -> bool:
+    def has_scored(self, needs: Collection[str]) -> bool:
         scores, split = self.dispatcher.ranking.scores, self._store.split
-        covered = [*scores.slices, *split.ledger.confirmed()]
+        covered = [*scores.slices, *split.ledger.closed()]
         is_covered = split.inventory.marking(covered) | split.inventory.whole(split.unwanted.union(split.reserved))
         return set(needs) <= scores.arrays.keys() and bool(is_covered.all())
 

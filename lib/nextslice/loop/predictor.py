@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import torch
 from cachetools import LRUCache
+from torch.nn import functional
 
-from nextslice.arrays import Array, Mask
+from nextslice.arrays import Array, Floats, Mask
 from nextslice.errors import UserError
 from nextslice.images.image import Image
 from nextslice.images.slicing import Slicing
@@ -18,7 +19,7 @@ from nextslice.models.prediction import network_inputs, predict
 from nextslice.scoring.embedding import locate
 from nextslice.scoring.forward import measure
 from nextslice.store.scores import Scores
-from nextslice.store.volumes import Entry, Inventory
+from nextslice.store.volumes import Entry, Inventory, Volume
 
 CACHE_BYTES = 2**29
 CACHED_VOLUMES = 64
@@ -71,6 +72,14 @@ class Predictor:
 
     def of_image(self, image: Image, axis: int) -> Mask:
         return predict(self.model, image, axis)
+
+    @torch.inference_mode()
+    def probabilities(self, volume: Volume, voxels: Array, index: int) -> Floats:
+        """(1 + K, rows, columns) for one slice alone, turned as `Slicing` has it."""
+        plan, slicing, network = self.model.card.plan, volume.slicing, self.model.network
+        image = plan.prepare(slicing.stack(voxels)[index : index + 1], volume.intensity, plan.box(slicing))
+        logits = plan.box(slicing).crop(network(image.to(network.device)).logits)
+        return functional.interpolate(logits, slicing.shape, mode="bilinear")[0].softmax(dim=0).cpu().numpy()
 
     def embed(self, image: Image, axis: int, scores: Scores) -> Embedded:
         """Each slice's entropy, and its place on the round's UMAP."""

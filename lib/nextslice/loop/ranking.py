@@ -41,7 +41,7 @@ class Ranking:
         return [
             pick
             for pick in self._picks[strategy]
-            if pick.key in inventory.by_key and pick.slice_id not in leased and not ledger.is_confirmed(pick.slice_id)
+            if pick.key in inventory.by_key and pick.slice_id not in leased and not ledger.is_closed(pick.slice_id)
         ]
 
     def fill(self, strategy: str, *, at_least: int = 1, key: str | None = None) -> bool:
@@ -63,7 +63,7 @@ class Ranking:
         settings, split, earlier = self._setup.settings, self._store.split, self._picks[name]
         inventory, strategy = split.inventory, STRATEGIES["random" if name == VALIDATION else name]
         taken = inventory.marking(
-            [*split.ledger.confirmed(), *self._store.requests.leased(), *(pick.slice_id for pick in earlier)]
+            [*split.ledger.closed(), *self._store.requests.leased(), *(pick.slice_id for pick in earlier)]
         )
         reserved = inventory.whole(set(split.reserved))
         free = ~taken & ~inventory.whole(split.unwanted) & (reserved if name == VALIDATION else ~reserved)

@@ -6,18 +6,18 @@ import torch
 
 from nextslice.deal.recipe import PAPER_CAMS, TUNED_CAMS, DealRecipe, deal_recipe
 from nextslice.errors import UserError
-from nextslice.models.checkpoint import Model
+from nextslice.models.checkpoint import Model, checkpoint_in
 from nextslice.models.plan import SIZE_STEP
 from nextslice.models.recipes import Recipe, recipe_for
 from nextslice.settings import M, Settings
 
 
 def load_start_model(settings: Settings, model_folder: Path, device: torch.device) -> tuple[Path, Model] | None:
-    """`start_weights` names a file in the app's model folder, or any path."""
+    """`start_weights` names a file or a bundle in the app's model folder, or any path."""
     if settings.start_weights is None:
         return None
     path = model_folder / settings.start_weights
-    path = (path if path.exists() else settings.start_weights).resolve()
+    path = checkpoint_in(path if path.exists() else settings.start_weights).resolve()
     if not path.is_file():
         raise UserError(
             f"--conf start_weights {settings.start_weights}: there is no such file, also not in {model_folder}."

@@ -122,6 +122,16 @@ class Study:
         self.learner.train_if_due()
         return restored
 
+    def skip(self, subject: Subject, index: int, *, author: str) -> Version:
+        skipped = self.desk.skip(subject, index, author=author)
+        self.learner.train_if_due()
+        return skipped
+
+    def settle_draft(self, subject: Subject, index: int, version: int, *, accept: bool, author: str) -> Version:
+        settled = self.desk.settle_draft(subject, index, version, accept=accept, author=author)
+        self.learner.train_if_due()
+        return settled
+
     def close(self) -> None:
         self.learner.close()
         if self.store.mirror:
@@ -137,7 +147,7 @@ class Study:
     def _predict_ahead(self) -> None:
         """The newest request's volume first, then those of the next picks."""
         ledger = self.store.labels.ledger
-        newest = [r for r in self.store.requests.live()[-1:] if not ledger.of(r.key).confirmed.keys() >= set(r.slices)]
+        newest = [r for r in self.store.requests.live()[-1:] if not all(map(ledger.is_closed, r.slice_ids))]
         dispatcher = self.learner.dispatcher
         picks = dispatcher.upcoming()[:PREDICTED_AHEAD] + dispatcher.ranking.ready(VALIDATION)[:1]
         if predictor := self.learner.predictor:

@@ -41,7 +41,8 @@ def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: 
     inventory, device = split.inventory, model.network.device
     keys = [key for key in inventory.by_key if key in slices and not split.is_reserved(key)]
     keys = [key for key in keys if key not in split.unwanted]
-    everything = inventory.slices_of(keys)
+    skipped = set(split.ledger.skipped())
+    everything = [slice_id for slice_id in inventory.slices_of(keys) if slice_id not in skipped]
     is_confirmed = np.array([split.ledger.is_confirmed(slice_id) for slice_id in everything], bool)
     rng = np.random.default_rng(setup.settings.seed_of(job.round))
     open_rows, confirmed_rows = (
@@ -61,8 +62,12 @@ def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: 
         seed=setup.settings.seed_of(job.round),
         progress=progress,
     )
-    compared = job.needs & COMPARED_WITH_LABELLED
+    compared = (job.needs & COMPARED_WITH_LABELLED) | ({"sketch"} if "umap" in arrays else set())
     of_labelled = measure(network, *slices.with_boxes(labelled), compared, progress) if compared and labelled else {}
+    placed = {}
+    if "sketch" in of_labelled:
+        points = embedding.locate(of_labelled.pop("sketch"), arrays["sketch"], arrays["umap"], device)
+        placed = {slice_id: (x, y) for slice_id, (x, y) in zip(labelled, points.tolist(), strict=True)}
     if job.needs & {"pixels", "pixel_distance"}:
         started = time.perf_counter()
         pixels = appearance.pixels([slices[slice_id] for slice_id in everything], progress)
@@ -82,7 +87,7 @@ def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: 
         except UserError as error:
             problem = str(error)
         seconds["imagenet"] = time.perf_counter() - started
-    return Survey(Scores(unlabelled, arrays, of_labelled), seconds, problem)
+    return Survey(Scores(unlabelled, arrays, of_labelled, placed), seconds, problem)
 
 
 def _imagenet_map(

@@ -145,7 +145,11 @@ class Work:
         plan = self._plan([entry.volume for entry in inventory.entries])
         recipe, classes = self._setup.recipe, self._setup.classes
         card = ModelCard(
-            architecture=recipe.architecture, plan=plan, classes=classes, blends_slices=recipe.blends_slices
+            architecture=recipe.architecture,
+            plan=plan,
+            classes=classes,
+            blends_slices=recipe.blends_slices,
+            plane=self._setup.settings.plane,
         )
         if previous is None or previous.card.architecture != card.architecture:
             return self._new_model(card), True

@@ -7,12 +7,21 @@ from typing import Literal, Self
 import torch
 from pydantic import BaseModel
 
+from nextslice.images.grid import Plane
 from nextslice.models import weights
 from nextslice.models.devices import seeded
 from nextslice.models.network import Network
 from nextslice.models.plan import Plan
 from nextslice.models.resunet import ResNetArchitecture, ResUNet
 from nextslice.models.unet import Architecture, UNet
+
+IN_BUNDLE = Path("models", "model.safetensors")
+
+
+def checkpoint_in(path: Path) -> Path:
+    """A bundle's folder, or any of its model files, stands for its one file that can be read without unpickling."""
+    beside = path.with_suffix(IN_BUNDLE.suffix) if path.suffix in (".pt", ".ts") else path / IN_BUNDLE
+    return beside if beside.is_file() else path
 
 
 class ModelCard(BaseModel, frozen=True):
@@ -22,6 +31,8 @@ class ModelCard(BaseModel, frozen=True):
     classes: tuple[str, ...]
     blends_slices: bool = False
     """Whether a slice's prediction is averaged with its neighbours'."""
+    plane: Plane | None = None
+    """The one that it learnt from, in volumes that have no coarsest axis."""
 
     def misfit(self, *, classes: tuple[str, ...], channels: int | None) -> str | None:
         """Why the model cannot serve a study, if it cannot. An empty study has no channel count."""

@@ -23,7 +23,7 @@ def choose_device(name: str) -> torch.device:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
-        raise UserError(f"device is {name}, but PyTorch finds {found or 'no'} CUDA GPU here. Use --conf device cpu.")
+        raise UserError(f"device is {name}, but PyTorch finds {found or 'no'} CUDA GPU here. Set device to cpu.")
     return device
 
 

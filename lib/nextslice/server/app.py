@@ -15,7 +15,7 @@ from nextslice.loop.study import Study
 from nextslice.server import transfer
 from nextslice.server.datastore import Json, StudyDatastore
 from nextslice.server.logins import Logins
-from nextslice.server.ohif import routes as ohif
+from nextslice.server.ohif import files as ohif
 from nextslice.server.routes import auth, datastore, jobs, samples
 from nextslice.server.routes import study as study_routes
 from nextslice.server.routes.access import named
@@ -24,6 +24,7 @@ from nextslice.server.tasks.infer import Cam, Segmentation
 from nextslice.server.tasks.scoring import METHODS, SliceScoring
 from nextslice.server.tasks.strategy import SliceStrategy
 from nextslice.server.tasks.train import Training
+from nextslice.server.web import routes as web
 from nextslice.settings import Settings
 
 logger = logging.getLogger("nextslice")
@@ -94,7 +95,8 @@ class NextSliceApp(MONAILabelApp):
             jobs.training(self._trainers, self.datastore(), supervisor),
             jobs.scoring(self._scoring_methods, self.datastore(), supervisor),
             study_routes.router(self.study),
-            ohif.router(self.study),
+            web.router(self.study),
+            ohif.router(),
         ]
         refit(api, routers, self.logins)
         self.study.start()
@@ -114,13 +116,13 @@ def _announce(study: Study) -> None:
         logger.warning("There is no usable image in %s. Is that the right place?", study.store.name)
     for skipped in study.skipped[:SHOWN_FILES]:
         logger.warning(
-            "Skipped %s: %s", "a file (see the status page)" if skipped.is_private else skipped.file, skipped.reason
+            "Skipped %s: %s", "a file (see the dashboard)" if skipped.is_private else skipped.file, skipped.reason
         )
     if len(study.skipped) > SHOWN_FILES:
-        logger.warning("The status page lists all %d skipped files", len(study.skipped))
+        logger.warning("The dashboard lists all %d skipped files", len(study.skipped))
     if masks and not study.settings.import_labels:
         logger.warning(
             "These look like masks, and are left alone: %s. To train on them, add --conf import_labels DIR",
             ", ".join(dict.fromkeys(Path(name).name for name in masks[:SHOWN_FILES])),
         )
-    logger.info("Status page: http://127.0.0.1:%d/nextslice/", monailabel_settings.MONAI_LABEL_SERVER_PORT)
+    logger.info("Dashboard: http://127.0.0.1:%d/nextslice/", monailabel_settings.MONAI_LABEL_SERVER_PORT)

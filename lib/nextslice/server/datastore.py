@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 from monailabel.interfaces.datastore import Datastore
 
 from nextslice.errors import ConflictError, NotFoundError, UserError
-from nextslice.images.formats import OWN_MASK_SUFFIX, write_mask
+from nextslice.images.formats import OWN_MASK_SUFFIX
 from nextslice.loop.study import Study
 from nextslice.server.params import SubmitParams
-from nextslice.server.transfer import image_bytes, image_suffix, scratch_file
+from nextslice.server.transfer import image_bytes, image_suffix, mask_file, taken
 from nextslice.store.desk import Receipt
 from nextslice.store.store import Subject
 from nextslice.store.versions import Version
@@ -90,38 +90,37 @@ class StudyDatastore(Datastore):
         volume = self._labelled(label_id, label_tag).volume
         if not self._store.labels.ledger.of(volume.key).confirmed:
             raise NotFoundError(f"{label_id} has no confirmed slice yet.")
-        path = scratch_file(self._store.folder, OWN_MASK_SUFFIX[volume.layout.format])
-        write_mask(path, self._study.desk.final(volume), volume.layout)
-        return str(path)
+        return str(mask_file(self._store.folder, self._study.desk.final(volume), volume.layout))
 
     def get_label(self, label_id: str, label_tag: str, params: object = None) -> bytes:
-        path = Path(self.get_label_uri(label_id, label_tag))
-        try:
-            return path.read_bytes()
-        finally:
-            path.unlink()
+        return taken(Path(self.get_label_uri(label_id, label_tag)))
 
     def get_version(self, label_id: str, number: int) -> bytes:
         """One upload, whole."""
         volume, labels = self._store.find(label_id).volume, self._store.labels
-        path = scratch_file(self._store.folder, OWN_MASK_SUFFIX[volume.layout.format])
-        try:
-            write_mask(path, labels.whole(labels.ledger.of(volume.key).version(number)), volume.layout)
-            return path.read_bytes()
-        finally:
-            path.unlink(missing_ok=True)
+        mask = labels.whole(labels.ledger.of(volume.key).version(number))
+        return taken(mask_file(self._store.folder, mask, volume.layout))
 
     def restore(self, label_id: str, number: int, params: Json | None, *, user: str | None) -> Json:
         subject, parsed = self._store.find(label_id), SubmitParams.parse(params)
-        version = self._study.restore(
-            subject, number, slices=parsed.slices, author=user or parsed.client_id or "unknown"
-        )
+        version = self._study.restore(subject, number, slices=parsed.slices, author=parsed.author(user))
         return _reply(label_id, subject, version)
+
+    def skip(self, image_id: str, index: int, params: Json | None, *, user: str | None) -> Json:
+        subject, author = self._store.find(image_id), SubmitParams.parse(params).author(user)
+        return _reply(image_id, subject, self._study.skip(subject, index, author=author))
+
+    def settle_draft(
+        self, image_id: str, index: int, number: int, params: Json | None, *, accept: bool, user: str | None
+    ) -> Json:
+        subject, author = self._store.find(image_id), SubmitParams.parse(params).author(user)
+        return _reply(image_id, subject, self._study.settle_draft(subject, index, number, accept=accept, author=author))
 
     def get_label_info(self, label_id: str, label_tag: str) -> Json:
         volume = self._labelled(label_id, label_tag).volume
         labels = self._store.labels.ledger.of(volume.key)
         shown = {"id", "time", "author", "request", "answered", "confirmed", "drafts", "flagged", "restored_from"}
+        shown |= {"skipped", "discarded"}
         return {
             "axis": volume.axis,
             "classes": self._study.classes,
@@ -129,6 +128,7 @@ class StudyDatastore(Datastore):
             "confirmed": sorted(labels.confirmed),
             "drafts": sorted(labels.drafts),
             "flagged": sorted(labels.flagged),
+            "skipped": sorted(labels.skipped),
             "versions": [
                 version.model_dump(mode="json", include=shown)
                 | {"file": str(self._store.labels.files.mask_path(version))}
@@ -149,7 +149,7 @@ class StudyDatastore(Datastore):
             if tag not in (FINAL, ""):
                 raise UserError(f"its tag is {tag!r}, and only a person's final labels are kept here")
             parsed = SubmitParams.parse(params)
-            author = user or parsed.client_id or "unknown"
+            author = parsed.author(user)
             receipt = self._study.submit(subject, path, names=parsed.names, slices=parsed.slices, author=author)
         except UserError as error:
             raise type(error)(f"{shown_as} cannot be a label of {subject.name}: {error}. Nothing was saved.") from error
@@ -213,6 +213,10 @@ def _reply(image_id: str, subject: Subject, version: Version) -> Json:
 
 
 def _summary(version: Version, subject: Subject) -> str:
+    if version.skipped:
+        return f"Skipped {slices_in_words(version.skipped)} for good."
+    if version.discarded:
+        return f"Discarded the draft on {slices_in_words(version.discarded)}."
     parts = [f"Confirmed {slices_in_words(version.confirmed) if version.confirmed else 'no slice'}."]
     if version.drafts:
         parts.append(f"Kept as drafts, and not trained on: {slices_in_words(version.drafts)}.")

@@ -60,6 +60,10 @@ class SubmitParams(Params, frozen=True):
         """What the values 1, 2, ... mean. Slicer's `idx` also counts segments that it left out, so order decides."""
         return None if self.label_info is None else [label.name for label in self.label_info]
 
+    def author(self, user: str | None) -> str:
+        """A login overrules what the client says."""
+        return user or self.client_id or "unknown"
+
     @field_validator("slices", mode="before")
     @classmethod
     def _list_or_all(cls, slices: object) -> object:

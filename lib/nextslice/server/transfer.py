@@ -4,17 +4,18 @@ import io
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import PIL.Image
 from fastapi import Response, UploadFile
 
-from nextslice.arrays import Array
+from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
 from nextslice.images import nrrd
-from nextslice.images.formats import SUFFIXES, split_suffix
+from nextslice.images.formats import OWN_MASK_SUFFIX, SUFFIXES, split_suffix, write_mask
+from nextslice.images.image import Layout
 from nextslice.store.volumes import Entry
 
 FOLDER = "transfer"
@@ -25,6 +26,29 @@ BINARY = "application/octet-stream"
 def scratch_file(state: Path, suffix: str) -> Path:
     (state / FOLDER).mkdir(exist_ok=True)
     return state / FOLDER / f"{PREFIX}{secrets.token_hex(8)}{suffix}"
+
+
+def written(state: Path, suffix: str, write: Callable[[Path], None]) -> Path:
+    """A new file, which the caller deletes."""
+    path = scratch_file(state, suffix)
+    try:
+        write(path)
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise
+    return path
+
+
+def mask_file(state: Path, mask: Mask, layout: Layout, suffix: str | None = None) -> Path:
+    return written(state, suffix or OWN_MASK_SUFFIX[layout.format], lambda path: write_mask(path, mask, layout))
+
+
+def taken(path: Path) -> bytes:
+    """A file's content. The file is then gone."""
+    try:
+        return path.read_bytes()
+    finally:
+        path.unlink()
 
 
 def clear(state: Path) -> None:
@@ -75,9 +99,6 @@ def image_bytes(entry: Entry, state: Path) -> bytes:
     """A DICOM series becomes one NRRD, which holds its voxels and geometry, and nothing about the patient."""
     if not entry.source.is_dicom:
         return entry.source.paths[0].read_bytes()
-    image, path = entry.read(), scratch_file(state, ".nrrd")
-    try:
-        nrrd.write(path, image.voxels[0] if len(image.voxels) == 1 else image.voxels, image.layout)
-        return path.read_bytes()
-    finally:
-        path.unlink(missing_ok=True)
+    image = entry.read()
+    voxels = image.voxels[0] if len(image.voxels) == 1 else image.voxels
+    return taken(written(state, ".nrrd", lambda path: nrrd.write(path, voxels, image.layout)))

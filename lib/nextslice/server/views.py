@@ -25,6 +25,7 @@ def status(study: Study) -> Json:
         "confirmed_slices": sum(len(labels.confirmed) for labels in present),
         "draft_slices": sum(len(labels.drafts) for labels in present),
         "flagged_slices": sum(len(labels.flagged) for labels in present),
+        "skipped_slices": sum(len(labels.skipped) for labels in present),
         "total_slices": inventory.total_slices,
         "volumes": len(inventory.entries),
         "labelled_volumes_gone": sorted(
@@ -73,11 +74,16 @@ def scored_slices(study: Study, number: int, scores: Scores, names: Collection[s
     columns = {name: rows.tolist() for name, rows in arrays.items() if name != "umap"}
     if "umap" in arrays:
         columns["embedding"] = arrays["umap"].tolist()
-        columns["cluster"] = cluster(arrays["umap"], study.settings.batch_size, study.settings.seed_of(number)).tolist()
+        columns["cluster"] = clusters(study, number, scores)
     return [
         {"volume": _name(study, key), "slice": index, **{name: column[row] for name, column in columns.items()}}
         for row, (key, index) in enumerate(scores.slices if columns else ())
     ]
+
+
+def clusters(study: Study, number: int, scores: Scores) -> list[int]:
+    """Those of the round's UMAP that `entropy-umap` goes by."""
+    return cluster(scores.arrays["umap"], study.settings.batch_size, study.settings.seed_of(number)).tolist()
 
 
 def _name(study: Study, key: str) -> str | None:

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from nextslice.arrays import Mask
-from nextslice.errors import UserError
+from nextslice.errors import ConflictError, UserError
 from nextslice.images.masks import Drawing, name_key
 from nextslice.images.slicing import planes
 from nextslice.store.ledger import Layers, VolumeLabels
@@ -87,12 +87,35 @@ class Desk:
             old = self._labels.ledger.of(subject.volume.key).version(number)
             if not (chosen := [*old.confirmed, *old.flagged] if slices is None else _listed(subject, slices)):
                 raise UserError(f"Version {number} confirmed no slice. Name those to take from it in `slices`.")
-            answered = set(map(name_key, old.answered))
+            if not (answered := set(map(name_key, old.answered))):
+                raise UserError(f"Version {number} skips a slice or discards a draft, and holds no label.")
             drawing = Drawing(
                 self._labels.whole(old), tuple(c for c in self._labels.classes if name_key(c) in answered)
             )
             verdict = Verdict(dict.fromkeys(sorted(chosen), "restored"), [], [])
             return self._keep(replace(subject, request=None), drawing, verdict, author, restored_from=number)
+
+    def skip(self, subject: Subject, index: int, *, author: str) -> Version:
+        """Never ask for this slice again. Confirming it undoes that."""
+        with self._one_at_a_time:
+            subject.check_slice(index)
+            if index in self._labels.ledger.of(subject.volume.key).confirmed:
+                raise ConflictError(f"Slice {index} of {subject.name} has a label, so it cannot be skipped.")
+            return self._keep(subject, _nothing(subject), Verdict({}, [], []), author, skipped=(index,))
+
+    def settle_draft(self, subject: Subject, index: int, number: int, *, accept: bool, author: str) -> Version:
+        """`number` is the version whose draft was looked at. A discarded draft stays in that version's file."""
+        with self._one_at_a_time:
+            volume, subject = subject.volume, replace(subject, request=None)
+            layers = self._labels.ledger.of(volume.key).drafts.get(index)
+            if not layers or layers[-1].id != number:
+                raise ConflictError(f"The draft on slice {index} of {subject.name} has changed or been settled since.")
+            if not accept:
+                return self._keep(subject, _nothing(subject), Verdict({}, [], []), author, discarded=(index,))
+            mask, values = _nothing(subject).mask, sorted(self._labels.answered(layers))
+            self._labels.paint(planes(mask, volume.axis)[index], index, layers)
+            drawing = Drawing(mask, tuple(self._labels.classes[value - 1] for value in values))
+            return self._keep(subject, drawing, Verdict({index: "restored"}, [], []), author, restored_from=number)
 
     def _evidence(
         self,
@@ -146,6 +169,8 @@ class Desk:
         unchanged: Collection[int] = (),
         imported_sha256: str | None = None,
         restored_from: int | None = None,
+        skipped: tuple[int, ...] = (),
+        discarded: tuple[int, ...] = (),
     ) -> Version:
         self._last_id += 1
         version = Version(
@@ -164,8 +189,14 @@ class Desk:
             unchanged=tuple(unchanged),
             drafts=tuple(verdict.drafts),
             flagged=tuple(verdict.flagged),
+            skipped=skipped,
+            discarded=discarded,
         )
         return self._labels.add(version, drawing.mask)
+
+
+def _nothing(subject: Subject) -> Drawing:
+    return Drawing(np.zeros(subject.volume.layout.grid.shape, np.uint8, order="F"), ())
 
 
 def _listed(subject: Subject, slices: Collection[int] | Literal["all"]) -> Collection[int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from nextslice.errors import NotFoundError
 from nextslice.images.masks import name_key
@@ -19,6 +20,7 @@ class VolumeLabels:
     confirmed: dict[int, Layers] = field(default_factory=dict)
     drafts: dict[int, Layers] = field(default_factory=dict)
     flagged: frozenset[int] = frozenset()
+    skipped: frozenset[int] = frozenset()
 
     @property
     def side(self) -> Side | None:
@@ -39,8 +41,11 @@ class VolumeLabels:
             drafts.pop(index, None)
         for index in version.drafts:
             drafts[index] = _on_top(drafts.get(index, ()), version)
+        for index in version.discarded:
+            drafts.pop(index, None)
         flagged = self.flagged.difference(version.confirmed).union(version.flagged)
-        return VolumeLabels((*self.versions, version), confirmed, drafts, flagged)
+        skipped = self.skipped.difference(version.confirmed).union(version.skipped)
+        return VolumeLabels((*self.versions, version), confirmed, drafts, flagged, skipped)
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,17 @@ class Ledger:
 
     def is_confirmed(self, slice_id: SliceId) -> bool:
         return slice_id.key in self.volumes and slice_id.slice in self.volumes[slice_id.key].confirmed
+
+    def is_closed(self, slice_id: SliceId) -> bool:
+        """Confirmed or skipped, and so never asked for again."""
+        labels = self.volumes.get(slice_id.key)
+        return labels is not None and (slice_id.slice in labels.confirmed or slice_id.slice in labels.skipped)
+
+    def closed(self) -> Iterator[SliceId]:
+        return chain(self.confirmed(), self.skipped())
+
+    def skipped(self) -> Iterator[SliceId]:
+        return (SliceId(key, index) for key, labels in self.volumes.items() for index in sorted(labels.skipped))
 
     def confirmed(self, side: Side | None = None) -> Iterator[SliceId]:
         for key, labels in self.volumes.items():

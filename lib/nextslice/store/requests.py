@@ -22,6 +22,10 @@ class Request(BaseModel, frozen=True):
     expires: float
     """Unix time. The slices may then go to someone else, but a late answer still counts."""
 
+    @property
+    def slice_ids(self) -> list[SliceId]:
+        return [SliceId(self.key, index) for index in self.slices]
+
 
 class Requests:
     def __init__(self, database: Database) -> None:
@@ -47,4 +51,4 @@ class Requests:
         return [request for request in self._live if request.expires > now]
 
     def leased(self) -> set[SliceId]:
-        return {SliceId(request.key, index) for request in self.live() for index in request.slices}
+        return {slice_id for request in self.live() for slice_id in request.slice_ids}

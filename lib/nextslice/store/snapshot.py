@@ -8,6 +8,7 @@ from nextslice.store.database import FILE_NAME, Database
 from nextslice.store.formats import refuse_newer
 from nextslice.store.labels import Labels
 from nextslice.store.location import Place
+from nextslice.store.rounds import Rounds
 
 
 class Snapshot:
@@ -18,8 +19,11 @@ class Snapshot:
             raise UserError(
                 f"There is no study in {self.place.state}. If it has a state_dir, name it with --state-dir."
             )
-        database = Database(self.place.state, read_only=True)
+        self._database = database = Database(self.place.state, read_only=True)
         self.labels = Labels(database, self.place.state)
         self.labels.catch_up()
         self.labels.adopt_classes(None)
         self.inventory = Catalog(database, self.place.images, plane="axial").as_stored(self.labels.ledger.volumes)
+
+    def rounds(self) -> Rounds:
+        return Rounds(self._database, self.place.state)

@@ -39,6 +39,10 @@ class Subject:
             raise ConflictError(f"{self.name} has changed or gone since it was requested. Ask for another sample.")
         return self.entry
 
+    def check_slice(self, index: int) -> None:
+        if not 0 <= index < self.volume.slices:
+            raise NotFoundError(f"There is no slice {index}. Those of {self.name} are 0 to {self.volume.slices - 1}.")
+
 
 class Store:
     def __init__(self, studies: str | Path, settings: Settings, *, validation: bool) -> None:
@@ -83,7 +87,7 @@ class Store:
     @property
     def is_fully_labelled(self) -> bool:
         split = self.split
-        return bool((split.inventory.marking(split.ledger.confirmed()) | split.inventory.whole(split.unwanted)).all())
+        return bool((split.inventory.marking(split.ledger.closed()) | split.inventory.whole(split.unwanted)).all())
 
     def scan(self) -> None:
         with self._scanning:
@@ -104,6 +108,11 @@ class Store:
             )
             raise NotFoundError(f"There is no request or image {image_id!r}. The images are {known}.")
         return subject
+
+    def entry(self, key: str) -> Entry:
+        if (entry := self.inventory.by_key.get(key)) is None:
+            raise NotFoundError("The image has changed or gone. Ask for another sample.")
+        return entry
 
     def close(self) -> None:
         self._database.close()

@@ -41,6 +41,10 @@ class Version(BaseModel, frozen=True):
     """Confirmed slices that already had this very label."""
     drafts: tuple[int, ...] = ()
     flagged: tuple[int, ...] = ()
+    skipped: tuple[int, ...] = ()
+    """Slices that are unusable. A version with these, or with the next, is a decision alone: its mask is blank."""
+    discarded: tuple[int, ...] = ()
+    """Slices whose drafts are no longer shown."""
 
 
 class VersionFiles:

@@ -8,20 +8,15 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.staticfiles import StaticFiles
 
+from nextslice.server.pages import THIS_HOST_ONLY, static_file
+from nextslice.server.routes.access import USER
+
 BUNDLED = Path(monailabel.__file__).parent / "endpoints" / "static" / "ohif"
 ADDON = Path(__file__).with_name("addon")
 
-THIS_HOST_ONLY = (
-    "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data: blob:; font-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'none'"
-)
-NAMED_BY_HASH = re.compile(r"[0-9a-f]{20}\.(js|wasm)$")
-FOR_GOOD = "private, max-age=31536000, immutable"
-WHILE_UNCHANGED = "private, no-cache"
-
 
 def router() -> APIRouter:
-    routes = APIRouter(include_in_schema=False)
+    routes = APIRouter(include_in_schema=False, dependencies=[USER])
     bundled, addon = StaticFiles(directory=BUNDLED, check_dir=False), StaticFiles(directory=ADDON)
 
     @routes.get("/ohif")
@@ -45,19 +40,12 @@ def router() -> APIRouter:
 
     @routes.get("/ohif/addon/{path:path}")
     async def addon_file(path: str, request: Request) -> Response:
-        return await _send(addon, path, request)
+        return await static_file(addon, path, request)
 
     @routes.get("/ohif/{path:path}")
     async def bundled_file(path: str, request: Request) -> Response:
         if ".html" in path.lower():  # OHIF's own pages would run without the policy above
             raise HTTPException(404, "The viewer is at /ohif/.")
-        return await _send(bundled, path, request)
+        return await static_file(bundled, path, request)
 
     return routes
-
-
-async def _send(folder: StaticFiles, path: str, request: Request) -> Response:
-    """Starlette keeps the path inside the folder, and reads on a thread. A mount would skip the login."""
-    response = await folder.get_response(path, request.scope)
-    response.headers["cache-control"] = FOR_GOOD if NAMED_BY_HASH.search(path) else WHILE_UNCHANGED
-    return response

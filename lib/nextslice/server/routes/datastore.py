@@ -64,4 +64,20 @@ def router(datastore: StudyDatastore, store: Store) -> APIRouter:
     def restore(label: str, version: int, user: Annotated[User, ANNOTATOR], params: Json | None = None) -> Json:
         return datastore.restore(label, version, params, user=user.name)
 
+    @routes.post("/label/skip")
+    def skip(image: str, slice: int, user: Annotated[User, ANNOTATOR], params: Json | None = None) -> Json:
+        """Never ask for this slice again."""
+        return datastore.skip(image, slice, params, user=user.name)
+
+    @routes.post("/label/draft/{action}")
+    def settle_draft(
+        action: Literal["accept", "discard"],
+        image: str,
+        slice: int,
+        version: int,
+        user: Annotated[User, ANNOTATOR],
+        params: Json | None = None,
+    ) -> Json:
+        return datastore.settle_draft(image, slice, version, params, accept=action == "accept", user=user.name)
+
     return routes

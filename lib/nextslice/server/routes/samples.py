@@ -50,8 +50,7 @@ def router(app: MONAILabelApp, state: Path, logins: Logins) -> APIRouter:
             raise UserError("Name an image with ?image=, or upload one as `file`.")
 
         path = Path(result["file"])
-        name, mask = f"prediction{split_suffix(path.name)[1]}", path.read_bytes()
-        path.unlink()
+        name, mask = f"prediction{split_suffix(path.name)[1]}", transfer.taken(path)
         if output == "json":
             return JSONResponse(result["params"])
         if output == "image":

@@ -6,13 +6,13 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from nextslice.arrays import Mask
 from nextslice.errors import ConflictError, UserError
-from nextslice.images.formats import OWN_MASK_SUFFIX, read_file, write_mask
+from nextslice.images.formats import read_file
 from nextslice.images.guide import GUIDE, framed
 from nextslice.images.image import Layout
 from nextslice.loop.study import Study
 from nextslice.server.datastore import Json
 from nextslice.server.params import InferParams
-from nextslice.server.transfer import scratch_file
+from nextslice.server.transfer import mask_file
 from nextslice.settings import MAX_CLASSES
 from nextslice.store.store import Subject
 
@@ -51,8 +51,7 @@ class Segmentation(InferTask):
                 mask, layout = framed(
                     mask, layout, axis=subject.volume.axis, slices=subject.request.slices, value=value
                 )
-        path = scratch_file(self._study.store.folder, params.result_extension or OWN_MASK_SUFFIX[layout.format])
-        write_mask(path, mask, layout)
+        path = mask_file(self._study.store.folder, mask, layout, params.result_extension)
         return str(path), about | {"label_names": names}
 
     def _of_subject(self, subject: Subject) -> tuple[Mask, Layout, Json]:

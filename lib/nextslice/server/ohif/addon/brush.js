@@ -3,7 +3,7 @@
 // Cornerstone's own brush is not round on an oblique slice, leaves gaps in a fast stroke, drops a second click
 // on the same pixel, and has no undo. So these two tools only hold its place on the primary button.
 
-import { cssColourOf } from "./colours.js";
+import { cssColourOf } from "../../nextslice/static/common/colours.js";
 
 export const BRUSH = "Paint";
 export const ERASER = "Erase";

@@ -1,9 +1,8 @@
 // The server's slices as Cornerstone images.
 
-import * as api from "./api.js";
+import * as api from "../../nextslice/static/common/api.js";
 
 const SCHEME = "nextslice";
-const ARRAYS = { rgb: Uint8Array, int16: Int16Array, float32: Float32Array };
 
 /** By image id. Only the stack on show is here. */
 const known = new Map();
@@ -46,7 +45,7 @@ export function forget(imageIds) {
 
 function pixelFormat(encoding) {
   const colour = encoding === "rgb";
-  const bits = 8 * ARRAYS[encoding].BYTES_PER_ELEMENT;
+  const bits = 8 * api.ARRAYS[encoding].BYTES_PER_ELEMENT;
   return {
     samplesPerPixel: colour ? 3 : 1,
     photometricInterpretation: colour ? "RGB" : "MONOCHROME2",
@@ -78,7 +77,7 @@ function plane({ key, size, steps: [across, down, through], origin, photograph }
 async function load(imageId) {
   if (!known.has(imageId)) throw new Unwanted();
   const { sample, channel, index, modules } = known.get(imageId);
-  const scalarData = new ARRAYS[sample.encoding](await api.slice({ key: sample.key, index, channel }));
+  const scalarData = new api.ARRAYS[sample.encoding](await api.slice({ key: sample.key, index, channel }));
   if (!known.has(imageId)) throw new Unwanted();
 
   const { low, high } = sample.windows[channel];

@@ -3,7 +3,7 @@
 // Cornerstone's labelmaps draw the whole WebGL scene again for each movement of the brush, and twice more for each
 // new slice. On a machine without a graphics card, such as a hospital's remote desktop, that makes the brush lag.
 
-import { colourOf, cssColourOf } from "./colours.js";
+import { colourOf, cssColourOf } from "../../nextslice/static/common/colours.js";
 
 const FILL_ALPHA = 64;
 const OUTLINE_PX = 2;

@@ -1,12 +1,12 @@
 // The side panel.
 
-import { STATUS_PAGE } from "./api.js";
+import { DASHBOARD } from "../../nextslice/static/common/api.js";
 import { BRUSH, ERASER } from "./brush.js";
-import { cssColourOf } from "./colours.js";
+import { cssColourOf } from "../../nextslice/static/common/colours.js";
 import { Button, Check, Group, Section, Select } from "./controls.js";
 import { h, useSession } from "./react.js";
 import { MAX_BRUSH_SIZE } from "./session.js";
-import { slicesInWords } from "./words.js";
+import { slicesInWords } from "../../nextslice/static/common/words.js";
 
 export const PANEL = "nextslice.panelModule.label";
 
@@ -155,7 +155,7 @@ function Progress({ state: { status, offline }, session }) {
     h(
       "p",
       { className: "ns-links" },
-      h("a", { href: STATUS_PAGE, target: "_blank" }, "Status page"),
+      h("a", { href: DASHBOARD, target: "_blank" }, "Dashboard"),
       canTrain && h("button", { type: "button", onClick: () => session.train() }, "Train now"),
     ),
   );

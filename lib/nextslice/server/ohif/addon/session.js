@@ -1,10 +1,10 @@
 // An annotator's sitting: ask, correct, submit, and ask again. The panel shows `state`, and calls the methods.
 
-import * as api from "./api.js";
-import { Drawing } from "./drawing.js";
-import { toNrrd } from "./nrrd.js";
+import * as api from "../../nextslice/static/common/api.js";
+import { Drawing } from "../../nextslice/static/common/drawing.js";
+import { toNrrd } from "../../nextslice/static/common/nrrd.js";
 import { recall, remember } from "./preferences.js";
-import { slicesInWords, waitInWords } from "./words.js";
+import { slicesInWords, waitInWords } from "../../nextslice/static/common/words.js";
 
 export const MAX_BRUSH_SIZE = 100;
 const POLL_MS = 3000;
@@ -87,7 +87,7 @@ export class Session {
     this.#wait(async () => {
       this.set({ busy: "Saving…", notice: null });
       try {
-        const { message, flagged } = await api.submit(sample, await toNrrd(sample, drawing.mask), slices);
+        const { message, flagged } = await api.submit(sample, await toNrrd(sample, drawing.mask), slices, "OHIF");
         this.#tell(flagged.length ? "warning" : "success", `Saved ${sample.name}`, message);
       } catch (error) {
         return this.#tell("error", "Not saved", `${error.message} Your work is still here.`);

@@ -1,0 +1,1 @@
+"""The code that the bundle's configuration names."""

@@ -1,0 +1,50 @@
+"""`nextslice predict`: a mask for every image in a folder."""
+
+from pathlib import Path
+
+from rich.progress import MofNCompleteColumn, Progress
+
+from nextslice.durable import replacing
+from nextslice.errors import UserError
+from nextslice.export.run import claim_folder
+from nextslice.images.discover import Listing, Source, discover
+from nextslice.images.formats import OWN_MASK_SUFFIX, format_of, read_image, split_suffix, write_mask
+from nextslice.images.grid import Plane
+from nextslice.models.checkpoint import Model
+from nextslice.models.prediction import predict
+from nextslice.store.location import is_state_folder
+
+
+def predict_folder(model: Model, images: Path, out: Path, *, plane: Plane | None = None) -> tuple[int, list[str]]:
+    """Returns how many masks were written, and why each other file has none."""
+    listing, model = _listing(images), model.tuned()
+    problems, count = [f"{skipped.file}: {skipped.reason}." for skipped in listing.skipped], 0
+    claim_folder(out, outside=[images], called="the folder of images")
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress:
+        for source in progress.track(listing.sources, description="Segmenting"):
+            try:
+                image = read_image(source.paths)
+                mask = predict(model, image, image.layout.grid.slicing_axis(plane or model.card.plane or "axial"))
+                with replacing(out / (source.name + OWN_MASK_SUFFIX[image.layout.format])) as temporary:
+                    write_mask(temporary, mask, image.layout)
+                count += 1
+            except UserError as error:
+                problems.append(f"{source.name}: {error}.")
+    return count, problems
+
+
+def _listing(images: Path) -> Listing:
+    if images.is_file():
+        try:
+            format_of(images.name)
+        except UserError as error:
+            raise UserError(f"{images}: {error}. For DICOM, name the folder.") from error
+        return Listing([Source(split_suffix(images.name)[0], (images,))])
+    if not images.is_dir():
+        raise UserError(f"There is no image or folder at {images}.")
+    listing = discover(images, exclude=is_state_folder)
+    if not (listing.sources or listing.skipped):
+        raise UserError(
+            f"{images} holds no image" + ", only files that are named like masks" * bool(listing.masks) + "."
+        )
+    return listing

@@ -1,0 +1,17 @@
+// Phrases that several pages use.
+
+const LISTED = 8;
+
+export function slicesInWords(slices) {
+  const more = slices.length > LISTED ? ` and ${slices.length - LISTED} more` : "";
+  return `slice${slices.length === 1 ? "" : "s"} ${slices.slice(0, LISTED).join(", ")}${more}`;
+}
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export function waitInWords(seconds) {
+  const format = new Intl.RelativeTimeFormat("en");
+  return seconds < 90 ? format.format(seconds, "second") : format.format(Math.ceil(seconds / 60), "minute");
+}
+
+export const placeInWords = (volume, slice, isFrame) => (isFrame ? volume : `${volume} · slice ${slice}`);

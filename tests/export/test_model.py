@@ -1,0 +1,124 @@
+"""Taking the model away. Untrained networks do here: their masks are full of edges that any slip would move."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import PIL.Image
+import pytest
+import SimpleITK as sitk
+import torch
+from scipy import ndimage
+
+from nextslice.cli import main
+from nextslice.images.formats import read_file
+from nextslice.images.summary import Intensity
+from nextslice.models.checkpoint import Model, ModelCard
+from nextslice.models.plan import Plan
+from nextslice.models.resunet import ResNetArchitecture
+from nextslice.models.unet import Architecture
+from nextslice.store.rounds import Round
+from tests.helpers import AFFINE, ORIENTATIONS, noise, reoriented, save
+
+CLASSES = ("liver", "$tumour")
+SCANS = ModelCard(
+    architecture=Architecture(width=4, levels=3, convolutions=1),
+    plan=Plan(size=(32, 48), spacing_mm=(1.5, 1.5), channels=1, intensity=None),
+    classes=CLASSES,
+    blends_slices=True,
+)
+FRAMES = ModelCard(
+    architecture=ResNetArchitecture(stages=1, width=4),
+    plan=Plan.of_frames([[Intensity(low=0, high=255, mean=99, std=50)] * 3], side=32),
+    classes=CLASSES,
+)
+WITHOUT_NEXTSLICE = "import runpy, sys; sys.modules['nextslice'] = None; runpy.run_module('monai.bundle', run_name='__main__')"
+
+
+def scans(folder):
+    for number in (0, 13, 27, 46):
+        save(folder / f"turned.{number}.nii.gz", *reoriented(noise(number, (30, 50, 7)), AFFINE, ORIENTATIONS[number]))
+    with_nan = noise(1, (70, 20, 24)).astype(np.float32)
+    with_nan[:3] = np.nan
+    save(folder / "deep" / "cubic.nii", with_nan, np.eye(4))
+    save(folder / "flat.nii", noise(2, (20, 30)))
+    itk = sitk.GetImageFromArray(noise(3, (6, 30, 20)))
+    itk.SetSpacing((1, 2, 3))
+    for name in ("a.nrrd", "b.mha"):
+        sitk.WriteImage(itk, folder / name)
+        itk += 1
+
+
+def frames(folder):
+    for name, shape in {"grey.png": (30, 20), "colour.jpg": (24, 40, 3), "alpha.png": (20, 30, 4)}.items():
+        blurred = ndimage.gaussian_filter(noise(0, shape) % 256.0, (1, 1, 0)[: len(shape)])
+        PIL.Image.fromarray(blurred.astype(np.uint8)).save(folder / name)
+
+
+def give_model(bench, card, **conf):
+    """As round 1 of the bench's study."""
+    model = Model.new(card, seed=0, device=torch.device("cpu"))
+    for _ in range(40):  # batch norm learns a scale at which the classes compete
+        model.network(torch.randn(2, card.plan.channels, *card.plan.size) / 3)
+    [*model.network.parameters()][-1].data.zero_()
+    rounds = bench.open(labels=",".join(CLASSES), **conf).store.rounds
+    model.save(rounds.model_path(1))
+    counts = dict.fromkeys(["seed", "labels_version", "training_slices", "validation_slices", "loss", "finished"], 0)
+    rounds.finish(Round(number=1, recipe="default", device="cpu", validation_dice=None, seconds={}, **counts))
+
+
+def run(bench, command, *words, out):
+    main([command, str(bench.images), "--state-dir", str(bench.state), "--out", str(bench.folder / out), *words])
+    return bench.folder / out
+
+
+def masks_in(folder):
+    return {path.name.rsplit(".", 1 + path.name.endswith(".gz"))[0]: read_file(path) for path in folder.rglob("*.*")}
+
+
+@pytest.mark.parametrize(("card", "fill"), [(SCANS, scans), (FRAMES, frames)])
+def test_predict_and_monai_alone_give_the_servers_masks(bench, card, fill):
+    fill(bench.images)
+    give_model(bench, card, plane="coronal")
+    ours, bundle = masks_in(run(bench, "predict", out="ours")), run(bench, "export", "--format", "bundle", out="bundle")
+    words = ["--config_file", bundle / "configs/inference.json", "--bundle_root", bundle]
+    words += ["--dataset_dir", bench.images, "--output_dir", bench.folder / "theirs"]
+    subprocess.run([sys.executable, "-c", WITHOUT_NEXTSLICE, "run", *words], check=True, cwd=bench.folder)
+    theirs = masks_in(bench.folder / "theirs")
+
+    assert len(ours) == len(bench.store.inventory.entries)
+    assert theirs.keys() == ours.keys()
+    for name, mask in ours.items():
+        assert len(np.unique(mask.voxels)) > 1, name
+        assert np.array_equal(theirs[name].voxels, mask.voxels), name
+        assert np.allclose(theirs[name].layout.grid.matrix, mask.layout.grid.matrix, atol=1e-4), name
+    outputs = json.loads((bundle / "configs/metadata.json").read_text())["network_data_format"]["outputs"]
+    assert outputs["pred"]["channel_def"]["1"] == "liver"
+
+    if card is SCANS:
+        bench.open(state_dir=bench.folder / "new", start_weights=bundle, labels=",".join(CLASSES), plane="coronal")
+        for entry in bench.store.inventory.entries:
+            served = bench.study.show(bench.store.find(entry.name)).mask
+            assert np.array_equal(served, ours[entry.name.rpartition("/")[2]].voxels[0])
+
+
+def test_predict_names_what_it_cannot_segment_and_does_the_rest(bench, capsys):
+    give_model(bench.add("good"), SCANS)
+    (bench.images / "junk.nii").write_bytes(b"junk")
+    save(bench.images / "two.nii", noise(0, (8, 8, 3, 2)))
+    with pytest.raises(SystemExit, match=r"(?s)2 could not.*junk: it is damaged.*two: it has 2 channel"):
+        run(bench, "predict", "--model", str(bench.store.rounds.model_path(1)), out="out")
+    assert [path.name for path in (bench.folder / "out").iterdir()] == ["good.nii.gz"]
+    assert "1 is liver, 2 is $tumour" in capsys.readouterr().out
+    for out, cause in (("out", "not empty"), ("images/masks", "inside the folder of images")):
+        with pytest.raises(SystemExit, match=cause):
+            run(bench, "predict", out=out)
+
+
+@pytest.mark.parametrize("words", [["predict"], ["export", "--format", "bundle"]])
+def test_a_study_without_a_model_says_so_and_nothing_is_written(bench, words):
+    bench.add("a").open()
+    with pytest.raises(SystemExit, match="no model yet"):
+        run(bench, *words, out="out")
+    assert not (bench.folder / "out").exists()
