@@ -1,7 +1,8 @@
 """How long Next Sample takes beside a route that does nothing: at the cold start, idle, and during a round.
 
-python benchmarks/next_sample.py DATA/msd_hippocampus anterior,posterior
+    python benchmarks/next_sample.py DATA/msd_hippocampus anterior,posterior
 
+It also tells whether a request's prediction is ready when it is opened.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import numpy as np
 
 from nextslice.benchmark.annotator import SimulatedAnnotator
 from nextslice.benchmark.cases import pair
-from nextslice.benchmark.client import Client
+from nextslice.benchmark.client import Client, Sample
 from nextslice.benchmark.local_server import LocalServer
 
 
@@ -38,6 +39,22 @@ def measure(client: Client, phase: str, go_on: Callable[[int], bool], pause: flo
     )
 
 
+def predictions(client: Client, volumes: list[str]) -> None:
+    """A request's, half a second after it was handed out, beside that of a volume that nobody has asked for."""
+
+    def opening(image: str) -> float:
+        time.sleep(0.5)
+        return milliseconds(lambda: client.call("POST", "/infer/segmentation", params={"image": image}))
+
+    samples, ready = list[Sample](), []
+    while len(samples) < 8 and (sample := client.next_sample()):
+        samples.append(sample)
+        ready.append(opening(sample.id))
+    queued = {card["volume"] for card in client.call("GET", "/nextslice/api/overview").json()["queue"]["first"]}
+    cold = list(map(opening, sorted(set(volumes) - queued - {sample.volume for sample in samples})[:8]))
+    print(f"A request's prediction: median {np.median(ready):.0f} ms; another volume's: {np.median(cold):.0f} ms")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="a folder with images/ and labels/")
@@ -56,6 +73,7 @@ def main() -> None:
             for _ in range(16):
                 annotator.label_next()
             client.call("POST", "/train/?run_sync=true")
+            predictions(client, list(annotator.cases))
             measure(client, "Idle, back to back", lambda count: count < 200, 0)
             client.call("POST", "/train/")
             measure(client, "Through a whole round, a call every 0.25 s", lambda count: client.status().busy, 0.25)

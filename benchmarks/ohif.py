@@ -24,6 +24,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from chromium import FRAME_SHOWN, chromium, new_page
 from ohif_stock import serving
 from playwright.sync_api import Browser, Page, sync_playwright
 
@@ -32,11 +33,6 @@ from nextslice.benchmark.cases import lay_out, pair
 from nextslice.benchmark.client import Client
 from nextslice.benchmark.local_server import LocalServer
 
-CHROMIUM_FLAGS = (
-    *("--use-gl=angle", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"),
-    # The stock page asks Google for fonts. It fails at once instead.
-    *("--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-)
 SECONDS_TO_LABEL = 4
 """Between samples, untimed. A person takes longer, which would give the server more time to predict ahead."""
 FIRST_LABELS = 8
@@ -50,7 +46,6 @@ STOCK_MASK_MADE = """() => {
     const id = services.segmentationService.getSegmentation("1")?.representationData.Labelmap.volumeId;
     return !!(id && cornerstone.cache.getVolume(id));
 }"""
-FRAME_SHOWN = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 Timing = tuple[str, float]
 
@@ -61,15 +56,6 @@ class Row(NamedTuple):
     seconds: float
     load: float
     """The machine's, over the last minute."""
-
-
-@contextmanager
-def new_page(browser: Browser) -> Iterator[Page]:
-    with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
-        context.set_default_timeout(300_000)
-        page = context.new_page()
-        page.on("dialog", lambda dialog: dialog.accept())
-        yield page
 
 
 def since(started: float, page: Page) -> float:
@@ -138,8 +124,7 @@ def measure(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
     with (
         LocalServer(images, conf | {"threads": arguments.threads}, log=folder / "log") as server,
         serving(images, server.client) as stock_url,
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS) as browser,
+        chromium() as browser,
     ):
         annotator = SimulatedAnnotator(server.client, cases)
         for _ in range(FIRST_LABELS):

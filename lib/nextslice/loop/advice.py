@@ -47,7 +47,10 @@ class Advice:
 
 
 def slope(curve: dict[int, float]) -> float:
-    """The `a` of Dice = ceiling − a / slices. It is drawn to the usual one, so that noise alone ends no study."""
+    """The `a` of Dice = ceiling − a / slices, drawn to the usual one and never below half of it.
+
+    Early estimates are noisy and a little high, which flattens their curve. That alone must end no study.
+    """
     x, dice = -1 / np.array(list(curve), float), np.array(list(curve.values()))
     x, usual = (x - x.mean()) / NOISE, max(MIN_SLOPE, USUAL_SLOPE * (1 - dice[-1]))
-    return max(0.0, float((x @ dice / NOISE + 1 / usual) / (x @ x + 1 / usual**2)))
+    return max(usual / 2, float((x @ dice / NOISE + 1 / usual) / (x @ x + 1 / usual**2)))
