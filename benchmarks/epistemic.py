@@ -39,7 +39,9 @@ class Task(BasicInferTask):
         return [load, NormalizeIntensityd("image"), Resized("image", (*self._size, -1))]
 
     def inferer(self, data: Any = None) -> Inferer:
-        return SliceInferer(roi_size=self._size, sw_batch_size=prediction_batch(self._size, self._device), spatial_dim=2)
+        return SliceInferer(
+            roi_size=self._size, sw_batch_size=prediction_batch(self._size, self._device), spatial_dim=2
+        )
 
     def post_transforms(self, data: Any = None) -> Sequence[Callable[..., Any]]:
         return [Activationsd("pred", softmax=True)]

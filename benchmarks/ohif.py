@@ -15,7 +15,6 @@ Clicks are dispatched as events, so neither viewer is charged for a person's rea
 import argparse
 import csv
 import os
-import shutil
 import statistics
 import tempfile
 import time
@@ -26,7 +25,7 @@ from typing import NamedTuple
 
 from chromium import FRAME_SHOWN, chromium, new_page
 from ohif_stock import serving
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Page
 
 from nextslice.benchmark.annotator import SimulatedAnnotator
 from nextslice.benchmark.cases import lay_out, pair

@@ -44,7 +44,10 @@ def tell(what: str, milliseconds: list[float]) -> None:
 def annotate(page: Page, url: str, state: str) -> None:
     page.goto(f"{url}/nextslice/label/")
     page.locator("#curtain").wait_for(state="hidden")
-    waits = [page.wait_for_timeout(1000 * SECONDS_TO_LOOK) or page.evaluate(ACCEPT) for _ in range(SAMPLES)]
+    waits = []
+    for _ in range(SAMPLES):
+        page.wait_for_timeout(1000 * SECONDS_TO_LOOK)
+        waits.append(page.evaluate(ACCEPT))
     page.get_by_text("All answers saved").wait_for()
     tell(f"Key to editable slice, worker {state}", waits)
 
@@ -88,7 +91,10 @@ def main() -> None:
     cases = pool_cases(arguments.data, arguments.classes)
     with tempfile.TemporaryDirectory() as name:
         conf = {"labels": arguments.classes, "state_dir": Path(name, "state"), "auto_train": False, "threads": 1}
-        with LocalServer(lay_out(cases, Path(name, "pool")), conf, log=Path(name, "log")) as server, chromium() as browser:
+        with (
+            LocalServer(lay_out(cases, Path(name, "pool")), conf, log=Path(name, "log")) as server,
+            chromium() as browser,
+        ):
             client, annotator = server.client, SimulatedAnnotator(server.client, cases)
             for _ in range(FIRST_LABELS):
                 annotator.label_next()

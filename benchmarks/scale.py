@@ -43,7 +43,9 @@ def copies(data: Path, times: int, folder: Path) -> Truth:
         image = read_file(path)
         for copy in range(times):
             noisy = image.voxels[0] + rng.normal(0, image.voxels.std() / 10, image.voxels.shape[1:])
-            nib.save(nib.Nifti1Image(noisy.astype(np.float32), image.layout.grid.matrix), folder / f"{copy}-{path.stem}")
+            nib.save(
+                nib.Nifti1Image(noisy.astype(np.float32), image.layout.grid.matrix), folder / f"{copy}-{path.stem}"
+            )
     return lambda name: read_file(data / "labels" / f"{name.partition('-')[2]}.nii.gz").voxels[0].astype(np.uint8)
 
 
@@ -95,7 +97,10 @@ def a_round(client: Client, images: Path, truth: Truth, slices: int) -> dict[str
 @torch.inference_mode()
 def bare_pass(model: Model, slices: int) -> float:
     size = prediction_batch(model.card.plan.size, DEVICE)
-    network, batch = model.network.tuned(), torch.randn(size, model.card.plan.channels, *model.card.plan.size).to(DEVICE)
+    network, batch = (
+        model.network.tuned(),
+        torch.randn(size, model.card.plan.channels, *model.card.plan.size).to(DEVICE),
+    )
     return seconds(lambda: all(network.mixed(batch) for _ in range(slices // size)))
 
 

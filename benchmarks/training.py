@@ -27,7 +27,10 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     slices, rng = Slices(pool_cases(arguments.data, arguments.classes)[:VOLUMES]), np.random.default_rng(0)
-    examples, recipe = slices.examples(rng.choice(len(slices.images), LABELS)), RECIPE.model_copy(update={"steps": STEPS})
+    examples, recipe = (
+        slices.examples(rng.choice(len(slices.images), LABELS)),
+        RECIPE.model_copy(update={"steps": STEPS}),
+    )
     chosen = ([examples[row] for row in rng.choice(LABELS, recipe.slices_per_step)] for _ in range(STEPS))
     whole = (Batch.of(batch, classes=len(slices.card.classes), device=DEVICE) for batch in chosen)
     batches = [augment(batch, rng, patch=recipe.patch) for batch in whole]

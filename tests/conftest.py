@@ -7,7 +7,17 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import Bench
 
-SLOWEST = ("benchmark", "ohif", "web", "test_served", "test_loop", "test_installed", "shared", "test_rounds", "test_pacs")
+SLOWEST = (
+    "benchmark",
+    "ohif",
+    "web",
+    "test_served",
+    "test_loop",
+    "test_installed",
+    "shared",
+    "test_rounds",
+    "test_pacs",
+)
 SOFTWARE_WEBGL = ["--use-gl=angle", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 
 settings.register_profile(

@@ -1,6 +1,7 @@
 """A whole benchmark through real servers, and its report in a real browser."""
 
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -71,10 +72,16 @@ def test_the_report_is_one_page_that_works_offline(finished, browser, tmp_path, 
     assert page.inner_text("#verdict").startswith("Nothing beats random")
     assert "<b>lesion</b>" in page.inner_text("body")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-    for name in ("ranking", "saved", "wins", "final", "paper"):
+    for name in ("ranking", "saved", "foresight", "wins", "final", "paper"):
         assert page.locator(f"#{name} tbody tr").count() == 3
     last = table(finished, "results").query("strategy == 'entropy-umap'").iloc[-1]
     assert f"{last['dice']:.3f}" in page.locator("#final tr", has_text="entropy-umap").inner_text()
+
+
+@pytest.mark.parametrize("study", sorted(Path(__file__).parents[2].glob("benchmarks/results/*/study.json")))
+def test_the_published_results_of_every_release_give_a_report(study, tmp_path):
+    main(["report", str(study.parent), "--out", str(tmp_path / "report.html")])
+    assert 'id="verdict"' in (tmp_path / "report.html").read_text()
 
 
 def test_a_folder_without_results_is_named(tmp_path):

@@ -5,6 +5,7 @@ from scipy import stats
 
 from nextslice.benchmark.comparison import Comparison, Estimate, holm
 from nextslice.benchmark.foreground_random import foreground_random
+from nextslice.benchmark.foresight import foresight
 from nextslice.benchmark.jobs import has_levelled
 from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.paper_table import paper_table
@@ -27,6 +28,25 @@ def test_area_and_crossings_by_hand():
     assert curve.aubc.mean() == pytest.approx(0.6 / 3 + 0.75 * 2 / 3)
     assert [curve.needed_for(dice) for dice in (0.1, 0.6, 0.75, 0.8)] == pytest.approx([10, 15, 30, 40])
     assert curve.needed_for(0.81) is None
+
+
+def test_randoms_further_rounds_count_for_its_crossings_and_not_for_its_area():
+    table = results(other=[0.1] * 4)
+    further = table.query("strategy == 'random' and round == 2").assign(round=3, labelled_slices=80, dice=0.9)
+    curve = Comparison.of(pd.concat([table, further])).curves["random"]
+    assert curve.aubc.tolist() == Comparison.of(table).curves["random"].aubc.tolist()
+    assert (curve.needed_for(0.85), curve.final_dice.mean()) == pytest.approx((60, 0.8))
+
+
+def test_the_estimate_and_the_advice_are_judged_by_hand():
+    table = results().query("seed == 0")  # Dice 0.55, 0.75, 0.85
+    table = table.assign(estimated_dice=[np.nan, 0.78, 0.84], expected_gain=[np.nan, 0.06, 0], stop=[False, True, True])
+    expected = {"error": 0.02, "bias": 0.01, "gain_error": 0.04, "expected": 0.06, "gained": 0.1}
+    assert foresight(table).loc["random"].to_dict() == pytest.approx(
+        expected | {"stops": 1, "stop_at": 20, "forgone": 0.1}
+    )
+    assert foresight(table.assign(stop=False)).loc["random", "stops"] == 0
+    assert foresight(table.assign(estimated_dice=np.nan)).empty
 
 
 def test_interval_and_correction_by_hand():

@@ -33,7 +33,9 @@ FRAMES = ModelCard(
     plan=Plan.of_frames([[Intensity(low=0, high=255, mean=99, std=50)] * 3], side=32),
     classes=CLASSES,
 )
-WITHOUT_NEXTSLICE = "import runpy, sys; sys.modules['nextslice'] = None; runpy.run_module('monai.bundle', run_name='__main__')"
+WITHOUT_NEXTSLICE = (
+    "import runpy, sys; sys.modules['nextslice'] = None; runpy.run_module('monai.bundle', run_name='__main__')"
+)
 
 
 def scans(folder):

@@ -65,6 +65,20 @@ def test_awkward_pools_train_score_and_predict(bench, fill, recipe):
     assert bench.ask("entropy").strategy == "entropy"
 
 
+def test_a_large_pool_is_sampled_afresh_each_round_and_scored_whole_on_request(bench):
+    study = start(bench.add(*"abcdefgh"), strategy="entropy-cover", max_scored=10, draw_map=False)
+    bench.submit("a", drawn(), slices=[0])
+    samples = []
+    for _ in range(2):
+        finished(study.learner.train())
+        samples.append(list(study.learner.dispatcher.ranking.scores.slices))
+    assert [len(sample) for sample in samples] == [10, 10]
+    assert samples[0] != samples[1]
+    assert bench.ask("entropy-cover").strategy == "entropy-cover"
+    finished(study.learner.score({"entropy"}))
+    assert len(study.learner.dispatcher.ranking.scores.slices) == study.store.inventory.total_slices - 1
+
+
 def test_a_model_through_its_life(bench):
     study = start(bench.add("a", "b"), labels="liver")
     bench.submit("a", drawn(), slices=[0])

@@ -10,17 +10,20 @@ from nextslice.images.formats import read_file
 from nextslice.images.grid import Grid
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import Intensity, intensities
+from nextslice.models import devices
 from nextslice.models.agreement import tally
 from nextslice.models.augment import augment
 from nextslice.models.checkpoint import Model, ModelCard
 from nextslice.models.devices import fitting_memory
 from nextslice.models.examples import Batch, Example, Target
 from nextslice.models.losses import LOSSES
-from nextslice.models.plan import Plan
-from nextslice.models.prediction import network_inputs, predict
+from nextslice.models.muon import orthogonalised
+from nextslice.models.plan import Box, Plan
+from nextslice.models.prediction import MAX_BLEND, blended, network_inputs, predict
 from nextslice.models.recipes import recipe_for
 from nextslice.models.training import train
 from nextslice.models.unet import Architecture, UNet
+from nextslice.scoring.forward import MEASURES, measure
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented, save
 
 CPU = torch.device("cpu")
@@ -102,6 +105,32 @@ def test_augmentation_moves_image_and_label_together():
     assert (moved.images[:, 0][moved.coverage[:, 1] < 0.1] < 50).all()
 
 
+def test_patches_are_mostly_cut_around_even_a_tiny_structure_and_keep_its_size():
+    labels = torch.zeros(200, 96, 128).long()
+    labels[:, 70:76, 10:16] = 1
+    batch = batch_of(labels, 1)
+    cut = augment(batch._replace(images=batch.images * 100), np.random.default_rng(0), patch=32)
+    areas = cut.coverage[:, 1].sum((1, 2))
+    assert cut.images.shape == (200, 1, 32, 32)
+    assert 0.6 < (areas > 0).float().mean() < 0.85
+    assert areas[areas > 0].median() == pytest.approx(36, rel=0.1)
+    assert (cut.images[:, 0][cut.coverage[:, 1] > 0.9] > 50).all()
+
+
+def test_blending_drops_a_lone_doubtful_finding_and_keeps_a_sure_one():
+    p = torch.tensor([0.001, 0.7, 0.001, 0.001, 0.999, 0.001, 0.001])
+    logits = torch.stack([1 - p, p], dim=1).log()[:, :, None, None]
+    assert [int(one.argmax()) for one in blended(logits, MAX_BLEND)] == [0, 0, 0, 0, 1, 0, 0]
+    torch.testing.assert_close(next(blended(logits[:1], MAX_BLEND)), logits[0])
+
+
+def test_muons_update_keeps_a_gradients_directions_and_evens_out_their_sizes():
+    left, _, right = torch.linalg.svd(torch.randn(8, 72), full_matrices=False)
+    sizes = left.T @ orthogonalised(left * torch.logspace(0, -1.5, 8) @ right) @ right.T
+    torch.testing.assert_close(sizes, sizes.diag().diag(), atol=1e-3, rtol=0)
+    assert 0.6 < sizes.diag().min() <= sizes.diag().max() < 1.3
+
+
 @pytest.fixture(scope="module", params=DEVICES)
 def learnt(request, tmp_path_factory):
     """A model that has learnt bright boxes on a grid coarser than the image's."""
@@ -133,6 +162,29 @@ def test_predictions_lie_on_the_images_own_grid_and_agree_in_the_world(learnt, t
         reoriented(mask, AFFINE, orientation)[0],
     )
     assert 2 * np.sum(predicted & true) / (predicted.sum() + true.sum()) > 0.93
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_mixed_precision_on_a_device_agrees_with_float32_on_the_cpu(learnt, device, monkeypatch):
+    """Without a GPU, the CPU's bfloat16 stands in for it."""
+    model, _, _, examples = learnt
+    images, boxes = [e.image for e in examples], [Box(0, 0, *model.card.plan.size)] * len(examples)
+    recipe = recipe_for("default", gpu=False).model_copy(update={"steps": 5, "patch": 16})
+
+    def outcome(where):
+        network = model.network.tuned().to(where)
+        start = Model.new(model.card, seed=0, device=torch.device(where)).network
+        loss = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)[1]
+        return measure(network, images, boxes, MEASURES, lambda *_: None), loss
+
+    exact, exact_loss = outcome("cpu")
+    if device == "cpu":
+        monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
+    mixed, mixed_loss = outcome(device)
+    assert mixed_loss == pytest.approx(exact_loss, rel=0.03)
+    for name, values in exact.items():
+        gap = np.linalg.norm(mixed[name].astype(float) - values) / np.linalg.norm(values.astype(float))
+        assert 0 < gap < (0.5 if name == "gradient" else 0.05), name
 
 
 def test_a_checkpoint_carries_everything(learnt, tmp_path):

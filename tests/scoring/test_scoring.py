@@ -7,6 +7,7 @@ from sklearn.decomposition import PCA
 
 from nextslice.models.plan import Box
 from nextslice.models.unet import Architecture, UNet
+from nextslice.scoring import embedding
 from nextslice.scoring.embedding import locate, pca, umap
 from nextslice.scoring.neighbours import nearest
 from nextslice.scoring.pool import score_pool
@@ -72,6 +73,14 @@ def test_umap_separates_groups_repeatably_and_places_newcomers_with_their_own():
     assert torch.get_num_threads() == threads
     assert (groups[cdist(points, points).argsort(axis=1)[:, :10]] == groups[:, None]).all()
     assert groups[cdist(locate(8 * np.eye(50)[:3], features, points, CPU), points).argmin(axis=1)].tolist() == [0, 1, 2]
+
+
+def test_a_large_pools_map_is_fitted_on_a_sample_and_places_the_rest(monkeypatch):
+    monkeypatch.setattr(embedding, "MAX_FITTED", 60)
+    groups = np.arange(300) % 3
+    points = umap(RNG(0).normal(size=(300, 8)) + 30 * np.eye(8)[groups], seed=0, device=CPU)
+    middles = [points[groups == group].mean(axis=0) for group in range(3)]
+    assert np.array_equal(cdist(points, middles).argmin(axis=1), groups)
 
 
 def test_class_entropy_is_the_mean_entropy_then_each_classs_share_of_it():

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import STRATEGIES
+from nextslice.strategies.steps import evenly
 
 # Three far-apart groups of five: rows 0-4, 5-9 and 10-14. Rows 2, 7 and 12 are their middles.
 POINTS = np.array([(100 * group + step, 0) for group in range(3) for step in range(5)], np.float32)
@@ -18,6 +21,25 @@ def entropy_falling(*order):
     entropy = np.zeros(15)
     entropy[list(order)] = np.arange(len(order), 0, -1)
     return entropy
+
+
+def doubts(weights, labelled=()):
+    """Three groups of five slices, which are alike within a group."""
+    arrays = {"doubt": np.eye(3, dtype=np.float32).repeat(5, axis=0), "class_entropy": np.repeat(weights, 5)[:, None]}
+    return Pool(15, arrays, {"doubt": np.eye(3, dtype=np.float32)[list(labelled)]})
+
+
+def test_entropy_cover_takes_no_near_copy_of_a_pick_or_a_label():
+    assert [row // 5 for row in rows("entropy-cover", doubts([2.0, 3.0, 1.0]), 3)] == [1, 0, 2]
+    assert [row // 5 for row in rows("entropy-cover", doubts([2.0, 3.0, 1.0], labelled=[1]), 2)] == [0, 2]
+
+
+@given(size=st.integers(0, 500), count=st.integers(1, 500))
+def test_an_even_sample_has_distinct_rows_from_every_stretch(size, count):
+    sample = evenly(size, count, np.random.default_rng(0))
+    assert len(sample) == min(size, count)
+    gaps = np.diff([-1, *sample, size])
+    assert 1 <= gaps.min() <= gaps.max() <= 2 * (size // count + 1)
 
 
 def test_entropy_takes_the_highest_first():

@@ -8,7 +8,9 @@ from tests.servers import QUICK, Server
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("web")
     (folder / "images").mkdir()
-    with Server(folder, QUICK | {"labels": "organ,lésion <b>\\n", "auto_train": False, "steps": 120, "width": 8}) as own:
+    with Server(
+        folder, QUICK | {"labels": "organ,lésion <b>\\n", "auto_train": False, "steps": 120, "width": 8}
+    ) as own:
         yield own
 
 

@@ -75,7 +75,9 @@ def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, serv
     assert card["reason"] in page.locator("#queue .card").first.inner_text()
     page.locator("#queue img").first.scroll_into_view_if_needed()
     eventually(lambda: page.locator("#queue img").first.evaluate("image => image.naturalWidth"))
-    assert 0 < (preview(server, card, "uncertainty")[..., 0] > preview(server, card, "image")[..., 0] + 40.0).mean() < 0.5
+    assert (
+        0 < (preview(server, card, "uncertainty")[..., 0] > preview(server, card, "image")[..., 0] + 40.0).mean() < 0.5
+    )
 
     page.locator("#suspects a").first.click()
     page.get_by_text("This slice has a label").wait_for()
