@@ -51,7 +51,7 @@ def test_too_few_rounds_give_no_gain():
 @given(st.lists(st.floats(0, 0.9), min_size=3, max_size=5))
 def test_no_noise_ends_a_young_study(estimates):
     found = advice({16 + 8 * n: dice for n, dice in enumerate(estimates)})
-    assert not found.stop
+    assert found.stop is False
     assert 0 < found.expected_gain <= 1 - estimates[-1]
 
 

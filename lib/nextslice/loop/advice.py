@@ -53,4 +53,4 @@ def slope(curve: dict[int, float]) -> float:
     """
     x, dice = -1 / np.array(list(curve), float), np.array(list(curve.values()))
     x, usual = (x - x.mean()) / NOISE, max(MIN_SLOPE, USUAL_SLOPE * (1 - dice[-1]))
-    return max(usual / 2, float((x @ dice / NOISE + 1 / usual) / (x @ x + 1 / usual**2)))
+    return float(max(usual / 2, (x @ dice / NOISE + 1 / usual) / (x @ x + 1 / usual**2)))

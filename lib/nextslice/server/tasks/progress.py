@@ -31,7 +31,7 @@ def in_words(task: Task) -> str:
         return stage if report.stage == "starting" else f"{stage}: {report.done} of {report.total}"
     if record is None:
         return report.message or "Scored the pool."
-    trained = f"Round {record.number} learnt from {record.training_slices} slice(s)."
+    trained = f"Round {record.number} learnt from {record.training_slices} slice{'s' * (record.training_slices != 1)}."
     if weak := record.weak_labels:
         trained += f" It also had {weak.cams} CAM(s) and {weak.pseudo_labels} pseudo label(s)."
     if record.validation_dice is None:
