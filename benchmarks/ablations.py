@@ -6,7 +6,6 @@ A first round learns from 16 slices, and a second from 16 more. Each variant cha
 Finished seeds are kept in benchmarks/results/ablations.csv, and are not run again.
 """
 
-import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 from bench_pool import DEVICE, RECIPE, Slices, pool_cases, quiet, trained
+from options import parser_for
 from scipy import ndimage
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -152,9 +152,7 @@ def second_round(pool: Slices, held: Slices, seed: int, model: Model, known: lis
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="a folder with images/ and labels/")
-    parser.add_argument("classes")
+    parser = parser_for(__doc__)
     parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "ablations.csv")
     arguments = parser.parse_args()

@@ -5,13 +5,13 @@
 It also tells whether a request's prediction is ready when it is opened.
 """
 
-import argparse
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from options import parser_for
 
 from nextslice.benchmark.annotator import SimulatedAnnotator
 from nextslice.benchmark.cases import pair
@@ -56,10 +56,7 @@ def predictions(client: Client, volumes: list[str]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="a folder with images/ and labels/")
-    parser.add_argument("classes")
-    arguments = parser.parse_args()
+    arguments = parser_for(__doc__).parse_args()
     images = arguments.data / "images"
     with tempfile.TemporaryDirectory() as name:
         conf = {"labels": arguments.classes, "state_dir": Path(name, "state"), "auto_train": False}

@@ -25,6 +25,7 @@ from typing import NamedTuple
 
 from chromium import FRAME_SHOWN, chromium, new_page
 from ohif_stock import serving
+from options import parser_for
 from playwright.sync_api import Page
 
 from nextslice.benchmark.annotator import SimulatedAnnotator
@@ -138,9 +139,7 @@ def measure(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="a folder with images/ and labels/, sliced along their last axis")
-    parser.add_argument("classes")
+    parser = parser_for(__doc__, "a folder with images/ and labels/, sliced along their last axis")
     parser.add_argument("--samples", type=int, default=7)
     parser.add_argument("--stock-samples", type=int, default=3)
     parser.add_argument("--threads", type=int, default=1)

@@ -6,7 +6,6 @@ The annotator is timed from the key's event until a frame with the next slice an
 worker idle and training. The map is the study's own, then the same with its points multiplied and scattered.
 """
 
-import argparse
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 from bench_pool import pool_cases
 from chromium import FRAME_SHOWN, chromium, new_page
+from options import parser_for
 from playwright.sync_api import Page
 
 from nextslice.benchmark.annotator import SimulatedAnnotator
@@ -84,10 +84,7 @@ def explore(page: Page, url: str, points: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="a folder with images/ and labels/")
-    parser.add_argument("classes")
-    arguments = parser.parse_args()
+    arguments = parser_for(__doc__).parse_args()
     cases = pool_cases(arguments.data, arguments.classes)
     with tempfile.TemporaryDirectory() as name:
         conf = {"labels": arguments.classes, "state_dir": Path(name, "state"), "auto_train": False, "threads": 1}

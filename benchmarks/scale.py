@@ -6,7 +6,6 @@ The larger pool is the set ten times over, each copy with noise of its own. The 
 the temporary folder. Each study labels 16 slices for a first round, and 8 more for the second, which is timed.
 """
 
-import argparse
 import contextlib
 import statistics
 import tempfile
@@ -22,6 +21,7 @@ import pandas as pd
 import psutil
 import torch
 from bench_pool import DEVICE, seconds
+from options import parser_for
 
 from nextslice.arrays import Mask
 from nextslice.benchmark.client import Client
@@ -140,9 +140,7 @@ def measure(fill: Callable[[Path], Truth], classes: str) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="a folder with images/ and labels/, as .nii.gz")
-    parser.add_argument("classes")
+    parser = parser_for(__doc__, "a folder with images/ and labels/, as .nii.gz")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "scale.csv")
     arguments = parser.parse_args()
     pools = {f"{times}x": partial(copies, arguments.data, times) for times in (1, 10)} | {"CT": cts}

@@ -6,7 +6,6 @@ The model is the default recipe's, trained for one round on 16 random slices. Ou
 timed in turn. MONAI Label's scoring is timed once.
 """
 
-import argparse
 import statistics
 import tempfile
 from functools import partial
@@ -16,6 +15,7 @@ import numpy as np
 import torch
 from bench_pool import DEVICE, RECIPE, Slices, pool_cases, quiet, seconds, trained
 from epistemic import epistemic_scoring
+from options import parser_for
 
 from nextslice.loop.learner import MAP_ARRAYS
 from nextslice.models.devices import prediction_batch
@@ -68,9 +68,7 @@ def compare(network: Network, slices: Slices, repeats: int, theirs: float) -> No
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="a folder with images/ and labels/")
-    parser.add_argument("classes")
+    parser = parser_for(__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     slices = Slices(pool_cases(arguments.data, arguments.classes))

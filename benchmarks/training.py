@@ -5,11 +5,9 @@
 The bare loop has the same network, loss, optimisers and shapes. It neither gathers, augments nor checks anything.
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 from bench_pool import DEVICE, RECIPE, Slices, pool_cases, seconds, trained
+from options import parser_for
 
 from nextslice.models.augment import augment
 from nextslice.models.examples import Batch
@@ -21,9 +19,7 @@ STEPS = 100
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="a folder with images/ and labels/")
-    parser.add_argument("classes")
+    parser = parser_for(__doc__)
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     slices, rng = Slices(pool_cases(arguments.data, arguments.classes)[:VOLUMES]), np.random.default_rng(0)

@@ -52,4 +52,6 @@ def _likeness(first: Array, second: Array) -> Floats:
 
 def _reason(above: float, stands_for: float) -> str:
     place = f"Among the most uncertain {max(0.01, above):.0%} of slices"
-    return place + (f". It stands for {stands_for:.0%} of the pool better than any label." if stands_for >= 0.01 else ".")
+    return place + (
+        f". It stands for {stands_for:.0%} of the pool better than any label." if stands_for >= 0.01 else "."
+    )

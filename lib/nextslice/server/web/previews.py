@@ -14,7 +14,9 @@ from nextslice.server.web.pixels import Pixels
 from nextslice.store.volumes import Entry, Volume
 
 SIDE = 320
-LABEL, MODEL, HEAT = (77, 228, 121), (255, 110, 199), (255, 176, 32)
+LABEL, MODEL = (77, 228, 121), (255, 110, 199)
+GLOW_ON_GREY, GLOW_ON_COLOUR = (255, 176, 32), (0, 210, 255)
+"""Tissue is itself orange."""
 
 Kind = Literal["image", "uncertainty", "disagreement", "draft", "cam", "coarse", "standard", "fine"]
 
@@ -28,7 +30,7 @@ def preview(study: Study, entry: Entry, pixels: Pixels, index: int, kind: Kind) 
             raise ConflictError("There is no model yet.")
         p = stack.turned(predictor.probabilities(volume, pixels.voxels, index))
         if kind == "uncertainty":
-            canvas.glow(special.entr(p).sum(axis=0) / np.log(2))
+            canvas.glow((special.entr(p).sum(axis=0) / np.log(2)) ** 2)
         else:
             canvas.outline(np.argmax([canvas.smooth(plane) for plane in p], axis=0), MODEL)
     elif kind not in ("image", "draft"):
@@ -44,7 +46,7 @@ class _Canvas:
     def __init__(self, volume: Volume, shades: Array) -> None:
         extent_mm = np.multiply(volume.slicing.shape, volume.slicing.spacing_mm)
         width, height = (max(1, round(SIDE * side / extent_mm.max())) for side in extent_mm)
-        self._size = (width, height)
+        self._size, self._glow = (width, height), GLOW_ON_COLOUR if shades.ndim == 3 else GLOW_ON_GREY
         picture = Image.fromarray(shades).resize(self._size, Image.Resampling.BILINEAR)
         self.colours = np.asarray(picture.convert("RGB")).astype(np.float32)
 
@@ -55,7 +57,7 @@ class _Canvas:
         return np.asarray(Image.fromarray(np.ascontiguousarray(mask)).resize(self._size, Image.Resampling.NEAREST))
 
     def glow(self, strength: Floats) -> None:
-        self.colours += 0.8 * self.smooth(strength).clip(0, 1)[..., None] * (HEAT - self.colours)
+        self.colours += 0.8 * self.smooth(strength).clip(0, 1)[..., None] * (self._glow - self.colours)
 
     def outline(self, mask: Array, colour: tuple[int, int, int]) -> None:
         """Each class's own, two pixels wide."""
