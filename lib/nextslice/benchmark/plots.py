@@ -40,20 +40,25 @@ def colours(comparison: Comparison) -> dict[str, tuple[str, str]]:
     return styles | {comparison.baseline: (INK, "-")}
 
 
+def learning_curves(axes: Axes, comparison: Comparison, ceiling: float | None) -> None:
+    styles = colours(comparison)
+    for name, curve in comparison.curves.items():
+        _band(axes, curve.slices, curve.dice, styles[name], label=name)
+        if len(beyond := curve.means.iloc[len(curve.slices) - 1 :]) > 1:
+            axes.plot(beyond["labelled_slices"], beyond["dice"], color=styles[name][0], linewidth=0.8)
+    if ceiling is not None:
+        axes.axhline(ceiling, color=SOFT, linestyle=(0, (4, 3)), linewidth=1, label="all of the pool")
+    axes.set(ylabel="Held-out Dice", ylim=(max(-0.02, axes.get_ylim()[0]), min(1.02, axes.get_ylim()[1])))
+
+
 @mpl.rc_context(STYLE)
 def curves(comparison: Comparison, ceiling: float | None) -> str:
     figure = Figure(figsize=(10.5, 4.2), layout="constrained")
     absolute, relative = figure.subplots(1, 2)
+    learning_curves(absolute, comparison, ceiling)
     styles, baseline = colours(comparison), comparison.curves[comparison.baseline]
     for name, curve in comparison.curves.items():
-        _band(absolute, curve.slices, curve.dice, styles[name], label=name)
-        if len(beyond := curve.means.iloc[len(curve.slices) - 1 :]) > 1:
-            absolute.plot(beyond["labelled_slices"], beyond["dice"], color=styles[name][0], linewidth=0.8)
         _band(relative, curve.slices, 100 * (curve.dice - baseline.dice), styles[name])
-    if ceiling is not None:
-        absolute.axhline(ceiling, color=SOFT, linestyle=(0, (4, 3)), linewidth=1, label="all of the pool")
-    absolute.set_ylim(max(-0.02, absolute.get_ylim()[0]), min(1.02, absolute.get_ylim()[1]))
-    absolute.set(ylabel="Held-out Dice")
     relative.set(ylabel=f"Points of Dice above {comparison.baseline}, same seed")
     for axes in (absolute, relative):
         axes.set(xlabel="Labelled slices")
