@@ -1,6 +1,6 @@
 """Draw the README's learning curves from the published results.
 
-    python benchmarks/curves.py
+python benchmarks/curves.py
 """
 
 from pathlib import Path
