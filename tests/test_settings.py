@@ -21,7 +21,7 @@ def test_classes_as_people_type_them(text):
         ({"labels": '["a"]'}, "plain names"),
         ({"batch_size": "0"}, "batch_size 0"),
         ({"auto_train": "maybe"}, "auto_train maybe"),
-        ({"strategy": "best"}, "choose from entropy-umap"),
+        ({"strategy": "best"}, "choose from entropy-cover"),
         ({"strategy": "deal"}, "needs the recipe deal"),
         ({"classes": "liver,tumour"}, "named with labels"),
         ({"plane": "oblique"}, "axial"),

@@ -89,7 +89,7 @@ def test_all_unpaired_and_misfitting_files_are_named_at_once(folder):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("--strategies random,best", "no strategy best for this recipe; choose from entropy-umap"),
+        ("--strategies random,best", "no strategy best for this recipe; choose from entropy-cover"),
         ("--rounds 6 --batch-size 8", r"budget of 56 slices .* above the pool's 48"),
         ("--classes liver", "value 2, which is no known class"),
         ("--folds 11", "10 patients are too few"),

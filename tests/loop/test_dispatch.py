@@ -59,7 +59,7 @@ def test_the_seed_decides_the_picks(bench):
 
 def test_mistakes_are_told_what_to_do(bench):
     bench.add("a").open()
-    with pytest.raises(NotFoundError, match="Choose from default, entropy-umap"):
+    with pytest.raises(NotFoundError, match="Choose from default, entropy-cover"):
         bench.ask("best")
     with pytest.raises(ConflictError, match="label it and submit it first"):
         bench.study.learner.train()

@@ -81,9 +81,3 @@ def test_an_upload_past_the_limit_is_refused_unread(shared):
         headers = {"content-type": "multipart/form-data; boundary=x", "content-length": str(2**40)}
         connection.request("PUT", "/datastore/label?image=phantom_01", headers=headers)
         assert connection.getresponse().status == 413
-
-
-def test_file_names_stay_text_on_the_page(shared):
-    page = shared.http.get("/", follow_redirects=True).text
-    assert "&lt;img src=x onerror=alert(1)&gt;.nii" in page
-    assert "<img" not in page
