@@ -16,9 +16,7 @@ def new_server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shared(new_server):
-    server = new_server(auto_train=False)
-    (server.studies / "<img src=x onerror=alert(1)>.nii").write_bytes(b"junk")
-    with server:
+    with new_server(auto_train=False) as server:
         yield server
 
 
