@@ -163,13 +163,14 @@ def test_each_key_answers_for_one_slice_and_only_for_the_one_on_screen(page, poo
 
 def test_work_survives_a_reload_another_tab_and_a_restart(page, pool, server):
     pool.holds()
-    index = start(page)
+    index, blank = start(page), screen(page)[0]
     stroke(page, (0.3, 0.3), (0.6, 0.3))
     page.mouse.move(0, 0)
     drawn = screen(page)[0]
     page.reload()
     assert shown_slice(page) == index
-    assert np.array_equal(screen(page)[0], drawn)
+    # Chromium rounds colours differently once a canvas has been read back.
+    assert [np.allclose(screen(page)[0], seen, atol=8) for seen in (blank, drawn)] == [False, True]
 
     other = page.context.new_page()
     assert start(other) == index
