@@ -72,5 +72,6 @@ def test_every_route_is_behind_the_login(bench):
 def test_the_page_and_its_styles_name_no_other_host(server):
     page = server.http.get("/ohif/")
     assert page.headers["content-security-policy"].startswith("default-src 'self'")
+    assert page.headers["content-security-policy"].endswith("form-action 'none'")
     assert "//" not in page.text
     assert not re.search(r"url\(['\"]?(https?:)?//", server.http.get("/ohif/app.bundle.css").text)

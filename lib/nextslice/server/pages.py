@@ -11,9 +11,9 @@ TEMPLATES = Environment(loader=PackageLoader("nextslice.server"), autoescape=Tru
 NO_SCRIPTS = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'"
 THIS_HOST_ONLY = (
     "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data: blob:; font-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'"
+    "img-src 'self' data: blob:; font-src 'self' data:; object-src 'none'; base-uri 'none'"
 )
-"""OHIF, and Plotly's WebGL plots, compile code as they run."""
+"""OHIF, and Plotly's WebGL plots, compile code as they run. Each page adds where its forms may go."""
 NAMED_BY_HASH = re.compile(r"[0-9a-f]{20}\.(js|wasm)$")
 FOR_GOOD = "private, max-age=31536000, immutable"
 WHILE_UNCHANGED = "private, no-cache"

@@ -30,7 +30,7 @@ def router() -> APIRouter:
         if bundle is None:
             raise HTTPException(404, "This installation of MONAI Label has no OHIF. Its wheel from PyPI does.")
         html = Path(__file__).with_name("page.html").read_text(encoding="utf-8").replace("{bundle}", bundle.name)
-        return HTMLResponse(html, headers={"content-security-policy": THIS_HOST_ONLY})
+        return HTMLResponse(html, headers={"content-security-policy": f"{THIS_HOST_ONLY}; form-action 'none'"})
 
     @routes.get("/ohif/app.bundle.css")
     def styles() -> Response:

@@ -22,7 +22,7 @@ def router(study: Study) -> APIRouter:
         # A browser keeps unsent work under this, so that it never reaches another study, or goes under another name.
         keeper = hashlib.sha256(os.fsencode(f"{study.store.folder}\n{user.name}")).hexdigest()[:16]
         about = {"name": study.store.name, "user": user.name, "classes": study.classes, "keeper": keeper}
-        return page(template, 200, THIS_HOST_ONLY, setup=study.setup, **about)
+        return page(template, 200, f"{THIS_HOST_ONLY}; form-action 'self'", setup=study.setup, **about)
 
     @routes.get("/")
     def home() -> Response:
