@@ -11,27 +11,19 @@ from monailabel.datastore.local import LocalDatastore
 from monailabel.interfaces.tasks.infer_v2 import InferType
 from monailabel.tasks.infer.basic_infer import BasicInferTask
 from monailabel.tasks.scoring.epistemic_v2 import EpistemicScoring
-from torch import Tensor, nn
 
 from nextslice.benchmark.cases import Case
+from nextslice.export.bundle import Logits
 from nextslice.models.checkpoint import Model
 from nextslice.models.devices import prediction_batch
-
-
-class Logits(nn.Module):
-    def __init__(self, model: Model) -> None:
-        super().__init__()
-        self.network = model.network.tuned()
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network(images).logits
 
 
 class Task(BasicInferTask):
     """It gets our tuned network, grid and batch size, so that only the method differs."""
 
     def __init__(self, model: Model) -> None:
-        super().__init__(None, Logits(model), InferType.SEGMENTATION, model.card.classes, 3, "", skip_writer=True)
+        network = Logits(model.network.tuned())
+        super().__init__(None, network, InferType.SEGMENTATION, model.card.classes, 3, "", skip_writer=True)
         self._size, self._device = model.card.plan.size, model.network.device
 
     def pre_transforms(self, data: Any = None) -> Sequence[Callable[..., Any]]:

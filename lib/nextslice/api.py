@@ -16,7 +16,7 @@ from nextslice.images.summary import THUMBNAIL_SIDE
 from nextslice.models.network import Output
 from nextslice.models.plan import Box
 from nextslice.scoring.forward import MEASURES, Seen
-from nextslice.scoring.pool import EMBEDDINGS
+from nextslice.scoring.pool import EMBEDDINGS, measures_for
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
 
@@ -124,7 +124,7 @@ def _open(labelled: Iterable[int], size: int) -> Array:
 
 @torch.inference_mode()
 def _measured(own: dict[str, Array], size: int, needs: frozenset[str]) -> dict[str, Array]:
-    names = [name for name in MEASURES if name in needs or (name == "sketch" and needs & EMBEDDINGS.keys())]
+    names = measures_for(needs)
     step, parts = max(1, VALUES_AT_ONCE // max(array[0].size for array in own.values())), dict[str, list[Array]]()
     for first in range(0, size, step):
         rows = {name: _tensor(name, array[first : first + step]) for name, array in own.items()}

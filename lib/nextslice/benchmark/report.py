@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextslice.benchmark import plots
@@ -41,7 +42,9 @@ def write_report(folder: Path, page: Path) -> str:
     ceilings = results.table("ceiling", "dice", "levelled_off")
     ceiling = float(ceilings["dice"].mean()) if len(ceilings) == len(study.folds) else None
     lines = verdict(comparison)
-    claims, own = deal.contents(results, comparison, ceiling) if is_deal else ([], _contents(results, comparison))
+    claims, own = (
+        deal.contents(results, comparison, ceiling) if is_deal else ([], _contents(results, table, comparison))
+    )
 
     environment = Environment(loader=PackageLoader("nextslice.benchmark"), autoescape=True, undefined=StrictUndefined)
     environment.filters["number"] = _number
@@ -65,13 +68,13 @@ def write_report(folder: Path, page: Path) -> str:
     return "\n".join(lines + claims)
 
 
-def _contents(results: Results, comparison: Comparison) -> dict[str, object]:
+def _contents(results: Results, table: pd.DataFrame, comparison: Comparison) -> dict[str, object]:
     stored = results.figures()
     figures = [(name, stored[name]) for name in comparison.curves if name in stored]
     drawn = [(name, arrays) for name, arrays in figures if len(arrays["titles"])]
     return {
         "metrics": dict(zip(NAMES, TITLES, strict=True)),
-        "foresight": foresight(results.table("results")).to_dict("index"),
+        "foresight": foresight(table).to_dict("index"),
         "paper": paper_table(results.table("slices", "strategy", "case", "slice", *NAMES), comparison.baseline),
         "embeddings": {name: plots.embedding(arrays) for name, arrays in figures if "points" in arrays},
         "contours": [

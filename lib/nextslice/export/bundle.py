@@ -20,7 +20,9 @@ FILES = Path(__file__).with_name("bundle_files")
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
 
 
-class _Logits(nn.Module):
+class Logits(nn.Module):
+    """The network as MONAI takes one: a tensor in, and one out."""
+
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
@@ -31,7 +33,7 @@ class _Logits(nn.Module):
 
 def write_bundle(model: Model, out: Path) -> None:
     """`model` is on the CPU. The network goes as TorchScript, so the bundle needs no code for it."""
-    card, network = model.card, _Logits(model.network.tuned()).eval()
+    card, network = model.card, Logits(model.network.tuned()).eval()
     shutil.copytree(FILES, out, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     model.save(out / IN_BUNDLE)
     with warnings.catch_warnings(action="ignore"):  # that sizes become constants, which they are

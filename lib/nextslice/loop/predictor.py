@@ -14,6 +14,7 @@ from nextslice.arrays import Array, Floats, Mask
 from nextslice.errors import UserError
 from nextslice.images.image import Image
 from nextslice.images.slicing import Slicing
+from nextslice.loop.volume_cache import volume_cache
 from nextslice.models.checkpoint import Model
 from nextslice.models.prediction import network_inputs, predict
 from nextslice.scoring.embedding import locate
@@ -38,9 +39,7 @@ class Predictor:
         self.model = model.tuned()
         self.number = number
         self._lock = threading.Lock()
-        self._masks: LRUCache[str, Mask] = LRUCache(
-            CACHE_BYTES, getsizeof=lambda mask: min(max(mask.nbytes, CACHE_BYTES // CACHED_VOLUMES), CACHE_BYTES)
-        )
+        self._masks: LRUCache[str, Mask] = volume_cache(CACHE_BYTES, CACHED_VOLUMES, lambda mask: mask.nbytes)
         self._under_way: dict[str, Future[Mask]] = {}
 
     def of_entry(self, entry: Entry) -> Mask:

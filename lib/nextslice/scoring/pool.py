@@ -13,6 +13,11 @@ from nextslice.scoring.forward import MEASURES, measure
 EMBEDDINGS = {"umap": embedding.umap, "pca": embedding.pca}
 
 
+def measures_for(needs: Collection[str]) -> list[str]:
+    """What the forward pass must yield. A map is made from the sketch."""
+    return [name for name in MEASURES if name in needs or (name == "sketch" and EMBEDDINGS.keys() & needs)]
+
+
 def score_pool(
     network: Network,
     images: Sequence[Array],
@@ -24,7 +29,7 @@ def score_pool(
 ) -> tuple[dict[str, Array], dict[str, float]]:
     """Those of `needs` that come from the network, with one row a slice, and the seconds that each step took."""
     maps = [name for name in EMBEDDINGS if name in needs]
-    measures = [name for name in MEASURES if name in needs or (name == "sketch" and maps)]
+    measures = measures_for(needs)
     if not (images and measures):
         return {}, {}
 

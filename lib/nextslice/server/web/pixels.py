@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from nextslice.arrays import Array
 from nextslice.errors import NotFoundError
 from nextslice.images.summary import Intensity
+from nextslice.loop.volume_cache import volume_cache
 from nextslice.server.web import stack
 from nextslice.store.volumes import Entry, Volume
 
@@ -86,11 +87,7 @@ class OpenVolumes:
     """The volumes last shown, so that scrolling does not read a file again for each slice."""
 
     def __init__(self, limit_bytes: int = CACHE_BYTES) -> None:
-        def charge(pixels: Pixels) -> int:
-            """One past the limit is still kept, but alone."""
-            return min(max(pixels.voxels.nbytes, limit_bytes // CACHED_VOLUMES), limit_bytes)
-
-        self._kept: LRUCache[str, Pixels] = LRUCache(limit_bytes, getsizeof=charge)
+        self._kept: LRUCache[str, Pixels] = volume_cache(limit_bytes, CACHED_VOLUMES, lambda kept: kept.voxels.nbytes)
         self._keeping = threading.Lock()
         self._reading = [threading.Lock() for _ in range(CACHED_VOLUMES)]
 
