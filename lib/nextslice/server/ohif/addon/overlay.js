@@ -4,6 +4,7 @@
 // new slice. On a machine without a graphics card, such as a hospital's remote desktop, that makes the brush lag.
 
 import { colourOf, cssColourOf } from "../../nextslice/static/common/colours.js";
+import { outlines } from "../../nextslice/static/common/outlines.js";
 
 const FILL_ALPHA = 64;
 const OUTLINE_PX = 2;
@@ -48,7 +49,7 @@ export class Overlay {
     context.resetTransform();
     context.lineWidth = OUTLINE_PX * devicePixelRatio;
     context.lineCap = "square";
-    for (const [value, outline] of [...this.#traced.outlines].sort(([a], [b]) => a - b)) {
+    for (const [value, outline] of this.#traced.outlines) {
       const placed = new Path2D();
       placed.addPath(outline, toCanvas);
       context.strokeStyle = cssColourOf(value);
@@ -69,25 +70,4 @@ function fill(plane, columns, rows) {
   const canvas = new OffscreenCanvas(columns, rows);
   canvas.getContext("2d", { willReadFrequently: true }).putImageData(picture, 0, 0);
   return canvas;
-}
-
-/** For each class, the sides of its pixels that face another class. */
-function outlines(plane, columns) {
-  const paths = new Map();
-  function side(value, x, y, across, down) {
-    if (!paths.has(value)) paths.set(value, new Path2D());
-    paths.get(value).moveTo(x, y);
-    paths.get(value).lineTo(x + across, y + down);
-  }
-  for (let at = 0; at < plane.length; at++) {
-    const value = plane[at];
-    if (!value) continue;
-    const x = at % columns;
-    const y = (at - x) / columns;
-    if (plane[at - columns] !== value) side(value, x, y, 1, 0);
-    if (plane[at + columns] !== value) side(value, x, y + 1, 1, 0);
-    if (x === 0 || plane[at - 1] !== value) side(value, x, y, 0, 1);
-    if (x === columns - 1 || plane[at + 1] !== value) side(value, x + 1, y, 0, 1);
-  }
-  return paths;
 }

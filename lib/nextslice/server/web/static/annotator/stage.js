@@ -1,6 +1,7 @@
 // The slice on screen. One unit of it is a voxel of the file, stretched to its true proportions.
 
 import { colourOf, cssColourOf } from "../common/colours.js";
+import { outlines } from "../common/outlines.js";
 
 const MARGIN = 32;
 const TINT = 56;
@@ -69,25 +70,14 @@ export class Stage {
   }
 
   setMask(plane) {
-    const { columns } = this.#drawing;
-    const [outlines, colours] = [[], []];
-    const edge = (path, x, y, across, down) => {
-      path.moveTo(x, y);
-      path.lineTo(x + across, y + down);
-    };
+    const colours = [];
     this.#fill(this.#tint, (bytes) => {
       for (let at = 0; at < plane.length; at++) {
         const value = plane[at];
-        if (!value) continue;
-        const [x, y, path] = [at % columns, Math.floor(at / columns), (outlines[value] ??= new Path2D())];
-        bytes.set((colours[value] ??= [...colourOf(value), TINT]), 4 * at);
-        if (x === 0 || plane[at - 1] !== value) edge(path, x, y, 0, 1);
-        if (x === columns - 1 || plane[at + 1] !== value) edge(path, x + 1, y, 0, 1);
-        if (plane[at - columns] !== value) edge(path, x, y, 1, 0);
-        if (plane[at + columns] !== value) edge(path, x, y + 1, 1, 0);
+        if (value) bytes.set((colours[value] ??= [...colourOf(value), TINT]), 4 * at);
       }
     });
-    this.#outlines = outlines;
+    this.#outlines = outlines(plane, this.#drawing.columns);
   }
 
   /** `ring` is the brush: its `point`, its `size` in pixels of the finer spacing, and its `colour`. */
@@ -109,7 +99,7 @@ export class Stage {
     context.restore();
 
     Object.assign(context, { lineWidth: 1.5, lineCap: "square" });
-    (withMask ? this.#outlines : []).forEach((outline, value) => {
+    (withMask ? this.#outlines : []).forEach(([value, outline]) => {
       const onScreen = new Path2D();
       onScreen.addPath(outline, placed);
       context.strokeStyle = cssColourOf(value);
