@@ -5,6 +5,6 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent / "lib"))
 
-from nextslice.server.app import NextSliceApp
+from nextslice.server.monailabel.app import NextSliceApp
 
 __all__ = ["NextSliceApp"]

@@ -22,18 +22,18 @@ from nextslice.arrays import Array
 from nextslice.benchmark.comparison import Estimate
 from nextslice.benchmark.splits import hold_out
 from nextslice.images.summary import intensities, thumbnails
-from nextslice.models.augment import augment
-from nextslice.models.checkpoint import Model
-from nextslice.models.examples import Batch, Example, stacked
-from nextslice.models.prediction import blended, neighbour_weight
-from nextslice.models.resunet import ResNetArchitecture, ResUNet
-from nextslice.models.training import Descent
+from nextslice.inference.model import Model
+from nextslice.inference.prediction import blended, neighbour_weight
+from nextslice.networks.resunet import ResNetArchitecture, ResUNet
 from nextslice.scoring.forward import measure
 from nextslice.scoring.pool import score_pool
 from nextslice.strategies import Pool
 from nextslice.strategies.entropy_cover import class_balanced
 from nextslice.strategies.registry import STRATEGIES
 from nextslice.strategies.steps import highest
+from nextslice.training.augment import augment
+from nextslice.training.examples import Batch, Example, stacked
+from nextslice.training.trainer import Descent
 
 BATCH = 16
 MAX_VOLUMES = 60

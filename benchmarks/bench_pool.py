@@ -12,13 +12,13 @@ from nextslice.benchmark.splits import hold_out
 from nextslice.images.formats import read_image
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import intensities
-from nextslice.models.checkpoint import Model, ModelCard
-from nextslice.models.devices import choose_device
-from nextslice.models.examples import Example, Target
-from nextslice.models.plan import Plan
-from nextslice.models.prediction import network_inputs
-from nextslice.models.recipes import Recipe, recipe_for
-from nextslice.models.training import train
+from nextslice.inference.model import Model, ModelCard
+from nextslice.inference.plan import Plan
+from nextslice.inference.prediction import network_inputs
+from nextslice.networks.devices import choose_device
+from nextslice.training.examples import Example, Target
+from nextslice.training.recipes import Recipe, recipe_for
+from nextslice.training.trainer import train
 
 DEVICE = choose_device("auto")
 RECIPE = recipe_for("default", gpu=DEVICE.type == "cuda")

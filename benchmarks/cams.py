@@ -16,18 +16,18 @@ from torch.nn import functional
 from torchcam import methods
 
 from nextslice.benchmark.cases import Case, pair
-from nextslice.benchmark.deal.examiner import dice
+from nextslice.benchmark.deal.evaluator import dice
 from nextslice.benchmark.splits import hold_out
-from nextslice.deal.cams import cams, scaled
-from nextslice.deal.classifier import Classifier, ClassifierCard, train_classifier
-from nextslice.deal.recipe import PAPER_CAMS, TUNED_CAMS
-from nextslice.images.classes import read_classes
 from nextslice.images.formats import read_image
 from nextslice.images.slicing import Slicing
-from nextslice.models.devices import choose_device
-from nextslice.models.examples import stacked
-from nextslice.models.plan import IMAGENET_SCALE, Plan
-from nextslice.models.prediction import network_inputs
+from nextslice.inference.plan import IMAGENET_SCALE, Plan
+from nextslice.inference.prediction import network_inputs
+from nextslice.methods.deal.cams import cams, scaled
+from nextslice.methods.deal.class_table import read_classes
+from nextslice.methods.deal.classifier import Classifier, ClassifierCard, train_classifier
+from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS
+from nextslice.networks.devices import choose_device
+from nextslice.training.examples import stacked
 
 VALIDATION_FRAMES = 45
 THRESHOLDS = np.arange(1, 9) / 10

@@ -32,7 +32,7 @@ from nextslice.benchmark.client import Client, ServerGoneError
 from nextslice.benchmark.local_server import free_port
 from nextslice.cli import main as nextslice
 from nextslice.images.formats import read_file
-from nextslice.upkeep.check import check
+from nextslice.maintenance.check import check
 
 CLIENTS = 8
 SHAPE = (16, 16, 32)

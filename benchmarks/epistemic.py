@@ -14,8 +14,8 @@ from monailabel.tasks.scoring.epistemic_v2 import EpistemicScoring
 
 from nextslice.benchmark.cases import Case
 from nextslice.export.bundle import Logits
-from nextslice.models.checkpoint import Model
-from nextslice.models.devices import prediction_batch
+from nextslice.inference.model import Model
+from nextslice.networks.devices import prediction_batch
 
 
 class Task(BasicInferTask):

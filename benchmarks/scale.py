@@ -27,8 +27,8 @@ from nextslice.arrays import Mask
 from nextslice.benchmark.client import Client
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.images.formats import read_file
-from nextslice.models.checkpoint import Model
-from nextslice.models.devices import prediction_batch
+from nextslice.inference.model import Model
+from nextslice.networks.devices import prediction_batch
 
 CT_SHAPE = (512, 512, 300)
 CTS = 20

@@ -17,16 +17,16 @@ from bench_pool import DEVICE, RECIPE, Slices, pool_cases, quiet, seconds, train
 from epistemic import epistemic_scoring
 from options import parser_for
 
-from nextslice.loop.learner import MAP_ARRAYS
-from nextslice.models.devices import prediction_batch
-from nextslice.models.examples import stacked
-from nextslice.models.network import Network
+from nextslice.networks.base import Network
+from nextslice.networks.devices import prediction_batch
+from nextslice.rounds.scheduler import MAP_ARRAYS
 from nextslice.scoring.forward import measure
 from nextslice.scoring.neighbours import nearest
 from nextslice.scoring.pool import score_pool
 from nextslice.settings import Settings
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
+from nextslice.training.examples import stacked
 
 NEIGHBOURS = 15
 LABELS = 16

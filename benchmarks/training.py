@@ -9,9 +9,9 @@ import numpy as np
 from bench_pool import DEVICE, RECIPE, Slices, pool_cases, seconds, trained
 from options import parser_for
 
-from nextslice.models.augment import augment
-from nextslice.models.examples import Batch
-from nextslice.models.training import Descent
+from nextslice.training.augment import augment
+from nextslice.training.examples import Batch
+from nextslice.training.trainer import Descent
 
 VOLUMES = 10
 LABELS = 64

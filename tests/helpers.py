@@ -7,8 +7,8 @@ import nibabel as nib
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff
 
-from nextslice.loop.study import Study
 from nextslice.settings import Settings
+from nextslice.study.study import Study
 
 SHAPE = (12, 10, 6)
 AFFINE = np.array([[1.25, 0, 0, -7], [0, 1.25, 0, 3], [0, 0, 4, 11], [0, 0, 0, 1]])

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from nextslice.errors import UserError
-from nextslice.models.devices import choose_device
+from nextslice.networks.devices import choose_device
 from nextslice.settings import Settings
 
 

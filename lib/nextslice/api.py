@@ -13,8 +13,8 @@ from torch.nn import functional
 
 from nextslice.arrays import Array
 from nextslice.images.summary import THUMBNAIL_SIDE
-from nextslice.models.network import Output
-from nextslice.models.plan import Box
+from nextslice.inference.plan import Box
+from nextslice.networks.base import Output
 from nextslice.scoring.forward import MEASURES, Seen
 from nextslice.scoring.pool import EMBEDDINGS, measures_for
 from nextslice.strategies import Pool

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 from nextslice.benchmark.comparison import Comparison, Estimate, holm
+from nextslice.benchmark.estimate_error import foresight
 from nextslice.benchmark.foreground_random import foreground_random
-from nextslice.benchmark.foresight import foresight
 from nextslice.benchmark.jobs import has_levelled
 from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.paper_table import paper_table

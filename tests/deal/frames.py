@@ -6,7 +6,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from nextslice.models.resunet import ENCODER
+from nextslice.networks.resunet import ENCODER
 
 SIDE = 32
 

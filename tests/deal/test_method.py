@@ -7,21 +7,21 @@ import pytest
 import torch
 from scipy import ndimage
 
-from nextslice.deal import gcn, vae
-from nextslice.deal.campus import Campus, above_knee, pseudo_labelled
-from nextslice.deal.cams import cams
-from nextslice.deal.classifier import ClassifierCard, train_classifier
-from nextslice.deal.discrepancy import train_decoders
-from nextslice.deal.frames import LEVELS, STANDARD, Frame, Lesson
-from nextslice.deal.measures import Measures, dice_distance, measure, predictions
-from nextslice.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe
-from nextslice.models.checkpoint import Model, ModelCard
-from nextslice.models.examples import Example, Target, stacked
-from nextslice.models.plan import IMAGENET_SCALE, Box, Plan
-from nextslice.models.recipes import recipe_for
-from nextslice.models.training import train
+from nextslice.inference.model import Model, ModelCard
+from nextslice.inference.plan import IMAGENET_SCALE, Box, Plan
+from nextslice.methods.deal import gcn, vae
+from nextslice.methods.deal.campus import Campus, above_knee, pseudo_labelled
+from nextslice.methods.deal.cams import cams
+from nextslice.methods.deal.classifier import ClassifierCard, train_classifier
+from nextslice.methods.deal.discrepancy import train_decoders
+from nextslice.methods.deal.frames import LEVELS, STANDARD, Frame, Lesson
+from nextslice.methods.deal.measures import Measures, dice_distance, measure, predictions
+from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import STRATEGIES
+from nextslice.training.examples import Example, Target, stacked
+from nextslice.training.recipes import recipe_for
+from nextslice.training.trainer import train
 from tests.deal.frames import SIDE, frame, write_frames
 
 CPU, BOX = torch.device("cpu"), Box(0, 0, SIDE, SIDE)

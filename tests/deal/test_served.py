@@ -8,7 +8,7 @@ import pandas as pd
 import PIL.Image
 import pytest
 
-from nextslice.benchmark.deal.examiner import dice
+from nextslice.benchmark.deal.evaluator import dice
 from nextslice.cli import main
 from nextslice.settings import Settings
 from tests.deal.frames import frame, write_frames

@@ -14,11 +14,11 @@ from scipy import ndimage
 from nextslice.cli import main
 from nextslice.images.formats import read_file
 from nextslice.images.summary import Intensity
-from nextslice.models.checkpoint import Model, ModelCard
-from nextslice.models.plan import Plan
-from nextslice.models.resunet import ResNetArchitecture
-from nextslice.models.unet import Architecture
-from nextslice.store.rounds import Round
+from nextslice.inference.model import Model, ModelCard
+from nextslice.inference.plan import Plan
+from nextslice.networks.resunet import ResNetArchitecture
+from nextslice.networks.unet import Architecture
+from nextslice.rounds.records import Round
 from tests.helpers import AFFINE, ORIENTATIONS, noise, reoriented, save
 
 CLASSES = ("liver", "$tumour")

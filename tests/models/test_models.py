@@ -10,20 +10,20 @@ from nextslice.images.formats import read_file
 from nextslice.images.grid import Grid
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import Intensity, intensities
-from nextslice.models import devices
-from nextslice.models.agreement import tally
-from nextslice.models.augment import augment
-from nextslice.models.checkpoint import Model, ModelCard
-from nextslice.models.devices import fitting_memory
-from nextslice.models.examples import Batch, Example, Target
-from nextslice.models.losses import LOSSES
-from nextslice.models.muon import orthogonalised
-from nextslice.models.plan import Box, Plan
-from nextslice.models.prediction import MAX_BLEND, blended, network_inputs, predict
-from nextslice.models.recipes import recipe_for
-from nextslice.models.training import train
-from nextslice.models.unet import Architecture, UNet
+from nextslice.inference.model import Model, ModelCard
+from nextslice.inference.plan import Box, Plan
+from nextslice.inference.prediction import MAX_BLEND, blended, network_inputs, predict
+from nextslice.networks import devices
+from nextslice.networks.devices import fitting_memory
+from nextslice.networks.unet import Architecture, UNet
 from nextslice.scoring.forward import MEASURES, measure
+from nextslice.training.augment import augment
+from nextslice.training.counts import tally
+from nextslice.training.examples import Batch, Example, Target
+from nextslice.training.losses import LOSSES
+from nextslice.training.muon import orthogonalised
+from nextslice.training.recipes import recipe_for
+from nextslice.training.trainer import train
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented, save
 
 CPU = torch.device("cpu")

@@ -6,9 +6,9 @@ import pytest
 from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
 
-from nextslice.server.ohif import files
-from nextslice.server.routes.access import USER
-from nextslice.server.web import routes
+from nextslice.server.auth.roles import USER
+from nextslice.server.routes import dashboard as routes
+from nextslice.server.routes import ohif as files
 
 BUNDLE = next(files.BUNDLED.glob("app.bundle.*.js")).name
 

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from nextslice.dataset.cases import Volume
 from nextslice.images.grid import Grid, place
 from nextslice.images.image import Image, Layout
 from nextslice.images.summary import intensities
-from nextslice.server.web import stack
-from nextslice.server.web.pixels import OpenVolumes, Pixels
-from nextslice.store.volumes import Volume
+from nextslice.web import stack
+from nextslice.web.pixels import OpenVolumes, Pixels
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented
 
 

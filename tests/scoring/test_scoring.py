@@ -5,8 +5,8 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.stats import entropy
 from sklearn.decomposition import PCA
 
-from nextslice.models.plan import Box
-from nextslice.models.unet import Architecture, UNet
+from nextslice.inference.plan import Box
+from nextslice.networks.unet import Architecture, UNet
 from nextslice.scoring import embedding
 from nextslice.scoring.embedding import locate, pca, umap
 from nextslice.scoring.neighbours import nearest

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nextslice.demo.phantoms import write_phantoms
-from nextslice.upkeep.check import check
+from nextslice.maintenance.check import check
 from tests.servers import QUICK, Server
 
 folder = Path(sys.argv[1])

@@ -5,8 +5,8 @@ import pytest
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
-from nextslice.server.guard import Guard
-from nextslice.server.logins import Logins
+from nextslice.server.auth.guard import Guard
+from nextslice.server.auth.logins import Logins
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import pytest
 
 from nextslice.benchmark.local_server import free_port
 from nextslice.cli import main
-from nextslice.server.guard import PUBLIC
-from nextslice.store.accounts import Accounts
+from nextslice.server.auth.guard import PUBLIC
+from nextslice.storage.accounts import Accounts
 from tests.helpers import eventually
 from tests.servers import CHECKOUT
 

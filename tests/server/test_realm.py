@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from fastapi import HTTPException
 from monailabel.config import settings
 
-from nextslice.server.logins import Logins, User
+from nextslice.server.auth.logins import Logins, User
 
 KEY, OTHER_KEY = (rsa.generate_private_key(65537, 2048) for _ in range(2))
 

@@ -8,8 +8,8 @@ from nextslice.benchmark.cases import Case, pair
 from nextslice.benchmark.protocol import Protocol
 from nextslice.benchmark.splits import hold_out, hold_out_slices
 from nextslice.errors import UserError
-from nextslice.images.classes import read_classes
 from nextslice.images.masks import name_key
+from nextslice.methods.deal.class_table import read_classes
 from nextslice.settings import Settings
 
 DEAL_CYCLE_SHARE = 0.1

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import ALPHA, COLUMNS, Comparison, Estimate
 from nextslice.benchmark.deal import report as deal
-from nextslice.benchmark.foresight import foresight
+from nextslice.benchmark.estimate_error import foresight
 from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.paper_table import paper_table
 from nextslice.benchmark.results import Results

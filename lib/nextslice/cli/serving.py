@@ -45,7 +45,7 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 def _serve(arguments: argparse.Namespace) -> None:
     from nextslice.settings import Settings
-    from nextslice.store.location import Place
+    from nextslice.storage.paths import Place
 
     conf = dict(arguments.conf)
     Place.of(arguments.studies, Settings.parse(conf).state_dir)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from nextslice.cli.options import STUDIES_HELP, Commands
 from nextslice.errors import UserError
-from nextslice.store.accounts import Accounts
+from nextslice.storage.accounts import Accounts
 
 if TYPE_CHECKING:
-    from nextslice.store.snapshot import Snapshot
+    from nextslice.annotations.snapshot import Snapshot
 
 
 def add_commands(commands: Commands) -> None:
@@ -65,9 +65,9 @@ def _on_a_study(commands: Commands, name: str, purpose: str) -> argparse.Argumen
 
 
 def _export(arguments: argparse.Namespace) -> None:
+    from nextslice.annotations.snapshot import Snapshot
     from nextslice.export.run import export_labels
     from nextslice.images.pacs import Pacs
-    from nextslice.store.snapshot import Snapshot
 
     study = Snapshot(arguments.studies, arguments.state_dir)
     if arguments.format == "bundle" and arguments.to_pacs is None:
@@ -86,7 +86,7 @@ def _export_bundle(study: "Snapshot", out: Path) -> None:
     from nextslice.export.bundle import write_bundle
     from nextslice.export.model import newest_model
     from nextslice.export.run import claim_folder
-    from nextslice.models.devices import choose_device
+    from nextslice.networks.devices import choose_device
 
     model = newest_model(study, choose_device("cpu"))
     claim_folder(out, outside=[study.place.images, study.place.state])
@@ -97,7 +97,7 @@ def _export_bundle(study: "Snapshot", out: Path) -> None:
 def _predict(arguments: argparse.Namespace) -> None:
     from nextslice.export.model import find_model
     from nextslice.export.predict import predict_folder
-    from nextslice.models.devices import choose_device
+    from nextslice.networks.devices import choose_device
     from nextslice.settings import Settings, validated
 
     device = choose_device(validated(Settings, {"device": arguments.device}, source="The option").device)
@@ -113,8 +113,8 @@ def _predict(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from nextslice.upkeep.check import check
-    from nextslice.upkeep.rebuild import rebuild
+    from nextslice.maintenance.check import check
+    from nextslice.maintenance.rebuild import rebuild
 
     state = _state(arguments)
     if arguments.rebuild:
@@ -127,7 +127,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _backup(arguments: argparse.Namespace) -> None:
-    from nextslice.upkeep.backup import back_up
+    from nextslice.maintenance.backup import back_up
 
     count = back_up(_state(arguments), arguments.out)
     print(f"{arguments.out} is up to date, with {count} new label version(s). It works as a state_dir.")
@@ -151,8 +151,8 @@ def _list_accounts(arguments: argparse.Namespace) -> None:
 
 
 def _state(arguments: argparse.Namespace) -> Path:
-    from nextslice.store.formats import refuse_newer
-    from nextslice.store.location import Place
+    from nextslice.storage.formats import refuse_newer
+    from nextslice.storage.paths import Place
 
     state = Place.of(arguments.studies, arguments.state_dir).state
     refuse_newer(state)

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from nextslice import __version__
 from nextslice.images.grid import EQUALLY_COARSE, PLANES
 from nextslice.images.summary import SAMPLED_VOXELS
-from nextslice.models.checkpoint import IN_BUNDLE, Model, ModelCard
-from nextslice.models.network import Network
-from nextslice.models.prediction import BLEND_SIGMA, MAX_BLEND
+from nextslice.inference.model import IN_BUNDLE, Model, ModelCard
+from nextslice.inference.prediction import BLEND_SIGMA, MAX_BLEND
+from nextslice.networks.base import Network
 
 FILES = Path(__file__).with_name("bundle_files")
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"

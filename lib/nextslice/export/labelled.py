@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from nextslice.annotations.index import VolumeLabels
+from nextslice.annotations.labels import Labels
+from nextslice.annotations.snapshot import Snapshot
 from nextslice.arrays import Mask
+from nextslice.dataset.cases import Entry, Volume
 from nextslice.errors import UserError
 from nextslice.images.record import Record
-from nextslice.store.labels import Labels
-from nextslice.store.ledger import VolumeLabels
-from nextslice.store.snapshot import Snapshot
-from nextslice.store.volumes import Entry, Volume
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import torch
 
+from nextslice.annotations.snapshot import Snapshot
 from nextslice.errors import UserError
 from nextslice.images.grid import PLANES
 from nextslice.images.pacs import is_address
-from nextslice.models.checkpoint import Model, checkpoint_in
-from nextslice.store.location import is_state_folder
-from nextslice.store.snapshot import Snapshot
+from nextslice.inference.model import Model, checkpoint_in
+from nextslice.storage.paths import is_state_folder
 
 
 def find_model(source: str, state_dir: Path | None, device: torch.device) -> Model:

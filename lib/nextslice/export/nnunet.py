@@ -12,7 +12,7 @@ from nextslice.export.labelled import Labelled
 from nextslice.images import nifti
 from nextslice.images.record import SUFFIX
 from nextslice.images.slicing import planes
-from nextslice.models.plan import is_ct
+from nextslice.inference.plan import is_ct
 from nextslice.settings import MAX_CLASSES
 
 

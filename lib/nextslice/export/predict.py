@@ -10,9 +10,9 @@ from nextslice.export.run import claim_folder
 from nextslice.images.discover import Listing, Source, discover
 from nextslice.images.formats import OWN_MASK_SUFFIX, format_of, read_image, split_suffix, write_mask
 from nextslice.images.grid import Plane
-from nextslice.models.checkpoint import Model
-from nextslice.models.prediction import predict
-from nextslice.store.location import is_state_folder
+from nextslice.inference.model import Model
+from nextslice.inference.prediction import predict
+from nextslice.storage.paths import is_state_folder
 
 
 def predict_folder(model: Model, images: Path, out: Path, *, plane: Plane | None = None) -> tuple[int, list[str]]:

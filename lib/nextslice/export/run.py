@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rich.progress import track
 
+from nextslice.annotations.snapshot import Snapshot
 from nextslice.durable import replacing, write_text
 from nextslice.errors import UserError
 from nextslice.export.labelled import Labelled, labelled
@@ -13,7 +14,6 @@ from nextslice.images import nrrd, seg
 from nextslice.images.formats import write_mask
 from nextslice.images.pacs import Pacs, PacsError
 from nextslice.images.record import record_path
-from nextslice.store.snapshot import Snapshot
 
 SUFFIXES = {"nifti": ".nii.gz", "seg-nrrd": ".seg.nrrd", "png": ".png", "dicom-seg": ".dcm"}
 

@@ -10,12 +10,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
-from nextslice.models.devices import fitting_memory, prediction_batch
-from nextslice.models.examples import stacked
-from nextslice.models.network import Network, Output
-from nextslice.models.plan import Box
-from nextslice.models.training import Progress
+from nextslice.inference.plan import Box
+from nextslice.networks.base import Network, Output
+from nextslice.networks.devices import fitting_memory, prediction_batch
 from nextslice.scoring.sketch import sketch
+from nextslice.training.examples import stacked
+from nextslice.training.trainer import Progress
 
 
 @dataclass

@@ -4,11 +4,11 @@ import time
 from collections.abc import Collection, Sequence
 
 from nextslice.arrays import Array
-from nextslice.models.network import Network
-from nextslice.models.plan import Box
-from nextslice.models.training import Progress
+from nextslice.inference.plan import Box
+from nextslice.networks.base import Network
 from nextslice.scoring import embedding
 from nextslice.scoring.forward import MEASURES, measure
+from nextslice.training.trainer import Progress
 
 EMBEDDINGS = {"umap": embedding.umap, "pca": embedding.pca}
 

@@ -12,11 +12,11 @@ import PIL.Image
 from fastapi import Response, UploadFile
 
 from nextslice.arrays import Array, Mask
+from nextslice.dataset.cases import Entry
 from nextslice.errors import UserError
 from nextslice.images import nrrd
 from nextslice.images.formats import OWN_MASK_SUFFIX, SUFFIXES, split_suffix, write_mask
 from nextslice.images.image import Layout
-from nextslice.store.volumes import Entry
 
 FOLDER = "transfer"
 PREFIX = "in-transit-"

@@ -4,12 +4,12 @@ import logging
 import re
 from importlib.metadata import entry_points
 
+from nextslice.methods.deal.baselines import core_gcn, coreset_features, ggs, uncertain_gcn, vaal
+from nextslice.methods.deal.strategies import cam_dice, deal
 from nextslice.strategies.badge import badge
 from nextslice.strategies.base import Strategy
 from nextslice.strategies.clasp import clasp
 from nextslice.strategies.coreset import coreset
-from nextslice.strategies.deal import cam_dice, deal
-from nextslice.strategies.deal_baselines import core_gcn, coreset_features, ggs, uncertain_gcn, vaal
 from nextslice.strategies.entropy import entropy
 from nextslice.strategies.entropy_cover import entropy_cover
 from nextslice.strategies.entropy_first import entropy_pca, entropy_random, entropy_umap

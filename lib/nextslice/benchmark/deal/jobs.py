@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from nextslice.benchmark.client import ServerError
-from nextslice.benchmark.deal.examiner import FrameExaminer, dice, side_by_side, whole_field
+from nextslice.benchmark.deal.evaluator import FrameExaminer, dice, side_by_side, whole_field
 from nextslice.benchmark.deal.methods import AS_IN_PAPER, MASKS_ONLY, METHODS, SERVED
 from nextslice.benchmark.evaluation import Examiner, Row
 from nextslice.benchmark.jobs import CEILING_ROUNDS, CEILING_STRETCH, Outcome, has_levelled

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from nextslice.server.datastore import Json
-from nextslice.server.logins import TOKEN_SECONDS, Logins, User
-from nextslice.server.pages import page
-from nextslice.server.routes.access import USER, peer_of
+from nextslice.server.auth.logins import TOKEN_SECONDS, Logins, User
+from nextslice.server.auth.roles import USER, peer_of
+from nextslice.server.monailabel.datastore import Json
+from nextslice.web.pages import page
 
 Field = Annotated[str, Form()]
 

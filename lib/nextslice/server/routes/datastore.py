@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Response, UploadFile
 from fastapi.responses import FileResponse, JSONResponse
 
+from nextslice.annotations.store import Store
 from nextslice.errors import NotFoundError
 from nextslice.images.formats import OWN_MASK_SUFFIX, split_suffix
 from nextslice.server import transfer
-from nextslice.server.datastore import FINAL, Json, StudyDatastore
-from nextslice.server.logins import User
-from nextslice.server.routes.access import ANNOTATOR, USER
-from nextslice.store.store import Store
+from nextslice.server.auth.logins import User
+from nextslice.server.auth.roles import ANNOTATOR, USER
+from nextslice.server.monailabel.datastore import FINAL, Json, StudyDatastore
 
 
 def router(datastore: StudyDatastore, store: Store) -> APIRouter:

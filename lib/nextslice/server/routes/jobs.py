@@ -8,12 +8,12 @@ from fastapi.responses import JSONResponse
 from monailabel.interfaces.datastore import Datastore
 
 from nextslice.errors import NotFoundError
-from nextslice.loop.supervisor import Supervisor, Task
-from nextslice.server.datastore import Json
-from nextslice.server.routes.access import ADMIN, ANNOTATOR, USER, named
-from nextslice.server.tasks.progress import task_status
-from nextslice.server.tasks.scoring import SliceScoring
-from nextslice.server.tasks.train import Training
+from nextslice.rounds.tasks import Supervisor, Task
+from nextslice.server.auth.roles import ADMIN, ANNOTATOR, USER, named
+from nextslice.server.monailabel.datastore import Json
+from nextslice.server.monailabel.progress import task_status
+from nextslice.server.monailabel.scoring import SliceScoring
+from nextslice.server.monailabel.train import Training
 
 SECONDS_TO_STOP = 5
 

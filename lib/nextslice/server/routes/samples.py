@@ -12,10 +12,10 @@ from requests_toolbelt import MultipartEncoder
 from nextslice.errors import UserError
 from nextslice.images.formats import split_suffix
 from nextslice.server import transfer
-from nextslice.server.datastore import Json
-from nextslice.server.logins import Logins
+from nextslice.server.auth.logins import Logins
+from nextslice.server.auth.roles import USER, peer_of
+from nextslice.server.monailabel.datastore import Json
 from nextslice.server.params import InferParams, SampleParams
-from nextslice.server.routes.access import USER, peer_of
 
 
 def router(app: MONAILabelApp, state: Path, logins: Logins) -> APIRouter:

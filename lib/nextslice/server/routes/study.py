@@ -6,10 +6,11 @@ import numpy as np
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 
-from nextslice.loop.study import Study
-from nextslice.server import transfer, views
-from nextslice.server.datastore import Json
-from nextslice.server.routes.access import USER
+from nextslice.server import transfer
+from nextslice.server.auth.roles import USER
+from nextslice.server.monailabel.datastore import Json
+from nextslice.study import status as views
+from nextslice.study.study import Study
 
 
 def router(study: Study) -> APIRouter:

@@ -1,0 +1,1 @@
+"""Classes, label events, assignments, and the rules for saving an answer."""

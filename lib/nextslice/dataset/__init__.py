@@ -1,0 +1,1 @@
+"""The pool of images: its cases, and how each is sliced."""

@@ -1,0 +1,1 @@
+"""The one path from a slice to its logits and its mask."""

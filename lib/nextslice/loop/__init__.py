@@ -1,1 +1,0 @@
-"""The loop: a worker that trains and scores, and the queue that annotators draw from."""

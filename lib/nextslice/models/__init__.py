@@ -1,1 +1,0 @@
-"""Networks, losses, recipes, training and prediction."""

@@ -1,0 +1,50 @@
+"""What training, scoring and prediction ask of any segmentation network."""
+
+import copy
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from nextslice.networks.devices import mixed_precision
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    """(B, 1 + K, H, W). Background is fixed at 0, so that with one class the softmax is a sigmoid."""
+    bottleneck: Tensor
+    last: Tensor
+    """What the final 1 × 1 convolution sees."""
+
+
+class Network(nn.Module):
+    """Its `forward` takes (B, C, H, W) and gives an `Output`."""
+
+    classes: int
+
+    def mixed(self, images: Tensor) -> Output:
+        """`forward` in mixed precision, where the device has it. What is made of the logits needs float32."""
+        with mixed_precision(self.device):
+            output: Output = self(images)
+        return output._replace(logits=output.logits.float())
+
+    def tuned(self) -> Self:
+        """A copy for prediction only."""
+        return copy.deepcopy(self).eval().requires_grad_(False).channels_last()
+
+    def channels_last(self) -> Self:
+        for parameter in self.parameters():
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        return self
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+def block(before: int, after: int, convolutions: int = 1) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for channels in [before] + [after] * (convolutions - 1):
+        layers += [nn.Conv2d(channels, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)

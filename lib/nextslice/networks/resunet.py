@@ -1,0 +1,66 @@
+"""DEAL's segmenter (Bai et al. 2022): a ResNet-18 encoder, dilated in place of strided, with a U-Net decoder.
+
+The encoder keeps its first three strides, so its deepest features are at an eighth of the input's size.
+The paper gives no decoder widths; ours adds its skips, and has one width throughout.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nextslice.networks import imagenet
+from nextslice.networks.base import Network, Output, block
+
+ENCODER = "resnet18.a1_in1k"
+
+
+class ResNetArchitecture(BaseModel, frozen=True):
+    stages: int = Field(ge=1, le=4)
+    """How many of the ResNet's four stages are kept."""
+    width: int = Field(ge=1, le=256)
+    """Of the decoder."""
+
+
+class Decoder(nn.Module):
+    def __init__(self, skips: Sequence[int], *, width: int, classes: int) -> None:
+        super().__init__()
+        self.narrow = nn.ModuleList(nn.Conv2d(channels, width, 1) for channels in reversed(skips))
+        self.up = nn.ModuleList(block(width, width) for _ in skips[1:])
+        self.head = nn.Conv2d(width, classes, 1)
+        nn.init.constant_(self.head.get_parameter("bias"), -2)
+
+    def forward(self, skips: Sequence[Tensor], size: Sequence[int]) -> Output:
+        features, *finer = (narrow(skip) for narrow, skip in zip(self.narrow, reversed(skips), strict=True))
+        for convolve, skip in zip(self.up, finer, strict=True):
+            features = convolve(functional.interpolate(features, skip.shape[-2:], mode="bilinear") + skip)
+        logits = functional.interpolate(self.head(features).contiguous(), size, mode="bilinear")
+        last = features if self.training else functional.interpolate(features, size, mode="bilinear")
+        return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), skips[-1], last)
+
+
+class ResUNet(Network):
+    def __init__(self, architecture: ResNetArchitecture, *, channels: int, classes: int) -> None:
+        super().__init__()
+        self.classes = classes
+        self._options = {
+            "features_only": True,
+            "out_indices": range(architecture.stages + 1),
+            "output_stride": 8,
+            "in_chans": channels,
+        }
+        self.encoder: Any = imagenet.untrained(ENCODER, **self._options)
+        self.decoder = Decoder(self.encoder.feature_info.channels(), width=architecture.width, classes=classes)
+
+    def load_imagenet(self, weights: Path | None) -> None:
+        self.encoder.load_state_dict(imagenet.pretrained(ENCODER, weights, **self._options).state_dict())
+
+    def encode(self, images: Tensor) -> list[Tensor]:
+        return self.encoder(images.contiguous(memory_format=torch.channels_last))
+
+    def forward(self, images: Tensor) -> Output:
+        return self.decoder(self.encode(images), images.shape[-2:])

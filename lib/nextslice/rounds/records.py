@@ -1,0 +1,154 @@
+"""The record of each round: its model, scores, picks and timings."""
+
+import shutil
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from nextslice.dataset.cases import SliceId
+from nextslice.durable import write_text
+from nextslice.errors import UserError
+from nextslice.rounds.scores import Scores
+from nextslice.storage.database import Database
+
+
+class WeakLabels(BaseModel, frozen=True):
+    """The frames that a DEAL round learnt from without a person's mask."""
+
+    stages: str
+    """The folder of the classifier and its maps."""
+    cams: int
+    pseudo_labels: int
+
+
+class Calibration(BaseModel, frozen=True):
+    """Wrong pixels against expected ones, on slices that were new to the model. Earlier rounds count less."""
+
+    slices: int
+    wrong: float
+    variance: float
+
+
+class Suspect(BaseModel, frozen=True):
+    """A confirmed slice that the model disagrees with."""
+
+    key: str
+    slice: int
+    version: int
+    dice: float
+
+
+class Round(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    number: int
+    finished: datetime
+    seed: int
+    recipe: str
+    device: str
+    labels_version: int
+    """It learnt from the label versions up to this one."""
+    training_slices: int
+    validation_slices: int
+    loss: float
+    validation_dice: float | None
+    previous_dice: float | None = None
+    """The previous model's, on the same validation slices."""
+    rejected_dice: float | None = None
+    """If the round's own model was clearly worse on validation, its Dice. The round then holds the previous model."""
+    seconds: dict[str, float]
+    weak_labels: WeakLabels | None = None
+    estimated_dice: float | None = None
+    calibration: Calibration | None = None
+    suspects: list[Suspect] = []
+
+    @property
+    def setback(self) -> str | None:
+        if self.rejected_dice is not None:
+            return (
+                f"Its model was worse on validation (Dice {self.rejected_dice:.3f}), so the previous one stays in use. "
+                "If that repeats, look for a wrong label among the latest."
+            )
+        if self.previous_dice and self.validation_dice is not None and self.validation_dice < self.previous_dice:
+            return f"The previous model had {self.previous_dice:.3f}, which is too close or too uncertain to prefer it."
+        return None
+
+
+class Pick(BaseModel, frozen=True):
+    strategy: str
+    batch: int
+    """0 is the round's own batch. Later ones are chosen only if annotators get ahead of training."""
+    key: str
+    slice: int
+    reason: str
+    cluster: int | None = None
+
+    @property
+    def slice_id(self) -> SliceId:
+        return SliceId(self.key, self.slice)
+
+
+class Rounds:
+    """Round 0 is the time before any training. A later one exists once its `round.json` does."""
+
+    def __init__(self, database: Database, state: Path) -> None:
+        self._database = database
+        self._folder = state / "rounds"
+        records = [_read(path) for path in self._folder.glob("*/round.json")]
+        self.finished = {record.number: record for record in sorted(records, key=lambda record: record.number)}
+
+    @property
+    def latest(self) -> Round | None:
+        return next(reversed(self.finished.values()), None)
+
+    @property
+    def number(self) -> int:
+        return next(reversed(self.finished), 0)
+
+    def model_path(self, number: int) -> Path:
+        return self._file(number, "model.safetensors")
+
+    def decoders_path(self, number: int) -> Path:
+        return self._file(number, "decoders.safetensors")
+
+    def scores_path(self, number: int) -> Path:
+        return self._file(number, "scores.npz")
+
+    def scores(self, number: int) -> Scores:
+        path = self.scores_path(number)
+        return Scores.load(path) if path.exists() else Scores()
+
+    def discard(self, number: int) -> None:
+        """What an attempt that never finished left behind."""
+        shutil.rmtree(self.model_path(number).parent, ignore_errors=True)
+
+    def finish(self, record: Round) -> None:
+        write_text(self._file(record.number, "round.json"), record.model_dump_json(indent=1))
+        self.finished = self.finished | {record.number: record}
+
+    def drop_features(self, number: int) -> None:
+        scores = self.scores(number)
+        if len((kept := scores.without_features()).arrays) < len(scores.arrays):
+            kept.save(self.scores_path(number))
+
+    def add_picks(self, number: int, picks: Sequence[Pick]) -> None:
+        with self._database.transaction() as sql:
+            sql.executemany(
+                "INSERT INTO picks (round, record) VALUES (?, ?)", [(number, p.model_dump_json()) for p in picks]
+            )
+
+    def picks(self, number: int) -> list[Pick]:
+        rows = self._database.rows("SELECT record FROM picks WHERE round = ? ORDER BY id", number)
+        return [Pick.model_validate_json(record) for (record,) in rows]
+
+    def _file(self, number: int, name: str) -> Path:
+        return self._folder / f"{number:04d}" / name
+
+
+def _read(path: Path) -> Round:
+    try:
+        return Round.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise UserError(f"{path} is damaged. Delete its folder, which holds a model and no label.") from error

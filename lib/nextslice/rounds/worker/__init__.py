@@ -1,0 +1,1 @@
+"""The code that trains and scores, which runs in the worker process."""

@@ -1,0 +1,117 @@
+"""A round's scores: every array that the strategies in use need, for every open slice."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from nextslice.annotations.split import Split
+from nextslice.arrays import Array
+from nextslice.dataset.cases import SliceId
+from nextslice.durable import replacing
+from nextslice.errors import UserError
+from nextslice.inference.model import Model
+from nextslice.rounds.messages import Job, Setup
+from nextslice.rounds.scores import Scores
+from nextslice.rounds.worker.prepared import PreparedSlices
+from nextslice.scoring import appearance, embedding
+from nextslice.scoring.forward import measure
+from nextslice.scoring.neighbours import nearest
+from nextslice.scoring.pool import score_pool
+from nextslice.strategies import Pool
+from nextslice.strategies.base import COMPARED_WITH_LABELLED
+from nextslice.strategies.steps import evenly, highest
+from nextslice.training.trainer import Progress
+
+
+@dataclass(frozen=True)
+class Survey:
+    scores: Scores
+    seconds: dict[str, float]
+    problem: str
+    """Why an array is missing, if one is. The round still counts for the other strategies."""
+
+
+def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: Split, progress: Progress) -> Survey:
+    if not job.needs:
+        return Survey(Scores(), {}, "")
+    inventory, device = split.inventory, model.network.device
+    keys = [key for key in inventory.by_key if key in slices and not split.is_reserved(key)]
+    keys = [key for key in keys if key not in split.unwanted]
+    skipped = set(split.ledger.skipped())
+    everything = [slice_id for slice_id in inventory.slices_of(keys) if slice_id not in skipped]
+    is_confirmed = np.array([split.ledger.is_confirmed(slice_id) for slice_id in everything], bool)
+    rng = np.random.default_rng(setup.settings.seed_of(job.round))
+    open_rows, confirmed_rows = (
+        rows[evenly(len(rows), job.max_scored, rng)] for rows in map(np.flatnonzero, (~is_confirmed, is_confirmed))
+    )
+    unlabelled, labelled = [everything[row] for row in open_rows], [everything[row] for row in confirmed_rows]
+    rows = np.union1d(open_rows, confirmed_rows)
+    everything, is_open = [everything[row] for row in rows], ~is_confirmed[rows]
+    if not unlabelled:
+        return Survey(Scores(), {}, "")
+
+    network = model.network.tuned()
+    arrays, seconds = score_pool(
+        network,
+        *slices.with_boxes(unlabelled),
+        job.needs | ({"entropy"} if "candidate_umap" in job.needs else set()),
+        seed=setup.settings.seed_of(job.round),
+        progress=progress,
+    )
+    compared = (job.needs & COMPARED_WITH_LABELLED) | ({"sketch"} if "umap" in arrays else set())
+    of_labelled = measure(network, *slices.with_boxes(labelled), compared, progress) if compared and labelled else {}
+    placed = {}
+    if "sketch" in of_labelled:
+        points = embedding.locate(of_labelled.pop("sketch"), arrays["sketch"], arrays["umap"], device)
+        placed = {slice_id: (x, y) for slice_id, (x, y) in zip(labelled, points.tolist(), strict=True)}
+    if job.needs & {"pixels", "pixel_distance"}:
+        started = time.perf_counter()
+        pixels = appearance.pixels([slices[slice_id] for slice_id in everything], progress)
+        arrays["pixels"], arrays["pixel_distance"] = pixels[is_open], np.full(len(unlabelled), np.inf)
+        if not is_open.all():
+            arrays["pixel_distance"] = nearest(pixels[is_open], pixels[~is_open], 1, device)[1][:, 0]
+        seconds["pixels"] = time.perf_counter() - started
+    problem = ""
+    if job.needs & {"imagenet_umap", "candidate_umap"}:
+        started = time.perf_counter()
+        try:
+            if "imagenet_umap" in job.needs:
+                arrays["imagenet_umap"] = _imagenet_map(setup, slices, everything, device, progress)[is_open]
+            if "candidate_umap" in job.needs:
+                images = [slices[slice_id] for slice_id in unlabelled]
+                arrays["candidate_umap"] = _candidate_map(setup, images, arrays["entropy"], device, progress)
+        except UserError as error:
+            problem = str(error)
+        seconds["imagenet"] = time.perf_counter() - started
+    return Survey(Scores(unlabelled, arrays, of_labelled, placed), seconds, problem)
+
+
+def _imagenet_map(
+    setup: Setup, slices: PreparedSlices, everything: list[SliceId], device: torch.device, progress: Progress
+) -> Array:
+    """Fitted once on labelled and unlabelled slices alike, and again only when the pool changes."""
+    settings = setup.settings
+    inputs = repr((slices.plan, settings.seed, settings.imagenet_weights, everything))
+    path = Path(setup.state, "cache", f"imagenet-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}.npy")
+    if not path.exists():
+        images = [slices[slice_id] for slice_id in everything]
+        features = appearance.imagenet(images, settings.imagenet_weights, device, progress)
+        with replacing(path) as temporary:
+            np.save(temporary, embedding.umap(features, seed=settings.seed, device=device))
+    return np.load(path)
+
+
+def _candidate_map(
+    setup: Setup, images: list[Array], entropy: Array, device: torch.device, progress: Progress
+) -> Array:
+    """Fitted on the most uncertain slices alone. The others have no place on it."""
+    settings, pool = setup.settings, Pool(len(images), candidates_per_pick=setup.recipe.candidates_per_pick)
+    rows = highest(entropy, pool.candidates_for(settings.batch_size))
+    features = appearance.imagenet([images[row] for row in rows], settings.imagenet_weights, device, progress)
+    points = np.full((len(images), 2), np.nan, np.float32)
+    points[rows] = embedding.umap(features, seed=settings.seed, device=device)
+    return points

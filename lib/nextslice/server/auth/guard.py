@@ -1,0 +1,127 @@
+"""Who may talk to the server.
+
+MONAI Label listens on every address and trusts every origin, and an app cannot change that. So each request
+is checked here, before any route sees it. A study with accounts asks everyone for a login, its own machine
+too, since a reverse proxy makes outsiders look local. One without accounts answers only its own machine.
+"""
+
+from ipaddress import ip_address
+from urllib.parse import quote, urlsplit
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nextslice.server.auth.logins import Logins, User
+from nextslice.server.auth.roles import peer_of
+
+MAX_UPLOAD_BYTES = 2**32
+"""Above an uncompressed float32 CT of 512 × 512 × 2,000."""
+MAX_JSON_BYTES = 2**20
+MAX_ANONYMOUS_BYTES = 2**14
+PUBLIC = {("GET", "/auth/"), ("POST", "/auth/token"), ("GET", "/auth/login"), ("POST", "/auth/login")}
+PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
+RESPONSE_HEADERS = {
+    "x-content-type-options": "nosniff",
+    "x-frame-options": "DENY",
+    "cross-origin-resource-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, logins: Logins, *, prefix: str = "") -> None:
+        self._app, self._logins, self._prefix = app, logins, prefix
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+
+        request, needs_login = Request(scope), self._logins.are_required
+        if reason := (None if needs_login else _not_local(request)) or _from_another_site(request):
+            return await JSONResponse({"detail": reason}, 403)(scope, receive, send)
+        path = scope["path"].removeprefix(scope.get("root_path", "")).removeprefix(self._prefix)
+        scope["user"] = await run_in_threadpool(self._user, request, path) if needs_login else User(None)
+        if scope["user"] is None and (request.method, path) not in PUBLIC:
+            return await _ask_for_login(request, path)(scope, receive, send)
+
+        is_upload = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+        limit = MAX_ANONYMOUS_BYTES if scope["user"] is None else MAX_UPLOAD_BYTES if is_upload else MAX_JSON_BYTES
+        too_large = f"The request is larger than the limit of {limit:,} bytes. Nothing was saved."
+        if int(request.headers.get("content-length", 0)) > limit:
+            return await JSONResponse({"detail": too_large}, 413)(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise HTTPException(413, too_large)
+            return message
+
+        async def hardened(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                for name, value in RESPONSE_HEADERS.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
+            await send(message)
+
+        return await self._app(scope, counted, hardened)
+
+    def _user(self, request: Request, path: str) -> User | None:
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if token := bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(self._logins.cookie):
+            return self._logins.user(token)
+        images = request.query_params.getlist("image")
+        is_download = (request.method, path) == ("GET", "/datastore/image") and len(images) == 1
+        return User(None) if is_download and self._logins.take_ticket(images[0], peer_of(request)) else None
+
+
+def _ask_for_login(request: Request, path: str) -> Response:
+    if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+        return RedirectResponse(f"{'../' * (path.count('/') - 1)}auth/login?to={quote(path[1:])}", 303)
+    return JSONResponse({"detail": "Log in first."}, 401, {"www-authenticate": "Bearer"})
+
+
+def _not_local(request: Request) -> str | None:
+    # nginx, as it comes, adds no header and names the upstream as Host. It does speak HTTP/1.0.
+    is_relayed = request.scope["http_version"] == "1.0" or any(name in request.headers for name in PROXY_HEADERS)
+    if is_relayed or not _is_loopback(peer_of(request)):
+        return "This study has no accounts, so it answers only its own machine, and no proxy. See `nextslice account`."
+    # Another name that resolves here is how a foreign page gets past the same-origin rule.
+    if not _is_local_name(request.headers.get("host", "").lower()):
+        return "The Host header must be localhost or a loopback address such as 127.0.0.1."
+    return None
+
+
+def _from_another_site(request: Request) -> str | None:
+    headers, site = request.headers, request.headers.get("sec-fetch-site")
+    follows_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
+    if site in ("cross-site", "same-site") and not follows_link:
+        return "Requests from another site's page are refused."
+    # Browsers send Sec-Fetch-Site only over TLS and to loopback. Where they do, it holds behind any proxy.
+    hosts = [headers.get(name, "").lower() for name in ("host", "x-forwarded-host") if name in headers]
+    if site != "same-origin" and "origin" in headers and headers["origin"].lower().partition("://")[2] not in hosts:
+        return "Requests from another Origin are refused."
+    return None
+
+
+def _is_local_name(host: str) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return False
+    return "@" not in host and (name == "localhost" or _is_loopback(name))
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        parsed = ip_address(address)
+    except ValueError:
+        return False
+    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback

@@ -1,0 +1,38 @@
+"""The roles that routes ask for, and looking up a task by name. The guard has already said who is asking."""
+
+from typing import Any, TypeVar
+
+from fastapi import Depends, HTTPException, Request
+from monailabel.config import settings
+
+from nextslice.errors import NotFoundError
+from nextslice.server.auth.logins import ALL_ROLES, User
+
+T = TypeVar("T")
+
+
+def _having(role: str) -> Any:
+    """Only a Keycloak realm tells roles apart. An account has them all."""
+
+    async def user(request: Request) -> User:
+        found: User = request.scope["user"]
+        if found.roles.isdisjoint(ALL_ROLES if role == "*" else [role]):
+            raise HTTPException(403, f"This needs the role {role}.")
+        return found
+
+    return Depends(user)
+
+
+USER = _having(settings.MONAI_LABEL_AUTH_ROLE_USER)
+ANNOTATOR = _having(settings.MONAI_LABEL_AUTH_ROLE_ANNOTATOR)
+ADMIN = _having(settings.MONAI_LABEL_AUTH_ROLE_ADMIN)
+
+
+def peer_of(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def named(kind: str, name: str, tasks: dict[str, T]) -> T:
+    if name not in tasks:
+        raise NotFoundError(f"There is no {kind} {name!r}. Choose from {', '.join(tasks)}.")
+    return tasks[name]

@@ -1,0 +1,1 @@
+"""MONAI Label's app, datastore and four kinds of task, each of which calls the study."""

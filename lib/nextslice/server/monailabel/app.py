@@ -1,0 +1,127 @@
+"""The MONAI Label app: wiring only."""
+
+import logging
+import os
+import sqlite3
+from pathlib import Path
+
+from monailabel.app import app as api
+from monailabel.config import settings as monailabel_settings
+from monailabel.interfaces.app import MONAILabelApp
+
+from nextslice import __version__
+from nextslice.errors import UserError
+from nextslice.server import transfer
+from nextslice.server.auth.logins import Logins
+from nextslice.server.auth.roles import named
+from nextslice.server.install import refit
+from nextslice.server.monailabel.datastore import Json, StudyDatastore
+from nextslice.server.monailabel.infer import Cam, Segmentation
+from nextslice.server.monailabel.scoring import METHODS, SliceScoring
+from nextslice.server.monailabel.strategy import SliceStrategy
+from nextslice.server.monailabel.train import Training
+from nextslice.server.routes import auth, datastore, jobs, ohif, samples
+from nextslice.server.routes import dashboard as web
+from nextslice.server.routes import study as study_routes
+from nextslice.settings import Settings
+from nextslice.study.study import Study
+
+logger = logging.getLogger("nextslice")
+
+MODEL = "segmentation"
+SHOWN_FILES = 10
+
+
+class NextSliceApp(MONAILabelApp):
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        try:
+            self.study = Study(studies, Settings.parse(conf), model_folder=Path(app_dir, "model"))
+            self.logins = Logins(self.study.store.folder)
+        except (UserError, OSError, sqlite3.Error) as error:
+            # Raised from here, the message would be buried under the web framework's traceback.
+            logger.error("Cannot start: %s", error)
+            os._exit(2)
+        transfer.clear(self.study.store.folder)
+        monailabel_settings.MONAI_LABEL_SESSIONS = False
+        monailabel_settings.MONAI_LABEL_AUTO_UPDATE_SCORING = False
+        super().__init__(
+            app_dir,
+            studies,
+            conf,
+            name="nextslice",
+            description="Tells an annotator which slice to label next. For research; not a medical device.",
+            version=__version__,
+            labels=list(self.study.classes),
+        )
+
+    def init_datastore(self) -> StudyDatastore:
+        return StudyDatastore(self.study)
+
+    def init_infers(self) -> dict[str, Segmentation]:
+        has_cams = "campus" in self.study.settings.arrays
+        return {MODEL: Segmentation(self.study)} | ({"cam": Cam(self.study)} if has_cams else {})
+
+    def init_trainers(self) -> dict[str, Training]:
+        return {MODEL: Training(self.study)}
+
+    def init_scoring_methods(self) -> dict[str, SliceScoring]:
+        arrays = self.study.settings.arrays
+        return {name: SliceScoring(self.study, name) for name, (_, needs) in METHODS.items() if needs <= arrays}
+
+    def init_strategies(self) -> dict[str, SliceStrategy]:
+        """`default` comes first, which is what viewers preselect."""
+        configured, strategies = self.study.settings.strategy, self.study.settings.strategies
+        descriptions = {"default": f"{configured}: {strategies[configured].description}"}
+        descriptions |= {name: strategy.description for name, strategy in strategies.items()}
+        return {name: SliceStrategy(self.study, name, description) for name, description in descriptions.items()}
+
+    def next_sample(self, request: Json) -> Json:
+        """The stock method would turn "all handed out" into "all labelled"."""
+        strategy: SliceStrategy = named("strategy", request.get("strategy") or "default", self._strategies)
+        return strategy(request, self.datastore())
+
+    def infer(self, request: Json, datastore: object = None) -> Json:
+        """The stock method would take an id for a path, and can save a prediction as a label."""
+        file, params = named("model", request["model"], self._infers)(request)
+        return {"file": file, "params": params}
+
+    def on_init_complete(self) -> None:
+        store, supervisor = self.study.store, self.study.learner.supervisor
+        routers = [
+            samples.router(self, store.folder, self.logins),
+            auth.router(self.logins),
+            datastore.router(self.datastore(), store),
+            jobs.training(self._trainers, self.datastore(), supervisor),
+            jobs.scoring(self._scoring_methods, self.datastore(), supervisor),
+            study_routes.router(self.study),
+            web.router(self.study),
+            ohif.router(),
+        ]
+        refit(api, routers, self.logins)
+        self.study.start()
+        _announce(self.study)
+        logger.info(
+            "Everyone must log in" if self.logins.are_required else "With no accounts, only this machine gets in"
+        )
+
+
+def _announce(study: Study) -> None:
+    inventory, masks = study.store.inventory, study.store.catalog.masks
+    logger.info("Labels and models are kept in %s", study.store.folder)
+    logger.info(
+        "%d image(s), %d slices; classes: %s", len(inventory.entries), inventory.total_slices, ", ".join(study.classes)
+    )
+    if not inventory.entries:
+        logger.warning("There is no usable image in %s. Is that the right place?", study.store.name)
+    for skipped in study.skipped[:SHOWN_FILES]:
+        logger.warning(
+            "Skipped %s: %s", "a file (see the dashboard)" if skipped.is_private else skipped.file, skipped.reason
+        )
+    if len(study.skipped) > SHOWN_FILES:
+        logger.warning("The dashboard lists all %d skipped files", len(study.skipped))
+    if masks and not study.settings.import_labels:
+        logger.warning(
+            "These look like masks, and are left alone: %s. To train on them, add --conf import_labels DIR",
+            ", ".join(dict.fromkeys(Path(name).name for name in masks[:SHOWN_FILES])),
+        )
+    logger.info("Dashboard: http://127.0.0.1:%d/nextslice/", monailabel_settings.MONAI_LABEL_SERVER_PORT)

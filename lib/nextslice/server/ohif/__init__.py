@@ -1,1 +1,0 @@
-"""The OHIF that MONAI Label bundles, with an add-on that lets it paint and submit."""

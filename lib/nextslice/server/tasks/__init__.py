@@ -1,1 +1,0 @@
-"""MONAI Label's four kinds of task. Each does its work through the study."""

@@ -1,0 +1,1 @@
+"""The state folder: its paths, database, accounts and format versions."""

@@ -1,1 +1,0 @@
-"""One study's state: SQLite and write-once label files."""

@@ -1,0 +1,1 @@
+"""The one object that the server calls, and the typed views that it returns."""

@@ -1,0 +1,1 @@
+"""Examples, augmentation, losses, recipes and the trainer."""

@@ -1,0 +1,71 @@
+"""Losses that ignore padding, and classes that a label does not answer for."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from nextslice.training.examples import Batch
+
+LossName = Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"]
+
+
+def dice_ce(logits: Tensor, batch: Batch) -> Tensor:
+    """Cross-entropy plus Dice over the whole batch, which blank slices cannot upset."""
+    log_p = _as_answered(logits, batch)
+    overlap, total = _overlap(log_p, batch)
+    return _cross_entropy(log_p, batch) + 1 - _dice(overlap.sum(0), total.sum(0)).mean()
+
+
+def dice_bce(logits: Tensor, batch: Batch) -> Tensor:
+    """The paper's loss for the heart: 1 − Dice + ½ BCE, slice by slice."""
+    log_p = _as_answered(logits, batch)
+    return 1 - _dice(*_overlap(log_p, batch)).mean() + _cross_entropy(log_p, batch) / 2
+
+
+def focal_dice(logits: Tensor, batch: Batch) -> Tensor:
+    """The paper's loss for the prostate: 1 − Dice³, slice by slice."""
+    return 1 - _dice(*_overlap(_as_answered(logits, batch), batch)).pow(3).mean()
+
+
+def frame_dice_ce(logits: Tensor, batch: Batch) -> Tensor:
+    """Cross-entropy plus the Dice of each frame that has foreground, so that a small finding counts as a large one."""
+    log_p = _as_answered(logits, batch)
+    present = batch.coverage[:, 1:].sum((2, 3)) > 0
+    missed = (1 - _dice(*_overlap(log_p, batch))) * present
+    return _cross_entropy(log_p, batch) + missed.sum() / present.sum().clamp(min=1)
+
+
+LOSSES: dict[LossName, Callable[[Tensor, Batch], Tensor]] = {
+    "dice-ce": dice_ce,
+    "dice-bce": dice_bce,
+    "focal-dice": focal_dice,
+    "frame-dice-ce": frame_dice_ce,
+}
+
+
+def _as_answered(logits: Tensor, batch: Batch) -> Tensor:
+    """Log-probabilities of what the label can say: its "background" includes the classes it leaves out."""
+    log_p = logits.log_softmax(dim=1)
+    if batch.answered.all():
+        return log_p
+    answered, never = batch.answered[:, :, None, None], -1e4
+    background, foreground = log_p[:, :1], log_p[:, 1:]
+    background = torch.cat([background, foreground.masked_fill(answered, never)], 1).logsumexp(1, keepdim=True)
+    return torch.cat([background, foreground.masked_fill(~answered, never)], 1)
+
+
+def _overlap(log_p: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    predicted, true = log_p[:, 1:].exp(), batch.coverage[:, 1:]
+    inside = batch.coverage.sum(dim=1, keepdim=True)
+    return (predicted * true).sum((2, 3)), (predicted * inside + true).sum((2, 3))
+
+
+def _dice(overlap: Tensor, total: Tensor) -> Tensor:
+    """Smoothed by one pixel, so that empty against empty scores 1."""
+    return (2 * overlap + 1) / (total + 1)
+
+
+def _cross_entropy(log_p: Tensor, batch: Batch) -> Tensor:
+    return -(batch.coverage * log_p).sum() / batch.coverage.sum().clamp(min=1)

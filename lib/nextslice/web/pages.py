@@ -1,0 +1,30 @@
+"""Pages that the server renders, and their static files. Everything put into a page is escaped."""
+
+import re
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.staticfiles import StaticFiles
+
+TEMPLATES = Environment(loader=PackageLoader("nextslice.web"), autoescape=True, undefined=StrictUndefined)
+NO_SCRIPTS = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'"
+THIS_HOST_ONLY = (
+    "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data: blob:; font-src 'self' data:; object-src 'none'; base-uri 'none'"
+)
+"""OHIF, and Plotly's WebGL plots, compile code as they run. Each page adds where its forms may go."""
+NAMED_BY_HASH = re.compile(r"[0-9a-f]{20}\.(js|wasm)$")
+FOR_GOOD = "private, max-age=31536000, immutable"
+WHILE_UNCHANGED = "private, no-cache"
+
+
+def page(template: str, code: int = 200, policy: str = NO_SCRIPTS, **values: object) -> HTMLResponse:
+    return HTMLResponse(TEMPLATES.get_template(template).render(values), code, {"content-security-policy": policy})
+
+
+async def static_file(folder: StaticFiles, path: str, request: Request) -> Response:
+    """Starlette keeps the path inside the folder, and reads on a thread. A mount would skip the login."""
+    response = await folder.get_response(path, request.scope)
+    response.headers["cache-control"] = FOR_GOOD if NAMED_BY_HASH.search(path) else WHILE_UNCHANGED
+    return response

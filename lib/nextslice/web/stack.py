@@ -1,0 +1,40 @@
+"""A volume as the stack of pictures that a browser shows: the file's own slices, turned as radiologists read them.
+
+Nothing is resampled, so one pixel on screen is one voxel of the file, however oblique the scan.
+"""
+
+import numpy as np
+
+from nextslice.arrays import Array, Floats
+from nextslice.dataset.cases import Volume
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def pictures(volume: Volume, voxels: Array) -> Array:
+    """A view of (X, Y, Z) as (slices, rows, columns), or of (C, X, Y, Z) as (slices, C, rows, columns).
+
+    Slices keep the file's numbers.
+    """
+    return turned(volume.slicing.stack(voxels))
+
+
+def turned(slices: Array) -> Array:
+    """Within a slice, `Slicing` runs towards R, A or S, and a screen the other way."""
+    return slices[..., ::-1, ::-1].swapaxes(-1, -2)
+
+
+def to_lps(volume: Volume) -> Floats:
+    """The affine from (column, row, slice) of `pictures` to DICOM's LPS millimetres."""
+    slicing, grid = volume.slicing, volume.layout.grid
+    to_file = np.zeros((4, 4))
+    to_file[slicing.axis, 2] = to_file[3, 3] = 1
+    for position, (axis, flipped) in enumerate(zip(slicing.in_plane, slicing.flipped, strict=True)):
+        to_file[axis, [position, 3]] = (1, 0) if flipped else (-1, grid.shape[axis] - 1)
+    return RAS_TO_LPS @ grid.matrix @ to_file
+
+
+def is_photograph(volume: Volume) -> bool:
+    """One slice that claims no place in a patient, as a PNG or JPEG frame does."""
+    grid = volume.layout.grid
+    return grid.shape[2] == 1 and np.array_equal(grid.matrix, RAS_TO_LPS)

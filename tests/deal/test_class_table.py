@@ -1,0 +1,63 @@
+import pytest
+
+from nextslice.errors import UserError
+from nextslice.methods.deal.class_table import read_classes
+
+IMAGES = {"a/Été": "first", "b/007": "second", "c": "third"}
+CLEAN = "image,class\nÉté.png,bleeding\n007.png,normal\nc.png,bleeding\n"
+EXPECTED = {"first": "bleeding", "second": "normal", "third": "bleeding"}
+
+
+def read(tmp_path, content, images=IMAGES):
+    (path := tmp_path / "classes.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    found = read_classes(path, images, "Bleeding")
+    return found.of, {skipped.file: skipped.reason for skipped in found.skipped}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("bleeding\n", "\uff42leeding.\u00a0\n"),
+        CLEAN.upper().replace(",", " , "),
+        CLEAN.replace(".png", "").replace("007", "7"),
+        "Capsule study, spring\n\n" + CLEAN.replace("\n", "\n,\n"),
+        CLEAN.partition("\n")[2] + "c,Bleeding",
+        'no;Class;note;File\n7;bleeding;"x; y";C:\\data\\a\\Été.png\n2;normal;bleeding;./b/007.PNG\n3;bleeding;;c.jpg',
+    ],
+)
+def test_a_table_as_people_save_it(tmp_path, content):
+    assert read(tmp_path, content) == (EXPECTED, {})
+
+
+def test_a_column_of_yes_and_no_and_one_folder_a_class(tmp_path):
+    assert read(tmp_path, "frame,Bleeding\nÉté,1\n7,No\nc,TRUE")[0] == EXPECTED | {"second": "no bleeding"}
+    folders = {"all/Bleeding/x/1": "first", "all/normal/1": "second", "all/bleeding/2": "third"}
+    assert read_classes(None, folders, "bleeding").of == EXPECTED
+
+
+def test_what_cannot_be_used_is_named(tmp_path):
+    rows = "gone.png,normal\nÉté,bleeding\na/Été,normal\n007,bleding\nc,\ntwin,normal"
+    classes, skipped = read(tmp_path, rows, IMAGES | {"x/twin": "fourth", "y/twin": "fifth"})
+    assert classes == {}
+    assert "no image has the name 'gone.png'" in skipped["classes.csv, row 1"]
+    assert "row 2 says bleeding but row 3 says normal" in skipped["a/Été"]
+    assert "nearly 'bleeding'" in skipped["classes.csv, row 4"]
+    assert "has no class" in skipped["classes.csv, row 5"]
+    assert "several images" in skipped["classes.csv, row 6"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no row with the name of an image"),
+        (CLEAN.replace("bleeding", "blood"), "its classes seem to be blood, normal"),
+        (bytes(range(256)) * 9, "not a text file"),
+    ],
+)
+def test_a_table_that_says_nothing_is_refused(tmp_path, content, cause):
+    with pytest.raises(UserError, match=f"classes.csv .*{cause}"):
+        read(tmp_path, content)

@@ -1,0 +1,84 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nextslice.errors import ConflictError, NotFoundError
+from nextslice.images.formats import read_file
+from nextslice.rounds.queue import AllHandedOut
+from nextslice.settings import Settings
+from tests.helpers import drawn
+
+STRATEGIES = Settings.parse({}).strategies
+
+
+def slices_of(requests):
+    return [(request.name, index) for request in requests for index in request.slices]
+
+
+def test_an_empty_or_finished_study_has_no_sample(bench):
+    assert [bench.open().ask(name) for name in STRATEGIES] == [None] * len(STRATEGIES)
+    bench.add("a").submit("a", drawn(), slices="all")
+    assert [bench.ask(name) for name in STRATEGIES] == [None] * len(STRATEGIES)
+
+
+def test_clients_that_ask_at_once_share_out_every_slice_once(bench):
+    bench.add("a", "b", "c", "d").open()
+    with ThreadPoolExecutor(8) as clients:
+        requests = list(clients.map(bench.ask, ["random", "default", "umap"] * 8))
+    assert len(set(slices_of(requests))) == 24
+    assert isinstance(bench.ask(), AllHandedOut)
+
+
+def test_leases_survive_a_restart(bench):
+    first = [bench.add("a").open().ask() for _ in range(6)]
+    assert len(set(slices_of(first))) == 6
+    assert isinstance(bench.open().ask(), AllHandedOut)
+    assert list(bench.submit(first[0].id, drawn()).version.confirmed) == list(first[0].slices)
+
+
+@pytest.mark.parametrize(("recipe", "cold_start"), [("default", "typiclust"), ("paper", "random")])
+def test_the_cold_start_stands_in_and_says_so(bench, recipe, cold_start):
+    request = bench.add("a").open(recipe=recipe).ask("entropy-umap")
+    assert (request.strategy, request.round) == (cold_start, 0)
+    assert "no model yet" in request.reason
+
+
+def test_a_request_for_several_slices_stays_in_one_volume(bench):
+    bench.add("a", "b", "c").open(request_size=4, batch_size=2)
+    assert [len(request.slices) for request in (bench.ask(), bench.ask(count=1))] == [4, 1]
+
+
+def test_the_seed_decides_the_picks(bench):
+    def picks(run, seed):
+        bench.open(state_dir=bench.folder / run, seed=seed, batch_size=3)
+        return slices_of([bench.ask() for _ in range(10)])
+
+    bench.add("a", "b", "c")
+    assert picks("first", 1) == picks("second", 1) != picks("third", 2)
+
+
+def test_mistakes_are_told_what_to_do(bench):
+    bench.add("a").open()
+    with pytest.raises(NotFoundError, match="Choose from default, entropy-cover"):
+        bench.ask("best")
+    with pytest.raises(ConflictError, match="label it and submit it first"):
+        bench.study.learner.train()
+    with pytest.raises(ConflictError, match="no model"):
+        bench.study.learner.score({"entropy"})
+
+
+def test_a_batch_of_new_answers_asks_for_one_round(bench):
+    supervisor = bench.add("a").open(batch_size=2).study.learner.supervisor
+    for _ in range(3):
+        bench.submit("a", drawn(0))
+    assert supervisor.active == []
+    for index in range(1, 5):
+        bench.submit("a", drawn(index))
+        assert [task.train for task in supervisor.active] == [True]
+
+
+def test_the_first_slice_of_real_hearts_shows_the_atrium(data, bench):
+    for path in (data / "msd_heart/images").iterdir():
+        (bench.images / path.name).symlink_to(path)
+    request = bench.open().ask("default")
+    assert read_file(data / f"msd_heart/labels/{request.name}.nii.gz").voxels[0, :, :, request.slices[0]].any()

@@ -1,0 +1,135 @@
+"""Whole rounds on awkward pools, with a real worker."""
+
+import shutil
+
+import numpy as np
+import PIL.Image
+import pytest
+import SimpleITK as sitk
+
+from nextslice.errors import UserError
+from nextslice.images.formats import read_file
+from nextslice.server.monailabel.progress import in_words
+from tests.helpers import SHAPE, drawn, eventually, noise, save
+
+QUICK = {"strategy": "entropy", "steps": 3, "width": 4, "auto_train": False, "threads": 1}
+
+
+def finished(task):
+    assert task.finished.wait(180)
+    assert task.report.status == "DONE", task.report.message
+    return task
+
+
+def start(bench, **conf):
+    bench.open(**QUICK | conf).study.start()
+    return bench.study
+
+
+def mixed_volumes(folder):
+    with_nan = noise(0).astype(np.float32)
+    with_nan[:4] = np.nan
+    with_nan[5, 5] = np.inf
+    save(folder / "nan.nii", with_nan)
+    save(folder / "constant.nii", np.full(SHAPE, 7, np.uint8))
+    save(folder / "bright.nii", noise(1, (5, 40, 70)) * 1e6, np.diag([5, 0.4, -0.7, 1]))
+    save(folder / "flat.nii", noise(2, (20, 30)))
+    sitk.WriteImage(sitk.GetImageFromArray(noise(3)), folder / "plain.nrrd")
+
+
+def two_channels(folder):
+    save(folder / "stacked.nii", noise(0, (*SHAPE, 2)))
+    save(folder / "case_0000.nii", noise(1))
+    save(folder / "case_0001.nii", noise(2))
+
+
+def pictures(folder):
+    for name, shape in {"grey.png": (30, 20), "colour.jpg": (24, 24, 3), "alpha.png": (20, 30, 4)}.items():
+        PIL.Image.fromarray(noise(0, shape).astype(np.uint8)).save(folder / name)
+    PIL.Image.fromarray(noise(0, (20, 20)).astype(np.uint16) * 60).save(folder / "deep.png")
+
+
+@pytest.mark.parametrize(
+    ("fill", "recipe"), [(mixed_volumes, "default"), (two_channels, "paper"), (pictures, "default")]
+)
+def test_awkward_pools_train_score_and_predict(bench, fill, recipe):
+    fill(bench.images)
+    study = start(bench, recipe=recipe, labels="a,b")
+    assert bench.skipped() == {}
+    for entry in study.store.inventory.entries[1:]:
+        bench.submit(entry.name, (noise(0, entry.volume.layout.grid.shape) % 3).astype(np.uint8), slices=[0])
+    assert np.isfinite(finished(study.learner.train()).report.record.loss)
+    assert np.isfinite(study.learner.dispatcher.ranking.scores.arrays["entropy"]).all()
+    for entry in study.store.inventory.entries:
+        assert study.show(study.store.find(entry.name)).mask.shape == entry.volume.layout.grid.shape
+    assert bench.ask("entropy").strategy == "entropy"
+
+
+def test_a_large_pool_is_sampled_afresh_each_round_and_scored_whole_on_request(bench):
+    study = start(bench.add(*"abcdefgh"), strategy="entropy-cover", max_scored=10, draw_map=False)
+    bench.submit("a", drawn(), slices=[0])
+    samples = []
+    for _ in range(2):
+        finished(study.learner.train())
+        samples.append(list(study.learner.dispatcher.ranking.scores.slices))
+    assert [len(sample) for sample in samples] == [10, 10]
+    assert samples[0] != samples[1]
+    assert bench.ask("entropy-cover").strategy == "entropy-cover"
+    finished(study.learner.score({"entropy"}))
+    assert len(study.learner.dispatcher.ranking.scores.slices) == study.store.inventory.total_slices - 1
+
+
+def test_a_model_through_its_life(bench):
+    study = start(bench.add("a", "b"), labels="liver")
+    bench.submit("a", drawn(), slices=[0])
+    assert "There is no validation" in in_words(finished(study.learner.train()))
+
+    # A strategy whose arrays the round left out is stood in for, and served once they are there.
+    assert "The scores for umap are not ready" in bench.ask("umap").reason
+    eventually(lambda: not study.learner.supervisor.active)
+    assert (bench.ask("umap").strategy, study.store.rounds.number) == ("umap", 1)
+
+    # An image that arrives later is noticed, and the cache can be deleted at any time.
+    shutil.rmtree(bench.add("c").state / "cache")
+    eventually(lambda: "c" in study.store.inventory.by_name)
+    finished(study.learner.score({"entropy"}))
+    assert study.store.find("c").volume.key in {key for key, _ in study.learner.dispatcher.ranking.scores.slices}
+
+    # It outlasts a restart, and is reported rather than half loaded when the classes change.
+    assert bench.open(**QUICK).ask("entropy").strategy == "entropy"
+    weights = bench.store.rounds.model_path(1)
+    learner = bench.open(**QUICK, labels="liver,tumour").study.learner
+    assert learner.predictor is None
+    assert "trained on the classes liver" in learner.problem
+
+    # It can start another study.
+    with pytest.raises(UserError, match=r"start_weights.*classes liver"):
+        bench.open(state_dir=bench.folder / "unfit", labels="spleen", start_weights=weights)
+    study = start(bench, state_dir=bench.folder / "next", labels="liver", start_weights=weights, width=16)
+    eventually(lambda: not study.learner.supervisor.active)
+    request = bench.ask("entropy")
+    assert (request.strategy, request.round) == ("entropy", 0)
+    assert study.setup.recipe.architecture.width == 4
+
+
+def test_validation_slices_are_not_trained_on_and_keep_a_worse_model_out(bench):
+    def bright(name):
+        return (bench.store.find(name).on_disk().read().voxels[0] > 500).astype(np.uint8)
+
+    bench.add(*(f"v{number}" for number in range(40)))
+    for path in bench.images.iterdir():
+        save(bench.folder / "masks" / path.name, (read_file(path).voxels[0] > 500).astype(np.uint8))
+    study = start(bench, import_labels=bench.folder / "masks", width=8)
+    good = finished(study.learner.train(steps=80)).report.record
+    assert good.validation_slices == 6 * len(study.store.split.reserved) > 0
+    assert good.training_slices == 240 - good.validation_slices
+    assert bench.ask("entropy") is None
+    before = study.learner.predictor.of_entry(study.store.inventory.entries[0])
+
+    for entry in study.store.inventory.entries:
+        if not study.store.split.is_reserved(entry.volume.key):
+            bench.submit(entry.name, 1 - bright(entry.name), slices="all")
+    task = finished(study.learner.train(steps=80))
+    assert task.report.record.rejected_dice < task.report.record.validation_dice == good.validation_dice
+    assert "previous one stays in use" in in_words(task)
+    assert np.array_equal(study.learner.predictor.of_entry(study.store.inventory.entries[0]), before)
