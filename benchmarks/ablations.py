@@ -26,14 +26,14 @@ from nextslice.inference.model import Model
 from nextslice.inference.prediction import blended, neighbour_weight
 from nextslice.networks.resunet import ResNetArchitecture, ResUNet
 from nextslice.scoring.forward import measure
-from nextslice.scoring.pool import score_pool
+from nextslice.scoring.pool import score_slices
 from nextslice.strategies import Pool
 from nextslice.strategies.entropy_cover import class_balanced
 from nextslice.strategies.registry import STRATEGIES
 from nextslice.strategies.steps import highest
 from nextslice.training.augment import augment
 from nextslice.training.examples import Batch, Example, stacked
-from nextslice.training.trainer import Descent
+from nextslice.training.trainer import Trainer
 
 BATCH = 16
 MAX_VOLUMES = 60
@@ -44,7 +44,7 @@ DEFAULTS = {1: "defaults", 2: "entropy-cover"}
 @torch.inference_mode()
 def masks_of(model: Model, slices: Slices, images: Sequence[Array] | None = None) -> Iterator[Array]:
     """As `predict` makes them, but from prepared slices, which a variant may have changed."""
-    network, images, first = model.network.tuned(), images or slices.images, 0
+    network, images, first = model.network.for_inference(), images or slices.images, 0
     for case, volume, slicing in zip(slices.cases, slices.volumes, slices.slicings, strict=True):
         logits = slices.boxes[first].crop(network(stacked(images[first : first + len(case.slices)], DEVICE)).logits)
         logits = torch.stack(list(blended(logits, neighbour_weight(model.card, volume, case.axis))))
@@ -75,10 +75,10 @@ def averaged(start: Model, examples: Sequence[Example], seed: int) -> Model:
     """The recipe's round, ending in a moving average of its weights."""
     network, rng, steps = start.network.channels_last().train(), np.random.default_rng(seed), RECIPE.steps or 0
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.95), use_buffers=True)
-    descent = Descent(network, RECIPE, steps)
+    trainer = Trainer(network, RECIPE, steps)
     for _ in range(steps):
         chosen = [examples[row] for row in rng.choice(len(examples), RECIPE.slices_per_step, replace=False)]
-        descent.step(augment(Batch.of(chosen, classes=network.classes, device=DEVICE), rng, patch=RECIPE.patch))
+        trainer.step(augment(Batch.of(chosen, classes=network.classes, device=DEVICE), rng, patch=RECIPE.patch))
         average.update_parameters(network)
     network.load_state_dict(average.module.state_dict())
     return Model(start.card, network)
@@ -119,11 +119,11 @@ def first_round(pool: Slices, held: Slices, seed: int) -> tuple[dict[str, float]
 
 
 def second_round(pool: Slices, held: Slices, seed: int, model: Model, known: list[int]) -> dict[str, float]:
-    rng, network = np.random.default_rng([seed, 2]), model.network.tuned()
+    rng, network = np.random.default_rng([seed, 2]), model.network.for_inference()
     rows = [row for row in range(len(pool.images)) if row not in known]
     needs = {"entropy", "class_entropy", "doubt", "umap"}
     images, boxes = [pool.images[row] for row in rows], [pool.boxes[row] for row in rows]
-    arrays = score_pool(network, images, boxes, needs, seed=seed, progress=quiet)[0]
+    arrays = score_slices(network, images, boxes, needs, seed=seed, progress=quiet)[0]
     labelled = measure(network, [pool.images[r] for r in known], [pool.boxes[r] for r in known], ["doubt"], quiet)
 
     def picks(strategy: str, **changed: Array) -> list[int]:
@@ -148,7 +148,9 @@ def second_round(pool: Slices, held: Slices, seed: int, model: Model, known: lis
     beside = sorted({row + step for row in confirmed for step in (-1, 1)} & set(rows) - set(confirmed))
     guessed = [pool.example(row, masks[pool.places[row][0]][pool.places[row][1]]) for row in beside[::2]]
     courses["entropy-cover, and self-training"] = courses["entropy-cover"] + guessed
-    return {name: dice(masks_of(trained(model, course, seed), held), held) for name, course in courses.items()}
+    return {
+        name: dice(masks_of(trained(model, training_set, seed), held), held) for name, training_set in courses.items()
+    }
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ class Task(BasicInferTask):
     """It gets our tuned network, grid and batch size, so that only the method differs."""
 
     def __init__(self, model: Model) -> None:
-        network = Logits(model.network.tuned())
+        network = Logits(model.network.for_inference())
         super().__init__(None, network, InferType.SEGMENTATION, model.card.classes, 3, "", skip_writer=True)
         self._size, self._device = model.card.plan.size, model.network.device
 

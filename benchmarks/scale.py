@@ -98,7 +98,7 @@ def a_round(client: Client, images: Path, truth: Truth, slices: int) -> dict[str
 def bare_pass(model: Model, slices: int) -> float:
     size = prediction_batch(model.card.plan.size, DEVICE)
     network, batch = (
-        model.network.tuned(),
+        model.network.for_inference(),
         torch.randn(size, model.card.plan.channels, *model.card.plan.size).to(DEVICE),
     )
     return seconds(lambda: all(network.mixed(batch) for _ in range(slices // size)))

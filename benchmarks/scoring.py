@@ -22,7 +22,7 @@ from nextslice.networks.devices import prediction_batch
 from nextslice.rounds.scheduler import MAP_ARRAYS
 from nextslice.scoring.forward import measure
 from nextslice.scoring.neighbours import nearest
-from nextslice.scoring.pool import score_pool
+from nextslice.scoring.pool import score_slices
 from nextslice.settings import Settings
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
@@ -39,7 +39,7 @@ CASES = {
 
 def select(network: Network, slices: Slices, name: str, more: frozenset[str]) -> None:
     strategy = STRATEGIES[name]
-    arrays = score_pool(network, slices.images, slices.boxes, strategy.needs | more, seed=0, progress=quiet)[0]
+    arrays = score_slices(network, slices.images, slices.boxes, strategy.needs | more, seed=0, progress=quiet)[0]
     labelled = {key: values[:LABELS] for key, values in arrays.items()}
     pool = Pool(len(slices.images), arrays, labelled, RECIPE.candidates_per_pick)
     strategy(pool, count=Settings.parse({}).batch_size, rng=np.random.default_rng(0))
@@ -77,7 +77,7 @@ def main() -> None:
     print(f"{len(slices.images)} slices of {slices.plan.size} on {DEVICE}, {torch.get_num_threads()} thread(s)")
     with tempfile.TemporaryDirectory() as folder:
         theirs = seconds(epistemic_scoring(model, slices.cases, Path(folder)))
-    compare(model.network.tuned(), slices, arguments.repeats, theirs)
+    compare(model.network.for_inference(), slices, arguments.repeats, theirs)
 
 
 if __name__ == "__main__":

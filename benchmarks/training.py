@@ -11,7 +11,7 @@ from options import parser_for
 
 from nextslice.training.augment import augment
 from nextslice.training.examples import Batch
-from nextslice.training.trainer import Descent
+from nextslice.training.trainer import Trainer
 
 VOLUMES = 10
 LABELS = 64
@@ -32,9 +32,9 @@ def main() -> None:
     batches = [augment(batch, rng, patch=recipe.patch) for batch in whole]
 
     def bare() -> None:
-        descent = Descent(slices.untrained(0).network.channels_last().train(), recipe, STEPS)
+        trainer = Trainer(slices.untrained(0).network.channels_last().train(), recipe, STEPS)
         for batch in batches:
-            descent.step(batch)
+            trainer.step(batch)
 
     def ours() -> None:
         trained(slices.untrained(0), examples, 0, recipe)

@@ -77,18 +77,18 @@ class Bench:
         return self.study.next_sample(strategy, **options)
 
     def submit(self, image_id, mask, *, author="a", **options):
-        subject = self.store.find(image_id)
-        path = save(self.folder / "upload.nii.gz", mask, subject.volume.layout.grid.matrix)
-        return self.study.submit(subject, path, author=author, **options)
+        ref = self.store.find(image_id)
+        path = save(self.folder / "upload.nii.gz", mask, ref.volume.layout.grid.matrix)
+        return self.study.submit(ref, path, author=author, **options)
 
     def show(self, name, prediction=None):
-        return self.study.desk.show(self.store.find(name).volume, prediction)
+        return self.study.annotations.show(self.store.find(name).volume, prediction)
 
     def final(self, name):
-        return self.study.desk.final(self.store.find(name).volume)
+        return self.study.annotations.final(self.store.find(name).volume)
 
     def labels(self, name):
-        return self.store.labels.ledger.of(self.store.find(name).volume.key)
+        return self.store.labels.label_index.of(self.store.find(name).volume.key)
 
     def skipped(self):
         return {skipped.file: skipped.reason for skipped in self.study.skipped}

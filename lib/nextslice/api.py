@@ -15,7 +15,7 @@ from nextslice.arrays import Array
 from nextslice.images.summary import THUMBNAIL_SIDE
 from nextslice.inference.plan import Box
 from nextslice.networks.base import Output
-from nextslice.scoring.forward import MEASURES, Seen
+from nextslice.scoring.forward import MEASURES, BatchOutput
 from nextslice.scoring.pool import EMBEDDINGS, measures_for
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
@@ -130,7 +130,7 @@ def _measured(own: dict[str, Array], size: int, needs: frozenset[str]) -> dict[s
         rows = {name: _tensor(name, array[first : first + step]) for name, array in own.items()}
         nothing = torch.ones(min(step, size - first), 1, 1, 1)
         logits = _logits(rows.get("probabilities", nothing))
-        seen = Seen(
+        seen = BatchOutput(
             Output(logits, rows.get("features", nothing), nothing), [Box(0, 0, *logits.shape[2:])] * len(logits)
         )
         found = {name: MEASURES[name](seen) for name in names}

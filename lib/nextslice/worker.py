@@ -11,9 +11,9 @@ from typing import TextIO
 import torch
 
 from nextslice.errors import UserError
-from nextslice.methods.deal.runner import DealWork
+from nextslice.methods.deal.runner import DealRunner
 from nextslice.rounds.messages import Job, Order, Report, Setup, Stage
-from nextslice.rounds.worker.runner import Work
+from nextslice.rounds.worker.runner import RoundRunner
 from nextslice.scoring import embedding
 from nextslice.strategies.registry import STRATEGIES
 
@@ -39,7 +39,7 @@ def main() -> None:
 
     if setup.settings.threads:
         torch.set_num_threads(setup.settings.threads)
-    work = DealWork(setup) if setup.deal else Work(setup)
+    work = DealRunner(setup) if setup.deal else RoundRunner(setup)
     # Both first uses take seconds, which are better spent while the first batch is being labelled.
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)]).zero_grad()
     if setup.settings.draws_map or any(need.endswith("umap") for need in STRATEGIES[setup.settings.strategy].needs):
@@ -62,10 +62,10 @@ def _listen(jobs: queue.SimpleQueue[tuple[Job, threading.Event]]) -> None:
         os._exit(0)  # The server is gone. Nothing half written counts, so there is nothing to finish.
 
 
-def _run(work: Work, job: Job, stop: threading.Event, reports: TextIO) -> Report:
+def _run(work: RoundRunner, job: Job, stop: threading.Event, reports: TextIO) -> Report:
     last_told = 0.0
 
-    def tell(stage: Stage, done: int, total: int) -> None:
+    def report_progress(stage: Stage, done: int, total: int) -> None:
         nonlocal last_told
         if stop.is_set():
             raise _StoppedError
@@ -74,7 +74,7 @@ def _run(work: Work, job: Job, stop: threading.Event, reports: TextIO) -> Report
             print(Report(status="RUNNING", stage=stage, done=done, total=total).model_dump_json(), file=reports)
 
     try:
-        return work.run(job, tell)
+        return work.run(job, report_progress)
     except _StoppedError:
         return Report(status="STOPPED", message="Stopped on request. The previous model stays in use.")
     except UserError as error:

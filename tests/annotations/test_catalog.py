@@ -10,7 +10,7 @@ from tests.helpers import SHAPE, drawn, noise, save
 
 
 def names(bench):
-    return [entry.name for entry in bench.store.inventory.entries]
+    return [case.name for case in bench.store.dataset.cases]
 
 
 def test_bad_files_are_named_and_the_rest_goes_on(bench):
@@ -33,7 +33,7 @@ def test_bad_files_are_named_and_the_rest_goes_on(bench):
 def test_grey_pictures_join_colour_ones(bench):
     for number, shape in enumerate([(8, 8), (8, 9), (8, 8, 3)]):
         PIL.Image.fromarray(noise(number, shape).astype(np.uint8)).save(bench.images / f"{number}.png")
-    assert (bench.open().skipped(), bench.store.inventory.channels) == ({}, 3)
+    assert (bench.open().skipped(), bench.store.dataset.channels) == ({}, 3)
 
 
 def test_labels_follow_voxels_not_names(bench):

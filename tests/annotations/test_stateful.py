@@ -14,7 +14,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from nextslice.annotations.assignments import Request
+from nextslice.annotations.assignments import Assignment
 from nextslice.errors import ConflictError
 from nextslice.maintenance.check import check
 from nextslice.maintenance.rebuild import rebuild
@@ -67,7 +67,7 @@ class Annotators(RuleBasedStateMachine):
     def ask(self):
         free = EVERY_SLICE - self.current.keys() - self.skipped - {asked.place for asked in self.asked if asked.is_live}
         answer = self.bench.ask()
-        if isinstance(answer, Request):
+        if isinstance(answer, Assignment):
             place = (answer.name, *answer.slices)
             assert place in free
             self.asked.append(Asked(answer.id, place))

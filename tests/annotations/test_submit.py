@@ -74,8 +74,8 @@ def test_a_draft_never_hides_a_confirmed_slice(one):
 def test_the_wrong_slice_is_kept_as_a_draft_and_the_request_stays_open(one):
     request = one.ask()
     wrong = others(request)[0]
-    receipt = one.submit(request.id, drawn(wrong))
-    assert (receipt.missed, receipt.version.confirmed, receipt.version.drafts) == (list(request.slices), {}, (wrong,))
+    result = one.submit(request.id, drawn(wrong))
+    assert (result.missed, result.version.confirmed, result.version.drafts) == (list(request.slices), {}, (wrong,))
 
     assert not one.submit(request.id, drawn(*request.slices)).missed
     assert np.array_equal(one.show("a"), drawn(*request.slices))
@@ -93,8 +93,8 @@ def test_wiping_a_false_prediction_is_an_answer(one):
     mask = one.show("a", drawn(*EVERY))
     mask[:, :, request.slices[0]] = 0
     mask[9, 9, others(request)[0]] = 1
-    receipt = one.submit(request.id, mask)
-    assert (receipt.missed, receipt.version.confirmed) == ([], {request.slices[0]: "corrected"})
+    result = one.submit(request.id, mask)
+    assert (result.missed, result.version.confirmed) == ([], {request.slices[0]: "corrected"})
 
 
 def test_without_a_request_only_new_foreground_is_confirmed(one):

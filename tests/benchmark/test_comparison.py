@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from nextslice.benchmark.comparison import Comparison, Estimate, holm
-from nextslice.benchmark.estimate_error import foresight
+from nextslice.benchmark.estimate_error import estimate_error
 from nextslice.benchmark.foreground_random import foreground_random
 from nextslice.benchmark.jobs import has_levelled
 from nextslice.benchmark.metrics import NAMES
@@ -42,11 +42,11 @@ def test_the_estimate_and_the_advice_are_judged_by_hand():
     table = results().query("seed == 0")  # Dice 0.55, 0.75, 0.85
     table = table.assign(estimated_dice=[np.nan, 0.78, 0.84], expected_gain=[np.nan, 0.06, 0], stop=[False, True, True])
     expected = {"error": 0.02, "bias": 0.01, "gain_error": 0.04, "expected": 0.06, "gained": 0.1}
-    assert foresight(table).loc["random"].to_dict() == pytest.approx(
+    assert estimate_error(table).loc["random"].to_dict() == pytest.approx(
         expected | {"stops": 1, "stop_at": 20, "forgone": 0.1}
     )
-    assert foresight(table.assign(stop=False)).loc["random", "stops"] == 0
-    assert foresight(table.assign(estimated_dice=np.nan)).empty
+    assert estimate_error(table.assign(stop=False)).loc["random", "stops"] == 0
+    assert estimate_error(table.assign(estimated_dice=np.nan)).empty
 
 
 def test_interval_and_correction_by_hand():

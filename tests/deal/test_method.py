@@ -14,7 +14,7 @@ from nextslice.methods.deal.campus import Campus, above_knee, pseudo_labelled
 from nextslice.methods.deal.cams import cams
 from nextslice.methods.deal.classifier import ClassifierCard, train_classifier
 from nextslice.methods.deal.discrepancy import train_decoders
-from nextslice.methods.deal.frames import LEVELS, STANDARD, Frame, Lesson
+from nextslice.methods.deal.frames import LEVELS, STANDARD, Frame, WeakLabelDataset
 from nextslice.methods.deal.measures import Measures, dice_distance, measure, predictions
 from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe
 from nextslice.strategies import Pool
@@ -53,8 +53,8 @@ def frames():
 @pytest.fixture(scope="module")
 def segmenter(frames):
     start = Model.new(ModelCard(architecture=RECIPE.architecture, plan=PLAN, classes=("a",)), seed=0, device=CPU)
-    lesson = Lesson(frames, DEAL, None, np.random.default_rng(0))
-    return train(start.network, lesson, RECIPE, seed=[0], first=True, progress=quietly)[0].tuned()
+    lesson = WeakLabelDataset(frames, DEAL, None, np.random.default_rng(0))
+    return train(start.network, lesson, RECIPE, seed=[0], first=True, progress=quietly)[0].for_inference()
 
 
 @pytest.mark.parametrize("recipe", [TUNED_CAMS, PAPER_CAMS], ids=["tuned", "paper"])
@@ -125,7 +125,7 @@ def test_a_mask_stands_for_all_three_cams_and_outweighs_them_by_default(frames):
     assert not frames[-1].label(STANDARD).coverage[1].any()
 
     def draws(weak_labels):
-        lesson = Lesson(masked + frames[3:], DEAL.model_copy(update={"weak_labels": weak_labels}), None, rng)
+        lesson = WeakLabelDataset(masked + frames[3:], DEAL.model_copy(update={"weak_labels": weak_labels}), None, rng)
         return [sum(each is one for each in lesson.frames) for one in (masked[0], frames[3])]
 
     rng = np.random.default_rng(0)

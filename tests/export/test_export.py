@@ -104,7 +104,7 @@ def test_the_liver_seg_is_imported_as_its_nrrd_and_overlaps_are_refused(bench, d
     source, classes = data / "formats/dicom_ct_liver", "liver,green,orange,purple,light_blue,dark_blue"
     shutil.copytree(source / "series", bench.images / "series")
     bench.open(labels=classes, import_labels=source / "seg")
-    [entry] = bench.store.inventory.entries
+    [case] = bench.store.dataset.cases
     assert "overlap" in bench.skipped()["seg/partial_overlaps.dcm"]
-    assert np.array_equal(bench.final(entry.name), nrrd.read(source / "seg/liver_seg.nrrd")[0])
-    assert np.count_nonzero(bench.final(entry.name)) == LIVER_VOXELS
+    assert np.array_equal(bench.final(case.name), nrrd.read(source / "seg/liver_seg.nrrd")[0])
+    assert np.count_nonzero(bench.final(case.name)) == LIVER_VOXELS

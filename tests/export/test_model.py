@@ -89,7 +89,7 @@ def test_predict_and_monai_alone_give_the_servers_masks(bench, card, fill):
     subprocess.run([sys.executable, "-c", WITHOUT_NEXTSLICE, "run", *words], check=True, cwd=bench.folder)
     theirs = masks_in(bench.folder / "theirs")
 
-    assert len(ours) == len(bench.store.inventory.entries)
+    assert len(ours) == len(bench.store.dataset.cases)
     assert theirs.keys() == ours.keys()
     for name, mask in ours.items():
         assert len(np.unique(mask.voxels)) > 1, name
@@ -100,9 +100,9 @@ def test_predict_and_monai_alone_give_the_servers_masks(bench, card, fill):
 
     if card is SCANS:
         bench.open(state_dir=bench.folder / "new", start_weights=bundle, labels=",".join(CLASSES), plane="coronal")
-        for entry in bench.store.inventory.entries:
-            served = bench.study.show(bench.store.find(entry.name)).mask
-            assert np.array_equal(served, ours[entry.name.rpartition("/")[2]].voxels[0])
+        for case in bench.store.dataset.cases:
+            served = bench.study.show(bench.store.find(case.name)).mask
+            assert np.array_equal(served, ours[case.name.rpartition("/")[2]].voxels[0])
 
 
 def test_predict_names_what_it_cannot_segment_and_does_the_rest(bench, capsys):

@@ -95,13 +95,13 @@ def test_a_backup_made_while_labels_arrive_is_a_whole_state(study):
     (thread := threading.Thread(target=keep_labelling)).start()
     try:
         for _ in range(3):
-            acknowledged = study.store.labels.ledger.latest
+            acknowledged = study.store.labels.label_index.latest
             run(study, "backup", "--out", copy)
             run(study, "check", state=copy)
     finally:
         stop.set()
         thread.join()
-    assert study.open(state_dir=copy).store.labels.ledger.latest >= acknowledged
+    assert study.open(state_dir=copy).store.labels.label_index.latest >= acknowledged
     assert np.array_equal(study.final("a"), drawn(1))
 
     # Once it has labels of its own, it is never written over.

@@ -18,7 +18,7 @@ from nextslice.networks.devices import fitting_memory
 from nextslice.networks.unet import Architecture, UNet
 from nextslice.scoring.forward import MEASURES, measure
 from nextslice.training.augment import augment
-from nextslice.training.counts import tally
+from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Batch, Example, Target
 from nextslice.training.losses import LOSSES
 from nextslice.training.muon import orthogonalised
@@ -66,7 +66,7 @@ def test_the_papers_network_has_its_size():
 def test_tuning_changes_no_output(recipe):
     network, images = UNet(recipe_for(recipe, gpu=False).architecture, channels=2, classes=2), torch.randn(3, 2, 32, 48)
     network(images * 3 + 1)
-    torch.testing.assert_close(network.tuned()(images), network.eval()(images), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(network.for_inference()(images), network.eval()(images), atol=1e-4, rtol=1e-4)
 
 
 def batch_of(labels, classes, answered=None):
@@ -158,7 +158,7 @@ def test_predictions_lie_on_the_images_own_grid_and_agree_in_the_world(learnt, t
     model, voxels, mask, _ = learnt
     image = read_file(save(tmp_path / "turned.nii", *reoriented(voxels, AFFINE, orientation)))
     predicted, true = (
-        predict(model.tuned(), image, image.layout.grid.slicing_axis("axial")),
+        predict(model.for_inference(), image, image.layout.grid.slicing_axis("axial")),
         reoriented(mask, AFFINE, orientation)[0],
     )
     assert 2 * np.sum(predicted & true) / (predicted.sum() + true.sum()) > 0.93
@@ -172,7 +172,7 @@ def test_mixed_precision_on_a_device_agrees_with_float32_on_the_cpu(learnt, devi
     recipe = recipe_for("default", gpu=False).model_copy(update={"steps": 5, "patch": 16})
 
     def outcome(where):
-        network = model.network.tuned().to(where)
+        network = model.network.for_inference().to(where)
         start = Model.new(model.card, seed=0, device=torch.device(where)).network
         loss = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)[1]
         return measure(network, images, boxes, MEASURES, lambda *_: None), loss
@@ -192,7 +192,9 @@ def test_a_checkpoint_carries_everything(learnt, tmp_path):
     model.save(tmp_path / "model.safetensors")
     loaded = Model.load(tmp_path / "model.safetensors", CPU)
     assert loaded.card == model.card
-    assert tally(loaded.network, examples).dice == pytest.approx(tally(model.network, examples).dice, abs=1e-3)
+    assert segmentation_counts(loaded.network, examples).dice == pytest.approx(
+        segmentation_counts(model.network, examples).dice, abs=1e-3
+    )
     assert "trained on the classes box" in loaded.card.misfit(classes=("liver",), channels=1)
 
 

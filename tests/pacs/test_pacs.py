@@ -55,12 +55,12 @@ def opened(bench, address, **conf):
 def test_every_page_of_series_arrives_and_an_outage_loses_nothing(pacs, bench, monkeypatch):
     monkeypatch.setattr(dicomweb, "PAGE", 2)
     address = f"{pacs.url}?PatientID=1"
-    assert [entry.name for entry in opened(bench, address).store.inventory.entries] == MADE_UP
+    assert [case.name for case in opened(bench, address).store.dataset.cases] == MADE_UP
     bench.submit(MADE_UP[0], drawn(1))
 
     pacs.stop()
     try:
-        assert "does not answer" in opened(bench, address).store.mirror.problem
+        assert "does not answer" in opened(bench, address).store.pacs_cache.problem
         assert np.array_equal(bench.store.find(MADE_UP[1]).on_disk().read().voxels[0], noise(1))
         bench.submit(MADE_UP[0], drawn(2), slices=[2])
         with pytest.raises(UserError, match=f"{pacs.url} does not answer"):
@@ -69,8 +69,8 @@ def test_every_page_of_series_arrives_and_an_outage_loses_nothing(pacs, bench, m
         pacs.start()
 
     pacs.add(write_series(bench.folder / "later", noise(9), AFFINE, uid="1.2"))
-    bench.store.mirror.update()
-    assert bench.store.mirror.problem is None
+    bench.store.pacs_cache.update()
+    assert bench.store.pacs_cache.problem is None
     assert bench.store.find("1.2").volume.slices == 6
     assert np.array_equal(bench.final(MADE_UP[0]), drawn(1, 2))
 

@@ -56,12 +56,12 @@ def test_awkward_pools_train_score_and_predict(bench, fill, recipe):
     fill(bench.images)
     study = start(bench, recipe=recipe, labels="a,b")
     assert bench.skipped() == {}
-    for entry in study.store.inventory.entries[1:]:
-        bench.submit(entry.name, (noise(0, entry.volume.layout.grid.shape) % 3).astype(np.uint8), slices=[0])
+    for case in study.store.dataset.cases[1:]:
+        bench.submit(case.name, (noise(0, case.volume.layout.grid.shape) % 3).astype(np.uint8), slices=[0])
     assert np.isfinite(finished(study.learner.train()).report.record.loss)
-    assert np.isfinite(study.learner.dispatcher.ranking.scores.arrays["entropy"]).all()
-    for entry in study.store.inventory.entries:
-        assert study.show(study.store.find(entry.name)).mask.shape == entry.volume.layout.grid.shape
+    assert np.isfinite(study.learner.queue.selection.scores.arrays["entropy"]).all()
+    for case in study.store.dataset.cases:
+        assert study.show(study.store.find(case.name)).mask.shape == case.volume.layout.grid.shape
     assert bench.ask("entropy").strategy == "entropy"
 
 
@@ -71,12 +71,12 @@ def test_a_large_pool_is_sampled_afresh_each_round_and_scored_whole_on_request(b
     samples = []
     for _ in range(2):
         finished(study.learner.train())
-        samples.append(list(study.learner.dispatcher.ranking.scores.slices))
+        samples.append(list(study.learner.queue.selection.scores.slices))
     assert [len(sample) for sample in samples] == [10, 10]
     assert samples[0] != samples[1]
     assert bench.ask("entropy-cover").strategy == "entropy-cover"
     finished(study.learner.score({"entropy"}))
-    assert len(study.learner.dispatcher.ranking.scores.slices) == study.store.inventory.total_slices - 1
+    assert len(study.learner.queue.selection.scores.slices) == study.store.dataset.total_slices - 1
 
 
 def test_a_model_through_its_life(bench):
@@ -91,9 +91,9 @@ def test_a_model_through_its_life(bench):
 
     # An image that arrives later is noticed, and the cache can be deleted at any time.
     shutil.rmtree(bench.add("c").state / "cache")
-    eventually(lambda: "c" in study.store.inventory.by_name)
+    eventually(lambda: "c" in study.store.dataset.by_name)
     finished(study.learner.score({"entropy"}))
-    assert study.store.find("c").volume.key in {key for key, _ in study.learner.dispatcher.ranking.scores.slices}
+    assert study.store.find("c").volume.key in {key for key, _ in study.learner.queue.selection.scores.slices}
 
     # It outlasts a restart, and is reported rather than half loaded when the classes change.
     assert bench.open(**QUICK).ask("entropy").strategy == "entropy"
@@ -124,12 +124,12 @@ def test_validation_slices_are_not_trained_on_and_keep_a_worse_model_out(bench):
     assert good.validation_slices == 6 * len(study.store.split.reserved) > 0
     assert good.training_slices == 240 - good.validation_slices
     assert bench.ask("entropy") is None
-    before = study.learner.predictor.of_entry(study.store.inventory.entries[0])
+    before = study.learner.predictor.of_case(study.store.dataset.cases[0])
 
-    for entry in study.store.inventory.entries:
-        if not study.store.split.is_reserved(entry.volume.key):
-            bench.submit(entry.name, 1 - bright(entry.name), slices="all")
+    for case in study.store.dataset.cases:
+        if not study.store.split.is_reserved(case.volume.key):
+            bench.submit(case.name, 1 - bright(case.name), slices="all")
     task = finished(study.learner.train(steps=80))
     assert task.report.record.rejected_dice < task.report.record.validation_dice == good.validation_dice
     assert "previous one stays in use" in in_words(task)
-    assert np.array_equal(study.learner.predictor.of_entry(study.store.inventory.entries[0]), before)
+    assert np.array_equal(study.learner.predictor.of_case(study.store.dataset.cases[0]), before)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nextslice.evaluation.advice import Advice
 from nextslice.evaluation.dice_estimate import calibrated, expected_dice
-from nextslice.training.counts import Tally
+from nextslice.training.counts import SegmentationCounts
 
 
 def advice(curve, batch_size=8):
@@ -27,13 +27,16 @@ def test_the_estimate_allows_for_hard_picks_and_for_an_overconfident_model():
     predicted = p > 0.5
     true = predicted ^ (rng.random(p.shape) < 4 * p * (1 - p))
     maps = (predicted & true, predicted, true, predicted ^ true, p * (1 - p))
-    pool = Tally(*(one.sum(axis=1, keepdims=True) for one in maps))
-    hardest = Tally(*(column[np.argsort(pool.variance[:, 0])[-8:]] for column in pool))
+    pool = SegmentationCounts(*(one.sum(axis=1, keepdims=True) for one in maps))
+    hardest = SegmentationCounts(*(column[np.argsort(pool.variance[:, 0])[-8:]] for column in pool))
     assert hardest.dice < pool.dice - 0.05
     estimate = expected_dice(calibrated(None, hardest), p.sum(axis=1, keepdims=True), pool.variance)
     assert estimate == pytest.approx(pool.dice, abs=0.01)
     assert (
-        expected_dice(calibrated(None, Tally(*(column[:3] for column in pool))), pool.predicted, pool.variance) is None
+        expected_dice(
+            calibrated(None, SegmentationCounts(*(column[:3] for column in pool))), pool.predicted, pool.variance
+        )
+        is None
     )
 
 

@@ -10,7 +10,7 @@ from nextslice.networks.unet import Architecture, UNet
 from nextslice.scoring import embedding
 from nextslice.scoring.embedding import locate, pca, umap
 from nextslice.scoring.neighbours import nearest
-from nextslice.scoring.pool import score_pool
+from nextslice.scoring.pool import score_slices
 from nextslice.scoring.sketch import SKETCH_LENGTH, sketch
 
 CPU = torch.device("cpu")
@@ -18,11 +18,11 @@ RNG = np.random.default_rng
 
 
 def scored(needs, box=Box(4, 0, 20, 32)):  # noqa: B008
-    network = UNet(Architecture(width=4, levels=3, convolutions=1), channels=1, classes=2).tuned()
+    network = UNet(Architecture(width=4, levels=3, convolutions=1), channels=1, classes=2).for_inference()
     images, passes = RNG(0).normal(size=(70, 1, 32, 32)).astype(np.float32), []
     logits = network(torch.from_numpy(images)).logits
     network.register_forward_hook(lambda module, inputs, output: passes.append(len(inputs[0])))
-    arrays, _ = score_pool(network, list(images), [box] * 70, needs, seed=0, progress=lambda *_: None)
+    arrays, _ = score_slices(network, list(images), [box] * 70, needs, seed=0, progress=lambda *_: None)
     return arrays, logits, sum(passes)
 
 
@@ -97,8 +97,8 @@ def test_the_gradient_is_the_one_that_a_backward_pass_gives():
     image = torch.randn(1, 1, 32, 32)
     logits = network(image).logits
     torch.nn.functional.cross_entropy(logits, logits.argmax(1)).backward()
-    arrays, _ = score_pool(
-        network.tuned(), list(image.numpy()), [Box(0, 0, 32, 32)], {"gradient"}, seed=0, progress=print
+    arrays, _ = score_slices(
+        network.for_inference(), list(image.numpy()), [Box(0, 0, 32, 32)], {"gradient"}, seed=0, progress=print
     )
     assert arrays["gradient"].reshape(3, 4)[1:] == pytest.approx(network.head.weight.grad.numpy()[..., 0, 0], abs=1e-6)
 

@@ -132,7 +132,7 @@ def test_slicers_login_dialog_works_from_another_machine(server, tmp_path):
 def test_a_browser_logs_in_through_the_documented_proxy(server, browser, tmp_path):
     if not shutil.which("openssl"):
         pytest.skip("needs openssl")
-    subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
+    ref = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
     make = [
         "openssl",
         "req",
@@ -140,7 +140,7 @@ def test_a_browser_logs_in_through_the_documented_proxy(server, browser, tmp_pat
         "-newkey",
         "rsa:2048",
         "-nodes",
-        *subject,
+        *ref,
         "-keyout",
         "key.pem",
         "-out",

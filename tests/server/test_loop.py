@@ -8,7 +8,7 @@ import psutil
 
 from nextslice.benchmark.annotator import SimulatedAnnotator
 from nextslice.benchmark.cases import lay_out, pair
-from nextslice.benchmark.evaluation import Examiner
+from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.splits import hold_out
 from tests.helpers import eventually
 
@@ -103,4 +103,4 @@ def test_the_model_gets_good_on_real_mri(data, new_server, tmp_path):
             annotator.label_next("entropy-umap")
             status = server.client.wait()
         assert (status.round, status.confirmed_slices, status.draft_slices) == (2, 32, 0)
-        assert Examiner(server.client, held_out[:10], tmp_path / "test").dice() > 0.7
+        assert Evaluator(server.client, held_out[:10], tmp_path / "test").dice() > 0.7

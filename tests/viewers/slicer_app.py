@@ -66,10 +66,10 @@ class Slicer:
     def __init__(self, url, folder, *, login=None, is_remote=False, **settings):
         """`is_remote` hides the server's files, as on another machine."""
         self.errors, self.warnings, self._folder = [], [], folder
-        slicer.mrmlScene = self.scene = slicer.vtkMRMLScene()
+        slicer.mrmlScene = self.context = slicer.vtkMRMLScene()
         self._volumes, self._segmentations = slicer.vtkSlicerVolumesLogic(), slicer.vtkSlicerSegmentationsModuleLogic()
         for logic in (self._volumes, self._segmentations):
-            logic.SetMRMLScene(self.scene)
+            logic.SetMRMLScene(self.context)
         self._colours = slicer.vtkSlicerColorLogic()
         self._application = slicer.vtkSlicerApplicationLogic()
         self._application.SetModuleLogic("Colors", self._colours)
@@ -107,9 +107,9 @@ class Slicer:
             setattr(widget, of_other_tools, MagicMock())
         widget.createPointListNode = MagicMock(return_value=(None, []))
         widget.setParameterNode = MagicMock()
-        observer = self.scene.AddObserver(self.scene.StartCloseEvent, widget.onSceneStartClose)
+        observer = self.context.AddObserver(self.context.StartCloseEvent, widget.onSceneStartClose)
         # A scene also closes when it is collected, by when the widget may be gone.
-        atexit.register(self.scene.RemoveObserver, observer)
+        atexit.register(self.context.RemoveObserver, observer)
         widget.fetchInfo()
 
     def next_sample(self):
@@ -202,7 +202,7 @@ class Slicer:
         data = vtk.vtkImageData()
         data.SetDimensions(image.GetSize())
         data.GetPointData().SetScalars(numpy_to_vtk(sitk.GetArrayFromImage(image).ravel(), deep=True))
-        node = self.scene.AddNewNodeByClass(className)
+        node = self.context.AddNewNodeByClass(className)
         node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(LPS @ affine))
         node.SetAndObserveImageData(data)
         return node

@@ -9,7 +9,7 @@ from nextslice.dataset.cases import SliceId
 from nextslice.storage.database import Database
 
 
-class Request(BaseModel, frozen=True):
+class Assignment(BaseModel, frozen=True):
     id: str = Field(default_factory=lambda: f"request-{secrets.token_hex(16)}")
     key: str
     name: str
@@ -27,13 +27,13 @@ class Request(BaseModel, frozen=True):
         return [SliceId(self.key, index) for index in self.slices]
 
 
-class Requests:
+class Assignments:
     def __init__(self, database: Database) -> None:
         self._database = database
         rows = database.rows("SELECT record FROM requests WHERE expires > ?", time.time())
-        self._live = [Request.model_validate_json(record) for (record,) in rows]
+        self._live = [Assignment.model_validate_json(record) for (record,) in rows]
 
-    def add(self, request: Request) -> None:
+    def add(self, request: Assignment) -> None:
         """Callers take turns, as they must anyway to hand out no slice twice."""
         with self._database.transaction() as sql:
             sql.execute(
@@ -41,11 +41,11 @@ class Requests:
             )
         self._live = [*self.live(), request]
 
-    def get(self, request_id: str) -> Request | None:
+    def get(self, request_id: str) -> Assignment | None:
         rows = self._database.rows("SELECT record FROM requests WHERE id = ?", request_id)
-        return Request.model_validate_json(rows[0][0]) if rows else None
+        return Assignment.model_validate_json(rows[0][0]) if rows else None
 
-    def live(self) -> list[Request]:
+    def live(self) -> list[Assignment]:
         """Those whose lease has not ended, answered or not."""
         now = time.time()
         return [request for request in self._live if request.expires > now]

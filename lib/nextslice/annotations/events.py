@@ -15,7 +15,7 @@ from nextslice.durable import PARTIAL, replacing, write_text
 from nextslice.errors import UserError
 from nextslice.images.formats import read_file, write_mask
 
-Side = Literal["training", "validation"]
+Split = Literal["training", "validation"]
 
 
 class Version(BaseModel, frozen=True):
@@ -27,7 +27,7 @@ class Version(BaseModel, frozen=True):
     name: str
     """The volume's id at the time. The label is bound to `volume.key`, not to this."""
     volume: Volume
-    side: Side
+    side: Split
     request: str | None = None
     imported_sha256: str | None = None
     restored_from: int | None = None

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from nextslice.annotations.service import Desk
-from nextslice.annotations.store import Store, Subject
-from nextslice.dataset.cases import Entry
+from nextslice.annotations.service import AnnotationService
+from nextslice.annotations.store import ImageRef, Store
+from nextslice.dataset.cases import Case
 from nextslice.errors import UserError
 from nextslice.images.dicom_index import DicomIndex
 from nextslice.images.discover import Skipped, shown, walk, without_mask_ending
@@ -22,15 +22,15 @@ from nextslice.storage.paths import is_state_folder
 logger = logging.getLogger(__name__)
 
 
-def import_labels(folder: Path, store: Store, desk: Desk) -> list[Skipped]:
+def import_labels(folder: Path, store: Store, annotations: AnnotationService) -> list[Skipped]:
     """Pair masks with images by name, and SEGs by the series that they refer to.
 
     A mask that was imported before is passed over, so a restart adds nothing.
     """
     if not folder.is_dir():
         raise UserError(f"--conf import_labels {folder}: there is no such folder.")
-    importer, index, skipped = _Importer(store, desk), DicomIndex(), []
-    images = {path.resolve() for entry in store.inventory.entries for path in entry.source.paths}
+    importer, index, skipped = _Importer(store, annotations), DicomIndex(), []
+    images = {path.resolve() for case in store.dataset.cases for path in case.source.paths}
     found = list(walk(folder, lambda inner: not is_state_folder(inner)))
     members = {path: index.look_up(path, "") for _, _, others in found for path in others}
     # Of several exports of one series, the last has the last word.
@@ -51,58 +51,58 @@ def import_labels(folder: Path, store: Store, desk: Desk) -> list[Skipped]:
 
 
 class _Importer:
-    def __init__(self, store: Store, desk: Desk) -> None:
+    def __init__(self, store: Store, annotations: AnnotationService) -> None:
         self.count = 0
-        self._store, self._desk, self._classes = store, desk, store.labels.classes
+        self._store, self._annotations, self._classes = store, annotations, store.labels.classes
         self._paired: dict[str, str] = {}
-        self._by_ending: dict[str, list[Entry]] = defaultdict(list)
-        for name, entry in store.inventory.by_name.items():
+        self._by_ending: dict[str, list[Case]] = defaultdict(list)
+        for name, case in store.dataset.by_name.items():
             parts = PurePosixPath(name).parts
             for first in range(len(parts)):
-                self._by_ending["/".join(parts[first:])].append(entry)
+                self._by_ending["/".join(parts[first:])].append(case)
 
     def mask(self, path: Path, file: str) -> None:
         stem = split_suffix(file)[0]
-        entry, record = self._image(stem if stem in self._by_ending else without_mask_ending(stem)), Record.beside(path)
-        if (other := self._paired.setdefault(entry.volume.key, file)) != file:
+        case, record = self._image(stem if stem in self._by_ending else without_mask_ending(stem)), Record.beside(path)
+        if (other := self._paired.setdefault(case.volume.key, file)) != file:
             raise UserError(f"{other} is a mask of the same image")
         names = record.classes if record else None
-        self._take(path, entry, record, lambda: read_mask(path, entry.volume.layout, self._classes, names))
+        self._take(path, case, record, lambda: read_mask(path, case.volume.layout, self._classes, names))
 
     def seg(self, path: Path, *, is_damaged: bool) -> None:
         if is_damaged:
             raise UserError("it is damaged, or not DICOM")
         with reading(path):
             seg = Seg.open(path)
-            entry, record = self._image(seg.series), seg.record
-            drawing = seg.drawing(entry.volume.layout.grid, self._classes)
+            case, record = self._image(seg.series), seg.record
+            drawing = seg.drawing(case.volume.layout.grid, self._classes)
         # A series may have a SEG for each class, and one of ours for each export. Two opinions are a conflict.
         for name in () if record else drawing.classes:
-            if self._paired.setdefault(f"{entry.volume.key}/{name}", str(path)) != str(path):
+            if self._paired.setdefault(f"{case.volume.key}/{name}", str(path)) != str(path):
                 raise UserError(f"another SEG of the same series has the class {name}")
-        self._take(path, entry, record, lambda: drawing)
+        self._take(path, case, record, lambda: drawing)
 
-    def _image(self, name: str) -> Entry:
-        entries = self._by_ending.get(name) or []
-        if len({entry.volume.key for entry in entries}) > 1:
-            raise UserError(f"its name fits several images: {', '.join(entry.name for entry in entries)}")
-        if not entries:
+    def _image(self, name: str) -> Case:
+        cases = self._by_ending.get(name) or []
+        if len({case.volume.key for case in cases}) > 1:
+            raise UserError(f"its name fits several images: {', '.join(case.name for case in cases)}")
+        if not cases:
             raise UserError(f"no image is called {name}")
-        return entries[0]
+        return cases[0]
 
-    def _take(self, path: Path, entry: Entry, record: Record | None, read: Callable[[], Drawing]) -> None:
-        volume, read = entry.volume, cache(read)
+    def _take(self, path: Path, case: Case, record: Record | None, read: Callable[[], Drawing]) -> None:
+        volume, read = case.volume, cache(read)
         with reading(path), path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         if record and (record.axis, record.total_slices) != (volume.axis, volume.slices):
             raise UserError(f"it was labelled along axis {record.axis}, and this study slices along {volume.axis}")
-        versions = self._store.labels.ledger.of(volume.key).versions
+        versions = self._store.labels.label_index.of(volume.key).versions
         done = {index for version in versions if version.imported_sha256 == digest for index in version.confirmed}
         groups = record.by_answer() if record else {self._classes: list(range(volume.slices))}
         is_new = False
         for names, slices in groups.items():
             if done.isdisjoint(slices):
                 answered = tuple(name for name in read().classes if name_key(name) in map(name_key, names))
-                subject, drawing = Subject(entry.name, volume, entry), Drawing(read().mask, answered)
-                is_new |= bool(self._desk.take_over(subject, drawing, slices, sha256=digest))
+                ref, drawing = ImageRef(case.name, volume, case), Drawing(read().mask, answered)
+                is_new |= bool(self._annotations.import_mask(ref, drawing, slices, sha256=digest))
         self.count += is_new

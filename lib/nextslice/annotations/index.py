@@ -4,26 +4,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from nextslice.annotations.events import Side, Version
+from nextslice.annotations.events import Split, Version
 from nextslice.dataset.cases import SliceId
 from nextslice.errors import NotFoundError
 from nextslice.images.masks import name_key
 
 LISTED_VERSIONS = 20
-Layers = tuple[Version, ...]
+SliceHistory = tuple[Version, ...]
 """The versions that make up a slice's label, oldest first: several only if they answer for different classes."""
 
 
 @dataclass(frozen=True)
 class VolumeLabels:
     versions: tuple[Version, ...] = ()
-    confirmed: dict[int, Layers] = field(default_factory=dict)
-    drafts: dict[int, Layers] = field(default_factory=dict)
+    confirmed: dict[int, SliceHistory] = field(default_factory=dict)
+    drafts: dict[int, SliceHistory] = field(default_factory=dict)
     flagged: frozenset[int] = frozenset()
     skipped: frozenset[int] = frozenset()
 
     @property
-    def side(self) -> Side | None:
+    def side(self) -> Split | None:
         """Fixed for good by the first confirmed slice."""
         return next((version.side for version in self.versions if version.confirmed), None)
 
@@ -49,7 +49,7 @@ class VolumeLabels:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class LabelIndex:
     """It never changes, so any thread may read one without a lock."""
 
     volumes: dict[str, VolumeLabels] = field(default_factory=dict)
@@ -59,7 +59,7 @@ class Ledger:
     def of(self, key: str) -> VolumeLabels:
         return self.volumes.get(key) or VolumeLabels()
 
-    def after(self, *versions: Version) -> "Ledger":
+    def after(self, *versions: Version) -> "LabelIndex":
         volumes = dict(self.volumes)
         for version in versions:
             volumes[version.volume.key] = volumes.get(version.volume.key, VolumeLabels()).after(version)
@@ -79,7 +79,7 @@ class Ledger:
     def skipped(self) -> Iterator[SliceId]:
         return (SliceId(key, index) for key, labels in self.volumes.items() for index in sorted(labels.skipped))
 
-    def confirmed(self, side: Side | None = None) -> Iterator[SliceId]:
+    def confirmed(self, side: Split | None = None) -> Iterator[SliceId]:
         for key, labels in self.volumes.items():
             if side in (None, labels.side):
                 yield from (SliceId(key, index) for index in labels.confirmed)
@@ -95,7 +95,7 @@ class Ledger:
         }
 
 
-def _on_top(layers: Layers, version: Version) -> Layers:
+def _on_top(layers: SliceHistory, version: Version) -> SliceHistory:
     return (*(layer for layer in layers if not _keys(layer) <= _keys(version)), version)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nextslice.annotations.events import Version, VersionFiles
-from nextslice.annotations.index import Layers, Ledger
+from nextslice.annotations.index import LabelIndex, SliceHistory
 from nextslice.arrays import Mask
 from nextslice.dataset.cases import Volume
 from nextslice.errors import UserError
@@ -26,7 +26,7 @@ class Labels:
 
     def __init__(self, database: Database, state: Path) -> None:
         self.files = VersionFiles(state / "labels")
-        self.ledger = Ledger()
+        self.label_index = LabelIndex()
         self.classes: tuple[str, ...] = DEFAULT_CLASSES
         self._database = database
 
@@ -41,12 +41,12 @@ class Labels:
     def catch_up(self, until: int | None = None) -> None:
         """Replay the versions that the ledger has not seen, up to the id `until`."""
         query = "SELECT record FROM versions WHERE id > ? AND id <= coalesce(?, id) ORDER BY id"
-        rows = self._database.rows(query, self.ledger.latest, until)
-        self.ledger = self.ledger.after(*(Version.model_validate_json(record) for (record,) in rows))
+        rows = self._database.rows(query, self.label_index.latest, until)
+        self.label_index = self.label_index.after(*(Version.model_validate_json(record) for (record,) in rows))
 
     def adopt_classes(self, classes: Sequence[str] | None) -> None:
         """Labels go by class name, so classes may be added or reordered. None keeps the stored ones."""
-        versions = [version for labels in self.ledger.volumes.values() for version in labels.versions]
+        versions = [version for labels in self.label_index.volumes.values() for version in labels.versions]
         stored = max(versions, key=lambda version: version.id).classes if versions else DEFAULT_CLASSES
         self.classes = tuple(classes or stored)
         keys = {name_key(name) for name in self.classes}
@@ -64,14 +64,14 @@ class Labels:
         except Exception:
             self.files.discard(version)
             raise
-        self.ledger = self.ledger.after(version)
+        self.label_index = self.label_index.after(version)
         return version
 
-    def answered(self, layers: Layers) -> set[int]:
+    def answered(self, layers: SliceHistory) -> set[int]:
         """The class values that a slice's label says something about."""
         return {self._value(name) for version in layers for name in version.answered}
 
-    def paint(self, plane: Mask, index: int, layers: Layers) -> None:
+    def paint(self, plane: Mask, index: int, layers: SliceHistory) -> None:
         """Lay a slice's label over `plane`. Classes that it does not answer for show through its background."""
         for version in layers:
             [(pixels,)] = self._database.rows(
@@ -82,14 +82,14 @@ class Labels:
             plane[np.isin(plane, table)] = 0
             np.copyto(plane, drawn, where=drawn > 0)
 
-    def plane(self, volume: Volume, index: int, layers: Layers) -> Mask:
+    def plane(self, volume: Volume, index: int, layers: SliceHistory) -> Mask:
         plane = np.zeros(np.delete(volume.layout.grid.shape, volume.axis), np.uint8)
         self.paint(plane, index, layers)
         return plane
 
     def overlay(self, mask: Mask, volume: Volume, *, drafts: bool) -> set[int]:
         """Paint the confirmed slices, and drafts where nothing is confirmed. Returns the slices painted."""
-        labels = self.ledger.of(volume.key)
+        labels = self.label_index.of(volume.key)
         slices = (labels.drafts if drafts else {}) | labels.confirmed
         for index, layers in slices.items():
             self.paint(planes(mask, volume.axis)[index], index, layers)

@@ -9,14 +9,14 @@ from nextslice.arrays import Mask
 from nextslice.images.masks import name_key
 from nextslice.images.slicing import planes
 
-Mark = dict[str, str]
+SliceHash = dict[str, str]
 """A hash of each class's pixels on one slice; empty for a blank slice.
 
 One hash a class lets an upload that leaves out a class still be recognised as unchanged."""
-Marks = dict[int, Mark]
+SliceHashes = dict[int, SliceHash]
 
 
-def mark_of(plane: Mask, classes: Sequence[str]) -> Mark:
+def slice_hash(plane: Mask, classes: Sequence[str]) -> SliceHash:
     values = plane.ravel()
     drawn = np.flatnonzero(values).astype("<i8")
     return {
@@ -27,12 +27,12 @@ def mark_of(plane: Mask, classes: Sequence[str]) -> Mark:
     }
 
 
-def marks_of(mask: Mask, axis: int, classes: Sequence[str]) -> Marks:
+def slice_hashes(mask: Mask, axis: int, classes: Sequence[str]) -> SliceHashes:
     """Blank slices are left out."""
     stack = planes(mask, axis)
-    return {index: mark_of(stack[index], classes) for index in np.flatnonzero(stack.any(axis=(1, 2))).tolist()}
+    return {index: slice_hash(stack[index], classes) for index in np.flatnonzero(stack.any(axis=(1, 2))).tolist()}
 
 
-def restricted(marks: Marks, classes: Collection[str]) -> Marks:
+def restricted(marks: SliceHashes, classes: Collection[str]) -> SliceHashes:
     keys = {name_key(name) for name in classes}
     return {index: {key: mark[key] for key in mark.keys() & keys} for index, mark in marks.items()}

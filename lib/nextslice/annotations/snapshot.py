@@ -8,22 +8,22 @@ from nextslice.errors import UserError
 from nextslice.rounds.records import Rounds
 from nextslice.storage.database import FILE_NAME, Database
 from nextslice.storage.formats import refuse_newer
-from nextslice.storage.paths import Place
+from nextslice.storage.paths import StudyPaths
 
 
 class Snapshot:
     def __init__(self, studies: str | Path, state_dir: Path | None) -> None:
-        self.place = Place.of(studies, state_dir)
-        refuse_newer(self.place.state)
-        if not (self.place.state / FILE_NAME).exists():
+        self.paths = StudyPaths.of(studies, state_dir)
+        refuse_newer(self.paths.state)
+        if not (self.paths.state / FILE_NAME).exists():
             raise UserError(
-                f"There is no study in {self.place.state}. If it has a state_dir, name it with --state-dir."
+                f"There is no study in {self.paths.state}. If it has a state_dir, name it with --state-dir."
             )
-        self._database = database = Database(self.place.state, read_only=True)
-        self.labels = Labels(database, self.place.state)
+        self._database = database = Database(self.paths.state, read_only=True)
+        self.labels = Labels(database, self.paths.state)
         self.labels.catch_up()
         self.labels.adopt_classes(None)
-        self.inventory = Catalog(database, self.place.images, plane="axial").as_stored(self.labels.ledger.volumes)
+        self.dataset = Catalog(database, self.paths.images, plane="axial").as_stored(self.labels.label_index.volumes)
 
     def rounds(self) -> Rounds:
-        return Rounds(self._database, self.place.state)
+        return Rounds(self._database, self.paths.state)

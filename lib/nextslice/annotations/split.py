@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from nextslice.annotations.events import Side
-from nextslice.annotations.index import Ledger
-from nextslice.dataset.cases import Inventory
+from nextslice.annotations.events import Split
+from nextslice.annotations.index import LabelIndex
+from nextslice.dataset.cases import Dataset
 
 ONE_IN = 10
 """Of the volumes, and of the requests once validation has begun."""
@@ -14,34 +14,36 @@ MIN_TRAINING_SLICES = 100
 
 
 @dataclass(frozen=True)
-class Split:
+class ValidationSplit:
     """A volume's hash reserves it, and its first confirmed slice fixes its side for good.
 
     A reserved volume that someone labels before validation has begun joins the training side,
     so that a study's first labels always train.
     """
 
-    inventory: Inventory
-    ledger: Ledger
+    dataset: Dataset
+    label_index: LabelIndex
     enabled: bool
     unwanted: frozenset[str] = frozenset()
     """Volumes that are never requested, on either side."""
 
     def is_reserved(self, key: str) -> bool:
-        if side := self.ledger.of(key).side:
+        if side := self.label_index.of(key).side:
             return side == "validation"
-        return self.enabled and len(self.inventory.entries) >= MIN_VOLUMES and int(key[:8], 16) % ONE_IN == 0
+        return self.enabled and len(self.dataset.cases) >= MIN_VOLUMES and int(key[:8], 16) % ONE_IN == 0
 
     @property
     def reserved(self) -> list[str]:
-        return [key for key in self.inventory.by_key if self.is_reserved(key)]
+        return [key for key in self.dataset.by_key if self.is_reserved(key)]
 
-    def count(self, side: Side) -> int:
-        return sum(len(labels.confirmed) for labels in self.ledger.volumes.values() if labels.side == side)
+    def count(self, side: Split) -> int:
+        return sum(len(labels.confirmed) for labels in self.label_index.volumes.values() if labels.side == side)
 
     @property
     def has_begun(self) -> bool:
         return self.enabled and self.count("training") >= MIN_TRAINING_SLICES
 
-    def side_for(self, key: str) -> Side:
-        return self.ledger.of(key).side or ("validation" if self.is_reserved(key) and self.has_begun else "training")
+    def side_for(self, key: str) -> Split:
+        return self.label_index.of(key).side or (
+            "validation" if self.is_reserved(key) and self.has_begun else "training"
+        )

@@ -4,13 +4,13 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from nextslice.annotations.assignments import Request, Requests
+from nextslice.annotations.assignments import Assignment, Assignments
 from nextslice.annotations.labels import Labels
-from nextslice.annotations.served import SentLog
-from nextslice.annotations.split import Split
-from nextslice.dataset.cases import Entry, Inventory, Volume
+from nextslice.annotations.served import ServedMasks
+from nextslice.annotations.split import ValidationSplit
+from nextslice.dataset.cases import Case, Dataset, Volume
 from nextslice.dataset.catalog import Catalog
-from nextslice.dataset.pacs_cache import Mirror
+from nextslice.dataset.pacs_cache import PacsCache
 from nextslice.errors import ConflictError, NotFoundError
 from nextslice.images.dicom_index import DicomIndex
 from nextslice.methods.deal.frame_classes import FrameClasses
@@ -18,26 +18,26 @@ from nextslice.rounds.records import Rounds
 from nextslice.settings import Settings
 from nextslice.storage.database import Database
 from nextslice.storage.formats import refuse_newer
-from nextslice.storage.paths import Place, claim
+from nextslice.storage.paths import StudyPaths, claim
 
 LISTED_NAMES = 10
 FROM_PACS = Path("pacs")
 
 
 @dataclass(frozen=True)
-class Subject:
+class ImageRef:
     """What an id stands for: a volume, perhaps by way of a request."""
 
     name: str
     volume: Volume
-    entry: Entry | None
+    case: Case | None
     """None if the request's image has since changed or gone."""
-    request: Request | None = None
+    request: Assignment | None = None
 
-    def on_disk(self) -> Entry:
-        if self.entry is None:
+    def on_disk(self) -> Case:
+        if self.case is None:
             raise ConflictError(f"{self.name} has changed or gone since it was requested. Ask for another sample.")
-        return self.entry
+        return self.case
 
     def check_slice(self, index: int) -> None:
         if not 0 <= index < self.volume.slices:
@@ -46,28 +46,28 @@ class Subject:
 
 class Store:
     def __init__(self, studies: str | Path, settings: Settings, *, validation: bool) -> None:
-        place = Place.of(studies, settings.state_dir)
-        self.name, self.folder = place.name, place.state
+        paths = StudyPaths.of(studies, settings.state_dir)
+        self.name, self.folder = paths.name, paths.state
         self._validation = validation
         self._scanning = threading.Lock()
         refuse_newer(self.folder)
-        self._lock = claim(self.folder, private=bool(place.pacs))
+        self._lock = claim(self.folder, private=bool(paths.pacs))
         try:
             self._database = Database(self.folder)
             self.labels = Labels(self._database, self.folder)
             self.labels.recover()
             self.labels.catch_up()
             self.labels.adopt_classes(settings.labels)
-            self.mirror, self.imports = None, settings.import_labels
-            if place.pacs:
-                self.mirror = Mirror(place.pacs, place.images, segmentations=self.imports == FROM_PACS)
-                self.imports = self.mirror.segmentations if self.imports == FROM_PACS else self.imports
-                self.mirror.start()
+            self.pacs_cache, self.imports = None, settings.import_labels
+            if paths.pacs:
+                self.pacs_cache = PacsCache(paths.pacs, paths.images, segmentations=self.imports == FROM_PACS)
+                self.imports = self.pacs_cache.segmentations if self.imports == FROM_PACS else self.imports
+                self.pacs_cache.start()
             ignored = {self.imports.resolve()} if self.imports else set()
             index = DicomIndex(self.folder / "cache" / "dicom.json")
-            self.catalog = Catalog(self._database, place.images, plane=settings.plane, ignored=ignored, index=index)
-            self.requests = Requests(self._database)
-            self.sent = SentLog(self._database)
+            self.catalog = Catalog(self._database, paths.images, plane=settings.plane, ignored=ignored, index=index)
+            self.requests = Assignments(self._database)
+            self.sent = ServedMasks(self._database)
             self.rounds = Rounds(self._database, self.folder)
             self.frame_classes = FrameClasses(settings.classes, self.labels.classes) if settings.is_deal else None
             self.scan()
@@ -76,53 +76,53 @@ class Store:
             raise
 
     @property
-    def inventory(self) -> Inventory:
-        return self.catalog.inventory
+    def dataset(self) -> Dataset:
+        return self.catalog.dataset
 
     @property
-    def split(self) -> Split:
+    def split(self) -> ValidationSplit:
         unwanted = self.frame_classes.unwanted if self.frame_classes else frozenset()
-        return Split(self.inventory, self.labels.ledger, self._validation, unwanted)
+        return ValidationSplit(self.dataset, self.labels.label_index, self._validation, unwanted)
 
     @property
     def is_fully_labelled(self) -> bool:
         split = self.split
-        return bool((split.inventory.marking(split.ledger.closed()) | split.inventory.whole(split.unwanted)).all())
+        return bool((split.dataset.marking(split.label_index.closed()) | split.dataset.whole(split.unwanted)).all())
 
     def scan(self) -> None:
         with self._scanning:
-            self.catalog.scan(self.labels.ledger.volumes)
+            self.catalog.scan(self.labels.label_index.volumes)
             if self.frame_classes:
-                self.frame_classes.update(self.inventory)
+                self.frame_classes.update(self.dataset)
 
-    def find(self, image_id: str) -> Subject:
+    def find(self, image_id: str) -> ImageRef:
         """Resolve a request's or a volume's id. An id is only ever looked up, never used as a path."""
-        subject = self._look_up(image_id)
-        if not (subject and subject.entry and subject.entry.is_current):
+        ref = self._look_up(image_id)
+        if not (ref and ref.case and ref.case.is_current):
             self.scan()
-            subject = self._look_up(image_id)
-        if subject is None:
-            names = [entry.name for entry in self.inventory.entries]
+            ref = self._look_up(image_id)
+        if ref is None:
+            names = [case.name for case in self.dataset.cases]
             known = (
                 ", ".join(names) if 0 < len(names) <= LISTED_NAMES else f"the {len(names)} at /datastore/?output=all"
             )
             raise NotFoundError(f"There is no request or image {image_id!r}. The images are {known}.")
-        return subject
+        return ref
 
-    def entry(self, key: str) -> Entry:
-        if (entry := self.inventory.by_key.get(key)) is None:
+    def case(self, key: str) -> Case:
+        if (case := self.dataset.by_key.get(key)) is None:
             raise NotFoundError("The image has changed or gone. Ask for another sample.")
-        return entry
+        return case
 
     def close(self) -> None:
         self._database.close()
         self._lock.release()
 
-    def _look_up(self, image_id: str) -> Subject | None:
-        inventory = self.inventory
-        if entry := inventory.by_name.get(image_id):
-            return Subject(entry.name, entry.volume, entry)
+    def _look_up(self, image_id: str) -> ImageRef | None:
+        dataset = self.dataset
+        if case := dataset.by_name.get(image_id):
+            return ImageRef(case.name, case.volume, case)
         if (request := self.requests.get(image_id)) and (volume := self.catalog.volume(request.key)):
-            entry = inventory.by_key.get(request.key)
-            return Subject(entry.name if entry else request.name, volume, entry, request)
+            case = dataset.by_key.get(request.key)
+            return ImageRef(case.name if case else request.name, volume, case, request)
         return None

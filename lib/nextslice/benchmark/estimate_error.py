@@ -5,7 +5,7 @@ import pandas as pd
 from nextslice.benchmark.results import RUN
 
 
-def foresight(results: pd.DataFrame) -> pd.DataFrame:
+def estimate_error(results: pd.DataFrame) -> pd.DataFrame:
     """A row for each strategy that had estimates. A gain is judged only where the very next round was evaluated."""
     if "estimated_dice" not in results:
         return pd.DataFrame()

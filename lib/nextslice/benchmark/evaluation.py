@@ -39,7 +39,7 @@ class Evaluation:
         }
 
 
-class Examiner:
+class Evaluator:
     def __init__(self, client: Client, cases: Sequence[Case], folder: Path) -> None:
         self.cases = cases
         self.files = {case.name: case.write_image(folder, one_file=True) for case in cases}

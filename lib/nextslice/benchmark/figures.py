@@ -4,7 +4,7 @@ import numpy as np
 
 from nextslice.arrays import Array
 from nextslice.benchmark.client import Client
-from nextslice.benchmark.evaluation import Examiner
+from nextslice.benchmark.evaluation import Evaluator
 from nextslice.images.formats import read_file
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import intensities
@@ -13,11 +13,11 @@ EMBEDDED_SLICES = 400
 CONTOURED_CASES = 4
 
 
-def embedding(client: Client, examiner: Examiner, picks: set[tuple[str, int]]) -> dict[str, Array]:
+def embedding(client: Client, evaluator: Evaluator, picks: set[tuple[str, int]]) -> dict[str, Array]:
     """The round's map with its clusters and picks, and where held-out slices fall on it."""
     scores = client.call("GET", "/scoring/umap").json()["scores"]
     held_out: list[list[float]] = []
-    for file in examiner.files.values():
+    for file in evaluator.files.values():
         if len(held_out) < EMBEDDED_SLICES:
             held_out += client.embed(file)
     return {
@@ -28,18 +28,18 @@ def embedding(client: Client, examiner: Examiner, picks: set[tuple[str, int]]) -
     }
 
 
-def contours(examiner: Examiner) -> dict[str, Array]:
+def contours(evaluator: Evaluator) -> dict[str, Array]:
     """The first held-out cases with foreground, each at the slice that has most of it."""
     arrays: dict[str, Array] = {}
     names: list[str] = []
-    for case in [case for case in examiner.cases if any(case.present[i] for i in case.slices)][:CONTOURED_CASES]:
-        image, slicing = read_file(examiner.files[case.name]), Slicing.of(case.served_layout.grid, case.axis)
+    for case in [case for case in evaluator.cases if any(case.present[i] for i in case.slices)][:CONTOURED_CASES]:
+        image, slicing = read_file(evaluator.files[case.name]), Slicing.of(case.served_layout.grid, case.axis)
         truth = slicing.stack(case.truth())
         index = int(np.count_nonzero(truth, axis=(1, 2)).argmax())
         channels, scales = slicing.stack(image.voxels)[index], intensities(image)
         is_colour = image.layout.format == "picture" and len(channels) == 3
         shown = np.moveaxis(channels, 0, -1) if is_colour else scales[0].normalise(channels[0]).astype(np.float16)
-        layers = {"image": shown, "truth": truth[index], "predicted": slicing.stack(examiner.predict(case))[index]}
+        layers = {"image": shown, "truth": truth[index], "predicted": slicing.stack(evaluator.predict(case))[index]}
         # Rows run towards the patient's right; turned like this, slices and pictures appear as viewers show them.
         arrays |= {f"{name}_{len(names)}": layer.swapaxes(0, 1)[::-1, ::-1] for name, layer in layers.items()}
         arrays[f"aspect_{len(names)}"] = np.array(slicing.spacing_mm[1] / slicing.spacing_mm[0])

@@ -10,7 +10,7 @@ import numpy as np
 from nextslice.arrays import Array
 from nextslice.benchmark import figures
 from nextslice.benchmark.client import ServerError
-from nextslice.benchmark.evaluation import Evaluation, Examiner, Row
+from nextslice.benchmark.evaluation import Evaluation, Evaluator, Row
 from nextslice.benchmark.foreground_random import foreground_random
 from nextslice.benchmark.protocol import FOREGROUND_RANDOM
 from nextslice.benchmark.session import Assignment, Session, Slot, session
@@ -69,12 +69,12 @@ def ceiling(assignment: Assignment, slot: Slot) -> Outcome:
             live.annotator.label(case.name, range(len(case.slices)))
         with_foreground = [case for case in pool if any(case.present)] or pool
         probes = with_foreground[:: max(1, len(with_foreground) // CEILING_PROBES)]
-        probe, curve = Examiner(live.client, probes, live.folder / "probes"), list[float]()
+        probe, curve = Evaluator(live.client, probes, live.folder / "probes"), list[float]()
         while len(curve) < CEILING_ROUNDS and not has_levelled(curve):
             live.train(score=False, steps=steps)
             curve.append(probe.dice())
         about: Row = {"labelled_slices": assignment.fold.pool_slices, "rounds": len(curve)}
-        outcome.add("ceiling", about | {"levelled_off": has_levelled(curve)}, live.examiner.evaluate().summary())
+        outcome.add("ceiling", about | {"levelled_off": has_levelled(curve)}, live.evaluator.evaluate().summary())
         slot.on_round()
     return outcome
 
@@ -98,7 +98,7 @@ class _Run:
         picks = self._own_picks(number, count) if strategy == FOREGROUND_RANDOM else self._served(strategy, count)
         asking = time.perf_counter() - started
         if is_last and self._draws_figures and strategy in STRATEGIES and "umap" in STRATEGIES[strategy].needs:
-            self._outcome.figures |= figures.embedding(live.client, live.examiner, {pick[:2] for pick in picks})
+            self._outcome.figures |= figures.embedding(live.client, live.evaluator, {pick[:2] for pick in picks})
         started = time.perf_counter()
         corrections = self._corrections([pick[:2] for pick in picks], has_model=number > 0)
         correcting = time.perf_counter() - started
@@ -118,16 +118,16 @@ class _Run:
         }
         self._start_up_seconds, started = 0.0, time.perf_counter()
         if protocol.is_evaluated(number):
-            self._record(about, live.examiner.evaluate(slice_distances=is_last and self._draws_figures), is_last)
+            self._record(about, live.evaluator.evaluate(slice_distances=is_last and self._draws_figures), is_last)
         self._outcome.add("timings", about, timings | {"evaluate": correcting + time.perf_counter() - started})
 
     def _corrections(self, picks: list[tuple[str, int]], *, has_model: bool) -> list[int]:
         """The pixels that an annotator would change on each slice, starting from the model's prediction."""
         cases, wrong = [self._live.annotator.cases[name] for name in dict(picks)], {}
         with tempfile.TemporaryDirectory(dir=self._live.folder) as folder:
-            examiner = Examiner(self._live.client, cases, Path(folder))
+            evaluator = Evaluator(self._live.client, cases, Path(folder))
             for case in cases:
-                differs = case.truth() != (examiner.predict(case) if has_model else 0)
+                differs = case.truth() != (evaluator.predict(case) if has_model else 0)
                 wrong[case.name] = planes(differs, case.axis).sum(axis=(1, 2))
         return [int(wrong[name][index]) for name, index in picks]
 
@@ -162,4 +162,4 @@ class _Run:
         self._outcome.add("cases", about, *evaluation.cases)
         if is_last and self._draws_figures:
             self._outcome.add("slices", about, *evaluation.slices)
-            self._outcome.figures |= figures.contours(self._live.examiner)
+            self._outcome.figures |= figures.contours(self._live.evaluator)

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import ALPHA, COLUMNS, Comparison, Estimate
 from nextslice.benchmark.deal import report as deal
-from nextslice.benchmark.estimate_error import foresight
+from nextslice.benchmark.estimate_error import estimate_error
 from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.paper_table import paper_table
 from nextslice.benchmark.results import Results
@@ -74,7 +74,7 @@ def _contents(results: Results, table: pd.DataFrame, comparison: Comparison) -> 
     drawn = [(name, arrays) for name, arrays in figures if len(arrays["titles"])]
     return {
         "metrics": dict(zip(NAMES, TITLES, strict=True)),
-        "foresight": foresight(table).to_dict("index"),
+        "foresight": estimate_error(table).to_dict("index"),
         "paper": paper_table(results.table("slices", "strategy", "case", "slice", *NAMES), comparison.baseline),
         "embeddings": {name: plots.embedding(arrays) for name, arrays in figures if "points" in arrays},
         "contours": [

@@ -15,7 +15,7 @@ from nextslice.benchmark.annotator import SimulatedAnnotator
 from nextslice.benchmark.cases import lay_out
 from nextslice.benchmark.client import Client, Sample, ServerError
 from nextslice.benchmark.design import Fold
-from nextslice.benchmark.evaluation import Examiner
+from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.protocol import Protocol
 from nextslice.images.masks import name_key
@@ -54,7 +54,7 @@ class Slot:
 class Session:
     client: Client
     annotator: SimulatedAnnotator
-    examiner: Examiner
+    evaluator: Evaluator
     folder: Path
     start_up_seconds: float
 
@@ -121,8 +121,8 @@ def session(
                     f"The server has {status.total_slices} of {fold.pool_slices} slices: {status.skipped}"
                 )
             annotator = SimulatedAnnotator(server.client, fold.pool, loads_prediction=False)
-            examiner = Examiner(server.client, fold.test, folder / "test")
-            yield Session(server.client, annotator, examiner, folder, time.perf_counter() - started)
+            evaluator = Evaluator(server.client, fold.test, folder / "test")
+            yield Session(server.client, annotator, evaluator, folder, time.perf_counter() - started)
         if keep_state:
             if _size(cache := folder / "state" / "cache") > MAX_KEPT_CACHE_BYTES:
                 shutil.rmtree(cache)

@@ -45,10 +45,10 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 def _serve(arguments: argparse.Namespace) -> None:
     from nextslice.settings import Settings
-    from nextslice.storage.paths import Place
+    from nextslice.storage.paths import StudyPaths
 
     conf = dict(arguments.conf)
-    Place.of(arguments.studies, Settings.parse(conf).state_dir)
+    StudyPaths.of(arguments.studies, Settings.parse(conf).state_dir)
     if arguments.tls:
         try:
             ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(*arguments.tls)

@@ -72,7 +72,7 @@ def _export(arguments: argparse.Namespace) -> None:
     study = Snapshot(arguments.studies, arguments.state_dir)
     if arguments.format == "bundle" and arguments.to_pacs is None:
         return _export_bundle(study, arguments.out)
-    pacs = None if arguments.to_pacs is None else Pacs(arguments.to_pacs) if arguments.to_pacs else study.place.pacs
+    pacs = None if arguments.to_pacs is None else Pacs(arguments.to_pacs) if arguments.to_pacs else study.paths.pacs
     if arguments.to_pacs is not None and pacs is None:
         raise UserError("This study is a folder, so --to-pacs needs a DICOMweb address.")
     count, problems = export_labels(study, arguments.out, arguments.format, pacs=pacs)
@@ -89,7 +89,7 @@ def _export_bundle(study: "Snapshot", out: Path) -> None:
     from nextslice.networks.devices import choose_device
 
     model = newest_model(study, choose_device("cpu"))
-    claim_folder(out, outside=[study.place.images, study.place.state])
+    claim_folder(out, outside=[study.paths.images, study.paths.state])
     write_bundle(model, out)
     print(f"Wrote the newest model to {out}. {out / 'docs' / 'README.md'} says how to run it.")
 
@@ -152,8 +152,8 @@ def _list_accounts(arguments: argparse.Namespace) -> None:
 
 def _state(arguments: argparse.Namespace) -> Path:
     from nextslice.storage.formats import refuse_newer
-    from nextslice.storage.paths import Place
+    from nextslice.storage.paths import StudyPaths
 
-    state = Place.of(arguments.studies, arguments.state_dir).state
+    state = StudyPaths.of(arguments.studies, arguments.state_dir).state
     refuse_newer(state)
     return state

@@ -45,7 +45,7 @@ class SliceId(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entry:
+class Case:
     """A volume under its present name."""
 
     source: Source
@@ -72,38 +72,38 @@ class Entry:
         return image
 
 
-class Inventory:
+class Dataset:
     """Numbers the pool's slices from 0, by volume name. It never changes; a rescan makes a new one."""
 
     def __init__(
         self,
-        entries: Sequence[Entry] = (),
+        cases: Sequence[Case] = (),
         *,
-        aliases: Mapping[str, Entry] | None = None,
+        aliases: Mapping[str, Case] | None = None,
         skipped: Sequence[Skipped] = (),
     ) -> None:
-        self.entries = entries
+        self.cases = cases
         self.skipped = skipped
-        self.by_name = {**(aliases or {}), **{entry.name: entry for entry in entries}}
-        self.by_key = {entry.volume.key: entry for entry in entries}
-        self._starts = np.array([0, *accumulate(entry.volume.slices for entry in entries)])
+        self.by_name = {**(aliases or {}), **{case.name: case for case in cases}}
+        self.by_key = {case.volume.key: case for case in cases}
+        self._starts = np.array([0, *accumulate(case.volume.slices for case in cases)])
         self._start_of = dict(zip(self.by_key, self._starts.tolist(), strict=False))
         self.total_slices = int(self._starts[-1])
-        self.channels = max((entry.volume.channels for entry in entries), default=None)
+        self.channels = max((case.volume.channels for case in cases), default=None)
 
     @cached_property
     def thumbnails(self) -> Floats:
-        return np.concatenate([entry.thumbnails for entry in self.entries])
+        return np.concatenate([case.thumbnails for case in self.cases])
 
     @cached_property
     def off_centre(self) -> Floats:
         """0 for the middle of a volume, nearly 1 at its ends."""
-        counts = [entry.volume.slices for entry in self.entries]
+        counts = [case.volume.slices for case in self.cases]
         return np.concatenate([np.abs(2 * np.arange(count) + 1 - count) / count for count in counts])
 
     def slice_at(self, position: int) -> SliceId:
         number = int(np.searchsorted(self._starts, position, side="right")) - 1
-        return SliceId(self.entries[number].volume.key, int(position - self._starts[number]))
+        return SliceId(self.cases[number].volume.key, int(position - self._starts[number]))
 
     def positions(self, slices: Iterable[SliceId]) -> Indices:
         """Each slice's number, or -1 if its volume has left the pool."""

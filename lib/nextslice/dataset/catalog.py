@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from nextslice.dataset.cases import Entry, Inventory, Volume
+from nextslice.dataset.cases import Case, Dataset, Volume
 from nextslice.errors import UserError
 from nextslice.images import summary
 from nextslice.images.dicom_index import DicomIndex
@@ -23,7 +23,7 @@ from nextslice.storage.paths import is_state_folder
 logger = logging.getLogger(__name__)
 
 
-class Sighting(BaseModel, frozen=True):
+class FileRecord(BaseModel, frozen=True):
     """What a name held when it was last read: a volume, or a problem."""
 
     files: tuple[str, ...]
@@ -38,7 +38,7 @@ class Sighting(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class _Known:
-    sighting: Sighting
+    file_record: FileRecord
     thumbnails: bytes
 
 
@@ -53,25 +53,25 @@ class Catalog:
         index: DicomIndex | None = None,
     ) -> None:
         self.root = root
-        self.inventory = Inventory()
+        self.dataset = Dataset()
         self.masks: list[str] = []
         self._database = database
         self._plane = plane
         self._ignored, self._index = ignored, index
         self._unlisted: list[Skipped] | None = None
         self._known = {
-            name: _Known(Sighting.model_validate_json(record), thumbnails)
+            name: _Known(FileRecord.model_validate_json(record), thumbnails)
             for name, record, thumbnails in database.rows("SELECT name, record, thumbnails FROM files")
         }
 
     def volume(self, key: str) -> Volume | None:
         """Any volume ever seen, even if its file has since changed or gone."""
-        if entry := self.inventory.by_key.get(key):
-            return entry.volume
+        if case := self.dataset.by_key.get(key):
+            return case.volume
         rows = self._database.rows("SELECT record FROM volumes WHERE key = ?", key)
         return Volume.model_validate_json(rows[0][0]) if rows else None
 
-    def as_stored(self, labelled: Container[str]) -> Inventory:
+    def as_stored(self, labelled: Container[str]) -> Dataset:
         """The inventory as of the last scan, without looking at the folder."""
         return self._take_stock([], labelled)
 
@@ -84,7 +84,7 @@ class Catalog:
         changed = [
             source
             for source in listing.sources
-            if not ((known := self._known.get(source.name)) and known.sighting.is_of(source, self.root))
+            if not ((known := self._known.get(source.name)) and known.file_record.is_of(source, self.root))
         ]
         if changed:
             logger.info("Reading %d new or changed image(s)", len(changed))
@@ -93,7 +93,7 @@ class Catalog:
             self._read(source)
         self.masks = listing.masks
         if gone or changed or listing.skipped != self._unlisted:
-            self.inventory = self._take_stock(listing.skipped, labelled)
+            self.dataset = self._take_stock(listing.skipped, labelled)
             self._unlisted = listing.skipped
 
     def _forget(self, names: set[str]) -> None:
@@ -108,44 +108,44 @@ class Catalog:
         try:
             image = read_image(source.paths)
         except UserError as error:
-            known = _Known(Sighting(files=files, signature=signature, problem=str(error)), b"")
+            known = _Known(FileRecord(files=files, signature=signature, problem=str(error)), b"")
         else:
             key, intensity = summary.content_key(image), summary.intensities(image)
             seen = self.volume(key)
             axis = seen.axis if seen else image.layout.grid.slicing_axis(self._plane)
             volume = Volume(key=key, layout=image.layout, axis=axis, intensity=intensity)
             thumbnails = summary.thumbnails(image, axis, intensity).astype("<f2").tobytes()
-            known = _Known(Sighting(files=files, signature=signature, volume=volume), thumbnails)
+            known = _Known(FileRecord(files=files, signature=signature, volume=volume), thumbnails)
 
         with self._database.transaction() as sql:
-            if found := known.sighting.volume:
+            if found := known.file_record.volume:
                 sql.execute("REPLACE INTO volumes VALUES (?, ?)", (found.key, found.model_dump_json()))
-            record = known.sighting.model_dump_json()
+            record = known.file_record.model_dump_json()
             sql.execute("REPLACE INTO files VALUES (?, ?, ?)", (source.name, record, known.thumbnails))
         self._unlisted = None
         self._known[source.name] = known
 
-    def _take_stock(self, unlisted: list[Skipped], labelled: Container[str]) -> Inventory:
-        volumes = [known.sighting.volume for known in self._known.values() if known.sighting.volume]
+    def _take_stock(self, unlisted: list[Skipped], labelled: Container[str]) -> Dataset:
+        volumes = [known.file_record.volume for known in self._known.values() if known.file_record.volume]
         channels = _pool_channels(volumes, labelled)
-        entries: dict[str, Entry] = {}
+        cases: dict[str, Case] = {}
         aliases, skipped = {}, list(unlisted)
         for name, known in sorted(self._known.items()):
-            sighting, volume = known.sighting, known.sighting.volume
-            source = Source(name, tuple(self.root / file for file in sighting.files))
-            file = name if source.is_dicom else sighting.files[0]
+            file_record, volume = known.file_record, known.file_record.volume
+            source = Source(name, tuple(self.root / file for file in file_record.files))
+            file = name if source.is_dicom else file_record.files[0]
             if volume is None:
-                skipped.append(Skipped(file, str(sighting.problem)))
+                skipped.append(Skipped(file, str(file_record.problem)))
             elif not fits_channels(volume.layout, volume.channels, wanted=channels):
                 reason = f"it has {volume.channels} channel(s), and the pool's images have {channels}"
                 skipped.append(Skipped(file, reason))
-            elif twin := entries.get(volume.key):
+            elif twin := cases.get(volume.key):
                 skipped.append(Skipped(file, f"it is the same image as {twin.name}, whose labels it shares"))
                 aliases[name] = twin
             else:
                 thumbnails = np.frombuffer(known.thumbnails, "<f2").reshape(volume.slices, -1)
-                entries[volume.key] = Entry(source, sighting.signature, volume, thumbnails)
-        return Inventory(list(entries.values()), aliases=aliases, skipped=skipped)
+                cases[volume.key] = Case(source, file_record.signature, volume, thumbnails)
+        return Dataset(list(cases.values()), aliases=aliases, skipped=skipped)
 
 
 def _pool_channels(volumes: list[Volume], labelled: Container[str]) -> int:

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 FAILURES_IN_A_ROW = 3
 
 
-class Mirror:
+class PacsCache:
     def __init__(self, pacs: Pacs, images: Path, *, segmentations: bool) -> None:
         self.images, self.segmentations = images, images.with_name("segmentations")
         self.problem: str | None = None

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 from nextslice.benchmark.annotator import SimulatedAnnotator
 from nextslice.benchmark.cases import Case, lay_out, pair
 from nextslice.benchmark.client import Client
-from nextslice.benchmark.evaluation import Examiner
+from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.local_server import LocalServer, free_port
 from nextslice.benchmark.splits import hold_out
 from nextslice.demo.phantoms import CLASSES, write_phantoms
@@ -33,7 +33,7 @@ def demo(*, rounds: int, port: int, stay: bool) -> None:
         conf = {"labels": ",".join(CLASSES), "state_dir": folder / "state", "batch_size": BATCH_SIZE, "steps": STEPS}
         with LocalServer(lay_out(pool, folder / "phantoms"), conf, log=folder / "log", port=free_port(port)) as server:
             console.print(f"Point a browser at {server.client.url}/nextslice/ to watch.\n")
-            _annotate(server.client, pool, Examiner(server.client, held_out, folder / "held_out"), rounds, console)
+            _annotate(server.client, pool, Evaluator(server.client, held_out, folder / "held_out"), rounds, console)
             if not stay:
                 console.print("\nDone. Run it in a terminal, or with --stay, to keep the server up.")
                 return
@@ -45,7 +45,7 @@ def demo(*, rounds: int, port: int, stay: bool) -> None:
                 server.process.wait()
 
 
-def _annotate(client: Client, pool: list[Case], examiner: Examiner, rounds: int, console: Console) -> None:
+def _annotate(client: Client, pool: list[Case], evaluator: Evaluator, rounds: int, console: Console) -> None:
     annotator = SimulatedAnnotator(client, pool)
     columns = (
         SpinnerColumn(),
@@ -65,6 +65,6 @@ def _annotate(client: Client, pool: list[Case], examiner: Examiner, rounds: int,
             status = client.wait(lambda status: progress.update(bar, description=status.activity))
             console.print(
                 f"Round {status.round}: {status.confirmed_slices:2d} of {status.total_slices} slices labelled, "
-                f"held-out Dice {examiner.dice():.3f}  (chosen by {', '.join(sorted(used))})"
+                f"held-out Dice {evaluator.dice():.3f}  (chosen by {', '.join(sorted(used))})"
             )
         progress.update(bar, description="slices labelled by the simulated annotator")

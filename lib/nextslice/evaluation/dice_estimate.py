@@ -9,17 +9,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nextslice.annotations.split import Split
+from nextslice.annotations.split import ValidationSplit
 from nextslice.arrays import Floats
 from nextslice.dataset.cases import SliceId
 from nextslice.inference.model import Model
 from nextslice.networks.base import Network
 from nextslice.rounds.messages import Job
-from nextslice.rounds.records import Calibration, Suspect
+from nextslice.rounds.records import Calibration, LabelIssue
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.scoring.forward import measure
 from nextslice.strategies.steps import evenly
-from nextslice.training.counts import Tally, tally
+from nextslice.training.counts import SegmentationCounts, segmentation_counts
 from nextslice.training.examples import Example
 
 PROBED_SLICES = 400
@@ -32,7 +32,7 @@ SUSPECTS = 12
 def estimate_dice(
     job: Job,
     slices: PreparedSlices,
-    split: Split,
+    split: ValidationSplit,
     previous: Model | None,
     model: Model,
     *,
@@ -43,27 +43,31 @@ def estimate_dice(
     learnt = job.previous.labels_version if job.previous else 0
     known = {
         (key, i)
-        for key, labels in split.ledger.volumes.items()
+        for key, labels in split.label_index.volumes.items()
         for v in labels.versions
         if v.id <= learnt
         for i in v.confirmed
     }
-    unseen = [tally(model.network, list(validation.values()))]
+    unseen = [segmentation_counts(model.network, list(validation.values()))]
     if previous:
-        unseen.append(tally(previous.network, [example for at, example in training.items() if at not in known]))
+        unseen.append(
+            segmentation_counts(previous.network, [example for at, example in training.items() if at not in known])
+        )
     calibration = calibrated(job.previous.calibration if job.previous and previous else None, *unseen)
     if calibration is None:
         return None, None
 
-    pool = split.inventory.slices_of(key for key in split.inventory.by_key if key in slices)
+    pool = split.dataset.slices_of(key for key in split.dataset.by_key if key in slices)
     # The same sample each round, so that the estimates differ by what the model has learnt.
     probes = [pool[row] for row in evenly(len(pool), PROBED_SLICES, np.random.default_rng(0))]
-    found = measure(model.network.tuned(), *slices.with_boxes(probes), ("area", "variance"), lambda done, total: None)
+    found = measure(
+        model.network.for_inference(), *slices.with_boxes(probes), ("area", "variance"), lambda done, total: None
+    )
     drawn = sorted({value - 1 for example in training.values() for value in example.target.values if value})
     return calibration, expected_dice(calibration, found["area"][:, drawn], found["variance"][:, drawn])
 
 
-def calibrated(earlier: Calibration | None, *unseen: Tally) -> Calibration | None:
+def calibrated(earlier: Calibration | None, *unseen: SegmentationCounts) -> Calibration | None:
     """`unseen` are models' tallies on slices that they had not trained on."""
     if not (slices := sum(len(found.wrong) for found in unseen)):
         return earlier
@@ -83,16 +87,18 @@ def expected_dice(calibration: Calibration, areas: Floats, variances: Floats) ->
     return float(np.clip(1 - wrong / (2 * areas.sum(axis=0)).clip(min=1e-6), 0, 1).mean())
 
 
-def suspects(network: Network, examples: Mapping[SliceId, Example], versions: Mapping[SliceId, int]) -> list[Suspect]:
+def suspects(
+    network: Network, examples: Mapping[SliceId, Example], versions: Mapping[SliceId, int]
+) -> list[LabelIssue]:
     """Errors count against the slice's structures plus typical ones, or every sliver at an organ's end would lead."""
-    found = tally(network, list(examples.values()))
+    found = segmentation_counts(network, list(examples.values()))
     wrong, sizes = found.wrong.sum(axis=1), (found.predicted + found.true).sum(axis=1)
     if not wrong.any():
         return []
     shares = wrong / (sizes + np.median(sizes[sizes > 0]))
     slices: Sequence[SliceId] = list(examples)
     return [
-        Suspect(
+        LabelIssue(
             key=slices[row].key,
             slice=slices[row].slice,
             version=versions[slices[row]],

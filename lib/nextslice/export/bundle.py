@@ -33,7 +33,7 @@ class Logits(nn.Module):
 
 def write_bundle(model: Model, out: Path) -> None:
     """`model` is on the CPU. The network goes as TorchScript, so the bundle needs no code for it."""
-    card, network = model.card, Logits(model.network.tuned()).eval()
+    card, network = model.card, Logits(model.network.for_inference()).eval()
     shutil.copytree(FILES, out, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     model.save(out / IN_BUNDLE)
     with warnings.catch_warnings(action="ignore"):  # that sizes become constants, which they are

@@ -6,7 +6,7 @@ from nextslice.annotations.index import VolumeLabels
 from nextslice.annotations.labels import Labels
 from nextslice.annotations.snapshot import Snapshot
 from nextslice.arrays import Mask
-from nextslice.dataset.cases import Entry, Volume
+from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import UserError
 from nextslice.images.record import Record
 
@@ -16,14 +16,14 @@ class Labelled:
     name: str
     volume: Volume
     known: VolumeLabels
-    _entry: Entry | None
+    _case: Case | None
     _labels: Labels
 
     @property
-    def entry(self) -> Entry:
-        if self._entry is None or not self._entry.is_current:
+    def case(self) -> Case:
+        if self._case is None or not self._case.is_current:
             raise UserError("its image has changed or gone")
-        return self._entry
+        return self._case
 
     @property
     def record(self) -> Record:
@@ -47,8 +47,8 @@ class Labelled:
 def labelled(study: Snapshot) -> list[Labelled]:
     """A volume that has left the pool is named with its key too, as its old name may be another's now."""
     found = []
-    for key, known in study.labels.ledger.volumes.items():
-        entry, last = study.inventory.by_key.get(key), known.versions[-1]
-        name, volume = (entry.name, entry.volume) if entry else (f"{last.name}-{key[:8]}", last.volume)
-        found += [Labelled(name, volume, known, entry, study.labels)] * bool(known.confirmed)
+    for key, known in study.labels.label_index.volumes.items():
+        case, last = study.dataset.by_key.get(key), known.versions[-1]
+        name, volume = (case.name, case.volume) if case else (f"{last.name}-{key[:8]}", last.volume)
+        found += [Labelled(name, volume, known, case, study.labels)] * bool(known.confirmed)
     return sorted(found, key=lambda item: item.name)

@@ -27,12 +27,12 @@ def find_model(source: str, state_dir: Path | None, device: torch.device) -> Mod
 def newest_model(study: Snapshot, device: torch.device) -> Model:
     rounds = study.rounds()
     if rounds.latest is None:
-        raise UserError(f"The study in {study.place.state} has no model yet. Label a batch of slices first.")
+        raise UserError(f"The study in {study.paths.state} has no model yet. Label a batch of slices first.")
     model = _load(rounds.model_path(rounds.number), device)
     if model.card.plane:
         return model
     # A checkpoint need not name its plane, but the way that its study was sliced does.
-    volumes = [entry.volume for entry in study.inventory.entries]
+    volumes = [case.volume for case in study.dataset.cases]
     plane = max(reversed(PLANES), key=lambda plane: sum(v.layout.grid.slicing_axis(plane) == v.axis for v in volumes))
     return Model(model.card.model_copy(update={"plane": plane}), model.network)
 

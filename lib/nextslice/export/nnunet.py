@@ -24,7 +24,7 @@ class DataSet:
         self._cases: dict[str, Labelled] = {}
 
     def add(self, item: Labelled) -> None:
-        image, mask, record = item.entry.read(), item.mask(), item.record
+        image, mask, record = item.case.read(), item.mask(), item.record
         case = re.sub(r"[^A-Za-z0-9-]+", "_", item.name).strip("_") or "case"
         case += f"-{item.volume.key[:8]}" * (case.lower() in self._cases)
         # On a slice that leaves a class out, the background may hold that class.

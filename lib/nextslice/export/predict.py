@@ -17,7 +17,7 @@ from nextslice.storage.paths import is_state_folder
 
 def predict_folder(model: Model, images: Path, out: Path, *, plane: Plane | None = None) -> tuple[int, list[str]]:
     """Returns how many masks were written, and why each other file has none."""
-    listing, model = _listing(images), model.tuned()
+    listing, model = _listing(images), model.for_inference()
     problems, count = [f"{skipped.file}: {skipped.reason}." for skipped in listing.skipped], 0
     claim_folder(out, outside=[images], called="the folder of images")
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress:

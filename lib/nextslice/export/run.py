@@ -23,9 +23,9 @@ def export_labels(study: Snapshot, out: Path, kind: str, *, pacs: Pacs | None = 
     if pacs and kind != "dicom-seg":
         raise UserError("A PACS takes only --format dicom-seg.")
     if not (items := labelled(study)):
-        raise UserError(f"The study in {study.place.state} has no confirmed slice yet.")
-    data_set = DataSet(out, study.labels.classes, study.inventory.channels or 1) if kind == "nnunet" else None
-    claim_folder(out, outside=[study.place.images, study.place.state])
+        raise UserError(f"The study in {study.paths.state} has no confirmed slice yet.")
+    data_set = DataSet(out, study.labels.classes, study.dataset.channels or 1) if kind == "nnunet" else None
+    claim_folder(out, outside=[study.paths.images, study.paths.state])
     problems = []
     for item in track(items, "Exporting", transient=True):
         try:
@@ -62,7 +62,7 @@ def _write(item: Labelled, path: Path, pacs: Pacs | None) -> None:
         newest = item.known.versions[-1]
         dataset = seg.build(
             item.mask(),
-            item.entry.source.paths,
+            item.case.source.paths,
             record,
             edition=f"{item.volume.key} {newest.id} {newest.time.isoformat()} {record.classes}",
             is_assisted=bool(origins & {"corrected", "accepted", "restored"}),

@@ -68,5 +68,5 @@ class Model:
     def save(self, path: Path) -> None:
         weights.write(path, self.card, self.network)
 
-    def tuned(self) -> "Model":
-        return Model(self.card, self.network.tuned())
+    def for_inference(self) -> "Model":
+        return Model(self.card, self.network.for_inference())

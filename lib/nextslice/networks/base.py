@@ -28,7 +28,7 @@ class Network(nn.Module):
             output: Output = self(images)
         return output._replace(logits=output.logits.float())
 
-    def tuned(self) -> Self:
+    def for_inference(self) -> Self:
         """A copy for prediction only."""
         return copy.deepcopy(self).eval().requires_grad_(False).channels_last()
 

@@ -52,9 +52,9 @@ class UNet(Network):
         logits = self.head(features).contiguous()
         return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), bottleneck, features)
 
-    def tuned(self) -> Self:
+    def for_inference(self) -> Self:
         """A copy for prediction only, with batch norm folded into the convolutions."""
-        network = super().tuned()
+        network = super().for_inference()
         for level in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
             for first in range(0, len(level), 3):
                 convolution, norm = level[first], level[first + 1]

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from torch.nn import functional
 
 from nextslice.arrays import Array, Floats, Mask
-from nextslice.dataset.cases import Entry, Inventory, Volume
+from nextslice.dataset.cases import Case, Dataset, Volume
 from nextslice.dataset.volume_cache import volume_cache
 from nextslice.errors import UserError
 from nextslice.images.image import Image
@@ -36,15 +36,15 @@ class Predictor:
     """One round's model, with the predictions that it has made lately."""
 
     def __init__(self, model: Model, number: int) -> None:
-        self.model = model.tuned()
+        self.model = model.for_inference()
         self.number = number
         self._lock = threading.Lock()
         self._masks: LRUCache[str, Mask] = volume_cache(CACHE_BYTES, CACHED_VOLUMES, lambda mask: mask.nbytes)
         self._under_way: dict[str, Future[Mask]] = {}
 
-    def of_entry(self, entry: Entry) -> Mask:
+    def of_case(self, case: Case) -> Mask:
         """Callers that want the same volume at the same time share one computation, and must not change it."""
-        key = entry.volume.key
+        key = case.volume.key
         with self._lock:
             if key in self._masks:
                 return self._masks[key]
@@ -52,7 +52,7 @@ class Predictor:
             future = self._under_way.setdefault(key, mine)
         if future is mine:
             try:
-                mask = self.of_image(entry.read(), entry.volume.axis)
+                mask = self.of_image(case.read(), case.volume.axis)
                 with self._lock:
                     self._masks[key] = mask
                 future.set_result(mask)
@@ -63,11 +63,11 @@ class Predictor:
                     del self._under_way[key]
         return future.result()
 
-    def ahead(self, inventory: Inventory, keys: Iterable[str]) -> None:
+    def ahead(self, dataset: Dataset, keys: Iterable[str]) -> None:
         """Have these volumes' predictions ready."""
-        for entry in filter(None, map(inventory.by_key.get, keys)):
+        for case in filter(None, map(dataset.by_key.get, keys)):
             with contextlib.suppress(UserError):  # whoever opens the request is told
-                self.of_entry(entry)
+                self.of_case(case)
 
     def of_image(self, image: Image, axis: int) -> Mask:
         return predict(self.model, image, axis)

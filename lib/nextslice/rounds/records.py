@@ -32,7 +32,7 @@ class Calibration(BaseModel, frozen=True):
     variance: float
 
 
-class Suspect(BaseModel, frozen=True):
+class LabelIssue(BaseModel, frozen=True):
     """A confirmed slice that the model disagrees with."""
 
     key: str
@@ -62,10 +62,10 @@ class Round(BaseModel, frozen=True):
     weak_labels: WeakLabels | None = None
     estimated_dice: float | None = None
     calibration: Calibration | None = None
-    suspects: list[Suspect] = []
+    suspects: list[LabelIssue] = []
 
     @property
-    def setback(self) -> str | None:
+    def regression_warning(self) -> str | None:
         if self.rejected_dice is not None:
             return (
                 f"Its model was worse on validation (Dice {self.rejected_dice:.3f}), so the previous one stays in use. "

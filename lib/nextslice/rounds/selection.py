@@ -8,7 +8,7 @@ import numpy as np
 
 from nextslice.annotations.store import Store
 from nextslice.arrays import Indices
-from nextslice.dataset.cases import Inventory
+from nextslice.dataset.cases import Dataset
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import Pick
 from nextslice.rounds.scores import Scores
@@ -19,7 +19,7 @@ from nextslice.strategies.registry import STRATEGIES
 VALIDATION = "validation"
 
 
-class Ranking:
+class Selection:
     """Strategies run here, on the round's small arrays, so a further batch never waits for the worker."""
 
     def __init__(self, store: Store, setup: Setup, number: int, scores: Scores) -> None:
@@ -28,7 +28,7 @@ class Ranking:
         self._store, self._setup = store, setup
         self._picks: dict[str, list[Pick]] = defaultdict(list)
         self._choosing = {name: threading.Lock() for name in (*STRATEGIES, VALIDATION)}
-        self._positions: tuple[Inventory, Indices] | None = None
+        self._positions: tuple[Dataset, Indices] | None = None
         for pick in store.rounds.picks(number):
             self._picks[pick.strategy].append(pick)
 
@@ -37,11 +37,15 @@ class Ranking:
 
     def ready(self, strategy: str) -> list[Pick]:
         """The picks that are still open, in order. One whose lease has ended is open again."""
-        inventory, ledger, leased = self._store.inventory, self._store.labels.ledger, self._store.requests.leased()
+        dataset, label_index, leased = (
+            self._store.dataset,
+            self._store.labels.label_index,
+            self._store.requests.leased(),
+        )
         return [
             pick
             for pick in self._picks[strategy]
-            if pick.key in inventory.by_key and pick.slice_id not in leased and not ledger.is_closed(pick.slice_id)
+            if pick.key in dataset.by_key and pick.slice_id not in leased and not label_index.is_closed(pick.slice_id)
         ]
 
     def fill(self, strategy: str, *, at_least: int = 1, key: str | None = None) -> bool:
@@ -61,20 +65,20 @@ class Ranking:
 
     def _choose(self, name: str, count: int, key: str | None) -> list[Pick]:
         settings, split, earlier = self._setup.settings, self._store.split, self._picks[name]
-        inventory, strategy = split.inventory, STRATEGIES["random" if name == VALIDATION else name]
-        taken = inventory.marking(
-            [*split.ledger.closed(), *self._store.requests.leased(), *(pick.slice_id for pick in earlier)]
+        dataset, strategy = split.dataset, STRATEGIES["random" if name == VALIDATION else name]
+        taken = dataset.marking(
+            [*split.label_index.closed(), *self._store.requests.leased(), *(pick.slice_id for pick in earlier)]
         )
-        reserved = inventory.whole(set(split.reserved))
-        free = ~taken & ~inventory.whole(split.unwanted) & (reserved if name == VALIDATION else ~reserved)
+        reserved = dataset.whole(set(split.reserved))
+        free = ~taken & ~dataset.whole(split.unwanted) & (reserved if name == VALIDATION else ~reserved)
         if key:
-            free &= inventory.whole({key})
+            free &= dataset.whole({key})
         if not free.any():
             return []
 
         positions, arrays, labelled = np.flatnonzero(free), {}, {}
         if strategy.needs_model:
-            scored = self._scored_positions(inventory)
+            scored = self._scored_positions(dataset)
             rows = np.flatnonzero((scored >= 0) & free[scored])
             positions = scored[rows]
             arrays = {need: self.scores.arrays[need][rows] for need in strategy.needs - MODEL_FREE}
@@ -84,7 +88,7 @@ class Ranking:
                 labelled[need] = np.concatenate([self.scores.labelled[need], labelled[need]])
         if not len(positions):
             return []
-        model_free = {need: getattr(inventory, need) for need in strategy.needs & MODEL_FREE}
+        model_free = {need: getattr(dataset, need) for need in strategy.needs & MODEL_FREE}
         pool = Pool(
             size=len(positions),
             arrays=arrays | {need: array[positions] for need, array in model_free.items()},
@@ -97,7 +101,7 @@ class Ranking:
         rng = np.random.default_rng([settings.seed, self.number, batch, zlib.crc32(name.encode())])
         picks = []
         for choice in strategy(pool, count=count, rng=rng):
-            at = inventory.slice_at(positions[choice.row])
+            at = dataset.slice_at(positions[choice.row])
             reason = (
                 "Chosen at random from a volume that is kept for validation." if name == VALIDATION else choice.reason
             )
@@ -105,8 +109,8 @@ class Ranking:
             picks.append(Pick(strategy=name, batch=batch, key=at.key, slice=at.slice, reason=reason, cluster=cluster))
         return picks
 
-    def _scored_positions(self, inventory: Inventory) -> Indices:
+    def _scored_positions(self, dataset: Dataset) -> Indices:
         known = self._positions
-        if known is None or known[0] is not inventory:
-            known = self._positions = (inventory, inventory.positions(self.scores.slices))
+        if known is None or known[0] is not dataset:
+            known = self._positions = (dataset, dataset.positions(self.scores.slices))
         return known[1]

@@ -19,7 +19,7 @@ from nextslice.training.trainer import Progress
 
 
 @dataclass
-class Seen:
+class BatchOutput:
     """What the network made of one batch. Parts that several measures share are computed once."""
 
     output: Output
@@ -46,41 +46,43 @@ class Seen:
         return torch.stack([box.crop(one).sum(dim=(-2, -1)) for box, one in zip(self.boxes, maps, strict=True)])
 
 
-def _class_entropy(seen: Seen) -> Tensor:
+def _class_entropy(batch_output: BatchOutput) -> Tensor:
     """The mean entropy, then for each class the mean of its probability times the entropy."""
-    weights = torch.cat([torch.ones_like(seen.p[:, :1]), seen.p[:, 1:]], dim=1)
-    return seen.total(weights * seen.pixel_entropy[:, None]) / seen.areas
+    weights = torch.cat([torch.ones_like(batch_output.p[:, :1]), batch_output.p[:, 1:]], dim=1)
+    return batch_output.total(weights * batch_output.pixel_entropy[:, None]) / batch_output.areas
 
 
-def _gradient(seen: Seen) -> Tensor:
+def _gradient(batch_output: BatchOutput) -> Tensor:
     """The cross-entropy's gradient for the last layer's weights, were the prediction the label."""
-    error = seen.p.scatter_add(1, seen.p.max(dim=1, keepdim=True).indices, torch.full_like(seen.p[:, :1], -1))
+    error = batch_output.p.scatter_add(
+        1, batch_output.p.max(dim=1, keepdim=True).indices, torch.full_like(batch_output.p[:, :1], -1)
+    )
     gradients = [
         torch.einsum("khw,chw->kc", box.crop(errors), box.crop(features).float()).flatten()
-        for box, errors, features in zip(seen.boxes, error, seen.output.last, strict=True)
+        for box, errors, features in zip(batch_output.boxes, error, batch_output.output.last, strict=True)
     ]
-    return torch.stack(gradients) / seen.areas
+    return torch.stack(gradients) / batch_output.areas
 
 
-def _doubt(seen: Seen) -> Tensor:
+def _doubt(batch_output: BatchOutput) -> Tensor:
     """The bottleneck's features, averaged over the places where the network is unsure."""
-    features = seen.output.bottleneck.float()
-    inside = torch.zeros_like(seen.pixel_entropy)
-    for box, one in zip(seen.boxes, inside, strict=True):
+    features = batch_output.output.bottleneck.float()
+    inside = torch.zeros_like(batch_output.pixel_entropy)
+    for box, one in zip(batch_output.boxes, inside, strict=True):
         box.crop(one).fill_(1)
     height, width = features.shape[-2:]
-    weights = functional.adaptive_avg_pool2d((seen.pixel_entropy + 1e-12) * inside, (height, width))
+    weights = functional.adaptive_avg_pool2d((batch_output.pixel_entropy + 1e-12) * inside, (height, width))
     return torch.einsum("bhw,bchw->bc", weights / weights.sum(dim=(1, 2), keepdim=True), features)
 
 
-MEASURES: dict[str, Callable[[Seen], Tensor]] = {
-    "entropy": lambda seen: seen.total(seen.pixel_entropy),
+MEASURES: dict[str, Callable[[BatchOutput], Tensor]] = {
+    "entropy": lambda batch_output: batch_output.total(batch_output.pixel_entropy),
     "class_entropy": _class_entropy,
     "doubt": _doubt,
-    "area": lambda seen: seen.total(seen.p[:, 1:]),
-    "variance": lambda seen: seen.total(seen.p[:, 1:] * (1 - seen.p[:, 1:])),
+    "area": lambda batch_output: batch_output.total(batch_output.p[:, 1:]),
+    "variance": lambda batch_output: batch_output.total(batch_output.p[:, 1:] * (1 - batch_output.p[:, 1:])),
     "gradient": _gradient,
-    "sketch": lambda seen: sketch(seen.output.bottleneck.float()).half(),
+    "sketch": lambda batch_output: sketch(batch_output.output.bottleneck.float()).half(),
 }
 
 
@@ -95,9 +97,9 @@ def measure(
         for first in range(0, len(images), batch_size):
             rows = slice(first, first + batch_size)
             batch = stacked(images[rows], network.device)
-            seen = Seen(network.mixed(batch), boxes[rows])
+            batch_output = BatchOutput(network.mixed(batch), boxes[rows])
             for name in names:
-                values = MEASURES[name](seen).cpu().numpy()
+                values = MEASURES[name](batch_output).cpu().numpy()
                 if name not in arrays:
                     arrays[name] = np.empty((len(images), *values.shape[1:]), values.dtype)
                 arrays[name][rows] = values

@@ -18,7 +18,7 @@ def measures_for(needs: Collection[str]) -> list[str]:
     return [name for name in MEASURES if name in needs or (name == "sketch" and EMBEDDINGS.keys() & needs)]
 
 
-def score_pool(
+def score_slices(
     network: Network,
     images: Sequence[Array],
     boxes: Sequence[Box],

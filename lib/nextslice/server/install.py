@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 STATUS_CODES = {UserError: 400, NotFoundError: 404, ConflictError: 409, TooLargeError: 413}
 
 
-def refit(api: FastAPI, routers: Sequence[APIRouter], logins: Logins) -> None:
+def install_routes(api: FastAPI, routers: Sequence[APIRouter], logins: Logins) -> None:
     """Every stock route goes, so one that a later MONAI Label adds is closed too."""
     api.router.routes[:] = [route for route in api.router.routes if getattr(route, "path", None) == api.openapi_url]
     for router in routers:

@@ -12,7 +12,7 @@ import PIL.Image
 from fastapi import Response, UploadFile
 
 from nextslice.arrays import Array, Mask
-from nextslice.dataset.cases import Entry
+from nextslice.dataset.cases import Case
 from nextslice.errors import UserError
 from nextslice.images import nrrd
 from nextslice.images.formats import OWN_MASK_SUFFIX, SUFFIXES, split_suffix, write_mask
@@ -91,14 +91,14 @@ def png(pixels: Array) -> Response:
     return Response(buffer.getvalue(), media_type="image/png")
 
 
-def image_suffix(entry: Entry) -> str:
-    return ".nrrd" if entry.source.is_dicom else split_suffix(entry.source.paths[0].name)[1]
+def image_suffix(case: Case) -> str:
+    return ".nrrd" if case.source.is_dicom else split_suffix(case.source.paths[0].name)[1]
 
 
-def image_bytes(entry: Entry, state: Path) -> bytes:
+def image_bytes(case: Case, state: Path) -> bytes:
     """A DICOM series becomes one NRRD, which holds its voxels and geometry, and nothing about the patient."""
-    if not entry.source.is_dicom:
-        return entry.source.paths[0].read_bytes()
-    image = entry.read()
+    if not case.source.is_dicom:
+        return case.source.paths[0].read_bytes()
+    image = case.read()
     voxels = image.voxels[0] if len(image.voxels) == 1 else image.voxels
     return taken(written(state, ".nrrd", lambda path: nrrd.write(path, voxels, image.layout)))

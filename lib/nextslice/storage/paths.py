@@ -21,7 +21,7 @@ NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afp", "9p", "ceph", "lustre", "gp
 
 
 @dataclass(frozen=True)
-class Place:
+class StudyPaths:
     name: str
     images: Path
     """For a PACS, the folder that its series are copied to."""

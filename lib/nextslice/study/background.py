@@ -12,23 +12,23 @@ class Background:
 
     def __init__(self, name: str, work: Callable[[], object], *, pause: Callable[[], float] | None = None) -> None:
         self._work, self._pause = work, pause
-        self._nudged = threading.Event()
+        self._woken = threading.Event()
         self._closed = False
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
-    def nudge(self) -> None:
-        self._nudged.set()
+    def wake(self) -> None:
+        self._woken.set()
 
     def close(self) -> None:
         self._closed = True
-        self.nudge()
+        self.wake()
         self._thread.join()
 
     def _run(self) -> None:
         while True:
-            self._nudged.wait(self._pause() if self._pause else None)
-            self._nudged.clear()
+            self._woken.wait(self._pause() if self._pause else None)
+            self._woken.clear()
             if self._closed:
                 return
             try:

@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from nextslice.annotations.index import VolumeLabels
-from nextslice.dataset.cases import Entry, SliceId
+from nextslice.dataset.cases import Case, SliceId
 from nextslice.errors import NotFoundError
 from nextslice.server.monailabel.datastore import Json
 from nextslice.study import status as views
@@ -17,9 +17,9 @@ SHOWN_CARDS = 24
 
 
 def overview(study: Study) -> Json:
-    store, ranking, running = study.store, study.learner.dispatcher.ranking, study.learner.supervisor.running
-    status, by_key, ledger = views.status(study), store.inventory.by_key, store.labels.ledger
-    present = {key: labels for key, labels in ledger.volumes.items() if key in by_key}
+    store, selection, running = study.store, study.learner.queue.selection, study.learner.supervisor.running
+    status, by_key, label_index = views.status(study), store.dataset.by_key, store.labels.label_index
+    present = {key: labels for key, labels in label_index.volumes.items() if key in by_key}
     pseudo = study.deal_maps.pseudo_labelled(study.setup.deal) if study.setup.deal else []
 
     def cards(found: Iterable[tuple[SliceId, Json]]) -> Json:
@@ -36,39 +36,41 @@ def overview(study: Study) -> Json:
     suspects = [
         (SliceId(suspect.key, suspect.slice), {"dice": suspect.dice, "author": layers[-1].author})
         for suspect in (store.rounds.latest.suspects if store.rounds.latest else ())
-        if (layers := ledger.of(suspect.key).confirmed.get(suspect.slice)) and layers[-1].id == suspect.version
+        if (layers := label_index.of(suspect.key).confirmed.get(suspect.slice)) and layers[-1].id == suspect.version
     ]
     return {
         "status": status,
         "progress": running.report.done / max(1, running.report.total) if running else None,
         "model": study.learner.predictor.number if study.learner.predictor else None,
-        "labels_version": ledger.latest,
-        "map_edition": f"{ranking.number} {len(ranking.scores.slices)}" if "umap" in ranking.scores.arrays else None,
+        "labels_version": label_index.latest,
+        "map_edition": f"{selection.number} {len(selection.scores.slices)}"
+        if "umap" in selection.scores.arrays
+        else None,
         "deal_maps": study.deal_maps.kinds(study.learner.predictor),
         "authors": _authors(present.values()),
         "rounds": [
             record.model_dump(include={"number", "training_slices", "estimated_dice", "validation_dice", "loss"})
-            | {"seconds": sum(record.seconds.values()), "setback": record.setback}
+            | {"seconds": sum(record.seconds.values()), "setback": record.regression_warning}
             for record in store.rounds.finished.values()
         ],
         "queue": cards(
             (pick.slice_id, {"reason": pick.reason, "strategy": pick.strategy, "pseudo_label": pick.key in pseudo})
-            for pick in study.learner.dispatcher.upcoming()
+            for pick in study.learner.queue.upcoming()
         ),
         "drafts": cards(
-            (at, {"version": v.id, "author": v.author, "replaces": ledger.is_confirmed(at)})
+            (at, {"version": v.id, "author": v.author, "replaces": label_index.is_confirmed(at)})
             for at, v in sorted(drafts, key=lambda draft: (-draft[1].id, draft[0]))
         ),
         "suspects": cards(suspects),
         "pseudo_labels": cards((SliceId(key, 0), {}) for key in pseudo),
-        "skipped_slices": cards((at, {}) for at in ledger.skipped()),
+        "skipped_slices": cards((at, {}) for at in label_index.skipped()),
     }
 
 
 def pool_map(study: Study) -> Json:
     """As columns. The scored slices come first, then the confirmed ones, which have no entropy or cluster."""
-    ranking, by_key = study.learner.dispatcher.ranking, study.store.inventory.by_key
-    scores = ranking.scores
+    selection, by_key = study.learner.queue.selection, study.store.dataset.by_key
+    scores = selection.scores
     if "umap" not in scores.arrays:
         raise NotFoundError("This round has no map. POST /scoring/entropy-umap makes one.")
     slices = [*scores.slices, *scores.placed]
@@ -83,16 +85,16 @@ def pool_map(study: Study) -> Json:
         "x": points[:, 0].tolist(),
         "y": points[:, 1].tolist(),
         "entropy": None if entropy is None else entropy.astype(float).round(2).tolist(),
-        "cluster": views.clusters(study, ranking.number, scores),
+        "cluster": views.clusters(study, selection.number, scores),
     }
 
 
 def confirmed_slices(study: Study) -> dict[str, list[int]]:
-    return {key: sorted(labels.confirmed) for key, labels in study.store.labels.ledger.volumes.items()}
+    return {key: sorted(labels.confirmed) for key, labels in study.store.labels.label_index.volumes.items()}
 
 
-def _named(entry: Entry) -> Json:
-    return {"volume": entry.name, "is_frame": entry.volume.slices == 1}
+def _named(case: Case) -> Json:
+    return {"volume": case.name, "is_frame": case.volume.slices == 1}
 
 
 def _authors(volumes: Iterable[VolumeLabels]) -> list[Json]:

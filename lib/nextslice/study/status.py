@@ -17,25 +17,29 @@ RECORDED_SCORES = ("entropy", "umap", "model_divergence", "cam_divergence", "cam
 def status(study: Study) -> Json:
     supervisor = study.learner.supervisor
     active, history = supervisor.active, supervisor.history()  # first: once it is idle, all below is final
-    inventory, ledger = study.store.inventory, study.store.labels.ledger
-    present = [labels for key, labels in ledger.volumes.items() if key in inventory.by_key]
+    dataset, label_index = study.store.dataset, study.store.labels.label_index
+    present = [labels for key, labels in label_index.volumes.items() if key in dataset.by_key]
     last = active[0] if active else history[-1] if history else None
-    failure, mirror = last.report.message if last and last.report.status == "ERROR" else None, study.store.mirror
+    failure, pacs_cache = (
+        last.report.message if last and last.report.status == "ERROR" else None,
+        study.store.pacs_cache,
+    )
     return {
         "confirmed_slices": sum(len(labels.confirmed) for labels in present),
         "draft_slices": sum(len(labels.drafts) for labels in present),
         "flagged_slices": sum(len(labels.flagged) for labels in present),
         "skipped_slices": sum(len(labels.skipped) for labels in present),
-        "total_slices": inventory.total_slices,
-        "volumes": len(inventory.entries),
+        "total_slices": dataset.total_slices,
+        "volumes": len(dataset.cases),
         "labelled_volumes_gone": sorted(
-            v.versions[-1].name for k, v in ledger.volumes.items() if k not in inventory.by_key
+            v.versions[-1].name for k, v in label_index.volumes.items() if k not in dataset.by_key
         ),
         "round": study.store.rounds.number,
         "busy": bool(active),
         "worker_ready": bool((worker := supervisor.worker) and worker.is_ready),
         "activity": in_words(last) if last else "Waiting for labels.",
-        "error": " ".join(filter(None, [failure or study.learner.problem, mirror.problem if mirror else None])) or None,
+        "error": " ".join(filter(None, [failure or study.learner.problem, pacs_cache.problem if pacs_cache else None]))
+        or None,
         "advice": asdict(study.advice),
         "skipped": [{"file": skipped.file, "reason": skipped.reason} for skipped in study.skipped],
         "classes": study.classes,
@@ -87,5 +91,5 @@ def clusters(study: Study, number: int, scores: Scores) -> list[int]:
 
 
 def _name(study: Study, key: str) -> str | None:
-    entry = study.store.inventory.by_key.get(key)
-    return entry.name if entry else None
+    case = study.store.dataset.by_key.get(key)
+    return case.name if case else None

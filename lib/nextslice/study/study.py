@@ -7,11 +7,11 @@ from pathlib import Path
 
 import torch
 
-from nextslice.annotations.assignments import Request
+from nextslice.annotations.assignments import Assignment
 from nextslice.annotations.events import Version
 from nextslice.annotations.importing import import_labels
-from nextslice.annotations.service import Desk, Receipt, Slices
-from nextslice.annotations.store import Store, Subject
+from nextslice.annotations.service import AnnotationService, Slices, SubmitResult
+from nextslice.annotations.store import ImageRef, Store
 from nextslice.arrays import Mask
 from nextslice.errors import NotFoundError
 from nextslice.evaluation.advice import Advice
@@ -56,14 +56,14 @@ class Study:
             deal=choose_deal_recipe(settings, device),
             device=str(device),
         )
-        self.desk = Desk(self.store)
+        self.annotations = AnnotationService(self.store)
         self.deal_maps = DealMaps(self.store, str(device))
         self._threads: list[Background] = []
         self._scan_seconds = 0.0
         try:
             folder = self.store.imports
-            self._not_imported = import_labels(folder, self.store, self.desk) if folder else []
-            self.learner = Learner(self.store, self.setup, start_weights, on_picks=self._nudge)
+            self._not_imported = import_labels(folder, self.store, self.annotations) if folder else []
+            self.learner = Learner(self.store, self.setup, start_weights, on_picks=self._wake)
         except BaseException:
             self.store.close()
             raise
@@ -71,7 +71,7 @@ class Study:
     @property
     def skipped(self) -> list[Skipped]:
         classes = self.store.frame_classes
-        return [*self.store.inventory.skipped, *self._not_imported, *(classes.skipped if classes else ())]
+        return [*self.store.dataset.skipped, *self._not_imported, *(classes.skipped if classes else ())]
 
     @property
     def advice(self) -> Advice:
@@ -87,76 +87,76 @@ class Study:
             Background("predict", self._predict_ahead),
             Background("watch", self._scan, pause=lambda: max(MIN_SECONDS_BETWEEN_SCANS, 20 * self._scan_seconds)),
         ]
-        if mirror := self.store.mirror:
-            self._threads.append(Background("pacs", mirror.update, pause=lambda: SECONDS_BETWEEN_PACS_CHECKS))
+        if pacs_cache := self.store.pacs_cache:
+            self._threads.append(Background("pacs", pacs_cache.update, pause=lambda: SECONDS_BETWEEN_PACS_CHECKS))
         self.learner.start()
-        self._nudge()
+        self._wake()
 
-    def next_sample(self, strategy: str, *, count: int | None = None) -> Request | AllHandedOut | None:
+    def next_sample(self, strategy: str, *, count: int | None = None) -> Assignment | AllHandedOut | None:
         strategy = self.settings.strategy if strategy == "default" else strategy
         if strategy not in (known := self.settings.strategies):
             raise NotFoundError(f"There is no strategy {strategy!r}. Choose from default, {', '.join(known)}.")
         has_model = self.learner.predictor is not None
-        answer = self.learner.dispatcher.next(strategy, count=count or self.settings.request_size, has_model=has_model)
+        answer = self.learner.queue.next(strategy, count=count or self.settings.request_size, has_model=has_model)
         self.learner.score_if_needed()
-        self._nudge()
+        self._wake()
         return answer
 
-    def show(self, subject: Subject) -> Shown:
+    def show(self, ref: ImageRef) -> Shown:
         """The prediction, with confirmed slices and drafts laid over it."""
-        entry, predictor = subject.on_disk(), self.learner.predictor
-        prediction = predictor.of_entry(entry) if predictor else None
-        return Shown(self.desk.show(subject.volume, prediction), predictor.number if predictor else None)
+        case, predictor = ref.on_disk(), self.learner.predictor
+        prediction = predictor.of_case(case) if predictor else None
+        return Shown(self.annotations.show(ref.volume, prediction), predictor.number if predictor else None)
 
     def submit(
-        self, subject: Subject, path: Path, *, names: Sequence[str] | None = None, slices: Slices = None, author: str
-    ) -> Receipt:
+        self, ref: ImageRef, path: Path, *, names: Sequence[str] | None = None, slices: Slices = None, author: str
+    ) -> SubmitResult:
         """Check a mask and keep it. When this returns, the mask is on disk."""
-        drawing = read_mask(path, subject.volume.layout, self.classes, names)
-        receipt = self.desk.submit(subject, drawing, slices=slices, author=author)
+        drawing = read_mask(path, ref.volume.layout, self.classes, names)
+        result = self.annotations.submit(ref, drawing, slices=slices, author=author)
         self.learner.train_if_due()
-        return receipt
+        return result
 
-    def restore(self, subject: Subject, version: int, *, slices: Slices = None, author: str) -> Version:
-        restored = self.desk.restore(subject, version, slices=slices, author=author)
+    def restore(self, ref: ImageRef, version: int, *, slices: Slices = None, author: str) -> Version:
+        restored = self.annotations.restore(ref, version, slices=slices, author=author)
         self.learner.train_if_due()
         return restored
 
-    def skip(self, subject: Subject, index: int, *, author: str) -> Version:
-        skipped = self.desk.skip(subject, index, author=author)
+    def skip(self, ref: ImageRef, index: int, *, author: str) -> Version:
+        skipped = self.annotations.skip(ref, index, author=author)
         self.learner.train_if_due()
         return skipped
 
-    def settle_draft(self, subject: Subject, index: int, version: int, *, accept: bool, author: str) -> Version:
-        settled = self.desk.settle_draft(subject, index, version, accept=accept, author=author)
+    def resolve_draft(self, ref: ImageRef, index: int, version: int, *, accept: bool, author: str) -> Version:
+        settled = self.annotations.resolve_draft(ref, index, version, accept=accept, author=author)
         self.learner.train_if_due()
         return settled
 
     def close(self) -> None:
         self.learner.close()
-        if self.store.mirror:
-            self.store.mirror.closing.set()
+        if self.store.pacs_cache:
+            self.store.pacs_cache.closing.set()
         for thread in self._threads:
             thread.close()
         self.store.close()
 
-    def _nudge(self) -> None:
+    def _wake(self) -> None:
         if self._threads and self.settings.predict_ahead:
-            self._threads[0].nudge()
+            self._threads[0].wake()
 
     def _predict_ahead(self) -> None:
         """The newest request's volume first, then those of the next picks."""
-        ledger = self.store.labels.ledger
-        newest = [r for r in self.store.requests.live()[-1:] if not all(map(ledger.is_closed, r.slice_ids))]
-        dispatcher = self.learner.dispatcher
-        picks = dispatcher.upcoming()[:PREDICTED_AHEAD] + dispatcher.ranking.ready(VALIDATION)[:1]
+        label_index = self.store.labels.label_index
+        newest = [r for r in self.store.requests.live()[-1:] if not all(map(label_index.is_closed, r.slice_ids))]
+        queue = self.learner.queue
+        picks = queue.upcoming()[:PREDICTED_AHEAD] + queue.selection.ready(VALIDATION)[:1]
         if predictor := self.learner.predictor:
-            predictor.ahead(self.store.inventory, [request.key for request in newest] + [pick.key for pick in picks])
+            predictor.ahead(self.store.dataset, [request.key for request in newest] + [pick.key for pick in picks])
 
     def _scan(self) -> None:
         started = time.thread_time()
-        before = self.store.inventory
+        before = self.store.dataset
         self.store.scan()
-        if self.store.inventory is before:
+        if self.store.dataset is before:
             self._scan_seconds = time.thread_time() - started
         self.learner.begin_if_due()

@@ -12,7 +12,7 @@ from nextslice.networks.devices import prediction_batch
 from nextslice.training.examples import Batch, Example
 
 
-class Tally(NamedTuple):
+class SegmentationCounts(NamedTuple):
     """Pixels of the network's grid, with a row for each slice and a column for each class that it answers for."""
 
     overlap: Floats
@@ -30,10 +30,10 @@ class Tally(NamedTuple):
 
 
 @torch.inference_mode()
-def tally(network: Network, examples: Sequence[Example]) -> Tally:
-    network, classes = network.tuned(), network.classes
+def segmentation_counts(network: Network, examples: Sequence[Example]) -> SegmentationCounts:
+    network, classes = network.for_inference(), network.classes
     size = prediction_batch(examples[0].image.shape[-2:], network.device) if examples else 1
-    parts = [torch.zeros(len(Tally._fields), 0, classes)]
+    parts = [torch.zeros(len(SegmentationCounts._fields), 0, classes)]
     for first in range(0, len(examples), size):
         batch = Batch.of(examples[first : first + size], classes=classes, device=network.device)
         p = network(batch.images).logits.softmax(dim=1)
@@ -42,4 +42,4 @@ def tally(network: Network, examples: Sequence[Example]) -> Tally:
         p, predicted, true = p[:, 1:], winner[:, 1:] * judged, batch.coverage[:, 1:]
         maps = [predicted * true, predicted, true, (predicted - true.round()).abs(), p * (1 - p) * judged]
         parts.append(torch.stack([one.sum((2, 3)) for one in maps]).cpu())
-    return Tally(*torch.cat(parts, dim=1).numpy())
+    return SegmentationCounts(*torch.cat(parts, dim=1).numpy())

@@ -13,7 +13,7 @@ from nextslice.errors import UserError
 from nextslice.networks.base import Network
 from nextslice.networks.devices import fitting_memory
 from nextslice.training.augment import augment
-from nextslice.training.counts import tally
+from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Batch, Example
 from nextslice.training.losses import LOSSES
 from nextslice.training.muon import Muon, suits_muon
@@ -39,7 +39,7 @@ def train(
     return fitting_memory(attempt, recipe.slices_per_step)
 
 
-class Descent:
+class Trainer:
     """The recipe's loss, optimisers and schedule, for a round of `steps`."""
 
     def __init__(self, network: Network, recipe: Recipe, steps: int) -> None:
@@ -73,7 +73,7 @@ def _fit(
     can_reach_dice = first and not recipe.steps and any(example.has_foreground for example in examples)
     stop_dice = recipe.start_dice if can_reach_dice else None
     steps = recipe.steps or steps_an_epoch * (MAX_START_EPOCHS if stop_dice else recipe.epochs)
-    descent, order = Descent(network, recipe, steps), _reshuffled(examples, rng)
+    trainer, order = Trainer(network, recipe, steps), _reshuffled(examples, rng)
 
     losses = []
     for step in range(1, steps + 1):
@@ -81,9 +81,9 @@ def _fit(
         batch = Batch.of(chosen, classes=network.classes, device=network.device)
         if recipe.augment:
             batch = augment(batch, rng, frames=recipe.is_deal, patch=recipe.patch)
-        losses.append(descent.step(batch))
+        losses.append(trainer.step(batch))
         progress(step, steps)
-        if stop_dice and step % steps_an_epoch == 0 and (tally(network, examples).dice or 0) >= stop_dice:
+        if stop_dice and step % steps_an_epoch == 0 and (segmentation_counts(network, examples).dice or 0) >= stop_dice:
             break
 
     if not all(tensor.isfinite().all() for tensor in [*network.state_dict().values(), losses[-1]]):

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from pydantic import BaseModel
 
 from nextslice.arrays import Array
-from nextslice.dataset.cases import Entry, Volume
+from nextslice.dataset.cases import Case, Volume
 from nextslice.dataset.volume_cache import volume_cache
 from nextslice.errors import NotFoundError
 from nextslice.images.summary import Intensity
@@ -91,14 +91,14 @@ class OpenVolumes:
         self._keeping = threading.Lock()
         self._reading = [threading.Lock() for _ in range(CACHED_VOLUMES)]
 
-    def of(self, entry: Entry) -> Pixels:
+    def of(self, case: Case) -> Pixels:
         """Callers that want the same volume at the same time share one read."""
-        key = entry.volume.key
+        key = case.volume.key
         with self._reading[hash(key) % len(self._reading)]:
             with self._keeping:
                 pixels = self._kept.get(key)
             if pixels is None:
-                pixels = Pixels(entry.volume, entry.read().voxels)
+                pixels = Pixels(case.volume, case.read().voxels)
                 with self._keeping:
                     self._kept[key] = pixels
             return pixels

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage, special
 
 from nextslice.arrays import Array, Floats
-from nextslice.dataset.cases import Entry, Volume
+from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import ConflictError, NotFoundError
 from nextslice.study.study import Study
 from nextslice.web import stack
@@ -21,10 +21,10 @@ GLOW_ON_GREY, GLOW_ON_COLOUR = (255, 176, 32), (0, 210, 255)
 Kind = Literal["image", "uncertainty", "disagreement", "draft", "cam", "coarse", "standard", "fine"]
 
 
-def preview(study: Study, entry: Entry, pixels: Pixels, index: int, kind: Kind) -> Array:
+def preview(study: Study, case: Case, pixels: Pixels, index: int, kind: Kind) -> Array:
     """(rows, columns, 3) bytes."""
-    volume, predictor, labels = entry.volume, study.learner.predictor, study.store.labels
-    canvas, known = _Canvas(volume, pixels.shades(index)), labels.ledger.of(volume.key)
+    volume, predictor, labels = case.volume, study.learner.predictor, study.store.labels
+    canvas, known = _Canvas(volume, pixels.shades(index)), labels.label_index.of(volume.key)
     if kind in ("uncertainty", "disagreement"):
         if predictor is None:
             raise ConflictError("There is no model yet.")
@@ -34,10 +34,10 @@ def preview(study: Study, entry: Entry, pixels: Pixels, index: int, kind: Kind) 
         else:
             canvas.outline(np.argmax([canvas.smooth(plane) for plane in p], axis=0), MODEL)
     elif kind not in ("image", "draft"):
-        canvas.glow(stack.pictures(volume, study.deal_maps.of_kind(kind, predictor, entry.read()))[0])
+        canvas.glow(stack.pictures(volume, study.deal_maps.of_kind(kind, predictor, case.read()))[0])
     if kind in ("disagreement", "draft"):
         if not (layers := (known.drafts if kind == "draft" else known.confirmed).get(index)):
-            raise NotFoundError(f"Slice {index} of {entry.name} has no {'draft' if kind == 'draft' else 'label'}.")
+            raise NotFoundError(f"Slice {index} of {case.name} has no {'draft' if kind == 'draft' else 'label'}.")
         canvas.outline(canvas.blocky(stack.turned(volume.slicing.upright(labels.plane(volume, index, layers)))), LABEL)
     return canvas.colours.round().astype(np.uint8)
 

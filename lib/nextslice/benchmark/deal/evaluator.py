@@ -33,17 +33,17 @@ def whole_field(case: Case) -> Mask:
 class FrameExaminer:
     def __init__(self, live: Session, targets: set[str]) -> None:
         self._live = live
-        self.positive = [case for case in live.examiner.cases if case.name in targets]
+        self.positive = [case for case in live.evaluator.cases if case.name in targets]
         self._truth = {case.name: case.truth() for case in self.positive}
-        self._normal = [case for case in live.examiner.cases if case.name not in targets]
+        self._normal = [case for case in live.evaluator.cases if case.name not in targets]
 
     def dice(self, model: str = "segmentation") -> float:
-        files = self._live.examiner.files
+        files = self._live.evaluator.files
         return fmean(dice(self._live.client.infer(files[c.name], model), self._truth[c.name]) for c in self.positive)
 
     def evaluate(self, *, false_alarms: bool = True) -> Row:
         normal = self._normal if false_alarms else []
-        marked = [float(np.mean(self._live.examiner.predict(case) > 0)) for case in normal] or [np.nan]
+        marked = [float(np.mean(self._live.evaluator.predict(case) > 0)) for case in normal] or [np.nan]
         return {
             "dice": self.dice(),
             "false_alarms": float(np.mean(np.sign(marked))),

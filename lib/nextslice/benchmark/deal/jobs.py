@@ -6,7 +6,7 @@ from statistics import fmean
 from nextslice.benchmark.client import ServerError
 from nextslice.benchmark.deal.evaluator import FrameExaminer, dice, side_by_side, whole_field
 from nextslice.benchmark.deal.methods import AS_IN_PAPER, MASKS_ONLY, METHODS, SERVED
-from nextslice.benchmark.evaluation import Examiner, Row
+from nextslice.benchmark.evaluation import Evaluator, Row
 from nextslice.benchmark.jobs import CEILING_ROUNDS, CEILING_STRETCH, Outcome, has_levelled
 from nextslice.benchmark.session import Assignment, Session, Slot, as_of_round, session
 
@@ -18,13 +18,13 @@ def start(assignment: Assignment, slot: Slot) -> Outcome:
     outcome, conf = Outcome(), AS_IN_PAPER | {"strategy": "random"}
     with session(assignment, slot, conf, keep_state=lambda state: setattr(outcome, "state", state)) as live:
         live.train(score=False)
-        examiner = FrameExaminer(live, assignment.targets)
+        evaluator = FrameExaminer(live, assignment.targets)
         row: Row = {
-            "whole_field": fmean(dice(whole_field(case), case.truth()) for case in examiner.positive),
-            "cam": examiner.dice("cam"),
+            "whole_field": fmean(dice(whole_field(case), case.truth()) for case in evaluator.positive),
+            "cam": evaluator.dice("cam"),
         }
-        outcome.add("start", {"labelled_slices": 0}, row | examiner.evaluate())
-        outcome.add("results", {"round": 0, "labelled_slices": 0}, _round(live, examiner, is_last=False))
+        outcome.add("start", {"labelled_slices": 0}, row | evaluator.evaluate())
+        outcome.add("results", {"round": 0, "labelled_slices": 0}, _round(live, evaluator, is_last=False))
         slot.on_round()
     return outcome
 
@@ -37,13 +37,13 @@ def run(
     outcome, no_masks = Outcome({"start": list(begun.tables["start"])}), Row(round=0, labelled_slices=0)
     conf = method.conf | {"batch_size": count, "strategy": None if strategy == SERVED else "random"}
     with session(assignment, slot, conf, state=as_of_round(begun.state, method.shared_rounds)) as live:
-        examiner, labelled = FrameExaminer(live, assignment.targets), 0
+        evaluator, labelled = FrameExaminer(live, assignment.targets), 0
         if method.conf == AS_IN_PAPER:
             outcome.add("results", {}, *begun.tables["results"])
         elif strategy == MASKS_ONLY:
             outcome.add("results", no_masks, dict.fromkeys(begun.tables["results"][0].keys() - no_masks.keys(), 0))
         else:
-            outcome.add("results", no_masks, _round(live, examiner, is_last=False))
+            outcome.add("results", no_masks, _round(live, evaluator, is_last=False))
         if strategy == "deal" and assignment.seed == assignment.fold.number == 0:
             outcome.figures = side_by_side(live)
 
@@ -62,7 +62,7 @@ def run(
             outcome.add("picks", {"round": cycle}, *(Row(case=name) for name in names))
             if strategy == MASKS_ONLY and cycle == 1:  # it has had no round yet, and gets as much training as its rival
                 live.train(score=False)
-            row = _round(live, examiner, is_last=cycle == cycles)
+            row = _round(live, evaluator, is_last=cycle == cycles)
             outcome.add("results", {"round": cycle, "labelled_slices": labelled}, row)
             slot.on_round()
     return outcome
@@ -80,7 +80,7 @@ def ceiling(assignment: Assignment, slot: Slot) -> Outcome:
         probes, curve = positive[::ONE_PROBE_IN], list[float]()
         for case in (case for number, case in enumerate(positive) if number % ONE_PROBE_IN):
             live.annotator.label(case.name, [0])
-        probe = Examiner(live.client, probes, live.folder / "probes")
+        probe = Evaluator(live.client, probes, live.folder / "probes")
         while len(curve) < CEILING_ROUNDS and not has_levelled(curve):
             live.train(score=False, steps=steps)
             curve.append(probe.dice())
@@ -97,7 +97,7 @@ def _served(live: Session, strategy: str, count: int) -> list[str]:
     return [sample.volume for sample in live.answer_batch(strategy, count)]
 
 
-def _round(live: Session, examiner: FrameExaminer, *, is_last: bool) -> Row:
+def _round(live: Session, evaluator: FrameExaminer, *, is_last: bool) -> Row:
     live.train(score=not is_last)
     weak = live.client.call("GET", f"/nextslice/rounds/{live.client.status().round}").json()["weak_labels"]
-    return examiner.evaluate(false_alarms=is_last) | {"pseudo_labels": weak["pseudo_labels"] if weak else 0}
+    return evaluator.evaluate(false_alarms=is_last) | {"pseudo_labels": weak["pseudo_labels"] if weak else 0}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nextslice.methods.deal.classifier import Classifier, turned
+from nextslice.methods.deal.classifier import Classifier, flip
 from nextslice.methods.deal.field_of_view import is_lit
 
 LIKE_COLOUR = 0.02
@@ -20,7 +20,7 @@ def cams(classifier: Classifier, images: Tensor) -> Tensor:
     recipe, brightness = classifier.card.recipe, classifier.card.plan.brightness(images)
     ways = range(1 if recipe.scaling == "min-max" else 4)
     hidden = images * classifier.field
-    logits = torch.stack([turned(classifier.maps(turned(hidden, way))[:, :1], way) for way in ways]).mean(dim=0)
+    logits = torch.stack([flip(classifier.maps(flip(hidden, way))[:, :1], way) for way in ways]).mean(dim=0)
     logits = functional.interpolate(logits, images.shape[-2:], mode="bilinear")
     if recipe.scaling == "min-max":
         lowest = logits.masked_fill(classifier.field == 0, torch.inf).amin((2, 3), keepdim=True)

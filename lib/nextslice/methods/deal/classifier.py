@@ -13,7 +13,7 @@ from torch.nn import functional
 from nextslice.arrays import Array
 from nextslice.errors import UserError
 from nextslice.inference.plan import Plan
-from nextslice.methods.deal.field_of_view import common_field
+from nextslice.methods.deal.field_of_view import common_field_of_view
 from nextslice.methods.deal.recipe import CamRecipe
 from nextslice.networks import imagenet, weights
 from nextslice.networks.base import Network
@@ -84,7 +84,7 @@ def train_classifier(
     progress: Progress,
 ) -> Classifier:
     """Fine-tunes every layer. Target and other frames are drawn equally often, however rare either is."""
-    field = common_field(images, card.plan)
+    field = common_field_of_view(images, card.plan)
     truth = torch.tensor([[name == known for known in card.classes] for name in classes], dtype=torch.float32)
     is_target = truth[:, 0].numpy()
     chances = np.where(is_target, 0.5 / is_target.sum(), 0.5 / (1 - is_target).sum()).astype(float)
@@ -99,9 +99,9 @@ def train_classifier(
         optimiser = torch.optim.AdamW(classifier.parameters(), recipe.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: one_cycle(step, recipe.steps))
         for step, rows in enumerate(rng.choice(len(images), (recipe.steps, batch_size), p=chances / chances.sum())):
-            batch = _relit(stacked([images[row] for row in rows], device), card.plan, rng)
+            batch = _colour_jitter(stacked([images[row] for row in rows], device), card.plan, rng)
             # The border is hidden before the frame is turned, or it could be turned into view.
-            logits = classifier(turned(batch * classifier.field, step))
+            logits = classifier(flip(batch * classifier.field, step))
             loss = functional.binary_cross_entropy_with_logits(logits, truth[rows, : classifier.classes].to(device))
             optimiser.zero_grad()
             loss.backward()
@@ -116,13 +116,13 @@ def train_classifier(
     return classifier
 
 
-def turned(images: Tensor, way: int) -> Tensor:
+def flip(images: Tensor, way: int) -> Tensor:
     """One of a square's eight symmetries. Each of the first four undoes itself."""
     images = images.flip([axis for bit, axis in ((1, -1), (2, -2)) if way & bit])
     return images.transpose(-1, -2) if way & 4 else images
 
 
-def _relit(images: Tensor, plan: Plan, rng: np.random.Generator) -> Tensor:
+def _colour_jitter(images: Tensor, plan: Plan, rng: np.random.Generator) -> Tensor:
     count, channels = images.shape[:2]
     logs = rng.uniform(-LOG_GAIN, LOG_GAIN, (count, 1)) + rng.uniform(-LOG_TINT, LOG_TINT, (count, channels))
     black = images.new_tensor([(c.low - c.mean) / c.std for c in plan.intensity or ()] or [0])[:, None, None]

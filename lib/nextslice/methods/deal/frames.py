@@ -42,7 +42,7 @@ class Frame:
         return Target([0, 1], torch.from_numpy(np.stack([~inside, inside])).to(torch.uint8) * 255, {1})
 
 
-class Lesson(Sequence[Example]):
+class WeakLabelDataset(Sequence[Example]):
     """The frames of one round, each repeated as often as it should be drawn. Examples are made when they are."""
 
     def __init__(self, frames: Sequence[Frame], recipe: DealRecipe, field: Tensor | None, rng: Generator) -> None:

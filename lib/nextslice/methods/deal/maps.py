@@ -66,11 +66,11 @@ class DealMaps:
 
     def pseudo_labelled(self, recipe: DealRecipe) -> list[str]:
         """The frames that train on a pseudo label, as no person's mask has replaced it."""
-        record, ledger = self._store.rounds.latest, self._store.labels.ledger
+        record, label_index = self._store.rounds.latest, self._store.labels.label_index
         if not (record and record.weak_labels and recipe.pseudo_labels):
             return []
         keys = Stages(self._store.folder, record.weak_labels.stages).keys(recipe.pseudo_stage) or []
-        return [key for key in keys if key in self._store.inventory.by_key and not ledger.is_closed(SliceId(key, 0))]
+        return [key for key in keys if key in self._store.dataset.by_key and not label_index.is_closed(SliceId(key, 0))]
 
     def _classifier(self) -> Classifier:
         record = self._store.rounds.latest

@@ -18,8 +18,8 @@ from nextslice.methods.deal import campus, gcn, vae
 from nextslice.methods.deal.cams import cams
 from nextslice.methods.deal.classifier import Classifier, ClassifierCard, train_classifier
 from nextslice.methods.deal.discrepancy import Decoders, train_decoders
-from nextslice.methods.deal.field_of_view import common_field
-from nextslice.methods.deal.frames import STANDARD, Frame, Lesson
+from nextslice.methods.deal.field_of_view import common_field_of_view
+from nextslice.methods.deal.frames import STANDARD, Frame, WeakLabelDataset
 from nextslice.methods.deal.measures import measure, predictions
 from nextslice.methods.deal.stages import Stages
 from nextslice.networks import weights
@@ -28,8 +28,8 @@ from nextslice.networks.resunet import ResUNet
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import WeakLabels
 from nextslice.rounds.scores import Scores
-from nextslice.rounds.worker.pool_scores import Survey
-from nextslice.rounds.worker.runner import Course, Scene, Work
+from nextslice.rounds.worker.pool_scores import PoolScores
+from nextslice.rounds.worker.runner import RoundContext, RoundRunner, TrainingSet
 from nextslice.strategies.base import DEAL_ARRAYS
 from nextslice.training.examples import Example, in_batches
 
@@ -37,12 +37,12 @@ DIVERGENCES = {"model_divergence", "cam_divergence", "campus"}
 
 
 @dataclass(frozen=True)
-class _Taught:
+class _LabelledFrames:
     frames: dict[str, Frame]
     stages: Stages | None
 
 
-class DealWork(Work):
+class DealRunner(RoundRunner):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         assert setup.deal
@@ -56,47 +56,53 @@ class DealWork(Work):
         _segmenter(model).load_imagenet(self._setup.settings.imagenet_weights)
         return model
 
-    def _course(self, scene: Scene, model: Model, *, is_new: bool) -> Course:
-        taught = self._taught(scene)
-        stages = taught.stages
+    def _training_set(self, context: RoundContext, model: Model, *, is_new: bool) -> TrainingSet:
+        labelled_frames = self._labelled_frames(context)
+        stages = labelled_frames.stages
         if stages and self._deal.pseudo_labels and not is_new and stages.keys(self._deal.pseudo_stage) is None:
-            self._pseudo_label(scene, model, stages, taught.frames)
-            taught = self._taught(scene)
-        frames = list(taught.frames.values())
+            self._pseudo_label(context, model, stages, labelled_frames.frames)
+            labelled_frames = self._labelled_frames(context)
+        frames = list(labelled_frames.frames.values())
         if not any(frame.mask or frame.cam is not None for frame in frames):
             raise UserError("There is neither a CAM nor a confirmed mask to learn from.")
         field = (
-            common_field([frame.image for frame in frames], scene.slices.plan) if self._setup.recipe.augment else None
+            common_field_of_view([frame.image for frame in frames], context.slices.plan)
+            if self._setup.recipe.augment
+            else None
         )
-        lesson = Lesson(frames, self._deal, field, self._rng(scene))
+        lesson = WeakLabelDataset(frames, self._deal, field, self._rng(context))
         weak = None
         if stages:
             pseudo = sum(frame.pseudo is not None and not frame.mask for frame in frames)
             with_cam = sum(frame.cam is not None and not frame.mask for frame in frames)
             weak = WeakLabels(stages=stages.name, cams=with_cam - pseudo, pseudo_labels=pseudo)
-            in_use = scene.job.previous.weak_labels if scene.job.previous else None
+            in_use = context.job.previous.weak_labels if context.job.previous else None
             stages.remove_others(but=in_use.stages if in_use else None)
-        return Course(lesson, sum(bool(frame.mask) for frame in frames), weak)
+        return TrainingSet(lesson, sum(bool(frame.mask) for frame in frames), weak)
 
-    def _survey(self, scene: Scene, model: Model) -> Survey:
-        needs = scene.job.needs & DEAL_ARRAYS
-        found = super()._survey(
-            replace(scene, job=scene.job.model_copy(update={"needs": scene.job.needs - needs})), model
+    def _score_pool(self, context: RoundContext, model: Model) -> PoolScores:
+        needs = context.job.needs & DEAL_ARRAYS
+        found = super()._score_pool(
+            replace(context, job=context.job.model_copy(update={"needs": context.job.needs - needs})), model
         )
-        frames = self._taught(scene).frames if needs else {}
+        frames = self._labelled_frames(context).frames if needs else {}
         keys = [key for key, frame in frames.items() if frame.is_target and not frame.mask]
         if not keys:
             return found
 
-        started, segmenter, progress = time.perf_counter(), _segmenter(model).tuned(), partial(scene.tell, "scoring")
+        started, segmenter, progress = (
+            time.perf_counter(),
+            _segmenter(model).for_inference(),
+            partial(context.report_progress, "scoring"),
+        )
         unlabelled, labelled = [frames[key] for key in keys], [frame for frame in frames.values() if frame.mask]
         is_open = np.arange(len(unlabelled) + len(labelled)) < len(unlabelled)
         arrays: dict[str, Array] = {"pseudo_label": np.array([frame.pseudo is not None for frame in unlabelled])}
         of_all: dict[str, Array] = {}
-        steps, rng = self._deal.baseline_steps, self._rng(scene)
+        steps, rng = self._deal.baseline_steps, self._rng(context)
 
         if needs & {*DIVERGENCES, "cam_dice", "features", "gcn_confidence", "gcn_hidden"}:
-            decoders = self._decoders(scene, model, scene.job.round, frames) if needs & DIVERGENCES else None
+            decoders = self._decoders(context, model, context.job.round, frames) if needs & DIVERGENCES else None
             measures = measure(segmenter, decoders, unlabelled + labelled, progress)
             arrays["cam_dice"], of_all["features"] = measures.to_label[is_open, STANDARD], measures.features
         if needs & DIVERGENCES:
@@ -129,20 +135,20 @@ class DealWork(Work):
             found.scores.labelled | {name: rows[~is_open] for name, rows in of_all.items()},
             found.scores.placed,
         )
-        return Survey(merged, found.seconds | {"deal": time.perf_counter() - started}, found.problem)
+        return PoolScores(merged, found.seconds | {"deal": time.perf_counter() - started}, found.problem)
 
-    def _rng(self, scene: Scene) -> np.random.Generator:
-        return np.random.default_rng([self._setup.settings.seed, scene.job.round, 1])
+    def _rng(self, context: RoundContext) -> np.random.Generator:
+        return np.random.default_rng([self._setup.settings.seed, context.job.round, 1])
 
-    def _taught(self, scene: Scene) -> _Taught:
+    def _labelled_frames(self, context: RoundContext) -> _LabelledFrames:
         """Every frame that has a class or a mask, in the pool's order, with the best label there is for it."""
-        split, classes = scene.split, scene.job.frame_classes
-        keys = [key for key in split.inventory.by_key if key in scene.slices and not split.is_reserved(key)]
-        images = {key: scene.slices[SliceId(key, 0)] for key in keys}
-        masks = {at.key: example for at, example in self._examples(scene, "training").items() if at.slice == 0}
+        split, classes = context.split, context.job.frame_classes
+        keys = [key for key in split.dataset.by_key if key in context.slices and not split.is_reserved(key)]
+        images = {key: context.slices[SliceId(key, 0)] for key in keys}
+        masks = {at.key: example for at, example in self._examples(context, "training").items() if at.slice == 0}
         stages, maps, pseudo = None, {}, {}
         if self._deal.weak_labels != "never":
-            stages = self._stages(scene, images, {key: classes[key] for key in keys if key in classes})
+            stages = self._stages(context, images, {key: classes[key] for key in keys if key in classes})
             maps = stages.read("cams") or {}
             pseudo = (stages.read(self._deal.pseudo_stage) if self._deal.pseudo_labels else None) or {}
         frames = {
@@ -154,13 +160,13 @@ class DealWork(Work):
                 cam=maps.get(key),
             )
             for key, image in images.items()
-            if key in masks or (key in classes and not split.ledger.of(key).skipped)
+            if key in masks or (key in classes and not split.label_index.of(key).skipped)
         }
-        return _Taught(frames, stages)
+        return _LabelledFrames(frames, stages)
 
-    def _stages(self, scene: Scene, images: dict[str, Array], classes: dict[str, str]) -> Stages:
+    def _stages(self, context: RoundContext, images: dict[str, Array], classes: dict[str, str]) -> Stages:
         """With the classifier and its CAMs in place."""
-        settings, plan, others = self._setup.settings, scene.slices.plan, set(classes.values()) - {self._target}
+        settings, plan, others = self._setup.settings, context.slices.plan, set(classes.values()) - {self._target}
         targets = [key for key, name in classes.items() if name == self._target]
         if not (targets and others):
             raise UserError(f"A classifier needs frames both with and without {self._target}, and has only one kind.")
@@ -174,7 +180,7 @@ class DealWork(Work):
                 imagenet_weights=settings.imagenet_weights,
                 seed=settings.seed,
                 device=self._device,
-                progress=partial(scene.tell, "classifier"),
+                progress=partial(context.report_progress, "classifier"),
             )
             weights.write(stages.classifier, card, trained)
         if stages.keys("cams") is None:
@@ -182,34 +188,36 @@ class DealWork(Work):
             thresholds = torch.tensor(card.recipe.thresholds, device=self._device)
 
             def levels(number: int, batch: torch.Tensor) -> torch.Tensor:
-                scene.tell("cams", number * size, len(targets))
+                context.report_progress("cams", number * size, len(targets))
                 return torch.bucketize(cams(classifier, batch), thresholds)
 
             batches = in_batches([images[key] for key in targets], size, self._device)
             stages.write("cams", targets, plan.size, (levels(*numbered) for numbered in enumerate(batches)))
         return stages
 
-    def _pseudo_label(self, scene: Scene, model: Model, stages: Stages, frames: dict[str, Frame]) -> None:
+    def _pseudo_label(self, context: RoundContext, model: Model, stages: Stages, frames: dict[str, Frame]) -> None:
         """By the last round's model, once."""
         keys = [key for key, frame in frames.items() if frame.is_target and not frame.mask]
-        segmenter, plan = _segmenter(model).tuned(), scene.slices.plan
+        segmenter, plan = _segmenter(model).for_inference(), context.slices.plan
         if keys:
-            decoders = self._decoders(scene, model, scene.job.round - 1, frames)
-            measures = measure(segmenter, decoders, [frames[key] for key in keys], partial(scene.tell, "pseudo labels"))
+            decoders = self._decoders(context, model, context.job.round - 1, frames)
+            measures = measure(
+                segmenter, decoders, [frames[key] for key in keys], partial(context.report_progress, "pseudo labels")
+            )
             keys = [keys[row] for row in campus.pseudo_labelled(measures, self._deal.ablation)]
         batches = in_batches([frames[key].image for key in keys], self._batch_size(plan), self._device)
         masks = (predictions(segmenter, None, batch)[0][:, STANDARD] > 0.5 for batch in batches)
         stages.write(self._deal.pseudo_stage, keys, plan.size, masks)
 
-    def _decoders(self, scene: Scene, model: Model, number: int, frames: dict[str, Frame]) -> Decoders | None:
+    def _decoders(self, context: RoundContext, model: Model, number: int, frames: dict[str, Frame]) -> Decoders | None:
         """Those of round `number`, whose model this is. They are trained when they are first needed."""
         if self._deal.ablation == "discrepancy":
             return None
-        path, segmenter = self._rounds.decoders_path(number), _segmenter(model).tuned()
+        path, segmenter = self._rounds.decoders_path(number), _segmenter(model).for_inference()
         if path.exists():
             return Decoders.load(path, segmenter)
-        rng, progress = self._rng(scene), partial(scene.tell, "decoders")
-        drawn = Lesson(list(frames.values()), self._deal, None, rng).frames
+        rng, progress = self._rng(context), partial(context.report_progress, "decoders")
+        drawn = WeakLabelDataset(list(frames.values()), self._deal, None, rng).frames
         steps = self._deal.discrepancy_steps
         decoders = train_decoders(segmenter, drawn, self._setup.recipe, steps=steps, rng=rng, progress=progress)
         weights.write(path, model.card, decoders)

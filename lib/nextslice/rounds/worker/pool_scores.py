@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nextslice.annotations.split import Split
+from nextslice.annotations.split import ValidationSplit
 from nextslice.arrays import Array
 from nextslice.dataset.cases import SliceId
 from nextslice.durable import replacing
@@ -20,7 +20,7 @@ from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.scoring import appearance, embedding
 from nextslice.scoring.forward import measure
 from nextslice.scoring.neighbours import nearest
-from nextslice.scoring.pool import score_pool
+from nextslice.scoring.pool import score_slices
 from nextslice.strategies import Pool
 from nextslice.strategies.base import COMPARED_WITH_LABELLED
 from nextslice.strategies.steps import evenly, highest
@@ -28,22 +28,24 @@ from nextslice.training.trainer import Progress
 
 
 @dataclass(frozen=True)
-class Survey:
+class PoolScores:
     scores: Scores
     seconds: dict[str, float]
     problem: str
     """Why an array is missing, if one is. The round still counts for the other strategies."""
 
 
-def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: Split, progress: Progress) -> Survey:
+def score_pool(
+    setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: ValidationSplit, progress: Progress
+) -> PoolScores:
     if not job.needs:
-        return Survey(Scores(), {}, "")
-    inventory, device = split.inventory, model.network.device
-    keys = [key for key in inventory.by_key if key in slices and not split.is_reserved(key)]
+        return PoolScores(Scores(), {}, "")
+    dataset, device = split.dataset, model.network.device
+    keys = [key for key in dataset.by_key if key in slices and not split.is_reserved(key)]
     keys = [key for key in keys if key not in split.unwanted]
-    skipped = set(split.ledger.skipped())
-    everything = [slice_id for slice_id in inventory.slices_of(keys) if slice_id not in skipped]
-    is_confirmed = np.array([split.ledger.is_confirmed(slice_id) for slice_id in everything], bool)
+    skipped = set(split.label_index.skipped())
+    everything = [slice_id for slice_id in dataset.slices_of(keys) if slice_id not in skipped]
+    is_confirmed = np.array([split.label_index.is_confirmed(slice_id) for slice_id in everything], bool)
     rng = np.random.default_rng(setup.settings.seed_of(job.round))
     open_rows, confirmed_rows = (
         rows[evenly(len(rows), job.max_scored, rng)] for rows in map(np.flatnonzero, (~is_confirmed, is_confirmed))
@@ -52,10 +54,10 @@ def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: 
     rows = np.union1d(open_rows, confirmed_rows)
     everything, is_open = [everything[row] for row in rows], ~is_confirmed[rows]
     if not unlabelled:
-        return Survey(Scores(), {}, "")
+        return PoolScores(Scores(), {}, "")
 
-    network = model.network.tuned()
-    arrays, seconds = score_pool(
+    network = model.network.for_inference()
+    arrays, seconds = score_slices(
         network,
         *slices.with_boxes(unlabelled),
         job.needs | ({"entropy"} if "candidate_umap" in job.needs else set()),
@@ -87,7 +89,7 @@ def survey(setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: 
         except UserError as error:
             problem = str(error)
         seconds["imagenet"] = time.perf_counter() - started
-    return Survey(Scores(unlabelled, arrays, of_labelled, placed), seconds, problem)
+    return PoolScores(Scores(unlabelled, arrays, of_labelled, placed), seconds, problem)
 
 
 def _imagenet_map(

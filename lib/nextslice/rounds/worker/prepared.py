@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from nextslice.arrays import Array
-from nextslice.dataset.cases import Entry, SliceId
+from nextslice.dataset.cases import Case, SliceId
 from nextslice.durable import write_text
 from nextslice.errors import ConflictError
 from nextslice.inference.plan import Box, Plan
@@ -46,34 +46,32 @@ class PreparedSlices:
     def with_boxes(self, slice_ids: Sequence[SliceId]) -> tuple[list[Array], list[Box]]:
         return [self[slice_id] for slice_id in slice_ids], [self._boxes[slice_id.key] for slice_id in slice_ids]
 
-    def add(self, entries: Sequence[Entry], progress: Progress) -> None:
+    def add(self, cases: Sequence[Case], progress: Progress) -> None:
         """Prepare the volumes that are not here yet."""
         self._index = self._stored_index()
-        self._boxes |= {
-            e.volume.key: self.plan.box(e.volume.slicing) for e in entries if e.volume.key not in self._boxes
-        }
-        missing = [entry for entry in entries if entry.volume.key not in self]
+        self._boxes |= {e.volume.key: self.plan.box(e.volume.slicing) for e in cases if e.volume.key not in self._boxes}
+        missing = [case for case in cases if case.volume.key not in self]
         if missing:
             self._write_index()  # first, so that no index of another plan describes the new rows
             self._append(missing, progress)
         if self._index.rows:  # as a plain array, whose rows are several times quicker to take
             self._rows = np.asarray(np.memmap(self._data, np.float16, "r", shape=(self._index.rows, *self._shape)))
 
-    def _append(self, entries: Sequence[Entry], progress: Progress) -> None:
+    def _append(self, cases: Sequence[Case], progress: Progress) -> None:
         index = self._index
         with self._data.open("ab") as file:
             file.truncate(index.rows * self._row_bytes)
-            for done, entry in enumerate(entries):
-                progress(done, len(entries))
+            for done, case in enumerate(cases):
+                progress(done, len(cases))
                 try:
-                    image = entry.read()
+                    image = case.read()
                 except ConflictError as error:
                     logger.warning("Left out of this round: %s", error)
                     continue
-                for slices in network_inputs(self.plan, image, entry.volume.slicing, batch_size=16):
+                for slices in network_inputs(self.plan, image, case.volume.slicing, batch_size=16):
                     file.write(slices.half().numpy().tobytes())
-                index.first_row[entry.volume.key] = index.rows
-                index.rows += entry.volume.slices
+                index.first_row[case.volume.key] = index.rows
+                index.rows += case.volume.slices
             file.flush()
             os.fsync(file.fileno())
         self._write_index()

@@ -8,10 +8,10 @@ from functools import partial
 
 import torch
 
-from nextslice.annotations.events import Side
+from nextslice.annotations.events import Split
 from nextslice.annotations.labels import Labels
-from nextslice.annotations.split import Split
-from nextslice.dataset.cases import Inventory, SliceId, Volume
+from nextslice.annotations.split import ValidationSplit
+from nextslice.dataset.cases import Dataset, SliceId, Volume
 from nextslice.dataset.catalog import Catalog
 from nextslice.errors import UserError
 from nextslice.evaluation.dice_estimate import estimate_dice, suspects
@@ -19,10 +19,10 @@ from nextslice.inference.model import Model, ModelCard
 from nextslice.inference.plan import Plan
 from nextslice.rounds.messages import Job, Report, Setup, Stage
 from nextslice.rounds.records import Round, Rounds, WeakLabels
-from nextslice.rounds.worker.pool_scores import Survey, survey
+from nextslice.rounds.worker.pool_scores import PoolScores, score_pool
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.storage.database import Database
-from nextslice.training.counts import tally
+from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Example, Target
 from nextslice.training.trainer import train
 
@@ -30,22 +30,22 @@ CLEARLY_WORSE = 0.02
 MIN_JUDGED = 5
 """Validation slices. With fewer, a fall in their Dice is told, but is too likely to be chance to act on."""
 
-Tell = Callable[[Stage, int, int], None]
+ProgressCallback = Callable[[Stage, int, int], None]
 """Told the stage, and how much of it is done. It may raise to stop the work."""
 
 
 @dataclass(frozen=True)
-class Scene:
+class RoundContext:
     """What every part of one job works on."""
 
     job: Job
     slices: PreparedSlices
-    split: Split
-    tell: Tell
+    split: ValidationSplit
+    report_progress: ProgressCallback
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSet:
     """What a round learns from."""
 
     examples: Sequence[Example]
@@ -54,7 +54,7 @@ class Course:
     weak_labels: WeakLabels | None = None
 
 
-class Work:
+class RoundRunner:
     """Reads the store, and writes only the round's model and scores. The server then commits the round."""
 
     def __init__(self, setup: Setup) -> None:
@@ -67,36 +67,46 @@ class Work:
         self._slices: PreparedSlices | None = None
         self._targets: dict[SliceId, tuple[int, Target]] = {}
 
-    def run(self, job: Job, tell: Tell) -> Report:
+    def run(self, job: Job, report_progress: ProgressCallback) -> Report:
         started = time.perf_counter()
         self._labels.catch_up(job.labels_version)
         catalog = Catalog(self._database, self._setup.studies, plane=self._setup.settings.plane)
-        inventory = catalog.as_stored(self._labels.ledger.volumes)
-        if not inventory.entries:
+        dataset = catalog.as_stored(self._labels.label_index.volumes)
+        if not dataset.cases:
             raise UserError("The study has no images.")
-        split = Split(inventory, self._labels.ledger, self._setup.recipe.validation, job.unwanted)
-        model, is_new = self._start_model(job, inventory)
-        scene = Scene(job, self._prepare(model.card.plan, inventory, tell), split, tell)
+        split = ValidationSplit(dataset, self._labels.label_index, self._setup.recipe.validation, job.unwanted)
+        model, is_new = self._start_model(job, dataset)
+        context = RoundContext(job, self._prepare(model.card.plan, dataset, report_progress), split, report_progress)
         if not job.train:
-            return Report(status="DONE", message=self._score(scene, model).problem)
-        return self._round(scene, model, is_new=is_new, started=started)
+            return Report(status="DONE", message=self._score(context, model).problem)
+        return self._round(context, model, is_new=is_new, started=started)
 
-    def _round(self, scene: Scene, model: Model, *, is_new: bool, started: float) -> Report:
-        job, recipe, seed = scene.job, self._setup.recipe, self._setup.settings.seed
+    def _round(self, context: RoundContext, model: Model, *, is_new: bool, started: float) -> Report:
+        job, recipe, seed = context.job, self._setup.recipe, self._setup.settings.seed
         self._rounds.discard(job.round)
-        course, validation = self._course(scene, model, is_new=is_new), self._examples(scene, "validation")
+        training_set, validation = (
+            self._training_set(context, model, is_new=is_new),
+            self._examples(context, "validation"),
+        )
         seconds, started = {"prepare": time.perf_counter() - started}, time.perf_counter()
-        steps = job.steps or self._setup.settings.steps or recipe.steps_for(course.masks if is_new else job.new_slices)
+        steps = (
+            job.steps
+            or self._setup.settings.steps
+            or recipe.steps_for(training_set.masks if is_new else job.new_slices)
+        )
         network, loss = train(
             model.network,
-            course.examples,
+            training_set.examples,
             recipe.model_copy(update={"steps": steps}),
             seed=(seed, job.round),
             first=is_new,
-            progress=partial(scene.tell, "training"),
+            progress=partial(context.report_progress, "training"),
         )
         judged, rejected, previous = list(validation.values()), None, None if is_new else model
-        dice, before = tally(network, judged).dice, tally(previous.network, judged).dice if previous else None
+        dice, before = (
+            segmentation_counts(network, judged).dice,
+            segmentation_counts(previous.network, judged).dice if previous else None,
+        )
         if dice is not None and before is not None and len(judged) >= MIN_JUDGED and dice < before - CLEARLY_WORSE:
             dice, rejected = before, dice
         else:
@@ -104,18 +114,18 @@ class Work:
         model.save(self._rounds.model_path(job.round))
         seconds["train"], started = time.perf_counter() - started, time.perf_counter()
 
-        training = self._examples(scene, "training")
+        training = self._examples(context, "training")
         confirmed = training | validation
         doubted = suspects(model.network, confirmed, {at: self._targets[at][0] for at in confirmed})
         calibration, estimate = (
             estimate_dice(
-                scene.job, scene.slices, scene.split, previous, model, training=training, validation=validation
+                context.job, context.slices, context.split, previous, model, training=training, validation=validation
             )
             if recipe.estimates_dice
             else (None, None)
         )
         seconds["review"] = time.perf_counter() - started
-        found = self._score(scene, model)
+        found = self._score(context, model)
         record = Round(
             number=job.round,
             finished=datetime.now(UTC),
@@ -123,26 +133,26 @@ class Work:
             recipe=recipe.name,
             device=str(self._device),
             labels_version=job.labels_version,
-            training_slices=course.masks,
+            training_slices=training_set.masks,
             validation_slices=len(validation),
             loss=loss,
             validation_dice=dice,
             previous_dice=before,
             rejected_dice=rejected,
             seconds=seconds | found.seconds,
-            weak_labels=course.weak_labels,
+            weak_labels=training_set.weak_labels,
             estimated_dice=estimate,
             calibration=calibration,
             suspects=doubted,
         )
         return Report(status="DONE", record=record, message=found.problem)
 
-    def _start_model(self, job: Job, inventory: Inventory) -> tuple[Model, bool]:
+    def _start_model(self, job: Job, dataset: Dataset) -> tuple[Model, bool]:
         """The model to go on from, and whether it is untrained."""
         previous = Model.load(job.model, self._device) if job.model else None
         if previous and not job.train:
             return previous, False
-        plan = self._plan([entry.volume for entry in inventory.entries])
+        plan = self._plan([case.volume for case in dataset.cases])
         recipe, classes = self._setup.recipe, self._setup.classes
         card = ModelCard(
             architecture=recipe.architecture,
@@ -164,23 +174,25 @@ class Work:
     def _new_model(self, card: ModelCard) -> Model:
         return Model.new(card, seed=self._setup.settings.seed, device=self._device)
 
-    def _prepare(self, plan: Plan, inventory: Inventory, tell: Tell) -> PreparedSlices:
+    def _prepare(self, plan: Plan, dataset: Dataset, report_progress: ProgressCallback) -> PreparedSlices:
         if self._slices is None or self._slices.plan != plan:
             self._slices, self._targets = PreparedSlices(self._setup.state / "cache", plan), {}
-        self._slices.add(inventory.entries, partial(tell, "preparing"))
+        self._slices.add(dataset.cases, partial(report_progress, "preparing"))
         return self._slices
 
-    def _course(self, scene: Scene, model: Model, *, is_new: bool) -> Course:
-        if not (examples := list(self._examples(scene, "training").values())):
+    def _training_set(self, context: RoundContext, model: Model, *, is_new: bool) -> TrainingSet:
+        if not (examples := list(self._examples(context, "training").values())):
             raise UserError("No confirmed slice belongs to an image that is still in the study.")
-        return Course(examples, len(examples))
+        return TrainingSet(examples, len(examples))
 
-    def _examples(self, scene: Scene, side: Side) -> dict[SliceId, Example]:
-        examples, slices, by_key = {}, scene.slices, scene.split.inventory.by_key
+    def _examples(self, context: RoundContext, side: Split) -> dict[SliceId, Example]:
+        examples, slices, by_key = {}, context.slices, context.split.dataset.by_key
         # Sorted, so that the order in which annotators answered does not change the model.
-        for slice_id in sorted(s for s in scene.split.ledger.confirmed(side) if s.key in by_key and s.key in slices):
+        for slice_id in sorted(
+            s for s in context.split.label_index.confirmed(side) if s.key in by_key and s.key in slices
+        ):
             volume = by_key[slice_id.key].volume
-            layers = self._labels.ledger.of(slice_id.key).confirmed[slice_id.slice]
+            layers = self._labels.label_index.of(slice_id.key).confirmed[slice_id.slice]
             if slice_id not in self._targets or self._targets[slice_id][0] != layers[-1].id:
                 mask = volume.slicing.upright(self._labels.plane(volume, slice_id.slice, layers))
                 target = Target.of(mask, self._labels.answered(layers), slices.plan, slices.plan.box(volume.slicing))
@@ -188,10 +200,12 @@ class Work:
             examples[slice_id] = Example(slices[slice_id], self._targets[slice_id][1])
         return examples
 
-    def _score(self, scene: Scene, model: Model) -> Survey:
-        found = self._survey(scene, model)
-        found.scores.save(self._rounds.scores_path(scene.job.round))
+    def _score(self, context: RoundContext, model: Model) -> PoolScores:
+        found = self._score_pool(context, model)
+        found.scores.save(self._rounds.scores_path(context.job.round))
         return found
 
-    def _survey(self, scene: Scene, model: Model) -> Survey:
-        return survey(self._setup, scene.job, model, scene.slices, scene.split, partial(scene.tell, "scoring"))
+    def _score_pool(self, context: RoundContext, model: Model) -> PoolScores:
+        return score_pool(
+            self._setup, context.job, model, context.slices, context.split, partial(context.report_progress, "scoring")
+        )

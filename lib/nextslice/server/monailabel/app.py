@@ -14,7 +14,7 @@ from nextslice.errors import UserError
 from nextslice.server import transfer
 from nextslice.server.auth.logins import Logins
 from nextslice.server.auth.roles import named
-from nextslice.server.install import refit
+from nextslice.server.install import install_routes
 from nextslice.server.monailabel.datastore import Json, StudyDatastore
 from nextslice.server.monailabel.infer import Cam, Segmentation
 from nextslice.server.monailabel.scoring import METHODS, SliceScoring
@@ -97,7 +97,7 @@ class NextSliceApp(MONAILabelApp):
             web.router(self.study),
             ohif.router(),
         ]
-        refit(api, routers, self.logins)
+        install_routes(api, routers, self.logins)
         self.study.start()
         _announce(self.study)
         logger.info(
@@ -106,12 +106,12 @@ class NextSliceApp(MONAILabelApp):
 
 
 def _announce(study: Study) -> None:
-    inventory, masks = study.store.inventory, study.store.catalog.masks
+    dataset, masks = study.store.dataset, study.store.catalog.masks
     logger.info("Labels and models are kept in %s", study.store.folder)
     logger.info(
-        "%d image(s), %d slices; classes: %s", len(inventory.entries), inventory.total_slices, ", ".join(study.classes)
+        "%d image(s), %d slices; classes: %s", len(dataset.cases), dataset.total_slices, ", ".join(study.classes)
     )
-    if not inventory.entries:
+    if not dataset.cases:
         logger.warning("There is no usable image in %s. Is that the right place?", study.store.name)
     for skipped in study.skipped[:SHOWN_FILES]:
         logger.warning(

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 from monailabel.interfaces.datastore import Datastore
 
 from nextslice.annotations.events import Version
-from nextslice.annotations.service import Receipt
-from nextslice.annotations.store import Subject
-from nextslice.dataset.cases import Entry
+from nextslice.annotations.service import SubmitResult
+from nextslice.annotations.store import ImageRef
+from nextslice.dataset.cases import Case
 from nextslice.errors import ConflictError, NotFoundError, UserError
 from nextslice.images.formats import OWN_MASK_SUFFIX
 from nextslice.server.params import SubmitParams
@@ -33,20 +33,20 @@ class StudyDatastore(Datastore):
 
     def status(self) -> Json:
         """Counted in slices, which the viewers' progress bars then show."""
-        inventory = self._store.inventory
-        volumes = self._store.labels.ledger.volumes.items()
-        completed = sum(len(labels.confirmed) for key, labels in volumes if key in inventory.by_key)
-        return {"total": inventory.total_slices, "completed": completed, "label_tags": {FINAL: completed}}
+        dataset = self._store.dataset
+        volumes = self._store.labels.label_index.volumes.items()
+        completed = sum(len(labels.confirmed) for key, labels in volumes if key in dataset.by_key)
+        return {"total": dataset.total_slices, "completed": completed, "label_tags": {FINAL: completed}}
 
     def json(self) -> Json:
         objects = {
-            entry.name: {
-                "image": {"ext": image_suffix(entry), "info": self._image_info(entry)},
-                "labels": {FINAL: {"ext": OWN_MASK_SUFFIX[entry.volume.layout.format], "info": {}}}
-                if self._is_labelled(entry)
+            case.name: {
+                "image": {"ext": image_suffix(case), "info": self._image_info(case)},
+                "labels": {FINAL: {"ext": OWN_MASK_SUFFIX[case.volume.layout.format], "info": {}}}
+                if self._is_labelled(case)
                 else {},
             }
-            for entry in self._store.inventory.entries
+            for case in self._store.dataset.cases
         }
         return {"name": self.name(), "description": self.description(), "objects": objects}
 
@@ -58,13 +58,13 @@ class StudyDatastore(Datastore):
         ]
 
     def list_images(self) -> list[str]:
-        return [entry.name for entry in self._store.inventory.entries]
+        return [case.name for case in self._store.dataset.cases]
 
     def get_labeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
-        return [entry.name for entry in self._store.inventory.entries if self._is_labelled(entry)]
+        return [case.name for case in self._store.dataset.cases if self._is_labelled(case)]
 
     def get_unlabeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
-        return [entry.name for entry in self._store.inventory.entries if not self._is_labelled(entry)]
+        return [case.name for case in self._store.dataset.cases if not self._is_labelled(case)]
 
     def refresh(self) -> None:
         self._store.scan()
@@ -79,8 +79,8 @@ class StudyDatastore(Datastore):
         return self._image_info(self._store.find(image_id).on_disk())
 
     def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
-        entry = self._store.find(image_id).on_disk()
-        return {FINAL: entry.name} if self._is_labelled(entry) else {}
+        case = self._store.find(image_id).on_disk()
+        return {FINAL: case.name} if self._is_labelled(case) else {}
 
     def get_label_by_image_id(self, image_id: str, tag: str) -> str:
         return self.get_labels_by_image_id(image_id).get(tag, "")
@@ -88,9 +88,9 @@ class StudyDatastore(Datastore):
     def get_label_uri(self, label_id: str, label_tag: str) -> str:
         """A new file with the confirmed slices, which the caller deletes."""
         volume = self._labelled(label_id, label_tag).volume
-        if not self._store.labels.ledger.of(volume.key).confirmed:
+        if not self._store.labels.label_index.of(volume.key).confirmed:
             raise NotFoundError(f"{label_id} has no confirmed slice yet.")
-        return str(mask_file(self._store.folder, self._study.desk.final(volume), volume.layout))
+        return str(mask_file(self._store.folder, self._study.annotations.final(volume), volume.layout))
 
     def get_label(self, label_id: str, label_tag: str, params: object = None) -> bytes:
         return taken(Path(self.get_label_uri(label_id, label_tag)))
@@ -98,27 +98,27 @@ class StudyDatastore(Datastore):
     def get_version(self, label_id: str, number: int) -> bytes:
         """One upload, whole."""
         volume, labels = self._store.find(label_id).volume, self._store.labels
-        mask = labels.whole(labels.ledger.of(volume.key).version(number))
+        mask = labels.whole(labels.label_index.of(volume.key).version(number))
         return taken(mask_file(self._store.folder, mask, volume.layout))
 
     def restore(self, label_id: str, number: int, params: Json | None, *, user: str | None) -> Json:
-        subject, parsed = self._store.find(label_id), SubmitParams.parse(params)
-        version = self._study.restore(subject, number, slices=parsed.slices, author=parsed.author(user))
-        return _reply(label_id, subject, version)
+        ref, parsed = self._store.find(label_id), SubmitParams.parse(params)
+        version = self._study.restore(ref, number, slices=parsed.slices, author=parsed.author(user))
+        return _reply(label_id, ref, version)
 
     def skip(self, image_id: str, index: int, params: Json | None, *, user: str | None) -> Json:
-        subject, author = self._store.find(image_id), SubmitParams.parse(params).author(user)
-        return _reply(image_id, subject, self._study.skip(subject, index, author=author))
+        ref, author = self._store.find(image_id), SubmitParams.parse(params).author(user)
+        return _reply(image_id, ref, self._study.skip(ref, index, author=author))
 
-    def settle_draft(
+    def resolve_draft(
         self, image_id: str, index: int, number: int, params: Json | None, *, accept: bool, user: str | None
     ) -> Json:
-        subject, author = self._store.find(image_id), SubmitParams.parse(params).author(user)
-        return _reply(image_id, subject, self._study.settle_draft(subject, index, number, accept=accept, author=author))
+        ref, author = self._store.find(image_id), SubmitParams.parse(params).author(user)
+        return _reply(image_id, ref, self._study.resolve_draft(ref, index, number, accept=accept, author=author))
 
     def get_label_info(self, label_id: str, label_tag: str) -> Json:
         volume = self._labelled(label_id, label_tag).volume
-        labels = self._store.labels.ledger.of(volume.key)
+        labels = self._store.labels.label_index.of(volume.key)
         shown = {"id", "time", "author", "request", "answered", "confirmed", "drafts", "flagged", "restored_from"}
         shown |= {"skipped", "discarded"}
         return {
@@ -144,18 +144,18 @@ class StudyDatastore(Datastore):
         self, image_id: str, path: Path, tag: str, params: str | Json, *, shown_as: str, user: str | None
     ) -> Json:
         """`save_label`, with the reply that says what the upload came to."""
-        subject = self._store.find(image_id)
+        ref = self._store.find(image_id)
         try:
             if tag not in (FINAL, ""):
                 raise UserError(f"its tag is {tag!r}, and only a person's final labels are kept here")
             parsed = SubmitParams.parse(params)
             author = parsed.author(user)
-            receipt = self._study.submit(subject, path, names=parsed.names, slices=parsed.slices, author=author)
+            result = self._study.submit(ref, path, names=parsed.names, slices=parsed.slices, author=author)
         except UserError as error:
-            raise type(error)(f"{shown_as} cannot be a label of {subject.name}: {error}. Nothing was saved.") from error
-        if receipt.missed:
-            raise ConflictError(_wrong_slice(receipt))
-        return _reply(image_id, subject, receipt.version)
+            raise type(error)(f"{shown_as} cannot be a label of {ref.name}: {error}. Nothing was saved.") from error
+        if result.missed:
+            raise ConflictError(_wrong_slice(result))
+        return _reply(image_id, ref, result.version)
 
     def _refuse(self, *arguments: object) -> NoReturn:
         raise UserError("Images are added and removed in the studies folder, and stored labels are never changed.")
@@ -163,24 +163,24 @@ class StudyDatastore(Datastore):
     add_image = remove_image = remove_label = update_image_info = update_label_info = _refuse
     set_name = set_description = get_dataset_archive = _refuse
 
-    def _labelled(self, label_id: str, tag: str) -> Subject:
-        subject = self._store.find(label_id)
+    def _labelled(self, label_id: str, tag: str) -> ImageRef:
+        ref = self._store.find(label_id)
         if tag != FINAL:
             raise NotFoundError(f"There are no labels with the tag {tag!r}. The one tag is {FINAL}.")
-        return subject
+        return ref
 
-    def _is_labelled(self, entry: Entry) -> bool:
-        return bool(self._store.labels.ledger.of(entry.volume.key).confirmed)
+    def _is_labelled(self, case: Case) -> bool:
+        return bool(self._store.labels.label_index.of(case.volume.key).confirmed)
 
-    def _image_info(self, entry: Entry) -> Json:
-        volume = entry.volume
+    def _image_info(self, case: Case) -> Json:
+        volume = case.volume
         return {
-            "name": entry.name if entry.source.is_dicom else entry.source.paths[0].name,
+            "name": case.name if case.source.is_dicom else case.source.paths[0].name,
             "shape": volume.layout.grid.shape,
             "channels": volume.channels,
             "axis": volume.axis,
             "total_slices": volume.slices,
-            "confirmed_slices": len(self._store.labels.ledger.of(volume.key).confirmed),
+            "confirmed_slices": len(self._store.labels.label_index.of(volume.key).confirmed),
         }
 
 
@@ -189,30 +189,30 @@ def slices_in_words(indices: Iterable[int]) -> str:
     return f"slice{'s' * (len(numbers) != 1)} {', '.join(numbers[:12])}{', ...' * (len(numbers) > 12)}"
 
 
-def _wrong_slice(receipt: Receipt) -> str:
-    version = receipt.version
+def _wrong_slice(result: SubmitResult) -> str:
+    version = result.version
     return (
-        f"The request is for {slices_in_words(receipt.missed)} of {version.name}, which came back untouched, "
+        f"The request is for {slices_in_words(result.missed)} of {version.name}, which came back untouched, "
         f"while you drew on {slices_in_words(version.drafts)}. That drawing is kept as a draft. "
         "Label what was requested and submit again; if it is right as it is, just submit again."
     )
 
 
-def _reply(image_id: str, subject: Subject, version: Version) -> Json:
+def _reply(image_id: str, ref: ImageRef, version: Version) -> Json:
     return {
         "image": image_id,
-        "label": subject.name,
+        "label": ref.name,
         "version": version.id,
         "confirmed_slices": len(version.confirmed),
         "draft_slices": len(version.drafts),
         "confirmed": sorted(version.confirmed),
         "drafts": version.drafts,
         "flagged": version.flagged,
-        "message": _summary(version, subject),
+        "message": _summary(version, ref),
     }
 
 
-def _summary(version: Version, subject: Subject) -> str:
+def _summary(version: Version, ref: ImageRef) -> str:
     if version.skipped:
         return f"Skipped {slices_in_words(version.skipped)} for good."
     if version.discarded:
@@ -224,6 +224,6 @@ def _summary(version: Version, subject: Subject) -> str:
         parts.append(
             f"Kept and flagged, as someone else answered after your lease: {slices_in_words(version.flagged)}."
         )
-    if subject.entry is None:
+    if ref.case is None:
         parts.append("The image has changed or gone; the label stays with the voxels that you saw.")
     return " ".join(parts)

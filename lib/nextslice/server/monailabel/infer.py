@@ -4,7 +4,7 @@ from pathlib import Path
 
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
-from nextslice.annotations.store import Subject
+from nextslice.annotations.store import ImageRef
 from nextslice.arrays import Mask
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.formats import read_file
@@ -43,32 +43,30 @@ class Segmentation(InferTask):
             except UserError as error:
                 raise type(error)(f"{request['shown_as']} cannot be segmented: {error}.") from error
         else:
-            subject = self._study.store.find(image)
-            mask, layout, about = self._of_subject(subject)
-            has_room = subject.volume.slices > 1 and len(names) < MAX_CLASSES
-            if params.frame_requested_slices and params.result_extension == ".nrrd" and subject.request and has_room:
+            ref = self._study.store.find(image)
+            mask, layout, about = self._of_ref(ref)
+            has_room = ref.volume.slices > 1 and len(names) < MAX_CLASSES
+            if params.frame_requested_slices and params.result_extension == ".nrrd" and ref.request and has_room:
                 names[GUIDE] = value = len(names) + 1
-                mask, layout = framed(
-                    mask, layout, axis=subject.volume.axis, slices=subject.request.slices, value=value
-                )
+                mask, layout = framed(mask, layout, axis=ref.volume.axis, slices=ref.request.slices, value=value)
         path = mask_file(self._study.store.folder, mask, layout, params.result_extension)
         return str(path), about | {"label_names": names}
 
-    def _of_subject(self, subject: Subject) -> tuple[Mask, Layout, Json]:
-        shown = self._study.show(subject)
-        return shown.mask, subject.volume.layout, {"round": shown.round, "axis": subject.volume.axis}
+    def _of_ref(self, ref: ImageRef) -> tuple[Mask, Layout, Json]:
+        shown = self._study.show(ref)
+        return shown.mask, ref.volume.layout, {"round": shown.round, "axis": ref.volume.axis}
 
     def _of_upload(self, path: Path, *, embed: bool) -> tuple[Mask, Layout, Json]:
         image, learner = read_file(path), self._study.learner
-        predictor, ranking = learner.predictor, learner.dispatcher.ranking
+        predictor, selection = learner.predictor, learner.queue.selection
         if predictor is None:
             raise ConflictError("there is no model yet; label a batch of slices first")
         axis = image.layout.grid.slicing_axis(self._study.settings.plane)
         about: Json = {"round": predictor.number, "axis": axis}
         if embed:
-            if ranking.number != predictor.number or not {"umap", "sketch"} <= ranking.scores.arrays.keys():
+            if selection.number != predictor.number or not {"umap", "sketch"} <= selection.scores.arrays.keys():
                 raise ConflictError("this round has no map to embed it in; POST /scoring/umap first")
-            embedded = predictor.embed(image, axis, ranking.scores)
+            embedded = predictor.embed(image, axis, selection.scores)
             about |= {"entropy": embedded.entropy.tolist(), "embedding": embedded.points.tolist()}
         return predictor.of_image(image, axis), image.layout, about
 
@@ -76,12 +74,12 @@ class Segmentation(InferTask):
 class Cam(Segmentation):
     DESCRIPTION = "The classifier's activation map, cut at the standard threshold"
 
-    def _of_subject(self, subject: Subject) -> tuple[Mask, Layout, Json]:
+    def _of_ref(self, ref: ImageRef) -> tuple[Mask, Layout, Json]:
         try:
-            mask = self._study.deal_maps.cam_mask(subject.on_disk().read())
+            mask = self._study.deal_maps.cam_mask(ref.on_disk().read())
         except UserError as error:
-            raise type(error)(f"{subject.name} has no CAM: {error}.") from error
-        return self._study.desk.show(subject.volume, mask, overlay=False), subject.volume.layout, {"axis": 2}
+            raise type(error)(f"{ref.name} has no CAM: {error}.") from error
+        return self._study.annotations.show(ref.volume, mask, overlay=False), ref.volume.layout, {"axis": 2}
 
     def _of_upload(self, path: Path, *, embed: bool) -> tuple[Mask, Layout, Json]:
         image = read_file(path)

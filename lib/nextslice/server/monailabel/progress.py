@@ -37,4 +37,4 @@ def in_words(task: Task) -> str:
     if record.validation_dice is None:
         return f"{trained} There is no validation."
     judged = f"Dice is {record.validation_dice:.3f} on {record.validation_slices} validation slice(s)."
-    return " ".join(filter(None, [trained, judged, record.setback]))
+    return " ".join(filter(None, [trained, judged, record.regression_warning]))

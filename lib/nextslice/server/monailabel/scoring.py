@@ -40,8 +40,8 @@ class SliceScoring(ScoringMethod):
         return task_status(task) | (self.scores() if task.report.status == "DONE" else {})
 
     def scores(self) -> Json:
-        ranking = self._study.learner.dispatcher.ranking
-        if not self._needs <= ranking.scores.arrays.keys() and (ranking.scores.slices or not ranking.number):
+        selection = self._study.learner.queue.selection
+        if not self._needs <= selection.scores.arrays.keys() and (selection.scores.slices or not selection.number):
             raise NotFoundError(f"There are no {self._name} scores yet. POST /scoring/{self._name} computes them.")
-        scores = scored_slices(self._study, ranking.number, ranking.scores, self._needs)
-        return {"method": self._name, "round": ranking.number, "scores": scores}
+        scores = scored_slices(self._study, selection.number, selection.scores, self._needs)
+        return {"method": self._name, "round": selection.number, "scores": scores}

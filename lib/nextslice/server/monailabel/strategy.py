@@ -7,7 +7,7 @@ import numpy as np
 from monailabel.interfaces.datastore import Datastore
 from monailabel.interfaces.tasks.strategy import Strategy
 
-from nextslice.annotations.assignments import Request
+from nextslice.annotations.assignments import Assignment
 from nextslice.dataset.cases import Volume
 from nextslice.images.formats import format_of
 from nextslice.rounds.queue import AllHandedOut
@@ -36,29 +36,29 @@ class SliceStrategy(Strategy):
             }
         return self._sample(answer) if answer else {}
 
-    def _sample(self, request: Request) -> Json:
-        subject = self._study.store.find(request.id)
-        entry = subject.on_disk()
+    def _sample(self, request: Assignment) -> Json:
+        ref = self._study.store.find(request.id)
+        case = ref.on_disk()
         # Given a picture's path, Slicer would stack it with its numbered neighbours. Without one, it downloads it.
-        stands_alone = not entry.source.is_dicom and format_of(entry.source.paths[0].name) != "picture"
+        stands_alone = not case.source.is_dicom and format_of(case.source.paths[0].name) != "picture"
         return {
             "id": request.id,
             "volume": request.name,
-            "axis": subject.volume.axis,
+            "axis": ref.volume.axis,
             "slices": request.slices,
             "round": request.round,
             "strategy_used": request.strategy,
             "reason": request.reason,
             "expires": datetime.fromtimestamp(request.expires, UTC).isoformat(),
-            **({"path": str(entry.source.paths[0])} if stands_alone else {}),
+            **({"path": str(case.source.paths[0])} if stands_alone else {}),
             # Slicer caches a download by this name, so it must change when the voxels do.
-            "name": download_name(f"{request.name}-{request.key[:8]}", image_suffix(entry)),
+            "name": download_name(f"{request.name}-{request.key[:8]}", image_suffix(case)),
             # Slicer has no field for a slice, but makes this the volume's title.
-            "PatientID": _title(request, subject.volume),
+            "PatientID": _title(request, ref.volume),
         }
 
 
-def _title(request: Request, volume: Volume) -> str:
+def _title(request: Assignment, volume: Volume) -> str:
     """Viewers number slices in their own ways, so the title also gives the first one's place in millimetres."""
     if volume.slices == 1:
         return request.name

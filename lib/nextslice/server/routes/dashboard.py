@@ -31,15 +31,15 @@ def router(study: Study) -> APIRouter:
 
     @api.get("/preview")
     def preview(key: str, index: int, kind: previews.Kind = "image") -> Response:
-        entry = study.store.entry(key)
-        return transfer.png(previews.preview(study, entry, volumes.of(entry), index, kind))
+        case = study.store.case(key)
+        return transfer.png(previews.preview(study, case, volumes.of(case), index, kind))
 
     @api.post("/open")
     def open_slice(image: str, index: int) -> Json:
         """A request for a slice of one's own choice."""
-        subject = study.store.find(image)
-        subject.check_slice(index)
-        return {"id": study.learner.dispatcher.open(subject.on_disk(), index).id}
+        ref = study.store.find(image)
+        ref.check_slice(index)
+        return {"id": study.learner.queue.open(ref.on_disk(), index).id}
 
     api.include_router(slices.router(study, volumes))
     routes = files.router(study)

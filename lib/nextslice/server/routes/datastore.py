@@ -25,12 +25,12 @@ def router(datastore: StudyDatastore, store: Store) -> APIRouter:
     @routes.get("/image", dependencies=[USER])
     def image(image: str, channel: int = 0) -> Response:
         """The image's own file. `channel` chooses among the files of one that has a file a channel."""
-        entry = store.find(image).on_disk()
-        if entry.source.is_dicom:
-            return transfer.attachment(datastore.get_image(image), transfer.download_name(entry.name, ".nrrd"))
-        if not 0 <= channel < len(entry.source.paths):
-            raise NotFoundError(f"{entry.name} has {len(entry.source.paths)} file(s), numbered from 0.")
-        path = entry.source.paths[channel]
+        case = store.find(image).on_disk()
+        if case.source.is_dicom:
+            return transfer.attachment(datastore.get_image(image), transfer.download_name(case.name, ".nrrd"))
+        if not 0 <= channel < len(case.source.paths):
+            raise NotFoundError(f"{case.name} has {len(case.source.paths)} file(s), numbered from 0.")
+        path = case.source.paths[channel]
         return FileResponse(path, media_type=transfer.BINARY, filename=transfer.download_name(*split_suffix(path.name)))
 
     @routes.get("/image/info", dependencies=[USER])
@@ -50,8 +50,8 @@ def router(datastore: StudyDatastore, store: Store) -> APIRouter:
 
     @routes.get("/label", dependencies=[USER])
     def label(label: str, tag: str = FINAL, version: int | None = None) -> Response:
-        subject = store.find(label)
-        name = transfer.download_name(subject.name, OWN_MASK_SUFFIX[subject.volume.layout.format])
+        ref = store.find(label)
+        name = transfer.download_name(ref.name, OWN_MASK_SUFFIX[ref.volume.layout.format])
         return transfer.attachment(
             datastore.get_label(label, tag) if version is None else datastore.get_version(label, version), name
         )
@@ -70,7 +70,7 @@ def router(datastore: StudyDatastore, store: Store) -> APIRouter:
         return datastore.skip(image, slice, params, user=user.name)
 
     @routes.post("/label/draft/{action}")
-    def settle_draft(
+    def resolve_draft(
         action: Literal["accept", "discard"],
         image: str,
         slice: int,
@@ -78,6 +78,6 @@ def router(datastore: StudyDatastore, store: Store) -> APIRouter:
         user: Annotated[User, ANNOTATOR],
         params: Json | None = None,
     ) -> Json:
-        return datastore.settle_draft(image, slice, version, params, accept=action == "accept", user=user.name)
+        return datastore.resolve_draft(image, slice, version, params, accept=action == "accept", user=user.name)
 
     return routes

@@ -41,13 +41,13 @@ def router(study: Study, volumes: OpenVolumes) -> APIRouter:
     @routes.get("/sample")
     def sample(image: str) -> Sample:
         """All that is needed to show a request, or a volume."""
-        subject = store.find(image)
-        volume, request = subject.volume, subject.request
-        pixels, labels = volumes.of(subject.on_disk()), store.labels.ledger.of(volume.key)
+        ref = store.find(image)
+        volume, request = ref.volume, ref.request
+        pixels, labels = volumes.of(ref.on_disk()), store.labels.label_index.of(volume.key)
         *steps, origin = stack.to_lps(volume)[:3].T.tolist()
         return Sample(
             id=image,
-            name=subject.name,
+            name=ref.name,
             key=volume.key,
             classes=study.classes,
             requested=request.slices if request else (),
@@ -68,14 +68,14 @@ def router(study: Study, volumes: OpenVolumes) -> APIRouter:
     @routes.get("/slice")
     def picture(key: str, index: int, channel: int = 0) -> Response:
         """One slice's pixels. `key` names voxels rather than a file, so a stack never mixes two versions."""
-        return Response(volumes.of(store.entry(key)).picture(index, channel), media_type=BINARY)
+        return Response(volumes.of(store.case(key)).picture(index, channel), media_type=BINARY)
 
     @routes.post("/mask")
     def mask(image: str, first: int = 0, stop: int | None = None) -> Response:
         """What inference returns, as one byte a pixel. A POST, since the server remembers what it sent."""
-        subject = store.find(image)
+        ref = store.find(image)
         # Unlike `tobytes`, this copy lets other threads run, which matters for a whole CT.
-        pixels = np.ascontiguousarray(stack.pictures(subject.volume, study.show(subject).mask)[first:stop])
+        pixels = np.ascontiguousarray(stack.pictures(ref.volume, study.show(ref).mask)[first:stop])
         return Response(gzip.compress(pixels.ravel().data, 1), media_type=BINARY, headers={"content-encoding": "gzip"})
 
     return routes
