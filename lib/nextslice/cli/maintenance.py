@@ -1,0 +1,44 @@
+"""The commands that verify and copy a study's state."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nextslice.cli.options import StateDir, Studies, fail_on, state_folder
+
+commands = typer.Typer()
+
+
+@commands.command()
+def check(
+    studies: Studies,
+    state_dir: StateDir = None,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="First make the database anew from the label files.")
+    ] = False,
+) -> None:
+    """Verify every stored label, and the database against them."""
+    from nextslice.maintenance.check import check as check_state
+    from nextslice.maintenance.rebuild import rebuild as rebuild_database
+
+    state = state_folder(studies, state_dir)
+    if rebuild:
+        kept = rebuild_database(state)
+        print("The database is rebuilt." + (f" The old one is in {kept}." if kept else ""))
+    findings = check_state(state)
+    print(f"{findings.versions} label version(s) in {state} are whole.")
+    fail_on(findings.problems, "problem(s)")
+
+
+@commands.command()
+def backup(
+    studies: Studies,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier backup.")],
+    state_dir: StateDir = None,
+) -> None:
+    """Copy a study's state, also while its server runs."""
+    from nextslice.maintenance.backup import back_up
+
+    count = back_up(state_folder(studies, state_dir), out)
+    print(f"{out} is up to date, with {count} new label version(s). It works as a state_dir.")

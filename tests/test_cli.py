@@ -1,0 +1,52 @@
+"""How the command line is read. What each command does is tested beside the code that does it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from nextslice import __version__
+from nextslice.cli import main
+
+
+@pytest.mark.parametrize("words", ["--help", "benchmark -h", "account add --help"])
+def test_help_loads_no_heavy_library(words):
+    command = [sys.executable, "-X", "importtime", "-m", "nextslice", *words.split()]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert run.stdout.startswith("Usage: nextslice")
+    assert "typer" in loaded
+    assert not loaded & {"torch", "numpy", "nextslice.settings", "nextslice.storage"}
+
+
+def test_the_version_is_printed(capsys):
+    main(["--version"])
+    assert capsys.readouterr().out == f"nextslice {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("", "Missing command"),
+        ("serve . --conf steps", "requires 2 arguments"),
+        ("serve . --port 0", "--port"),
+        ("export . --out o --format jpeg", "jpeg"),
+        ("export . --to-pacs", "Missing option '--out'"),
+        ("export . --to-pacs --out", "'--out' requires an argument"),
+    ],
+)
+def test_a_malformed_command_line_exits_with_2(words, cause, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(words.split())
+    assert stop.value.code == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_every_conf_pair_is_read(tmp_path):
+    with pytest.raises(SystemExit, match=r"(?s)^nextslice: .*batch_size"):
+        main(["serve", "--conf", "steps", "5", "--conf", "batch_size", "-1", str(tmp_path), "--conf", "seed", "1"])
+
+
+def test_tls_takes_two_files(tmp_path):
+    with pytest.raises(SystemExit, match=r"^nextslice: --tls a\.pem b\.pem: No such file"):
+        main(["serve", "--tls", "a.pem", "b.pem", str(tmp_path)])
