@@ -15,3 +15,7 @@ class ConflictError(UserError):
 
 class TooLargeError(UserError):
     """Input past a stated limit."""
+
+
+class UnavailableError(UserError):
+    """A folder of the study has been moved or unmounted. The same request can succeed once it is back."""

@@ -1,21 +1,80 @@
 import http.client
+import os
+import shutil
+import socket
+import subprocess
+import sys
 from contextlib import closing
+from types import SimpleNamespace
 
+import httpx
+import psutil
 import pytest
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
+from nextslice.benchmark.local_server import free_port
+from nextslice.server.auth import socket_owner
 from nextslice.server.auth.guard import Guard
 from nextslice.server.auth.logins import Logins
+from tests.helpers import eventually
+
+NOBODY = 65534
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a client as another user")
 
 
-@pytest.mark.parametrize(
-    ("peer", "code"), [("127.0.0.1", 200), ("::1", 200), ("::ffff:127.0.0.1", 200), ("192.0.2.7", 403), ("name", 403)]
-)
-def test_only_loopback_peers_get_in(peer, code, tmp_path):
+@pytest.mark.parametrize("peer", ["192.0.2.7", "name", "127.0.0.1"])
+def test_a_peer_that_is_not_known_to_be_the_owner_is_refused(peer, tmp_path):
     """The peer is made up inside this process; nothing is sent anywhere."""
     guard = Guard(PlainTextResponse("in"), Logins(tmp_path))
-    assert TestClient(guard, "http://localhost", client=(peer, 1)).get("/").status_code == code
+    assert TestClient(guard, "http://127.0.0.1", client=(peer, 1)).get("/").status_code == 403
+
+
+@as_root
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_without_accounts_another_user_of_the_machine_is_refused(shared):
+    def download(user):
+        url = f"{shared.client.url}/datastore/image?image=phantom_01"
+        words = ["curl", "-q", "--silent", "--noproxy", "*", "--write-out", "%{http_code}", url]
+        return subprocess.run(words, user=user, capture_output=True, check=True).stdout
+
+    assert download(os.geteuid()).endswith(b"200")
+    assert download(NOBODY).endswith(b'`nextslice account add`."}403')
+
+
+@pytest.mark.parametrize("system", ["linux", "darwin"])
+@pytest.mark.parametrize(("host", "dialled"), [("127.0.0.1",) * 2, ("::1",) * 2, ("127.0.0.1", "::ffff:127.0.0.1")])
+def test_a_connection_is_its_owners_only_while_it_is_open(system, host, dialled, monkeypatch):
+    """Other systems' search through the user's processes works on Linux too."""
+    monkeypatch.setattr(socket_owner, "sys", SimpleNamespace(platform=system))
+    if system == sys.platform:
+        monkeypatch.setattr(psutil, "pids", list)  # the kernel must answer by itself
+    try:
+        listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        client = socket.create_connection((dialled, listener.getsockname()[1]))
+    except OSError:
+        pytest.skip("needs IPv6 on loopback")
+    with listener, client, listener.accept()[0] as accepted:
+        ends = accepted.getpeername()[:2], accepted.getsockname()[:2]
+        assert socket_owner.is_own_connection(*ends)
+        client.close()
+        assert not socket_owner.is_own_connection(*ends)
+        assert not socket_owner.is_own_connection(listener.getsockname()[:2], (host, 1))
+
+
+@as_root
+@pytest.mark.skipif(not shutil.which("socat"), reason="needs socat")
+@pytest.mark.parametrize(("user", "code"), [(0, 200), (NOBODY, 403)])
+def test_a_tunnel_counts_as_the_user_who_runs_it(shared, user, code):
+    """socat stands in for sshd, which also connects to the server under the id of the user who logged in."""
+    port = free_port()
+    relay = ["socat", f"TCP-LISTEN:{port},bind=127.0.0.1", f"TCP:127.0.0.1:{shared.port}"]
+    with psutil.Popen(relay, user=user) as process:
+        try:
+            eventually(lambda: process.net_connections("tcp"))
+            assert httpx.get(f"http://127.0.0.1:{port}/info/", trust_env=False).status_code == code
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize(

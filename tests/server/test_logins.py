@@ -5,6 +5,7 @@ import shutil
 import ssl
 import subprocess
 from contextlib import contextmanager
+from urllib.parse import urljoin
 
 import httpx
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 from nextslice.benchmark.local_server import free_port
 from nextslice.cli import main
 from nextslice.server.auth.guard import PUBLIC
+from nextslice.server.auth.logins import Logins
 from nextslice.storage.accounts import Accounts
 from tests.helpers import eventually
 from tests.servers import CHECKOUT
@@ -70,7 +72,7 @@ def test_every_route_but_the_logins_own_needs_a_login(server, stranger):
     calls |= {
         ("GET", path) for path in ("/", "/openapi.json", "/ohif/", "/ohif/app-config.js", "/auth/../info/", "/nothing")
     }
-    calls |= {("HEAD", "/datastore/image"), ("POST", "/auth/logout")}
+    calls |= {("HEAD", "/datastore/image")}
     assert len(calls) > 25
     sample = server.client.next_sample()
     wrong = [{}, {"authorization": "Bearer junk"}, {"authorization": server.http.headers["authorization"][:-2]}]
@@ -78,8 +80,34 @@ def test_every_route_but_the_logins_own_needs_a_login(server, stranger):
         for headers in wrong:
             reply = stranger.request(method, path, params={"image": sample.id, "label": sample.volume}, headers=headers)
             assert reply.status_code == 401, (method, path)
-    assert {path for _, path in PUBLIC} == {"/auth/", "/auth/token", "/auth/login"}
+    assert {path for _, path in PUBLIC} == {"/auth/", "/auth/token", "/auth/login", "/auth/logout"}
     assert stranger.post("/auth/token", files={"username": bytes(10**5)}).status_code == 413
+
+
+def test_logging_out_ends_that_login_for_good_and_no_other(server, stranger):
+    stranger.post("/auth/login", data={"username": "ann", "password": PASSWORD})
+    [(cookie, token)] = stranger.cookies.items()
+    other = log_in(server, "ann", PASSWORD).json()["access_token"]
+    assert stranger.get("/datastore/image?image=phantom_01").status_code == 200
+    assert [stranger.post("/auth/logout").headers["location"] for _ in range(2)] == ["login"] * 2
+    for headers in ({"cookie": f"{cookie}={token}"}, {"authorization": f"Bearer {token}="}):
+        assert stranger.get("/datastore/image?image=phantom_01", headers=headers).status_code == 401
+    restarted = Logins(server.folder / "state")
+    assert (restarted.user(token), restarted.user(other).name) == (None, "ann")
+
+
+@pytest.mark.parametrize("link", ["/nextslice/label/?image=a%2Fb%20%C3%BC%26c&slice=3", "/ohif?sample=1", "/ohif/"])
+def test_a_link_survives_the_login(server, stranger, link):
+    form = stranger.get(link, headers={"accept": "text/html"}, follow_redirects=True).url
+    assert form.path == "/auth/login"
+    reply = stranger.post(form, data={"username": "ann", "password": PASSWORD})
+    assert urljoin(str(form), reply.headers["location"]) == server.client.url + link
+
+
+@pytest.mark.parametrize("to", ["//example.org", "https://example.org", "\\example.org", "../other/", "a/?\r\nb: c"])
+def test_a_login_never_leads_out_of_the_server(shared, to):
+    """Without accounts the form leads straight on, by the same rule as after a password."""
+    assert shared.http.get("/auth/login", params={"to": to}).headers["location"] == "../nextslice/"
 
 
 def test_a_ticket_fetches_its_own_image_once(server, stranger):

@@ -13,8 +13,8 @@ from typing import Literal, Self
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
-from nextslice.durable import replacing
-from nextslice.errors import NotFoundError, UserError
+from nextslice.durable import check_in_place, replacing
+from nextslice.errors import NotFoundError, UnavailableError, UserError
 
 FILE_NAME = "accounts.json"
 MIN_PASSWORD_LENGTH = 10
@@ -23,6 +23,8 @@ NOT_PEOPLE = ("import", "unknown")
 
 
 class Account(BaseModel, frozen=True):
+    """A password's salted hash, and the key for the account's tokens."""
+
     salt: str
     scrypt: str
     token_key: str = Field(default_factory=lambda: secrets.token_hex(32))
@@ -43,30 +45,28 @@ class _File(BaseModel):
 
 
 class Accounts:
+    """Read and edit the accounts of the study whose state is in the given folder."""
+
     def __init__(self, state: Path) -> None:
         self._path = state / FILE_NAME
         self._read: tuple[object, dict[str, Account]] = (None, {})
 
     @property
     def are_required(self) -> bool:
-        """From the first account on, also once the last is removed: a proxy may be in front by then."""
-        return self._path.exists()
+        """Whether the study has ever had an account.
+
+        Removing the last account does not turn logins off, because a proxy may be in front of the server by then.
+        """
+        self._refresh()
+        return self._read[0] is not None
 
     def all(self) -> dict[str, Account]:
-        if not self.are_required:
-            return {}
-        stat = self._path.stat()
-        if self._read[0] != (signature := (stat.st_ino, stat.st_mtime_ns, stat.st_size)):
-            try:
-                self._read = signature, _File.model_validate_json(self._path.read_bytes()).accounts
-            except ValidationError:
-                raise UserError(f"{self._path} is damaged, or from a newer release of nextslice.") from None
+        self._refresh()
         return self._read[1]
 
     def set(self, name: str, password: str) -> None:
         """Create an account, or give it a new password."""
-        if not re.fullmatch(r"\w[\w.@-]{0,63}", name := account_name(name)) or name in NOT_PEOPLE:
-            raise UserError(f"{name!r} cannot name an account. Use up to 64 letters, digits and . _ @ -")
+        name = valid_name(name)
         if len(password) < MIN_PASSWORD_LENGTH:
             raise UserError(f"A password needs at least {MIN_PASSWORD_LENGTH} characters.")
         with self._editing() as accounts:
@@ -77,6 +77,19 @@ class Accounts:
             raise NotFoundError(f"There is no account {name!r}.")
         with self._editing() as accounts:
             accounts.pop(account_name(name), None)
+
+    def _refresh(self) -> None:
+        try:
+            check_in_place(self._path)
+            stat = self._path.stat()
+            if self._read[0] != (signature := (stat.st_ino, stat.st_mtime_ns, stat.st_size)):
+                self._read = signature, _File.model_validate_json(self._path.read_bytes()).accounts
+        except UnavailableError:
+            pass  # The accounts last read stay in force, so that an unmounted state does not turn logins off.
+        except FileNotFoundError:
+            self._read = None, {}
+        except ValidationError:
+            raise UserError(f"{self._path} is damaged, or from a newer release of nextslice.") from None
 
     @contextmanager
     def _editing(self) -> Iterator[dict[str, Account]]:
@@ -89,7 +102,15 @@ class Accounts:
 
 
 def account_name(typed: str) -> str:
+    """Return a name as it is stored: trimmed and in lower case."""
     return unicodedata.normalize("NFC", typed).strip().casefold()
+
+
+def valid_name(typed: str) -> str:
+    """Return a name as it is stored, or raise `UserError` if no account may have it."""
+    if not re.fullmatch(r"\w[\w.@-]{0,63}", name := account_name(typed)) or name in NOT_PEOPLE:
+        raise UserError(f"{name!r} cannot name an account. Use up to 64 letters, digits and . _ @ -")
+    return name
 
 
 def _hashed(password: str, salt: str) -> str:

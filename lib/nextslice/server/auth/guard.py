@@ -1,11 +1,11 @@
-"""Who may talk to the server.
+"""Decide whether a request may reach the routes.
 
 MONAI Label listens on every address and trusts every origin, and an app cannot change that. So each request
 is checked here, before any route sees it. A study with accounts asks everyone for a login, its own machine
-too, since a reverse proxy makes outsiders look local. One without accounts answers only its own machine.
+too, since a reverse proxy makes outsiders look local. One without accounts answers only the user who
+started the server.
 """
 
-from ipaddress import ip_address
 from urllib.parse import quote, urlsplit
 
 from starlette.concurrency import run_in_threadpool
@@ -15,14 +15,22 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nextslice.errors import UserError
 from nextslice.server.auth.logins import Logins, User
 from nextslice.server.auth.roles import peer_of
+from nextslice.server.auth.socket_owner import is_own_connection, plain_address
 
 MAX_UPLOAD_BYTES = 2**32
 """Above an uncompressed float32 CT of 512 × 512 × 2,000."""
 MAX_JSON_BYTES = 2**20
 MAX_ANONYMOUS_BYTES = 2**14
-PUBLIC = {("GET", "/auth/"), ("POST", "/auth/token"), ("GET", "/auth/login"), ("POST", "/auth/login")}
+PUBLIC = {
+    ("GET", "/auth/"),
+    ("POST", "/auth/token"),
+    ("GET", "/auth/login"),
+    ("POST", "/auth/login"),
+    ("POST", "/auth/logout"),
+}
 PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 RESPONSE_HEADERS = {
     "x-content-type-options": "nosniff",
@@ -33,6 +41,8 @@ RESPONSE_HEADERS = {
 
 
 class Guard:
+    """ASGI middleware that identifies the user, refuses strangers and limits the size of requests."""
+
     def __init__(self, app: ASGIApp, logins: Logins, *, prefix: str = "") -> None:
         self._app, self._logins, self._prefix = app, logins, prefix
 
@@ -42,11 +52,12 @@ class Guard:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
 
-        request, needs_login = Request(scope), self._logins.are_required
-        if reason := (None if needs_login else _not_local(request)) or _from_another_site(request):
-            return await JSONResponse({"detail": reason}, 403)(scope, receive, send)
+        request = Request(scope)
         path = scope["path"].removeprefix(scope.get("root_path", "")).removeprefix(self._prefix)
-        scope["user"] = await run_in_threadpool(self._user, request, path) if needs_login else User(None)
+        try:
+            scope["user"] = await run_in_threadpool(self._user, request, path)
+        except HTTPException as refusal:
+            return await JSONResponse({"detail": refusal.detail}, refusal.status_code)(scope, receive, send)
         if scope["user"] is None and (request.method, path) not in PUBLIC:
             return await _ask_for_login(request, path)(scope, receive, send)
 
@@ -74,8 +85,16 @@ class Guard:
         return await self._app(scope, counted, hardened)
 
     def _user(self, request: Request, path: str) -> User | None:
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if token := bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(self._logins.cookie):
+        """Return the sender, or None if they have yet to log in. Raise if no login could admit the request."""
+        try:
+            needs_login = self._logins.are_required
+        except (UserError, OSError) as error:
+            raise HTTPException(503, "The study's accounts.json cannot be read, so nobody can log in.") from error
+        if reason := (None if needs_login else _not_the_owner(request)) or _from_another_site(request):
+            raise HTTPException(403, reason)
+        if not needs_login:
+            return User(None)
+        if token := self._logins.token_of(request):
             return self._logins.user(token)
         images = request.query_params.getlist("image")
         is_download = (request.method, path) == ("GET", "/datastore/image") and len(images) == 1
@@ -84,11 +103,14 @@ class Guard:
 
 def _ask_for_login(request: Request, path: str) -> Response:
     if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
-        return RedirectResponse(f"{'../' * (path.count('/') - 1)}auth/login?to={quote(path[1:])}", 303)
+        query = request.scope["query_string"].decode("latin-1")
+        link = f"{path[1:]}?{query}" if query else path[1:]
+        return RedirectResponse(f"{'../' * (path.count('/') - 1)}auth/login?to={quote(link)}", 303)
     return JSONResponse({"detail": "Log in first."}, 401, {"www-authenticate": "Bearer"})
 
 
-def _not_local(request: Request) -> str | None:
+def _not_the_owner(request: Request) -> str | None:
+    """Return why a study without accounts refuses this request, or None if it does not."""
     # nginx, as it comes, adds no header and names the upstream as Host. It does speak HTTP/1.0.
     is_relayed = request.scope["http_version"] == "1.0" or any(name in request.headers for name in PROXY_HEADERS)
     if is_relayed or not _is_loopback(peer_of(request)):
@@ -96,10 +118,16 @@ def _not_local(request: Request) -> str | None:
     # Another name that resolves here is how a foreign page gets past the same-origin rule.
     if not _is_local_name(request.headers.get("host", "").lower()):
         return "The Host header must be localhost or a loopback address such as 127.0.0.1."
+    if not is_own_connection(request.scope["client"], request.scope["server"]):
+        return (
+            "This study has no accounts, so it answers only the user who started the server, and this connection "
+            "is not known to be theirs. That user can let you in with `nextslice account add`."
+        )
     return None
 
 
 def _from_another_site(request: Request) -> str | None:
+    """Return why a request that another site's page made is refused, or None for any other request."""
     headers, site = request.headers, request.headers.get("sec-fetch-site")
     follows_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
     if site in ("cross-site", "same-site") and not follows_link:
@@ -121,7 +149,6 @@ def _is_local_name(host: str) -> bool:
 
 def _is_loopback(address: str) -> bool:
     try:
-        parsed = ip_address(address)
+        return plain_address(address).is_loopback
     except ValueError:
         return False
-    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback

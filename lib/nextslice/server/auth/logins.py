@@ -1,6 +1,7 @@
-"""Who someone is: by the study's own accounts, or by the Keycloak realm that MONAI Label is set up with."""
+"""Log people in and out, with the study's own accounts or with MONAI Label's Keycloak realm."""
 
 import hashlib
+import secrets
 import threading
 import time
 from dataclasses import dataclass
@@ -9,10 +10,11 @@ from pathlib import Path
 import jwt
 import requests
 from cachetools import TTLCache
-from fastapi import HTTPException
+from fastapi import HTTPException, Request
 from monailabel.config import settings
 from monailabel.endpoints.user import auth
 
+from nextslice.server.auth.logouts import Logouts
 from nextslice.storage.accounts import Account, Accounts, account_name
 
 TOKEN_SECONDS = 12 * 3600
@@ -24,17 +26,22 @@ ALL_ROLES = frozenset(auth.DEFAULT_USER.roles)
 
 @dataclass(frozen=True)
 class User:
+    """The sender of a request."""
+
     name: str | None
     """None where no login is asked for."""
     roles: frozenset[str] = ALL_ROLES
 
 
 class Logins:
+    """Issue, verify and revoke the tokens of the study whose state is in the given folder."""
+
     def __init__(self, state: Path) -> None:
         # Cookies are shared by all ports of a host, so each study has one of its own name.
         self.cookie = f"nextslice-{hashlib.sha256(bytes(state)).hexdigest()[:8]}"
         self._accounts = Accounts(state)
-        self._accounts.all()
+        self._accounts.all()  # a damaged file stops the start
+        self._logouts = Logouts(state)
         self._lock, self._hashing = threading.Lock(), threading.Semaphore(HASHES_AT_ONCE)
         self._attempts: TTLCache[tuple[str, str], int] = TTLCache(100_000, SECONDS_LOCKED_OUT)
         self._tickets: TTLCache[tuple[str, str], bool] = TTLCache(100_000, TICKET_SECONDS)
@@ -44,7 +51,7 @@ class Logins:
         return bool(settings.MONAI_LABEL_AUTH_ENABLE) or self._accounts.are_required
 
     def log_in(self, name: str, password: str, *, peer: str) -> str:
-        """Returns a token."""
+        """Check a password and return a new token. `peer` is the client's address, for counting wrong attempts."""
         who = (peer, account_name(name))
         with self._lock:
             if (attempts := self._attempts.get(who, 0)) >= ATTEMPTS:
@@ -57,7 +64,20 @@ class Logins:
             self._attempts.pop(who, None)
         return token
 
+    def log_out(self, token: str) -> None:
+        """Refuse this token from now on. The account's other logins go on."""
+        if self.user(token):
+            self._logouts.add(token, expires=jwt.decode(token, options={"verify_signature": False})["exp"])
+
+    def token_of(self, request: Request) -> str:
+        """Return a request's bearer token, else its cookie's token, else an empty string."""
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        return bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(self.cookie, "")
+
     def user(self, token: str) -> User | None:
+        """Return the token's user, or None if it is forged, expired or logged out."""
+        if token in self._logouts:
+            return None
         try:
             if settings.MONAI_LABEL_AUTH_ENABLE:
                 return _realm_user(token)
@@ -70,7 +90,7 @@ class Logins:
         return None
 
     def give_ticket(self, request_id: str, peer: str) -> None:
-        """Slicer downloads a sample's image without its token. So that machine may fetch that image, once, soon."""
+        """Let the address `peer` download one sample's image once without a token, which Slicer does not send."""
         with self._lock:
             self._tickets[request_id, peer] = True
 
@@ -84,7 +104,8 @@ class Logins:
             is_right = (account or Account(salt="", scrypt="")).accepts(password)
         if not (account and is_right):
             return None
-        return jwt.encode({"sub": name, "exp": int(time.time()) + TOKEN_SECONDS}, account.token_key, "HS256")
+        claims = {"sub": name, "exp": int(time.time()) + TOKEN_SECONDS, "jti": secrets.token_hex(8)}
+        return jwt.encode(claims, account.token_key, "HS256")
 
 
 def _realm_token(name: str, password: str) -> str | None:
@@ -98,7 +119,7 @@ def _realm_token(name: str, password: str) -> str | None:
 
 
 def _realm_user(token: str) -> User | None:
-    """MONAI Label's own check names no algorithm, which PyJWT 2 refuses for every token."""
+    """Verify a realm's token. MONAI Label's own check names no algorithm, so PyJWT 2 refuses every token there."""
     try:
         key = auth.get_public_key(settings.MONAI_LABEL_AUTH_REALM_URI)
     except requests.RequestException:

@@ -1,4 +1,4 @@
-"""The roles that routes ask for, and looking up a task by name. The guard has already said who is asking."""
+"""Helpers for routes: the roles that they require, the client's address, and looking up a task by name."""
 
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def _having(role: str) -> Any:
-    """Only a Keycloak realm tells roles apart. An account has them all."""
+    """Make a dependency that requires a role. Only Keycloak users can lack one; an account has every role."""
 
     async def user(request: Request) -> User:
         found: User = request.scope["user"]

@@ -1,4 +1,4 @@
-"""Logging in: MONAI Label's routes, which Slicer's dialog uses, and a form that gives a browser a cookie."""
+"""Logging in and out: MONAI Label's routes, which Slicer's dialog uses, and a form that gives a browser a cookie."""
 
 import re
 from typing import Annotated
@@ -12,6 +12,9 @@ from nextslice.server.monailabel.datastore import Json
 from nextslice.web.pages import page
 
 Field = Annotated[str, Form()]
+
+OWN_LINK = re.compile(r"([\w-][\w.-]*/)*([\w-][\w.-]*)?(\?[!-~]*)?", re.ASCII)
+"""A path below the server's root, with any query. It has no scheme, host, backslash or `..` to lead elsewhere."""
 
 
 def router(logins: Logins) -> APIRouter:
@@ -30,8 +33,8 @@ def router(logins: Logins) -> APIRouter:
         return {"username": user.name, "roles": sorted(user.roles)}
 
     @routes.get("/login", include_in_schema=False)
-    def form() -> Response:
-        return page("login.html", problem=None, name="")
+    def form(to: str = "") -> Response:
+        return page("login.html", problem=None, name="") if logins.are_required else _redirect(to)
 
     @routes.post("/login", include_in_schema=False)
     def log_in(request: Request, username: Field = "", password: Field = "", to: str = "") -> Response:
@@ -39,16 +42,21 @@ def router(logins: Logins) -> APIRouter:
             given = logins.log_in(username, password, peer=peer_of(request))
         except HTTPException as error:
             return page("login.html", error.status_code, problem=error.detail, name=username)
-        # Relative, so that it holds behind a proxy, and plain, so that it cannot lead to another site.
-        response = RedirectResponse(f"../{to if re.fullmatch(r'([a-z]+/)+', to) else 'nextslice/'}", 303)
+        response = _redirect(to)
         is_tls = "https" in (request.url.scheme, request.headers.get("origin", "").partition(":")[0])
         response.set_cookie(logins.cookie, given, TOKEN_SECONDS, secure=is_tls, httponly=True, samesite="lax")
         return response
 
     @routes.post("/logout", include_in_schema=False)
-    def log_out() -> Response:
+    def log_out(request: Request) -> Response:
+        logins.log_out(logins.token_of(request))
         response = RedirectResponse("login", 303)
         response.delete_cookie(logins.cookie)
         return response
 
     return routes
+
+
+def _redirect(link: str) -> Response:
+    """Lead to the page that was asked for before the login. The address is relative, so it works behind a proxy."""
+    return RedirectResponse(f"../{link if link and OWN_LINK.fullmatch(link) else 'nextslice/'}", 303)
