@@ -1,17 +1,17 @@
 """A whole benchmark through real servers, and its report in a real browser."""
 
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from nextslice.benchmark import jobs
 from nextslice.benchmark.client import ServerError
 from nextslice.benchmark.design import Design
 from nextslice.benchmark.metrics import NAMES
-from nextslice.benchmark.protocol import Protocol
-from nextslice.benchmark.session import Assignment, Slot
+from nextslice.benchmark.outcome import Outcome
+from nextslice.benchmark.registry import read_protocol
+from nextslice.benchmark.session import JobSpec, Slot
+from nextslice.benchmark.standard import jobs
 from nextslice.cli import main
 
 
@@ -56,10 +56,10 @@ def test_other_settings_are_not_mixed_in(finished):
 
 def test_a_pick_that_the_strategy_did_not_make_fails_the_run(finished):
     """With no start there is no model, so the cold start stands in."""
-    design = Design.of(Protocol.read(finished.folder / "study.toml", {}))
-    assignment = Assignment(design.protocol, design.classes, design.folds[0], 0, design.start_slices)
+    design = Design.of(read_protocol(finished.folder / "study.toml", {}))
+    spec = JobSpec(design.protocol, design.classes, design.folds[0], 0, design.start_slices)
     with pytest.raises(ServerError, match="A pick was not made by entropy"):
-        jobs.run(assignment, Slot(), "entropy", jobs.Outcome())
+        jobs.run(spec, Slot(), "entropy", Outcome())
 
 
 def test_the_report_is_one_page_that_works_offline(finished, browser, tmp_path, capsys):
@@ -69,21 +69,10 @@ def test_the_report_is_one_page_that_works_offline(finished, browser, tmp_path, 
     page.on("request", lambda request: requests.append(request.url))
     page.goto((tmp_path / "report.html").as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
-    assert page.inner_text("#verdict").startswith("Nothing beats random")
+    assert page.inner_text("#conclusions").startswith("Nothing beats random")
     assert "<b>lesion</b>" in page.inner_text("body")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-    for name in ("ranking", "saved", "foresight", "wins", "final", "paper"):
+    for name in ("ranking", "saved", "estimates", "wins", "final", "paper"):
         assert page.locator(f"#{name} tbody tr").count() == 3
     last = table(finished, "results").query("strategy == 'entropy-umap'").iloc[-1]
     assert f"{last['dice']:.3f}" in page.locator("#final tr", has_text="entropy-umap").inner_text()
-
-
-@pytest.mark.parametrize("study", sorted(Path(__file__).parents[2].glob("benchmarks/results/*/study.json")))
-def test_the_published_results_of_every_release_give_a_report(study, tmp_path):
-    main(["report", str(study.parent), "--out", str(tmp_path / "report.html")])
-    assert 'id="verdict"' in (tmp_path / "report.html").read_text()
-
-
-def test_a_folder_without_results_is_named(tmp_path):
-    with pytest.raises(SystemExit, match=r"has no study\.json"):
-        main(["report", str(tmp_path)])

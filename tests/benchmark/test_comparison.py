@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from nextslice.benchmark.ceiling import has_levelled
 from nextslice.benchmark.comparison import Comparison, Estimate, holm
-from nextslice.benchmark.estimate_error import estimate_error
-from nextslice.benchmark.foreground_random import foreground_random
-from nextslice.benchmark.jobs import has_levelled
+from nextslice.benchmark.conclusions import conclusions
 from nextslice.benchmark.metrics import NAMES
-from nextslice.benchmark.paper_table import paper_table
-from nextslice.benchmark.verdict import verdict
+from nextslice.benchmark.standard.estimate_error import estimate_error
+from nextslice.benchmark.standard.foreground_random import foreground_random
+from nextslice.benchmark.standard.paper_table import paper_table
 
 
 def results(**leads):
@@ -57,7 +57,7 @@ def test_interval_and_correction_by_hand():
 def test_pairing_finds_a_small_steady_lead_and_not_a_large_erratic_one():
     table = results(steady=[0.02, 0.021, 0.019, 0.02], erratic=[0.2, -0.1, 0.1, 0], poor=[-0.02, -0.021, -0.019, -0.02])
     comparison = Comparison.of(table)
-    lines = verdict(comparison)
+    lines = conclusions(comparison)
     assert lines[0].startswith("steady beats random")
     assert "2.0 points" in lines[1]
     assert "poor is worse than random." in lines
@@ -67,14 +67,33 @@ def test_pairing_finds_a_small_steady_lead_and_not_a_large_erratic_one():
 def test_with_no_true_difference_a_winner_is_rarely_declared():
     rng = np.random.default_rng(0)
     tables = (results(**{f"s{n}": rng.normal(0, 0.02, 4) for n in range(8)}) for _ in range(60))
-    assert sum(not verdict(Comparison.of(table))[0].startswith("Nothing beats random") for table in tables) <= 4
+    assert sum(not conclusions(Comparison.of(table))[0].startswith("Nothing beats random") for table in tables) <= 4
 
 
 def test_unfinished_seeds_are_left_out_and_few_seeds_are_called_few():
-    lines = " ".join(verdict(Comparison.of(results(quick=[0.1]))))
+    lines = " ".join(conclusions(Comparison.of(results(quick=[0.1]))))
     assert "Nothing beats random" in lines
     assert "With 1 seed(s)" in lines
     assert "3 run(s) are left out" in lines
+
+
+@pytest.mark.parametrize("others", [{}, {"erratic": [0.2, -0.1, 0.1, 0]}])
+def test_a_strategy_that_reads_the_ground_truth_is_never_the_winner(others):
+    table = results(**others, peeking=[0.1, 0.101, 0.099, 0.1])
+    lines = conclusions(Comparison.of(table), read_ground_truth=["peeking"])
+    assert "that an annotator can use" in lines[0]
+    [line] = [line for line in lines if "peeking" in line]
+    assert line.startswith("peeking reads the ground truth")
+    assert "10.0 points" in line
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_a_lead_is_taken_only_where_both_strategies_were_measured(rounds):
+    table = results(late=[0.01, 0.02, 0.03, 0.02], early=[0.01] * 4).query(f"round <= {rounds}").copy()
+    table.loc[(table["strategy"] == "late") & (table["round"] == 0), "dice"] = np.nan
+    comparison = Comparison.of(table)
+    assert comparison.gap("late", "random") == pytest.approx([0.01, 0.02, 0.03, 0.02])
+    assert list(comparison.curves) == ["late", "early", "random"]
 
 
 def test_folds_are_averaged_within_a_seed_not_counted_as_seeds():

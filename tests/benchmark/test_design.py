@@ -9,7 +9,7 @@ import pytest
 
 from nextslice.benchmark.cases import lay_out
 from nextslice.benchmark.design import Design
-from nextslice.benchmark.protocol import Protocol
+from nextslice.benchmark.registry import read_protocol
 from nextslice.benchmark.results import Results
 from nextslice.cli import main
 from nextslice.errors import UserError
@@ -30,7 +30,7 @@ def folder(tmp_path):
 
 def design(folder, **settings):
     places = {"images": folder / "images", "labels": folder / "labels", "rounds": 1}
-    return Design.of(Protocol.read(None, places | settings))
+    return Design.of(read_protocol(None, places | settings))
 
 
 def names(cases):
@@ -109,7 +109,7 @@ def test_a_study_file_as_windows_saves_it_gives_way_to_the_command_line(tmp_path
     text = 'images = "scans"\r\nlabels = "masks"\r\nseeds = 2\r\nsplit = "Slice"\r\n'
     text += 'strategies = "Random, UMAP"\r\n[conf]\r\nsteps = 5\r\n'
     (tmp_path / "study.toml").write_bytes(text.encode("utf-8-sig"))
-    protocol = Protocol.read(tmp_path / "study.toml", {"seeds": "3", "conf": {"width": "8"}})
+    protocol = read_protocol(tmp_path / "study.toml", {"seeds": "3", "conf": {"width": "8"}})
     assert (protocol.images, protocol.seeds, protocol.strategies) == (tmp_path / "scans", 3, ("random", "umap"))
     assert protocol.conf == {"steps": 5, "width": "8"}
 
@@ -120,11 +120,11 @@ def test_a_study_file_as_windows_saves_it_gives_way_to_the_command_line(tmp_path
 def test_a_bad_study_file_is_named(tmp_path, text, cause):
     (tmp_path / "study.toml").write_text(text)
     with pytest.raises(UserError, match=cause):
-        Protocol.read(tmp_path / "study.toml", {"images": "a", "labels": "b"})
+        read_protocol(tmp_path / "study.toml", {"images": "a", "labels": "b"})
 
 
 def test_the_shipped_study_files_are_valid():
-    protocols = {path.stem: Protocol.read(path, {"images": "a", "labels": "b"}) for path in STUDIES.glob("*.toml")}
+    protocols = {path.stem: read_protocol(path, {"images": "a", "labels": "b"}) for path in STUDIES.glob("*.toml")}
     assert [len(protocols[name].strategies) for name in ("decathlon-heart", "decathlon-prostate")] == [11, 11]
 
 

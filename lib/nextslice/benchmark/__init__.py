@@ -1,1 +1,1 @@
-"""A client of the HTTP API: simulated annotator, metrics, statistics and report."""
+"""Compare strategies through the HTTP API, with a simulated annotator, and report the results."""

@@ -1,4 +1,4 @@
-"""A simulated annotator, who knows the ground truth and gives away only what is asked for."""
+"""A simulated annotator, who knows the ground truth and submits only the slices that are asked for."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -14,8 +14,14 @@ REMEMBERED_MASKS = 32
 
 
 class SimulatedAnnotator:
+    """Answers a server's requests from the cases' ground truth.
+
+    Args:
+        loads_prediction: Whether to start from the prediction, as a viewer does. Starting from a blank mask is
+            quicker, and gives the same labels.
+    """
+
     def __init__(self, client: Client, cases: Iterable[Case], *, loads_prediction: bool = True) -> None:
-        """Without `loads_prediction` it starts from a blank mask, which is quicker and comes to the same labels."""
         self.cases = {case.name: case for case in cases}
         self._client = client
         self._loads_prediction = loads_prediction

@@ -23,11 +23,13 @@ LISTED_PROBLEMS = 20
 
 @dataclass(frozen=True)
 class Case:
+    """An image with its complete mask."""
+
     image: Source
     label: Path
     classes: tuple[str, ...]
     layout: Layout
-    """Of the files."""
+    """The format and grid of the image's files."""
     axis: int
     key: str
     channels: int
@@ -59,7 +61,11 @@ class Case:
         return np.minimum(mask, 1) if self.merged else mask
 
     def write_image(self, folder: Path, *, one_file: bool = False) -> Path:
-        """Put the case's image, and nothing else of it, into `folder`: as links where its files will do."""
+        """Put the case's image into `folder`, as links to its files where a server can read those as they are.
+
+        Args:
+            one_file: Merge an image of several files into one, which can be uploaded.
+        """
         home = (folder / self.name).parent
         home.mkdir(parents=True, exist_ok=True)
         paths = self.image.paths
@@ -77,7 +83,11 @@ class Case:
 
 
 def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Plane = "axial") -> list[Case]:
-    """Read every image with its mask, and report all that is wrong at once. Without `classes`, masks say how many."""
+    """Read every image with its mask, and report all that is wrong at once.
+
+    Args:
+        classes: Names for the masks' values 1, 2, ... Without them, classes are numbered up to the highest value.
+    """
     for folder in (images, labels):
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder.")
@@ -107,7 +117,7 @@ def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Pl
     if len(volumes) > 1:
         problems.append(" but ".join(f"{name} has {count} channel(s)" for count, name in volumes.items()))
     if problems:
-        more = [f"and {len(problems) - LISTED_PROBLEMS} more"] * (len(problems) > LISTED_PROBLEMS)
+        more = [f"and {len(problems) - LISTED_PROBLEMS} more"] if len(problems) > LISTED_PROBLEMS else []
         raise UserError(
             "\n  ".join([f"{images} and {labels} do not fit together:", *problems[:LISTED_PROBLEMS], *more])
         )
@@ -117,7 +127,7 @@ def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Pl
 
 
 def lay_out(cases: Sequence[Case], folder: Path) -> Path:
-    """A studies folder with these cases' images and nothing else."""
+    """Fill `folder` with these cases' images and no masks, for a server to run on."""
     for case in cases:
         case.write_image(folder)
     return folder

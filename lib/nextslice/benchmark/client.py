@@ -1,4 +1,4 @@
-"""The calls that a viewer makes."""
+"""A client for the HTTP calls that a viewer makes."""
 
 import json
 import tempfile
@@ -59,6 +59,8 @@ class Status(BaseModel, frozen=True):
 
 
 class Client:
+    """Calls the server at `url`. A refusal raises `ServerError`."""
+
     def __init__(self, url: str) -> None:
         self.url = url
         # A proxy from the environment must never see patients' images on their way to loopback.
@@ -87,7 +89,7 @@ class Client:
         return Sample.model_validate(reply) if "id" in reply else None
 
     def infer(self, image: str | Path, model: str = "segmentation") -> Mask:
-        """The mask for a request's or volume's id, or for a file that is not in the pool."""
+        """Fetch the predicted mask for a request's or volume's id, or for a file that is not in the pool."""
         form = {"params": json.dumps({"result_extension": ".nii.gz"})}
         if isinstance(image, Path):
             query, files = {}, {"file": (image.name, image.read_bytes())}
@@ -100,12 +102,12 @@ class Client:
             return read_file(path).voxels[0]
 
     def embed(self, image: Path) -> list[list[float]]:
-        """Where each slice of a file that is not in the pool falls on the round's map."""
+        """Fetch the place of each slice of a file that is not in the pool on the round's map."""
         upload = {"data": {"params": json.dumps({"embed": True})}, "files": {"file": (image.name, image.read_bytes())}}
         return list(self.call("POST", "/infer/segmentation?output=json", **upload).json()["embedding"])
 
     def submit(self, image_id: str, mask: Mask, layout: Layout, *, slices: list[int] | None = None) -> list[int]:
-        """Returns the slices that were confirmed."""
+        """Upload a mask, and return the slices that were confirmed."""
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "mask.nii.gz")
             write_mask(path, mask, layout)
@@ -122,7 +124,7 @@ class Client:
             time.sleep(SECONDS_BETWEEN_POLLS)
 
     def wait(self, watch: Callable[[Status], None] = lambda status: None) -> Status:
-        """Until the worker is idle. A failed round is an error."""
+        """Wait until the worker is idle, passing each status to `watch`. A failed round is an error."""
         while (status := self.status()).busy:
             watch(status)
             time.sleep(SECONDS_BETWEEN_POLLS)

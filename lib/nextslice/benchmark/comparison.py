@@ -15,7 +15,6 @@ from nextslice.errors import UserError
 
 ALPHA = 0.05
 ENOUGH_SEEDS = 4
-COLUMNS = ("strategy", "seed", "fold", "round", "labelled_slices", "dice")
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,11 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Curve:
+    """One strategy's held-out Dice against the slices labelled."""
+
     slices: Floats
     dice: Floats
-    """(seeds, points)."""
+    """(seeds, points). NaN where there was no model to measure."""
     final: pd.Series
     """The mean of each column of the results in the last round."""
     means: pd.DataFrame
@@ -49,10 +50,10 @@ class Curve:
     @property
     def aubc(self) -> Floats:
         """For each seed, the area under its curve with the budget scaled to 0..1."""
-        return integrate.trapezoid(self.dice, self.slices) / np.ptp(self.slices)
+        return _area(self.slices, self.dice)
 
     def needed_for(self, dice: float, column: str = "labelled_slices") -> float | None:
-        """What is spent where the mean curve first gets there, interpolated; None if it never does."""
+        """Return `column`, interpolated where the mean curve first reaches `dice`; None if it never does."""
         mean = self.means["dice"].to_numpy()
         if not (mean >= dice - 1e-12).any():
             return None
@@ -63,7 +64,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Lead:
-    """One strategy's AUBC less the baseline's."""
+    """How far one strategy's AUBC is above the baseline's."""
 
     estimate: Estimate
     p: float
@@ -73,18 +74,24 @@ class Lead:
     def is_real(self) -> bool:
         return self.p < ALPHA
 
+    @property
+    def is_better(self) -> bool:
+        return self.is_real and self.estimate.mean > 0
+
 
 @dataclass(frozen=True)
 class Comparison:
+    """The curves of all strategies, over the seeds that all have finished."""
+
     curves: dict[str, Curve]
-    """Highest mean AUBC first."""
+    """The largest mean lead over the baseline first."""
     seeds: list[int]
     left_out_runs: int
     baseline: str
 
     @classmethod
     def of(cls, results: pd.DataFrame) -> Self:
-        """Only seeds for which every strategy has finished every fold count, so that all pairs are complete."""
+        """Build the curves from `results.csv`. A seed counts only if every strategy has finished every fold of it."""
         runs = results[["strategy", "seed", "fold"]].drop_duplicates()
         counts = runs.groupby("seed").size()
         seeds = sorted(counts.index[counts == runs["strategy"].nunique() * runs["fold"].nunique()].tolist())
@@ -98,28 +105,47 @@ class Comparison:
             slices, dice = means.loc[:last, "labelled_slices"], rows["dice"].unstack().loc[:, :last]
             curves[name] = Curve(slices.to_numpy(), dice.to_numpy(), means.loc[last], means)
         baseline = next(name for name in ("random", FOREGROUND_RANDOM, *sorted(curves)) if name in curves)
-        ranked = dict(sorted(curves.items(), key=lambda item: -item[1].aubc.mean()))
+        ranked = dict(sorted(curves.items(), key=lambda item: -_gap(item[1], curves[baseline]).mean()))
         return cls(ranked, seeds, int((~runs["seed"].isin(seeds)).sum()), baseline)
 
+    def gap(self, first: str, second: str) -> Floats:
+        """Return, for each seed, one strategy's AUBC minus another's, over the rounds in which both were measured."""
+        return _gap(self.curves[first], self.curves[second])
+
     def leads(self) -> dict[str, Lead]:
-        gaps = {name: curve.aubc - self.curves[self.baseline].aubc for name, curve in self.curves.items()}
-        del gaps[self.baseline]
+        gaps = {name: self.gap(name, self.baseline) for name in self.curves if name != self.baseline}
         corrected = holm([paired_p(gap) for gap in gaps.values()])
         return {name: Lead(Estimate.of(gap), p) for (name, gap), p in zip(gaps.items(), corrected, strict=True)}
 
     def wins(self, winner: str, loser: str) -> int:
-        """The seeds in which one's AUBC is above the other's."""
-        return int(np.sum(self.curves[winner].aubc > self.curves[loser].aubc))
+        """Count the seeds in which one's AUBC is above the other's."""
+        return int(np.sum(self.gap(winner, loser) > 0))
+
+
+def _gap(first: Curve, second: Curve) -> Floats:
+    unmeasured = np.isnan(first.dice + second.dice)
+    ours, theirs = (_area(curve.slices, np.where(unmeasured, np.nan, curve.dice)) for curve in (first, second))
+    return ours - theirs
+
+
+def _area(slices: Floats, dice: Floats) -> Floats:
+    """Return each seed's mean Dice along the budget, over the points that every seed has."""
+    measured = ~np.isnan(dice).any(axis=0)
+    slices, dice = slices[measured], dice[:, measured]
+    if len(slices) < 2:
+        return dice[:, 0] if len(slices) else np.full(len(dice), np.nan)
+    return integrate.trapezoid(dice, slices) / np.ptp(slices)
 
 
 def paired_p(gaps: Floats) -> float:
-    """Two-sided. One seed, or seeds that all give the very same gap, say nothing about chance."""
+    """Return the p-value of a two-sided paired t-test; 1 if the gaps have no spread to judge chance by."""
     if len(gaps) < 2 or np.ptp(gaps) < 1e-12:
         return 1.0
     return float(stats.ttest_1samp(gaps, 0).pvalue)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """Correct p-values for being many, by Holm's method."""
     order = np.argsort(p_values)
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))

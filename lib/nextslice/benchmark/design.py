@@ -8,15 +8,12 @@ from nextslice.benchmark.cases import Case, pair
 from nextslice.benchmark.protocol import Protocol
 from nextslice.benchmark.splits import hold_out, hold_out_slices
 from nextslice.errors import UserError
-from nextslice.images.masks import name_key
-from nextslice.methods.deal.class_table import read_classes
-from nextslice.settings import Settings
-
-DEAL_CYCLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Fold:
+    """One division of the cases into a pool to label and a test set."""
+
     number: int
     pool: list[Case]
     test: list[Case]
@@ -28,18 +25,21 @@ class Fold:
 
 @dataclass(frozen=True)
 class Design:
+    """A protocol with its cases read, divided into folds and checked against its budget."""
+
     protocol: Protocol
     classes: tuple[str, ...]
     folds: list[Fold]
     start_slices: int
     """The same in every fold, so that their curves can be averaged."""
     data_digest: str
+    """A hash of the images and masks, by which a resumed benchmark knows that they are the same."""
     notes: list[str]
-    frame_classes: dict[str, str]
+    image_classes: dict[str, str]
 
     @classmethod
     def of(cls, protocol: Protocol) -> Self:
-        plane = Settings.model_validate(protocol.server_settings).plane
+        plane = protocol.server_settings().plane
         cases = pair(protocol.images.resolve(), protocol.labels.resolve(), protocol.classes, plane=plane)
         first_with: dict[str, Case] = {}
         notes = [
@@ -50,14 +50,10 @@ class Design:
         cases = [replace(case, merged=protocol.merge_classes) for case in first_with.values()]
         folds = [Fold(number, *_split(cases, protocol, number)) for number in range(protocol.folds)]
 
-        smallest = min(fold.pool_slices for fold in folds)
-        frame_classes = _frame_classes(protocol, cases) if protocol.is_deal else {}
-        if protocol.is_deal:
-            target = name_key(cases[0].classes[0])
-            smallest = min(sum(frame_classes[case.name] == target for case in fold.pool) for fold in folds)
-            if "batch_size" not in protocol.model_fields_set:
-                protocol = protocol.model_copy(update={"batch_size": max(2, round(DEAL_CYCLE_SHARE * smallest))})
-        start = 0 if protocol.is_deal else protocol.start_slices(smallest)
+        image_classes = protocol.image_classes(cases)
+        smallest = min(protocol.pool_size(fold.pool, image_classes) for fold in folds)
+        protocol = protocol.for_pool(smallest)
+        start = protocol.start_slices(smallest)
         rounds = max(map(protocol.rounds_of, protocol.strategies))
         if (budget := start + rounds * protocol.batch_size) > smallest:
             raise UserError(
@@ -71,18 +67,10 @@ class Design:
         digest = hashlib.sha256()
         for case in cases:
             digest.update(
-                f"{case.name}:{case.key}:{frame_classes.get(case.name, '')}".encode() + case.truth().tobytes(order="F")
+                f"{case.name}:{case.key}:{image_classes.get(case.name, '')}".encode() + case.truth().tobytes(order="F")
             )
         classes = ("foreground",) if protocol.merge_classes else cases[0].classes
-        return cls(protocol, classes, folds, start, digest.hexdigest()[:32], notes, frame_classes)
-
-
-def _frame_classes(protocol: Protocol, cases: list[Case]) -> dict[str, str]:
-    """Rows without an image do no harm here, but every image needs a class."""
-    found = read_classes(protocol.class_table, {case.name: case.name for case in cases}, cases[0].classes[0])
-    if problems := [s for s in found.skipped if s.file in {case.name for case in cases}]:
-        raise UserError(f"{problems[0].file}: {problems[0].reason}. {len(problems)} image(s) have no class.")
-    return found.of
+        return cls(protocol, classes, folds, start, digest.hexdigest()[:32], notes, image_classes)
 
 
 def _split(cases: list[Case], protocol: Protocol, fold: int) -> tuple[list[Case], list[Case]]:

@@ -4,22 +4,20 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from nextslice.benchmark import jobs
-from nextslice.benchmark.deal import jobs as deal_jobs
-from nextslice.benchmark.deal.methods import MASKS_ONLY, SERVED
 from nextslice.benchmark.design import Design
-from nextslice.benchmark.jobs import Outcome
+from nextslice.benchmark.outcome import Outcome
 from nextslice.benchmark.protocol import Protocol
-from nextslice.benchmark.results import RECIPE_EDITIONS, RUN, FoldRecord, Results, StudyRecord
+from nextslice.benchmark.registry import experiment_for
+from nextslice.benchmark.results import RECIPE_EDITIONS, FoldRecord, Results, StudyRecord
 from nextslice.benchmark.runners import Job, LocalRunner, RayRunner, Runner
-from nextslice.benchmark.session import Assignment
+from nextslice.benchmark.session import JobSpec
 from nextslice.errors import UserError
 
 CEILING_ROUNDS_GUESS = 10
@@ -27,15 +25,23 @@ CEILING_ROUNDS_GUESS = 10
 
 
 @dataclass
-class _Work:
+class _ScheduledJob:
     title: str
     job: Job
     rounds: int
     finish: Callable[[Outcome], str]
+    """Stores the job's outcome, and returns a line about it."""
     rounds_done: int = 0
 
 
 def benchmark(protocol: Protocol, out: Path, *, jobs_at_once: int | None = None, ray: str | None = None) -> None:
+    """Run a benchmark, or resume it.
+
+    Args:
+        out: The folder for the results.
+        jobs_at_once: By default one a GPU, or one a core as memory allows.
+        ray: The address of a Ray cluster to run the jobs on.
+    """
     console = Console(highlight=False, markup=False, soft_wrap=True)
     design, results = Design.of(protocol), Results(out)
     record = _record(design)
@@ -47,7 +53,7 @@ def benchmark(protocol: Protocol, out: Path, *, jobs_at_once: int | None = None,
         for note in design.notes:
             console.print(note)
         schedule = _Schedule(design, results)
-        console.print(f"{schedule.runs_left} run(s) to do, {len(results.finished('results', RUN))} finished before.")
+        console.print(f"{schedule.runs_left} run(s) to do, {len(results.finished_runs())} finished before.")
         if schedule.ready:
             device, threads = str(protocol.conf.get("device", "auto")).lower(), int(protocol.conf.get("threads", 1))
             runner: Runner
@@ -59,63 +65,72 @@ def benchmark(protocol: Protocol, out: Path, *, jobs_at_once: int | None = None,
                 )
             with closing(runner):
                 _work_through(schedule, runner, console)
-    console.print(f"The results are in {out / 'results.csv'}. For the verdict, run: nextslice report {out}")
+    console.print(f"The results are in {out / 'results.csv'}. For the report, run: nextslice report {out}")
 
 
 class _Schedule:
-    """A seed's runs become ready when its start is done, and go first, so that seeds finish one by one."""
+    """The jobs that are ready to run.
+
+    A seed's runs become ready when its start is done. They go first, so that seeds finish one by one.
+    """
 
     def __init__(self, design: Design, results: Results) -> None:
         self._results, protocol = results, design.protocol
-        self._jobs = deal_jobs if protocol.is_deal else jobs
-        self.ready: deque[_Work] = deque()
+        self._experiment = experiment_for(protocol.recipe)
+        self.ready: deque[_ScheduledJob] = deque()
         self.runs_left = self.total_rounds = 0
-        finished, ceilings = results.finished("results", RUN), results.finished("ceiling", ["fold"])
+        finished, ceilings = results.finished_runs(), results.keys("ceiling", ["fold"])
         for seed in range(protocol.seeds):
             for fold in design.folds:
-                assignment = Assignment(protocol, design.classes, fold, seed, design.start_slices, design.frame_classes)
-                where = f"seed {seed}" + f", fold {fold.number}" * (protocol.folds > 1)
+                spec = JobSpec(protocol, design.classes, fold, seed, design.start_slices, design.image_classes)
+                where = f"seed {seed}, fold {fold.number}" if protocol.folds > 1 else f"seed {seed}"
                 if left := [name for name in protocol.strategies if (name, seed, fold.number) not in finished]:
-                    finish = partial(self._after_start, assignment, left, where)
-                    self._add(_Work(f"start, {where}", partial(self._jobs.start, assignment), 1, finish))
+                    finish = partial(self._after_start, spec, left, where)
+                    self._add(_ScheduledJob(f"start, {where}", partial(self._experiment.start, spec), 1, finish))
                     self.runs_left += len(left)
                     self.total_rounds += sum(map(protocol.rounds_of, left))
                 if seed == 0 and protocol.ceiling and (fold.number,) not in ceilings:
                     finish = partial(self._after_ceiling, fold.number)
                     self._add(
-                        _Work(
-                            f"ceiling, {where}", partial(self._jobs.ceiling, assignment), CEILING_ROUNDS_GUESS, finish
+                        _ScheduledJob(
+                            f"ceiling, {where}", partial(self._experiment.ceiling, spec), CEILING_ROUNDS_GUESS, finish
                         )
                     )
 
-    def _add(self, work: _Work) -> None:
+    def _add(self, work: _ScheduledJob) -> None:
         self.ready.append(work)
         self.total_rounds += work.rounds
 
-    def _after_start(self, assignment: Assignment, strategies: list[str], where: str, begun: Outcome) -> str:
-        def queue(strategy: str) -> None:
-            job = partial(self._jobs.run, assignment, strategy=strategy, begun=begun)
-            if strategy == MASKS_ONLY:
-                job = partial(job, replay=self._results.picks(SERVED, assignment.seed, assignment.fold.number))
-            follows = strategy == SERVED and MASKS_ONLY in strategies
-            finish = partial(self._after_run, assignment, strategy, partial(queue, MASKS_ONLY) if follows else None)
-            self.ready.appendleft(_Work(f"{strategy}, {where}", job, assignment.protocol.rounds_of(strategy), finish))
+    def _after_start(self, spec: JobSpec, strategies: list[str], where: str, shared_start: Outcome) -> str:
+        replays = self._experiment.replays
 
-        for strategy in reversed(strategies):
-            if not (strategy == MASKS_ONLY and SERVED in strategies):
-                queue(strategy)
-        return _dice(begun, "start" if assignment.protocol.is_deal else "results")
+        def queue(after: str | None) -> None:
+            """Queue the strategies that wait for the picks of `after`, or those that wait for none."""
+            for strategy in reversed(strategies):
+                source = replays.get(strategy)
+                if after == (source if source in strategies else None):
+                    own = replace(spec, replay=self._picks(source, spec)) if source else spec
+                    job = partial(self._experiment.run, own, strategy=strategy, shared_start=shared_start)
+                    finish = partial(self._after_run, spec, strategy, queue)
+                    rounds = spec.protocol.rounds_of(strategy)
+                    self.ready.appendleft(_ScheduledJob(f"{strategy}, {where}", job, rounds, finish))
 
-    def _after_run(
-        self, assignment: Assignment, strategy: str, then: Callable[[], None] | None, outcome: Outcome
-    ) -> str:
+        queue(after=None)
+        return _dice(shared_start, self._experiment.start_table)
+
+    def _picks(self, strategy: str, spec: JobSpec) -> dict[int, list[str]]:
+        picks = self._results.picks(strategy, spec.seed, spec.fold.number)
+        if sum(map(len, picks.values())) < spec.protocol.rounds * spec.protocol.batch_size:
+            raise UserError(f"{self._results.folder / 'picks.csv'} lacks picks of {strategy} with seed {spec.seed}.")
+        return picks
+
+    def _after_run(self, spec: JobSpec, strategy: str, queue_after: Callable[[str], None], outcome: Outcome) -> str:
         if outcome.figures:
             self._results.save_figures(strategy, outcome.figures)
-        about: dict[str, str | int] = {"strategy": strategy, "seed": assignment.seed, "fold": assignment.fold.number}
+        about: dict[str, str | int] = {"strategy": strategy, "seed": spec.seed, "fold": spec.fold.number}
         for table in sorted(outcome.tables, key="results".__eq__):  # last, as its rows mark the run finished
             self._results.add(table, about, outcome.tables[table])
-        if then:
-            then()
+        queue_after(strategy)
         return _dice(outcome, "results")
 
     def _after_ceiling(self, fold: int, outcome: Outcome) -> str:
@@ -124,13 +139,13 @@ class _Schedule:
 
 
 def _work_through(schedule: _Schedule, runner: Runner, console: Console) -> None:
-    running: dict[Future[Outcome], _Work] = {}
+    running: dict[Future[Outcome], _ScheduledJob] = {}
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     with Progress(*columns, console=console, speed_estimate_period=float("inf")) as progress:
         bar = progress.add_task("Rounds", total=schedule.total_rounds)
         progress.advance(bar, 0)
 
-        def advance(work: _Work, rounds: int = 1) -> None:
+        def advance(work: _ScheduledJob, rounds: int = 1) -> None:
             work.rounds_done += rounds
             progress.advance(bar, rounds)
 
@@ -166,7 +181,7 @@ def _record(design: Design) -> StudyRecord:
         recipe_edition=RECIPE_EDITIONS.get(design.protocol.recipe, 1),
         classes=design.classes,
         start_slices=design.start_slices,
-        settings=design.protocol.model_dump(mode="json", exclude={"images", "labels", "class_table"})
+        settings=design.protocol.model_dump(mode="json", exclude=set(design.protocol.path_keys))
         | {"conf": {key: str(value) for key, value in sorted(design.protocol.conf.items())}},
         folds=[
             FoldRecord(

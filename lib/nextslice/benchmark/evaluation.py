@@ -1,4 +1,4 @@
-"""Judging a server's model on held-out cases, which it predicts as uploads and never keeps."""
+"""Evaluating a server's model on held-out cases, which it predicts as uploads and never keeps."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -13,20 +13,21 @@ from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case
 from nextslice.benchmark.client import Client
 from nextslice.benchmark.metrics import NAMES, compare
+from nextslice.benchmark.outcome import Row
 from nextslice.images.slicing import planes
-
-Row = dict[str, str | int | float | bool]
 
 
 @dataclass
 class Evaluation:
+    """A model's metrics on the held-out cases."""
+
     cases: list[Row] = field(default_factory=list)
     """One row for each case and class that is in either mask."""
     slices: list[Row] = field(default_factory=list)
     """One row a slice, with all classes as one, as the Entropy-UMAP paper scores them."""
 
     def summary(self) -> Row:
-        """Means over each case's classes, then over cases. A miss scores Dice 0 and has no distance, so is counted."""
+        """Average over each case's classes, then over cases. Misses are counted too, as they have no distance."""
         table = pd.DataFrame(self.cases, columns=["case", "missed", "false_alarm", *NAMES])
         means = table.groupby("case")[list(NAMES)].mean().mean()
         with_foreground = [float(row["dice"]) for row in self.slices if row["foreground"]]
@@ -40,6 +41,8 @@ class Evaluation:
 
 
 class Evaluator:
+    """Has a server predict `cases`, whose images it writes to `folder`, and compares with their ground truth."""
+
     def __init__(self, client: Client, cases: Sequence[Case], folder: Path) -> None:
         self.cases = cases
         self.files = {case.name: case.write_image(folder, one_file=True) for case in cases}

@@ -4,15 +4,16 @@ import math
 from dataclasses import dataclass, fields
 
 import numpy as np
-import torch
-from monai.metrics.utils import get_edge_surface_distance
 
 from nextslice.arrays import Array, Floats
 
 
 @dataclass(frozen=True)
 class Metrics:
-    """NaN where a metric is not defined. Distances are in millimetres, and need both masks to hold something."""
+    """How well a predicted mask matches the true one.
+
+    NaN where a metric is not defined. Distances are in millimetres, and need both masks to hold something.
+    """
 
     dice: float
     precision: float
@@ -29,14 +30,20 @@ DISTANCES = NAMES[4:]
 
 def compare(predicted: Array, true: Array, spacing_mm: Floats | None) -> Metrics:
     """Compare two boolean masks. Without a spacing the distances are left out."""
+    # Importing MONAI takes ten seconds, which a report or a process that only hands out jobs need not spend.
+    import torch
+    from monai.metrics import compute_confusion_matrix_metric
+    from monai.metrics.utils import get_edge_surface_distance
+
+    # Counted here, as MONAI would count in single precision, on floating-point copies of the masks.
     overlap, n_predicted, n_true = (int(np.count_nonzero(mask)) for mask in (predicted & true, predicted, true))
     total = n_predicted + n_true
-    overlaps = (
-        _ratio(2 * overlap, total),
-        _ratio(overlap, n_predicted),
-        _ratio(overlap, n_true),
-        1 - _ratio(abs(n_predicted - n_true), total),
+    counts = [overlap, n_predicted - overlap, true.size - total + overlap, n_true - overlap]
+    confusion = torch.tensor([counts], dtype=torch.float64)
+    dice, precision, sensitivity = (
+        compute_confusion_matrix_metric(name, confusion).item() for name in ("f1 score", "precision", "sensitivity")
     )
+    overlaps = (dice, precision, sensitivity, 1 - abs(n_predicted - n_true) / total if total else math.nan)
     if spacing_mm is None or not (n_predicted and n_true):
         return Metrics(*overlaps)
 
@@ -51,7 +58,3 @@ def compare(predicted: Array, true: Array, spacing_mm: Floats | None) -> Metrics
         average_hausdorff=float(outward.mean() + inward.mean()) / 2,
         hd95=float(max(np.percentile(outward, 95), np.percentile(inward, 95))),
     )
-
-
-def _ratio(part: int, whole: int) -> float:
-    return part / whole if whole else math.nan

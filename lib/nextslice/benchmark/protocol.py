@@ -1,41 +1,53 @@
-"""What a benchmark is to do, from a study file and the command line."""
+"""A benchmark's settings, from a study file and the command line."""
 
 import re
 import tomllib
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from nextslice.benchmark.deal.methods import MASKS_ONLY, METHODS, SERVED
+from nextslice.benchmark.cases import Case
 from nextslice.errors import UserError
-from nextslice.settings import RecipeName, Settings, is_deal, validated
-from nextslice.strategies.registry import DEFAULT_STRATEGY
+from nextslice.settings import Settings, validated
 
 FOREGROUND_RANDOM = "foreground-random"
-OWN_KEYS = (
-    *("labels", "state_dir", "import_labels", "strategy", "batch_size", "request_size", "lease_minutes"),
-    *("seed", "recipe", "auto_train", "predict_ahead", "validation"),
-    *("classes", "weak_labels", "pseudo_labels", "ablation"),
-)
-"""Server settings that the benchmark makes itself."""
-PAPER_START_SHARE = 0.1
+
+
+def read_study_file(file: Path) -> dict[str, object]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"{file} cannot be read: {error.strerror}.") from None
+    except ValueError as error:
+        raise UserError(f"{file} is not a TOML file in UTF-8: {error}.") from None
 
 
 class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """docs/benchmark.md describes each key."""
+    """The settings that every kind of benchmark has. docs/benchmark.md describes each key.
+
+    A subclass names its recipes, and may add keys and rules of its own.
+    """
+
+    recipes: ClassVar[tuple[str, ...]]
+    path_keys: ClassVar[tuple[str, ...]] = ("images", "labels")
+    """Keys that name files. They are relative to the study file, and are not recorded with the results."""
+    reserved_conf: ClassVar[tuple[str, ...]] = (
+        *("labels", "state_dir", "import_labels", "strategy", "batch_size", "request_size", "lease_minutes"),
+        *("seed", "recipe", "auto_train", "predict_ahead", "validation"),
+    )
+    """Server settings that the benchmark makes itself."""
 
     images: Path
     labels: Path
     classes: tuple[str, ...] | None = None
     merge_classes: bool = False
-    class_table: Path | None = None
-    tuning_masks: int = Field(0, ge=0)
 
-    strategies: tuple[str, ...] = Field(("random", DEFAULT_STRATEGY), min_length=1)
+    strategies: tuple[str, ...] = Field(min_length=1)
     seeds: int = Field(4, ge=1, le=1000)
-    recipe: RecipeName = "default"
+    recipe: str = "default"
     start_size: int | None = Field(None, ge=1)
     rounds: int = Field(4, ge=1)
     random_rounds: int | None = Field(None, ge=1)
@@ -51,41 +63,62 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     conf: dict[str, str | int | float | bool] = {}
 
     @classmethod
-    def read(cls, file: Path | None, overrides: Mapping[str, object]) -> Self:
-        """Paths in a study file are relative to it. The command line overrules the file."""
-        values: dict[str, object] = {}
+    def of(cls, stored: Mapping[str, object], overrides: Mapping[str, object], file: Path | None) -> Self:
+        """Check the settings, and the server's among them.
+
+        Args:
+            stored: The settings in the study file.
+            overrides: Those from the command line, which overrule them.
+            file: The study file, if there is one.
+        """
+        values = dict(stored)
         if file:
-            try:
-                values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-            except OSError as error:
-                raise UserError(f"{file} cannot be read: {error.strerror}.") from None
-            except ValueError as error:
-                raise UserError(f"{file} is not a TOML file in UTF-8: {error}.") from None
-            for key in values.keys() & {"images", "labels", "class_table"}:
+            for key in values.keys() & cls.path_keys:
                 values[key] = file.parent / Path(str(values[key])).expanduser()
-        old, new = values.get("conf"), overrides.get("conf")
-        both = {"conf": old | new} if isinstance(old, dict) and isinstance(new, dict) else {}
-        for key in {"images", "labels"} - values.keys() - overrides.keys():
-            raise UserError(f"Name the folder of {key} with --{key}, or in the study file.")
-        protocol = validated(cls, values | dict(overrides) | both, source=f"{file}:" if file else "The setting")
-        validated(Settings, protocol.server_settings, source=f"{file}: [conf]" if file else "--conf")
+        old_conf, new_conf = values.get("conf"), overrides.get("conf")
+        values |= overrides
+        if isinstance(old_conf, dict) and isinstance(new_conf, dict):
+            values["conf"] = old_conf | new_conf
+        for key in ("images", "labels"):
+            if key not in values:
+                raise UserError(f"Name the folder of {key} with --{key}, or in the study file.")
+        defaults = cls.defaults(str(Settings.any_case(values.get("recipe", "default"))))
+        protocol = validated(cls, defaults | values, source=f"{file}:" if file else "The setting")
+        protocol.server_settings(source=f"{file}: [conf]" if file else "--conf")
         return protocol
 
-    @property
-    def is_deal(self) -> bool:
-        return is_deal(self.recipe)
+    @classmethod
+    @abstractmethod
+    def defaults(cls, recipe: str) -> dict[str, object]:
+        """Return the defaults that depend on the recipe, `strategies` among them."""
 
-    @property
-    def server_settings(self) -> dict[str, object]:
-        return {**self.conf, "batch_size": self.batch_size, "recipe": self.recipe}
+    @abstractmethod
+    def known_strategies(self) -> list[str]:
+        """Return the names that `strategies` may hold."""
 
-    @property
-    def start_strategy(self) -> str:
-        return "random" if self.recipe == "paper" else "typiclust"
+    @abstractmethod
+    def start_slices(self, pool_size: int) -> int:
+        """Return how many slices are labelled before the first round."""
 
-    def start_slices(self, pool_slices: int) -> int:
-        paper = max(1, round(PAPER_START_SHARE * pool_slices))
-        return self.start_size or (paper if self.recipe == "paper" else self.batch_size)
+    def image_classes(self, cases: Sequence[Case]) -> dict[str, str]:
+        """Return each image's class by its name, if the recipe learns from such classes."""
+        return {}
+
+    def pool_size(self, pool: Sequence[Case], image_classes: Mapping[str, str]) -> int:
+        """Return how many of a pool's slices a strategy may ask for."""
+        return sum(len(case.slices) for case in pool)
+
+    def for_pool(self, pool_size: int) -> Self:
+        """Fill in the defaults that depend on the pool's size."""
+        return self
+
+    def server_settings(self, *, source: str = "--conf") -> Settings:
+        """Parse the settings that all of this benchmark's servers share."""
+        return self.parse_server_settings({**self.conf, "batch_size": self.batch_size, "recipe": self.recipe}, source)
+
+    @staticmethod
+    def parse_server_settings(conf: Mapping[str, object], source: str = "--conf") -> Settings:
+        return validated(Settings, conf, source=source)
 
     def rounds_of(self, strategy: str) -> int:
         return self.random_rounds if self.random_rounds and strategy == "random" else self.rounds
@@ -121,32 +154,15 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError(f"it is not a regular expression ({error})") from None
         return pattern
 
-    @model_validator(mode="before")
-    @classmethod
-    def _recipes_own_defaults(cls, values: dict[str, object]) -> dict[str, object]:
-        if is_deal(values.get("recipe")):
-            return {"strategies": "random,deal", "rounds": 3} | values
-        return (
-            {"strategies": "random,entropy-umap"} | values
-            if Settings.any_case(values.get("recipe")) == "paper"
-            else values
-        )
-
     @model_validator(mode="after")
-    def _fits_the_recipe(self) -> Self:
-        known = list(METHODS) if self.is_deal else [*Settings.parse({}).strategies, FOREGROUND_RANDOM]
+    def _strategies_are_known(self) -> Self:
+        known = self.known_strategies()
         if unknown := [name for name in self.strategies if name not in known]:
             raise ValueError(f"there is no strategy {unknown[0]} for this recipe; choose from {', '.join(known)}")
-        if self.is_deal and len(self.classes or ()) != 1:
-            raise ValueError("the recipe deal needs the name of its one class in classes")
-        if self.random_rounds and (self.is_deal or self.random_rounds < self.rounds):
-            raise ValueError("random_rounds must be at least rounds, and does not work with the recipe deal")
-        if MASKS_ONLY in self.strategies and SERVED not in self.strategies:
-            raise ValueError(f"{MASKS_ONLY} is given the masks that {SERVED} asks for, so it needs that too")
         return self
 
     @model_validator(mode="after")
-    def _leaves_own_keys_alone(self) -> Self:
-        if taken := sorted(self.conf.keys() & OWN_KEYS):
+    def _conf_is_not_reserved(self) -> Self:
+        if taken := sorted(self.conf.keys() & self.reserved_conf):
             raise ValueError(f"conf cannot hold {taken[0]}, which the benchmark sets itself")
         return self

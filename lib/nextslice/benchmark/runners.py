@@ -12,13 +12,13 @@ import psutil
 import torch
 
 from nextslice.benchmark.client import ServerGoneError
-from nextslice.benchmark.jobs import Outcome
 from nextslice.benchmark.local_server import LocalServer
+from nextslice.benchmark.outcome import Outcome
 from nextslice.benchmark.session import Slot
 from nextslice.errors import UserError
 
 Job = Callable[[Slot], Outcome]
-BYTES_A_JOB = 3 * 2**30
+BYTES_PER_JOB = 3 * 2**30
 RAY_RETRIES = 3
 
 
@@ -39,7 +39,7 @@ class LocalRunner:
     def __init__(self, scratch: Path, *, jobs: int | None, device: str, threads: int) -> None:
         gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())] if device in ("auto", "cuda") else []
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        fitting = min(cores // threads, psutil.virtual_memory().available // BYTES_A_JOB)
+        fitting = min(cores // threads, psutil.virtual_memory().available // BYTES_PER_JOB)
         self.capacity = jobs or len(gpus) or max(1, fitting)
         self._devices: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         for number in range(self.capacity):
@@ -55,7 +55,7 @@ class LocalRunner:
         def work() -> Outcome:
             device = self._devices.get()
             try:
-                return job(Slot(device, self._scratch, self._adopt, on_round))
+                return job(Slot(device, self._scratch, self._track, on_round))
             finally:
                 self._devices.put(device)
 
@@ -68,7 +68,7 @@ class LocalRunner:
         self._threads.shutdown(cancel_futures=True)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _adopt(self, server: LocalServer) -> None:
+    def _track(self, server: LocalServer) -> None:
         self._servers.append(server)
         if self._closed:
             raise CancelledError

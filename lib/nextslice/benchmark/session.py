@@ -1,10 +1,9 @@
-"""One server for one job of a benchmark, with its annotator and examiner."""
+"""One server for one job of a benchmark, with its annotator and evaluator."""
 
-import csv
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BytesIO
@@ -18,13 +17,12 @@ from nextslice.benchmark.design import Fold
 from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.protocol import Protocol
-from nextslice.images.masks import name_key
 
 MAX_KEPT_CACHE_BYTES = 2**26
 
 
 @dataclass(frozen=True)
-class Assignment:
+class JobSpec:
     """All that a job needs, wherever it runs. Only the images and masks are read from disk."""
 
     protocol: Protocol
@@ -32,17 +30,14 @@ class Assignment:
     fold: Fold
     seed: int
     start_slices: int
-    frame_classes: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def targets(self) -> set[str]:
-        """The frames that show DEAL's target."""
-        return {name for name, shown in self.frame_classes.items() if shown == name_key(self.classes[0])}
+    image_classes: dict[str, str] = field(default_factory=dict)
+    replay: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    """For a strategy that labels another's picks, the names of those cases by round."""
 
 
 @dataclass(frozen=True)
 class Slot:
-    """Where a job runs, and how it reports."""
+    """The device and scratch folder that a job is given, and the callbacks by which its runner follows it."""
 
     device: str | None = None
     scratch: Path | None = None
@@ -52,6 +47,8 @@ class Slot:
 
 @dataclass(frozen=True)
 class Session:
+    """A running server, with the simulated annotator and the evaluator that talk to it."""
+
     client: Client
     annotator: SimulatedAnnotator
     evaluator: Evaluator
@@ -59,7 +56,7 @@ class Session:
     start_up_seconds: float
 
     def answer_batch(self, strategy: str, count: int) -> list[Sample]:
-        """Every pick must be the strategy's own, from the newest round."""
+        """Ask for `count` samples and label them. Fails unless the strategy itself chose each, in the newest round."""
         status, samples = self.client.wait(), []
         expected = (status.strategy if strategy == "default" else strategy, status.round)
         for _ in range(count):
@@ -81,16 +78,22 @@ class Session:
 
 
 @contextmanager
-def session(
-    assignment: Assignment,
+def open_session(
+    spec: JobSpec,
     slot: Slot,
     conf: dict[str, object],
     *,
     state: bytes | None = None,
     keep_state: Callable[[bytes], None] | None = None,
 ) -> Iterator[Session]:
-    """The server's folder holds the pool's images alone. `state` is another session's, to go on from."""
-    started, protocol, fold = time.perf_counter(), assignment.protocol, assignment.fold
+    """Start a server on the fold's pool, without its test images, and stop it afterwards.
+
+    Args:
+        conf: Server settings on top of the protocol's. None removes one.
+        state: Another session's zipped state folder, to go on from.
+        keep_state: Is given this session's zipped state folder once the server has stopped.
+    """
+    started, protocol, fold = time.perf_counter(), spec.protocol, spec.fold
     with tempfile.TemporaryDirectory(prefix="nextslice-run-", dir=slot.scratch) as name:
         folder = Path(name)
         if state:
@@ -102,12 +105,8 @@ def session(
             **protocol.conf,
             **({"device": slot.device} if slot.device else {}),
         }
-        settings |= {"labels": ",".join(assignment.classes), "state_dir": folder / "state", "seed": assignment.seed}
+        settings |= {"labels": ",".join(spec.classes), "state_dir": folder / "state", "seed": spec.seed}
         settings |= {"recipe": protocol.recipe, "auto_train": False, "predict_ahead": False, "validation": False}
-        if assignment.frame_classes:
-            settings["classes"] = table = folder / "classes.csv"
-            with table.open("w", newline="", encoding="utf-8") as file:
-                csv.writer(file).writerows((case.name, assignment.frame_classes[case.name]) for case in fold.pool)
         settings = {key: value for key, value in (settings | conf).items() if value is not None}
 
         server = LocalServer(
@@ -131,13 +130,3 @@ def session(
 
 def _size(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.iterdir())
-
-
-def as_of_round(state: bytes, number: int) -> bytes:
-    """A kept state less its later rounds."""
-    with ZipFile(BytesIO(state)) as old, ZipFile(buffer := BytesIO(), "w") as new:
-        for name in (
-            name for name in old.namelist() if not name.startswith("rounds/") or name[:11] <= f"rounds/{number:04d}"
-        ):
-            new.writestr(name, old.read(name))
-    return buffer.getvalue()

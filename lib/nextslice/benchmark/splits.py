@@ -15,7 +15,7 @@ T = TypeVar("T")
 def hold_out(
     cases: Sequence[Case], share: float = 0.2, *, fold: int = 0, folds: int = 1, patient_pattern: str | None = None
 ) -> tuple[list[Case], list[Case]]:
-    """The pool and the test cases, split by patient. Names alone decide, so no seed changes the split."""
+    """Split by patient into the pool and the test cases. Names alone decide, so no seed changes the split."""
 
     def patient(case: Case) -> str:
         if patient_pattern is None:

@@ -57,16 +57,14 @@ def benchmark(
     conf: Conf = None,
 ) -> None:
     """Compare strategies on labelled data, through real servers."""
-    from nextslice.benchmark.protocol import Protocol
+    from nextslice.benchmark import driver
+    from nextslice.benchmark.registry import read_protocol
 
     options = context.params | {"conf": dict(conf) if conf else None}
     not_settings = ("out", "study", "jobs", "ray")
-    protocol = Protocol.read(
+    protocol = read_protocol(
         study, {key: value for key, value in options.items() if value is not None and key not in not_settings}
     )
-
-    from nextslice.benchmark import driver
-
     driver.benchmark(protocol, out, jobs_at_once=jobs, ray=ray)
 
 

@@ -1,10 +1,11 @@
-"""The DEAL paper's claims, each held against the measured curves."""
+"""The DEAL paper's claims, each checked against the measured curves."""
 
+import math
 from dataclasses import dataclass
 
 from nextslice.arrays import Floats
 from nextslice.benchmark.comparison import ALPHA, Comparison, Estimate, holm, paired_p
-from nextslice.benchmark.deal.methods import BASELINES, MASKS_ONLY, SERVED
+from nextslice.benchmark.deal.variants import BASELINES, MASKS_ONLY, SERVED
 
 MIN_HEADROOM = 0.2
 PSEUDO_LABEL_GAIN = 0.026
@@ -19,9 +20,9 @@ class Claim:
 
 
 def claims(comparison: Comparison, *, ceiling: float | None, whole_field: float) -> list[Claim]:
-    """Only those for which the methods were run."""
+    """Check the claims for which the variants were run. `whole_field` is the Dice of marking everything, or NaN."""
     curves, found = comparison.curves, []
-    if ceiling is not None:
+    if ceiling is not None and not math.isnan(whole_field):
         measured = f"The ceiling is {ceiling:.3f}, and marking the whole field gives {whole_field:.3f}."
         found.append(
             Claim("The study is large enough to say something", ceiling - whole_field >= MIN_HEADROOM, measured)
@@ -38,7 +39,7 @@ def claims(comparison: Comparison, *, ceiling: float | None, whole_field: float)
         measured = f"The first {deal.slices[1]:.0f} masks reach {share:.0%} of the ceiling."
         found.append(Claim("10% of the masks reach 95% of full supervision", share >= SHARE_OF_CEILING, measured))
     if deal and (rivals := [name for name in BASELINES if name in curves]):
-        gaps = {name: deal.aubc - curves[name].aubc for name in rivals}
+        gaps = {name: comparison.gap("deal", name) for name in rivals}
         p_values = holm([paired_p(gap) for gap in gaps.values()])
         beaten = [name for name, p in zip(rivals, p_values, strict=True) if p < ALPHA and gaps[name].mean() > 0]
         closest = min(gaps, key=lambda name: gaps[name].mean())
@@ -58,4 +59,5 @@ def claims(comparison: Comparison, *, ceiling: float | None, whole_field: float)
 
 def _points(gaps: Floats) -> str:
     estimate = Estimate.of(100 * gaps)
-    return f"{estimate.mean:+.1f}{f' ± {estimate.margin:.1f}' * (len(gaps) > 1)} points".replace("-", "−")
+    margin = f" ± {estimate.margin:.1f}" if len(gaps) > 1 else ""
+    return f"{estimate.mean:+.1f}{margin} points".replace("-", "−")

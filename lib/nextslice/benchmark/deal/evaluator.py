@@ -9,7 +9,8 @@ from scipy import ndimage
 
 from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case
-from nextslice.benchmark.evaluation import Row
+from nextslice.benchmark.metrics import compare
+from nextslice.benchmark.outcome import Row
 from nextslice.benchmark.session import Session
 from nextslice.images.formats import read_image
 
@@ -20,30 +21,32 @@ SHOWN_SIDE = 128
 
 
 def dice(predicted: Array, true: Array) -> float:
-    total = np.count_nonzero(predicted) + np.count_nonzero(true)
-    return 2 * np.count_nonzero(np.logical_and(predicted, true)) / total if total else 1.0
+    """Return the Dice of two masks' foreground; 1 if both are empty."""
+    return float(np.nan_to_num(compare(predicted > 0, true > 0, None).dice, nan=1.0))
 
 
 def whole_field(case: Case) -> Mask:
-    """What a segmenter that knows nothing would mark: all but the black border."""
+    """Return a mask of all but the frame's black border, as the trivial prediction to compare with."""
     lit = read_image(case.image.paths).voxels.max(axis=0)[:, :, 0] > BLACK
     return ndimage.binary_fill_holes(lit)[:, :, None].astype(np.uint8)
 
 
-class FrameExaminer:
-    def __init__(self, live: Session, targets: set[str]) -> None:
-        self._live = live
-        self.positive = [case for case in live.evaluator.cases if case.name in targets]
+class FrameEvaluator:
+    """Evaluates a session's model on held-out frames. `targets` names the frames that show the target."""
+
+    def __init__(self, session: Session, targets: set[str]) -> None:
+        self._session = session
+        self.positive = [case for case in session.evaluator.cases if case.name in targets]
         self._truth = {case.name: case.truth() for case in self.positive}
-        self._normal = [case for case in live.evaluator.cases if case.name not in targets]
+        self._normal = [case for case in session.evaluator.cases if case.name not in targets]
 
     def dice(self, model: str = "segmentation") -> float:
-        files = self._live.evaluator.files
-        return fmean(dice(self._live.client.infer(files[c.name], model), self._truth[c.name]) for c in self.positive)
+        files = self._session.evaluator.files
+        return fmean(dice(self._session.client.infer(files[c.name], model), self._truth[c.name]) for c in self.positive)
 
     def evaluate(self, *, false_alarms: bool = True) -> Row:
         normal = self._normal if false_alarms else []
-        marked = [float(np.mean(self._live.evaluator.predict(case) > 0)) for case in normal] or [np.nan]
+        marked = [float(np.mean(self._session.evaluator.predict(case) > 0)) for case in normal] or [np.nan]
         return {
             "dice": self.dice(),
             "false_alarms": float(np.mean(np.sign(marked))),
@@ -51,9 +54,9 @@ class FrameExaminer:
         }
 
 
-def side_by_side(live: Session) -> dict[str, Array]:
-    """Pool frames that hold a pseudo label, and those that are next for the annotator, with all their maps."""
-    scores = live.client.call("POST", "/scoring/cam-divergence?run_sync=true").json()["scores"]
+def side_by_side(session: Session) -> dict[str, Array]:
+    """Fetch the maps of a few frames that have a pseudo label, and of those that are next for the annotator."""
+    scores = session.client.call("POST", "/scoring/cam-divergence?run_sync=true").json()["scores"]
     chosen = {row["volume"]: "pseudo label" for row in [row for row in scores if row["pseudo_label"]][:SHOWN_FRAMES]}
     ranked = [row["volume"] for row in sorted(scores, key=lambda row: -row["campus"]) if row["volume"] not in chosen]
     chosen |= dict.fromkeys(ranked[:SHOWN_FRAMES], "to the annotator")
@@ -63,12 +66,12 @@ def side_by_side(live: Session) -> dict[str, Array]:
 
     arrays: dict[str, list[Array]] = {kind: [] for kind in ("frame", "truth", *MAPS)}
     for name in chosen:
-        case = live.annotator.cases[name]
+        case = session.annotator.cases[name]
         with PIL.Image.open(case.image.paths[0]) as picture:
             arrays["frame"].append(small(picture.convert("RGB")))
         arrays["truth"].append(small(PIL.Image.fromarray(255 * case.truth()[:, :, 0].T)))
         for kind in MAPS:
-            reply = live.client.call("GET", f"/nextslice/maps/{kind}", params={"image": name})
+            reply = session.client.call("GET", f"/nextslice/maps/{kind}", params={"image": name})
             arrays[kind].append(small(PIL.Image.open(io.BytesIO(reply.content))))
-    titles = np.array([f"{name}\n{fate}" for name, fate in chosen.items()])
+    titles = np.array([f"{name}\n{use}" for name, use in chosen.items()])
     return {kind: np.stack(rows) for kind, rows in arrays.items()} | {"titles": titles}

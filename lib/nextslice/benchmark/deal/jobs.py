@@ -1,103 +1,143 @@
-"""DEAL's three kinds of job: a seed's CAMs and first segmenter, one method's cycles, and the ceiling."""
+"""DEAL's three kinds of job: a seed's CAMs and first segmenter, one variant's cycles, and the ceiling."""
 
-from collections.abc import Mapping, Sequence
+import csv
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
 from statistics import fmean
+from zipfile import ZipFile
 
+from nextslice.benchmark.ceiling import ceiling_steps, has_levelled, train_until_level
 from nextslice.benchmark.client import ServerError
-from nextslice.benchmark.deal.evaluator import FrameExaminer, dice, side_by_side, whole_field
-from nextslice.benchmark.deal.methods import AS_IN_PAPER, MASKS_ONLY, METHODS, SERVED
-from nextslice.benchmark.evaluation import Evaluator, Row
-from nextslice.benchmark.jobs import CEILING_ROUNDS, CEILING_STRETCH, Outcome, has_levelled
-from nextslice.benchmark.session import Assignment, Session, Slot, as_of_round, session
+from nextslice.benchmark.deal.evaluator import FrameEvaluator, dice, side_by_side, whole_field
+from nextslice.benchmark.deal.protocol import target_frames
+from nextslice.benchmark.deal.variants import AS_IN_PAPER, MASKS_ONLY, SERVED, VARIANTS
+from nextslice.benchmark.evaluation import Evaluator
+from nextslice.benchmark.outcome import Outcome, Row
+from nextslice.benchmark.session import JobSpec, Session, Slot, open_session
 
 ONE_PROBE_IN = 10
+NO_MODEL: Row = {"dice": math.nan, "false_alarms": math.nan, "false_alarm_area": math.nan, "pseudo_labels": 0}
 
 
-def start(assignment: Assignment, slot: Slot) -> Outcome:
-    """The classifier, its CAMs and a segmenter trained on them. A second round is the control for pseudo labels."""
+def start(spec: JobSpec, slot: Slot) -> Outcome:
+    """Train the classifier, and a segmenter on its CAMs. A second such round is the control for pseudo labels."""
     outcome, conf = Outcome(), AS_IN_PAPER | {"strategy": "random"}
-    with session(assignment, slot, conf, keep_state=lambda state: setattr(outcome, "state", state)) as live:
-        live.train(score=False)
-        evaluator = FrameExaminer(live, assignment.targets)
+    with _open_session(spec, slot, conf, keep_state=lambda state: setattr(outcome, "state", state)) as session:
+        session.train(score=False)
+        evaluator = FrameEvaluator(session, _targets(spec))
         row: Row = {
             "whole_field": fmean(dice(whole_field(case), case.truth()) for case in evaluator.positive),
             "cam": evaluator.dice("cam"),
         }
         outcome.add("start", {"labelled_slices": 0}, row | evaluator.evaluate())
-        outcome.add("results", {"round": 0, "labelled_slices": 0}, _round(live, evaluator, is_last=False))
+        outcome.add(
+            "results", {"round": 0, "labelled_slices": 0}, _train_and_evaluate(session, evaluator, is_last=False)
+        )
         slot.on_round()
     return outcome
 
 
-def run(
-    assignment: Assignment, slot: Slot, strategy: str, begun: Outcome, replay: Mapping[int, Sequence[str]] | None = None
-) -> Outcome:
-    """`replay` holds each cycle's frames, for the method that is given another's."""
-    method, count, cycles = METHODS[strategy], assignment.protocol.batch_size, assignment.protocol.rounds
-    outcome, no_masks = Outcome({"start": list(begun.tables["start"])}), Row(round=0, labelled_slices=0)
-    conf = method.conf | {"batch_size": count, "strategy": None if strategy == SERVED else "random"}
-    with session(assignment, slot, conf, state=as_of_round(begun.state, method.shared_rounds)) as live:
-        evaluator, labelled = FrameExaminer(live, assignment.targets), 0
-        if method.conf == AS_IN_PAPER:
-            outcome.add("results", {}, *begun.tables["results"])
+def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outcome:
+    """Run one variant's cycles, from as much of its seed's start as it shares."""
+    variant, count, cycles = VARIANTS[strategy], spec.protocol.batch_size, spec.protocol.rounds
+    outcome, no_masks = Outcome({"start": list(shared_start.tables["start"])}), Row(round=0, labelled_slices=0)
+    conf = variant.conf | {"batch_size": count, "strategy": None if strategy == SERVED else "random"}
+    with _open_session(
+        spec, slot, conf, state=_without_later_rounds(shared_start.state, variant.shared_rounds)
+    ) as session:
+        evaluator, labelled = FrameEvaluator(session, _targets(spec)), 0
+        if variant.conf == AS_IN_PAPER:
+            outcome.add("results", {}, *shared_start.tables["results"])
         elif strategy == MASKS_ONLY:
-            outcome.add("results", no_masks, dict.fromkeys(begun.tables["results"][0].keys() - no_masks.keys(), 0))
+            outcome.add("results", no_masks, NO_MODEL)
         else:
-            outcome.add("results", no_masks, _round(live, evaluator, is_last=False))
-        if strategy == "deal" and assignment.seed == assignment.fold.number == 0:
-            outcome.figures = side_by_side(live)
+            outcome.add("results", no_masks, _train_and_evaluate(session, evaluator, is_last=False))
+        if strategy == "deal" and spec.seed == spec.fold.number == 0:
+            outcome.figures = side_by_side(session)
 
         for cycle in range(1, cycles + 1):
-            if replay is not None:
-                for name in (names := list(replay[cycle])):
-                    live.annotator.label(name, [0])
+            if spec.replay:
+                for name in (names := list(spec.replay[cycle])):
+                    session.annotator.label(name, [0])
             else:
-                names = _served(live, "random", count // 2) if cycle == 1 and method.needs_labels else []
-                if cycle == 1 and method.scoring:
-                    live.client.call("POST", f"/scoring/{method.scoring}?run_sync=true")
-                names += _served(live, method.strategy, count - len(names))
-            if not set(names) <= assignment.targets:
-                raise ServerError(f"Frames of another class were requested: {set(names) - assignment.targets}")
+                names = _label_batch(session, "random", count // 2) if cycle == 1 and variant.needs_labels else []
+                if cycle == 1 and variant.scoring:
+                    session.client.call("POST", f"/scoring/{variant.scoring}?run_sync=true")
+                names += _label_batch(session, variant.strategy, count - len(names))
+            if not set(names) <= _targets(spec):
+                raise ServerError(f"Frames of another class were requested: {set(names) - _targets(spec)}")
             labelled += len(names)
             outcome.add("picks", {"round": cycle}, *(Row(case=name) for name in names))
             if strategy == MASKS_ONLY and cycle == 1:  # it has had no round yet, and gets as much training as its rival
-                live.train(score=False)
-            row = _round(live, evaluator, is_last=cycle == cycles)
+                session.train(score=False)
+            row = _train_and_evaluate(session, evaluator, is_last=cycle == cycles)
             outcome.add("results", {"round": cycle, "labelled_slices": labelled}, row)
             slot.on_round()
     return outcome
 
 
-def ceiling(assignment: Assignment, slot: Slot) -> Outcome:
+def ceiling(spec: JobSpec, slot: Slot) -> Outcome:
     """Train until Dice levels off on a tenth of the pool that is held back, then once more with that too.
 
     The test frames are looked at once, afterwards.
     """
-    outcome, given = Outcome(), assignment.protocol.conf.get("steps")
-    steps = CEILING_STRETCH * int(given) if given else None
-    with session(assignment, slot, {"weak_labels": "never", "strategy": "random"}) as live:
-        positive = [case for case in assignment.fold.pool if case.name in assignment.targets]
-        probes, curve = positive[::ONE_PROBE_IN], list[float]()
+    outcome, steps = Outcome(), ceiling_steps(spec.protocol)
+    with _open_session(spec, slot, {"weak_labels": "never", "strategy": "random"}) as session:
+        positive = [case for case in spec.fold.pool if case.name in _targets(spec)]
+        probes = positive[::ONE_PROBE_IN]
         for case in (case for number, case in enumerate(positive) if number % ONE_PROBE_IN):
-            live.annotator.label(case.name, [0])
-        probe = Evaluator(live.client, probes, live.folder / "probes")
-        while len(curve) < CEILING_ROUNDS and not has_levelled(curve):
-            live.train(score=False, steps=steps)
-            curve.append(probe.dice())
+            session.annotator.label(case.name, [0])
+        curve = train_until_level(session, Evaluator(session.client, probes, session.folder / "probes"), steps)
         for case in probes:
-            live.annotator.label(case.name, [0])
-        live.train(score=False, steps=steps)
+            session.annotator.label(case.name, [0])
+        session.train(score=False, steps=steps)
         about: Row = {"labelled_slices": len(positive), "rounds": len(curve) + 1, "levelled_off": has_levelled(curve)}
-        outcome.add("ceiling", about, FrameExaminer(live, assignment.targets).evaluate())
+        outcome.add("ceiling", about, FrameEvaluator(session, _targets(spec)).evaluate())
         slot.on_round()
     return outcome
 
 
-def _served(live: Session, strategy: str, count: int) -> list[str]:
-    return [sample.volume for sample in live.answer_batch(strategy, count)]
+@contextmanager
+def _open_session(
+    spec: JobSpec,
+    slot: Slot,
+    conf: dict[str, object],
+    *,
+    state: bytes | None = None,
+    keep_state: Callable[[bytes], None] | None = None,
+) -> Iterator[Session]:
+    """Open a session whose server is told the class of each frame in the pool."""
+    with tempfile.TemporaryDirectory(prefix="nextslice-classes-", dir=slot.scratch) as folder:
+        table = Path(folder, "classes.csv")
+        with table.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows((case.name, spec.image_classes[case.name]) for case in spec.fold.pool)
+        with open_session(spec, slot, conf | {"classes": table}, state=state, keep_state=keep_state) as session:
+            yield session
 
 
-def _round(live: Session, evaluator: FrameExaminer, *, is_last: bool) -> Row:
-    live.train(score=not is_last)
-    weak = live.client.call("GET", f"/nextslice/rounds/{live.client.status().round}").json()["weak_labels"]
+def _targets(spec: JobSpec) -> set[str]:
+    return target_frames(spec.image_classes, spec.classes[0])
+
+
+def _without_later_rounds(state: bytes, last_round: int) -> bytes:
+    """Remove the rounds after `last_round` from a zipped state folder."""
+    last = f"rounds/{last_round:04d}"
+    with ZipFile(BytesIO(state)) as old, ZipFile(buffer := BytesIO(), "w") as new:
+        for name in old.namelist():
+            if not name.startswith("rounds/") or name[: len(last)] <= last:
+                new.writestr(name, old.read(name))
+    return buffer.getvalue()
+
+
+def _label_batch(session: Session, strategy: str, count: int) -> list[str]:
+    return [sample.volume for sample in session.answer_batch(strategy, count)]
+
+
+def _train_and_evaluate(session: Session, evaluator: FrameEvaluator, *, is_last: bool) -> Row:
+    session.train(score=not is_last)
+    weak = session.client.call("GET", f"/nextslice/rounds/{session.client.status().round}").json()["weak_labels"]
     return evaluator.evaluate(false_alarms=is_last) | {"pseudo_labels": weak["pseudo_labels"] if weak else 0}

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 
 import matplotlib as mpl
+import pandas as pd
 from matplotlib.figure import Figure
 
 from nextslice.arrays import Array
 from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import Comparison
 from nextslice.benchmark.deal.claims import claims
+from nextslice.benchmark.deal.variants import MASKS_ONLY, SERVED, VARIANTS
+from nextslice.benchmark.experiment import ReportParts
 from nextslice.benchmark.results import Results
 
 COLUMNS = {
@@ -21,14 +24,28 @@ COLUMNS = {
 }
 
 
-def contents(results: Results, comparison: Comparison, ceiling: float | None) -> tuple[list[str], dict[str, object]]:
-    """The verdict's lines, and what else the template needs."""
-    table = results.table("start", "seed", "fold", "whole_field", "cam", "dice").drop_duplicates(["seed", "fold"])
-    start = table[table["seed"].isin(comparison.seeds)].groupby("seed").mean(numeric_only=True)
+def read_results(results: Results) -> pd.DataFrame:
+    """Read `results.csv`. Release 0.2.0 wrote zeros there for a model that did not exist yet."""
+    table = results.whole_runs("false_alarms")
+    has_no_model = (table["strategy"] == MASKS_ONLY) & (table["round"] == 0)
+    return table.assign(**{name: table[name].mask(has_no_model) for name in ("dice", "false_alarms")})
+
+
+def parts(results: Results, table: pd.DataFrame, comparison: Comparison, ceiling: float | None) -> ReportParts:
+    measures = ["whole_field", "cam", "dice"]
+    starts = results.table("start", "seed", "fold", *measures).drop_duplicates(["seed", "fold"])
+    start = starts.groupby("seed")[measures].mean().reindex(comparison.seeds).astype(float)
     found = claims(comparison, ceiling=ceiling, whole_field=float(start["whole_field"].mean()))
-    lines = [f"{claim.claim}: {'yes' if claim.holds else 'no'}. {claim.measured}" for claim in found]
+    descriptions = {name: VARIANTS[name].description for name in comparison.curves if name in VARIANTS}
     stored = results.figures().get("deal")
-    return lines, {"claims": found, "start": start, "frames": _side_by_side(stored) if stored else None}
+    frames = _side_by_side(stored) if stored else None
+    return ReportParts(
+        {"claims": found, "start": start, "descriptions": descriptions, "frames": frames},
+        [
+            *(f"{name}: {descriptions[name]}" for name in (SERVED, MASKS_ONLY) if name in descriptions),
+            *(f"{claim.claim}: {'yes' if claim.holds else 'no'}. {claim.measured}" for claim in found),
+        ],
+    )
 
 
 @mpl.rc_context(plots.STYLE)

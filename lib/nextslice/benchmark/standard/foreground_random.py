@@ -13,7 +13,11 @@ FOREGROUND_SHARE = 2 / 3
 
 
 def foreground_random(open_slices: Mapping[T, frozenset[int]], *, count: int, rng: Generator) -> list[T]:
-    """Two thirds from slices that hold a class chosen at random, the rest from anywhere."""
+    """Pick two thirds from slices that hold a class chosen at random, and the rest from anywhere.
+
+    Args:
+        open_slices: The classes on each unlabelled slice.
+    """
     left, picks = dict(open_slices), []
     for number in range(min(count, len(left))):
         candidates = list(left)

@@ -1,4 +1,4 @@
-"""How well the server's estimate of Dice, and its advice, foretold the held-out Dice."""
+"""How well the server's estimate of Dice, and its advice, predicted the held-out Dice."""
 
 import pandas as pd
 
@@ -6,7 +6,11 @@ from nextslice.benchmark.results import RUN
 
 
 def estimate_error(results: pd.DataFrame) -> pd.DataFrame:
-    """A row for each strategy that had estimates. A gain is judged only where the very next round was evaluated."""
+    """Return the mean errors for each strategy that had estimates.
+
+    An expected gain counts only where the very next round was evaluated. `forgone` is the Dice that a run still
+    gained after it was first told to stop.
+    """
     if "estimated_dice" not in results:
         return pd.DataFrame()
     rows = results.sort_values([*RUN, "round"])

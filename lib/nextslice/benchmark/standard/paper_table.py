@@ -16,7 +16,7 @@ MEDIAN_OF = "volumetric_similarity"
 class Cell:
     value: float
     p: float
-    """That the strategy is better than the baseline. NaN where there is nothing to test."""
+    """Of the one-tailed test that the strategy beats the baseline. NaN where there is nothing to test."""
 
 
 def paper_table(slices: pd.DataFrame, baseline: str) -> dict[str, dict[str, Cell]]:

@@ -14,7 +14,7 @@ CONTOURED_CASES = 4
 
 
 def embedding(client: Client, evaluator: Evaluator, picks: set[tuple[str, int]]) -> dict[str, Array]:
-    """The round's map with its clusters and picks, and where held-out slices fall on it."""
+    """Fetch the round's map with its clusters and picks, and where held-out slices fall on it."""
     scores = client.call("GET", "/scoring/umap").json()["scores"]
     held_out: list[list[float]] = []
     for file in evaluator.files.values():
@@ -29,7 +29,7 @@ def embedding(client: Client, evaluator: Evaluator, picks: set[tuple[str, int]])
 
 
 def contours(evaluator: Evaluator) -> dict[str, Array]:
-    """The first held-out cases with foreground, each at the slice that has most of it."""
+    """Return image, truth and prediction of the first held-out cases with foreground, at their fullest slices."""
     arrays: dict[str, Array] = {}
     names: list[str] = []
     for case in [case for case in evaluator.cases if any(case.present[i] for i in case.slices)][:CONTOURED_CASES]:

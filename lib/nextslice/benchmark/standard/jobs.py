@@ -1,0 +1,147 @@
+"""The three kinds of job: a seed's shared start, one strategy's run from it, and the full-data ceiling."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from nextslice.benchmark.ceiling import ceiling_steps, has_levelled, train_until_level
+from nextslice.benchmark.client import ServerError
+from nextslice.benchmark.evaluation import Evaluation, Evaluator
+from nextslice.benchmark.outcome import Outcome, Row
+from nextslice.benchmark.protocol import FOREGROUND_RANDOM
+from nextslice.benchmark.session import JobSpec, Session, Slot, open_session
+from nextslice.benchmark.standard import figures
+from nextslice.benchmark.standard.foreground_random import foreground_random
+from nextslice.images.slicing import planes
+from nextslice.strategies.registry import STRATEGIES
+
+CEILING_STEPS = 600
+CEILING_PROBES = 8
+
+
+def start(spec: JobSpec, slot: Slot) -> Outcome:
+    """Label the start set and train on it. Every strategy goes on from a copy of this very state."""
+    outcome, size = Outcome(), spec.start_slices
+    strategy = "random" if spec.protocol.recipe == "paper" else "typiclust"
+    conf = {"strategy": strategy, "batch_size": min(size, 1000), "candidates": None}
+    with open_session(spec, slot, conf, keep_state=lambda state: setattr(outcome, "state", state)) as session:
+        _Run(spec, session, outcome).round(0, strategy, size, score=False)
+        slot.on_round()
+    return outcome
+
+
+def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outcome:
+    """Run one strategy's rounds, from a copy of its seed's start."""
+    protocol = spec.protocol
+    outcome = Outcome({table: list(rows) for table, rows in shared_start.tables.items()})
+    conf = {"strategy": "random" if strategy == FOREGROUND_RANDOM else strategy, "batch_size": protocol.batch_size}
+    with open_session(spec, slot, conf, state=shared_start.state) as session:
+        rounds = _Run(spec, session, outcome)
+        for number in range(1, protocol.rounds_of(strategy) + 1):
+            rounds.round(number, strategy, protocol.batch_size, score=number < protocol.rounds)
+            slot.on_round()
+    return outcome
+
+
+def ceiling(spec: JobSpec, slot: Slot) -> Outcome:
+    """Train on the whole pool until its own Dice levels off. The test cases are looked at once, afterwards."""
+    protocol, pool, outcome = spec.protocol, spec.fold.pool, Outcome()
+    steps = ceiling_steps(protocol) or (CEILING_STEPS if protocol.recipe == "default" else None)
+    with open_session(spec, slot, {"strategy": "random", "candidates": None}) as session:
+        for case in pool:
+            session.annotator.label(case.name, range(len(case.slices)))
+        with_foreground = [case for case in pool if any(case.present)] or pool
+        probes = with_foreground[:: max(1, len(with_foreground) // CEILING_PROBES)]
+        curve = train_until_level(session, Evaluator(session.client, probes, session.folder / "probes"), steps)
+        about: Row = {"labelled_slices": spec.fold.pool_slices, "rounds": len(curve)}
+        outcome.add("ceiling", about | {"levelled_off": has_levelled(curve)}, session.evaluator.evaluate().summary())
+        slot.on_round()
+    return outcome
+
+
+class _Run:
+    """Runs rounds on one server, and adds their rows to `outcome`."""
+
+    def __init__(self, spec: JobSpec, session: Session, outcome: Outcome) -> None:
+        self._spec, self._session, self._outcome = spec, session, outcome
+        self._draws_figures = spec.seed == spec.fold.number == 0
+        self._start_up_seconds = session.start_up_seconds
+
+    def round(self, number: int, strategy: str, count: int, *, score: bool) -> None:
+        protocol, session, about = self._spec.protocol, self._session, Row(round=number)
+        is_last = number == protocol.rounds
+        started = time.perf_counter()
+        picks = (
+            self._foreground_picks(number, count)
+            if strategy == FOREGROUND_RANDOM
+            else self._server_picks(strategy, count)
+        )
+        asking = time.perf_counter() - started
+        if is_last and self._draws_figures and strategy in STRATEGIES and "umap" in STRATEGIES[strategy].needs:
+            self._outcome.figures |= figures.embedding(session.client, session.evaluator, {pick[:2] for pick in picks})
+        started = time.perf_counter()
+        corrections = self._corrections([pick[:2] for pick in picks], has_model=number > 0)
+        correcting = time.perf_counter() - started
+        for (name, index, reason), pixels in zip(picks, corrections, strict=True):
+            case = session.annotator.cases[name]
+            in_file = case.slices[index]
+            row: Row = {"case": name, "slice": in_file, "foreground": bool(case.present[in_file]), "reason": reason}
+            self._outcome.add("picks", about, row | {"corrected_pixels": pixels})
+
+        started = time.perf_counter()
+        worker = session.train(score=score)
+        timings: Row = {
+            "start_up": self._start_up_seconds,
+            "wall": asking + time.perf_counter() - started,
+            "train": worker.pop("train") + worker.pop("prepare"),
+            "score": sum(worker.values()),
+        }
+        self._start_up_seconds, started = 0.0, time.perf_counter()
+        if protocol.is_evaluated(number):
+            self._record(about, session.evaluator.evaluate(slice_distances=is_last and self._draws_figures), is_last)
+        self._outcome.add("timings", about, timings | {"evaluate": correcting + time.perf_counter() - started})
+
+    def _corrections(self, picks: list[tuple[str, int]], *, has_model: bool) -> list[int]:
+        """Count the pixels that an annotator would change on each slice, starting from the model's prediction."""
+        cases, wrong = [self._session.annotator.cases[name] for name in dict(picks)], {}
+        with tempfile.TemporaryDirectory(dir=self._session.folder) as folder:
+            evaluator = Evaluator(self._session.client, cases, Path(folder))
+            for case in cases:
+                differs = case.truth() != (evaluator.predict(case) if has_model else 0)
+                wrong[case.name] = planes(differs, case.axis).sum(axis=(1, 2))
+        return [int(wrong[name][index]) for name, index in picks]
+
+    def _server_picks(self, strategy: str, count: int) -> list[tuple[str, int, str]]:
+        return [(s.volume, s.slices[0], s.reason) for s in self._session.answer_batch(strategy, count)]
+
+    def _foreground_picks(self, number: int, count: int) -> list[tuple[str, int, str]]:
+        spent = {(row["case"], row["slice"]) for row in self._outcome.tables["picks"]}
+        open_slices = {
+            (case.name, index): frozenset(min(value, 1) if case.merged else value for value in case.present[in_file])
+            for case in self._spec.fold.pool
+            for index, in_file in enumerate(case.slices)
+            if (case.name, in_file) not in spent
+        }
+        picks = foreground_random(open_slices, count=count, rng=np.random.default_rng([self._spec.seed, number]))
+        for name, index in picks:
+            self._session.annotator.label(name, [index])
+        return [(name, index, "At random, favouring slices with foreground.") for name, index in picks]
+
+    def _record(self, about: Row, evaluation: Evaluation, is_last: bool) -> None:
+        picks = self._outcome.tables["picks"]
+        status = self._session.client.status()
+        if (confirmed := status.confirmed_slices) != len(picks):
+            raise ServerError(f"{len(picks)} slices were labelled, but the server counts {confirmed}.")
+        effort: Row = {
+            "foreground_slices": sum(bool(row["foreground"]) for row in picks),
+            "volumes_opened": len({row["case"] for row in picks}),
+            "corrected_pixels": sum(int(row["corrected_pixels"]) for row in picks),
+        }
+        advice: Row = {name: np.nan if value is None else value for name, value in status.advice.model_dump().items()}
+        self._outcome.add("results", about, {"labelled_slices": len(picks)} | evaluation.summary() | effort | advice)
+        self._outcome.add("cases", about, *evaluation.cases)
+        if is_last and self._draws_figures:
+            self._outcome.add("slices", about, *evaluation.slices)
+            self._outcome.figures |= figures.contours(self._session.evaluator)
