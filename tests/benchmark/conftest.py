@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from nextslice.benchmark.local_server import is_alive
 from nextslice.demo.phantoms import write_phantoms
 from tests.helpers import eventually
 
@@ -58,8 +59,7 @@ def finished(tmp_path_factory):
             children = psutil.Process(driver.pid).children(recursive=True)
         finally:
             driver.kill()
-    alive = psutil.wait_procs(children, timeout=60)[1]
-    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+    eventually(lambda: not any(map(is_alive, children)), seconds=60)
     done.interrupted_results = (done.out / "timings.csv").read_text()
     done.output = subprocess.check_output(done.command(done.out, "--jobs", "2"), text=True, timeout=900)
     return done

@@ -18,11 +18,14 @@ ADDRESS = "127.0.0.1:6379"
 
 
 def servers():
-    found = []
-    for process in psutil.process_iter(["cmdline"]):
+    """The servers that have started their worker, each with its Ray worker. A template process stands between."""
+    found = {}
+    for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if "serve" in (process.info["cmdline"] or ()) and process.children():
-                found.append(process)
+            if "nextslice.worker" in process.cmdline():
+                server, _template, ray_worker, *_ = process.parents()
+                assert ray_worker.name().startswith("ray::")
+                found[server.pid] = ray_worker
     return found
 
 
@@ -39,9 +42,9 @@ if __name__ == "__main__":
         with subprocess.Popen([*sys.argv[1:], "--ray", ADDRESS]) as benchmark:
             seen = {}
             while len(seen) < 2 and benchmark.poll() is None:
-                seen |= {server.pid: server for server in servers()}
+                seen |= servers()
                 time.sleep(0.5)
             if len(seen) > 1:
-                list(seen.values())[1].parent().kill()
+                list(seen.values())[1].kill()
                 print("Killed a Ray worker", flush=True)
     sys.exit(benchmark.returncode)

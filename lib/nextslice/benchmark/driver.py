@@ -181,8 +181,7 @@ def _record(design: Design) -> StudyRecord:
         recipe_edition=RECIPE_EDITIONS.get(design.protocol.recipe, 1),
         classes=design.classes,
         start_slices=design.start_slices,
-        settings=design.protocol.model_dump(mode="json", exclude=set(design.protocol.path_keys))
-        | {"conf": {key: str(value) for key, value in sorted(design.protocol.conf.items())}},
+        settings=design.protocol.recorded(),
         folds=[
             FoldRecord(
                 pool_cases=len(fold.pool),

@@ -2,16 +2,17 @@
 
 import contextlib
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 from typing import Self
 
 import psutil
 
 from nextslice.benchmark.client import Client, ServerError, ServerGoneError
+from nextslice.benchmark.forking import CAN_FORK, TEMPLATE
 
 SECONDS_TO_START = 1800
 """Generous, as a first start reads every image."""
@@ -19,6 +20,7 @@ SECONDS_TO_STOP = 10
 
 
 def free_port(preferred: int = 0) -> int:
+    """Return `preferred` if that port of loopback is free, else one that the system chooses."""
     with socket.socket() as probe:
         try:
             probe.bind(("127.0.0.1", preferred))
@@ -27,8 +29,24 @@ def free_port(preferred: int = 0) -> int:
         return int(probe.getsockname()[1])
 
 
+def is_alive(process: psutil.Process) -> bool:
+    """Whether a process still runs. One that has ended may stay listed until someone collects its exit code."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 class LocalServer:
-    """`nextslice serve`, from entering the context to leaving it, or to this process's end."""
+    """Runs `nextslice serve` on loopback, from entering the context to leaving it, or to this process's end.
+
+    Args:
+        conf: The server's settings.
+        log: The file that its output is appended to.
+        port: By default a free one.
+        fork: Start it by `forking`, which is quicker from the second server on. Not for a server that uses a GPU.
+        on_launch: Is called as soon as there is a process, before the server answers.
+    """
 
     def __init__(
         self,
@@ -37,21 +55,24 @@ class LocalServer:
         *,
         log: Path,
         port: int | None = None,
+        fork: bool = False,
         on_launch: Callable[["LocalServer"], None] = lambda server: None,
     ) -> None:
         self._on_launch = on_launch
+        self._fork = fork and CAN_FORK
         self.port = port or free_port()
         self.client = Client(f"http://127.0.0.1:{self.port}")
         self.log = log
         self._arguments = [str(studies), *(word for key, value in conf.items() for word in ("--conf", key, str(value)))]
 
     def command(self) -> Sequence[str]:
-        serve = [sys.executable, "-P", "-m", "nextslice", "serve"]
-        return [*serve, *self._arguments, "--port", str(self.port), "--end-with-stdin"]
+        return [sys.executable, "-P", "-m", "nextslice", *self._words()]
 
     def __enter__(self) -> Self:
+        # Where forking fails, the ordinary start either works or logs the cause.
+        forked = TEMPLATE.fork(self._words(), self.log) if self._fork else None
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(self.command(), stdin=subprocess.PIPE, stdout=log, stderr=subprocess.STDOUT)
+            self.process = forked or psutil.Popen(self.command(), stdin=PIPE, stdout=log, stderr=STDOUT)
         try:
             self._on_launch(self)
             self._await_start()
@@ -61,19 +82,29 @@ class LocalServer:
         return self
 
     def __exit__(self, *error: object) -> None:
-        with self.process:
+        with contextlib.suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
             self.process.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.wait(SECONDS_TO_STOP)
+            self.process.wait(SECONDS_TO_STOP)
+        self.kill()
+        if isinstance(self.process, psutil.Popen):
+            self.process.stdin.close()
+
+    def kill(self) -> None:
+        """End the server at once, as a crash would, and wait until it is gone."""
+        with contextlib.suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
             self.process.kill()
+            self.process.wait(SECONDS_TO_STOP)
+
+    def _words(self) -> list[str]:
+        return ["serve", *self._arguments, "--port", str(self.port), "--end-with-stdin"]
 
     def _is_ours(self, pid: int) -> bool:
         """Another server may have taken the port in the seconds before ours could."""
-        return pid == self.process.pid or pid in [child.pid for child in psutil.Process(self.process.pid).children()]
+        return pid == self.process.pid or pid in [child.pid for child in self.process.children()]
 
     def _await_start(self) -> None:
         deadline = time.monotonic() + SECONDS_TO_START
-        while self.process.poll() is None and time.monotonic() < deadline:
+        while is_alive(self.process) and time.monotonic() < deadline:
             with contextlib.suppress(ServerError, psutil.Error):
                 if self._is_ours(self.client.status().pid):
                     return

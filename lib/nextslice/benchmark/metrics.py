@@ -58,3 +58,8 @@ def compare(predicted: Array, true: Array, spacing_mm: Floats | None) -> Metrics
         average_hausdorff=float(outward.mean() + inward.mean()) / 2,
         hd95=float(max(np.percentile(outward, 95), np.percentile(inward, 95))),
     )
+
+
+def warm_up() -> None:
+    """Import MONAI now, so that the first evaluation's timing does not include it."""
+    compare(np.ones(1, bool), np.ones(1, bool), None)

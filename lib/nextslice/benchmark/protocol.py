@@ -112,6 +112,11 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         """Fill in the defaults that depend on the pool's size."""
         return self
 
+    def recorded(self) -> dict[str, object]:
+        """Return the settings as `study.json` keeps them, for a resumed benchmark to compare with."""
+        conf = {key: str(value) for key, value in sorted(self.conf.items())}
+        return self.model_dump(mode="json", exclude=set(self.path_keys)) | {"conf": conf}
+
     def server_settings(self, *, source: str = "--conf") -> Settings:
         """Parse the settings that all of this benchmark's servers share."""
         return self.parse_server_settings({**self.conf, "batch_size": self.batch_size, "recipe": self.recipe}, source)

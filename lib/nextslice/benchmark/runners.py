@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Protocol
 
 import psutil
-import torch
 
+from nextslice.benchmark import forking, metrics
 from nextslice.benchmark.client import ServerGoneError
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.outcome import Outcome
@@ -37,7 +37,8 @@ class LocalRunner:
     """A thread for each job, which only talks to the job's own server process."""
 
     def __init__(self, scratch: Path, *, jobs: int | None, device: str, threads: int) -> None:
-        gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())] if device in ("auto", "cuda") else []
+        gpus = _gpus() if device in ("auto", "cuda") else []
+        self._has_gpu = bool(gpus) or device.startswith("cuda")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         fitting = min(cores // threads, psutil.virtual_memory().available // BYTES_PER_JOB)
         self.capacity = jobs or len(gpus) or max(1, fitting)
@@ -50,12 +51,13 @@ class LocalRunner:
         self._threads = ThreadPoolExecutor(self.capacity)
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
+        _load_libraries(has_gpu=self._has_gpu)
 
     def submit(self, job: Job, on_round: Callable[[], None]) -> Future[Outcome]:
         def work() -> Outcome:
             device = self._devices.get()
             try:
-                return job(Slot(device, self._scratch, self._track, on_round))
+                return job(Slot(device, self._scratch, self._has_gpu, self._track, on_round))
             finally:
                 self._devices.put(device)
 
@@ -64,7 +66,7 @@ class LocalRunner:
     def close(self) -> None:
         self._closed = True
         for server in self._servers:
-            server.process.kill()
+            server.kill()
         self._threads.shutdown(cancel_futures=True)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -90,7 +92,7 @@ class RayRunner:
         self._gpus = int(device != "cpu" and ray.cluster_resources().get("GPU", 0) > 0)
         self._task = ray.remote(
             num_cpus=threads, num_gpus=self._gpus, max_retries=RAY_RETRIES, retry_exceptions=[ServerGoneError]
-        )(_in_default_slot)
+        )(_run_on_node)
 
     @property
     def capacity(self) -> int:
@@ -101,11 +103,25 @@ class RayRunner:
         )
 
     def submit(self, job: Job, on_round: Callable[[], None]) -> Future[Outcome]:
-        return self._task.remote(job).future()
+        return self._task.remote(job, has_gpu=bool(self._gpus)).future()
 
     def close(self) -> None:
         self._ray.shutdown()
 
 
-def _in_default_slot(job: Job) -> Outcome:
-    return job(Slot())
+def _run_on_node(job: Job, *, has_gpu: bool) -> Outcome:
+    _load_libraries(has_gpu=has_gpu)
+    return job(Slot(has_gpu=has_gpu))
+
+
+def _load_libraries(*, has_gpu: bool) -> None:
+    """Have the servers' libraries imported while this process imports its own."""
+    if forking.CAN_FORK and not has_gpu:
+        forking.TEMPLATE.start()
+    metrics.warm_up()
+
+
+def _gpus() -> list[str]:
+    import torch
+
+    return [f"cuda:{number}" for number in range(torch.cuda.device_count())]

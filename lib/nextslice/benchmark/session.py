@@ -41,6 +41,8 @@ class Slot:
 
     device: str | None = None
     scratch: Path | None = None
+    has_gpu: bool = False
+    """Whether the server may find a GPU, and so cannot be forked."""
     on_server: Callable[[LocalServer], None] = field(default=lambda server: None)
     on_round: Callable[[], None] = field(default=lambda: None)
 
@@ -110,7 +112,11 @@ def open_session(
         settings = {key: value for key, value in (settings | conf).items() if value is not None}
 
         server = LocalServer(
-            lay_out(fold.pool, folder / "pool"), settings, log=folder / "log", on_launch=slot.on_server
+            lay_out(fold.pool, folder / "pool"),
+            settings,
+            log=folder / "log",
+            fork=not slot.has_gpu,
+            on_launch=slot.on_server,
         )
         with server:
             server.client.await_worker()
