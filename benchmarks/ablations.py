@@ -43,7 +43,7 @@ DEFAULTS = {1: "defaults", 2: "entropy-cover"}
 
 @torch.inference_mode()
 def masks_of(model: Model, slices: Slices, images: Sequence[Array] | None = None) -> Iterator[Array]:
-    """As `predict` makes them, but from prepared slices, which a variant may have changed."""
+    """Predict masks as `predict` does, but from prepared slices, which a variant may have changed."""
     network, images, first = model.network.for_inference(), images or slices.images, 0
     for case, volume, slicing in zip(slices.cases, slices.volumes, slices.slicings, strict=True):
         logits = slices.boxes[first].crop(network(stacked(images[first : first + len(case.slices)], DEVICE)).logits)
@@ -66,13 +66,13 @@ def largest_part(mask: Array) -> Array:
 def with_neighbours(slices: Slices) -> list[Array]:
     def near(row: int, step: int) -> Array:
         number, index = slices.places[row]
-        return slices.images[row + step * (0 <= index + step < len(slices.truths[number]))]
+        return slices.images[row + step if 0 <= index + step < len(slices.truths[number]) else row]
 
     return [np.concatenate([near(row, -1), near(row, 0), near(row, 1)]) for row in range(len(slices.images))]
 
 
 def averaged(start: Model, examples: Sequence[Example], seed: int) -> Model:
-    """The recipe's round, ending in a moving average of its weights."""
+    """Train the recipe's round, and end with a moving average of its weights."""
     network, rng, steps = start.network.channels_last().train(), np.random.default_rng(seed), RECIPE.steps or 0
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.95), use_buffers=True)
     trainer = Trainer(network, RECIPE, steps)

@@ -25,12 +25,12 @@ RECIPE = recipe_for("default", gpu=DEVICE.type == "cuda")
 
 
 def pool_cases(data: Path, classes: str) -> list[Case]:
-    """Without the test patients of `nextslice benchmark`."""
+    """Return a labelled set's cases, without the test patients of `nextslice benchmark`."""
     return hold_out(pair(data / "images", data / "labels", classes.split(",")))[0]
 
 
 class Slices:
-    """Numbered from 0, volume after volume."""
+    """All slices of the cases, prepared for a network and numbered from 0, volume after volume."""
 
     def __init__(self, cases: Sequence[Case], plan: Plan | None = None) -> None:
         self.cases, self.volumes = cases, [read_image(case.image.paths) for case in cases]
@@ -50,7 +50,7 @@ class Slices:
         )
 
     def example(self, row: int, mask: Array | None = None) -> Example:
-        """With the slice's true mask, unless another is given."""
+        """Return a slice as a training example, with its true mask unless another is given."""
         number, index = self.places[row]
         answered = range(1, len(self.card.classes) + 1)
         mask = self.truths[number][index] if mask is None else mask

@@ -19,7 +19,7 @@ from nextslice.networks.devices import prediction_batch
 
 
 class Task(BasicInferTask):
-    """It gets our tuned network, grid and batch size, so that only the method differs."""
+    """MONAI Label's task, given our network, grid and batch size, so that only the method differs."""
 
     def __init__(self, model: Model) -> None:
         network = Logits(model.network.for_inference())
@@ -40,7 +40,7 @@ class Task(BasicInferTask):
 
 
 def epistemic_scoring(model: Model, cases: Sequence[Case], folder: Path) -> Callable[[], None]:
-    """One round of it, with its default of five passes. The volumes must be sliced along their last axis."""
+    """Return a call that scores once, with five passes. The volumes must be sliced along their last axis."""
     for case in cases:
         shutil.copy(case.image.paths[0], folder)
     datastore, scoring = LocalDatastore(str(folder)), EpistemicScoring(Task(model))

@@ -40,7 +40,7 @@ def measure(client: Client, phase: str, go_on: Callable[[int], bool], pause: flo
 
 
 def predictions(client: Client, volumes: list[str]) -> None:
-    """A request's, half a second after it was handed out, beside that of a volume that nobody has asked for."""
+    """Time a request's prediction half a second after it was handed out, and that of a volume nobody asked for."""
 
     def opening(image: str) -> float:
         time.sleep(0.5)

@@ -105,7 +105,7 @@ def stock(page: Page, url: str, samples: int) -> Iterator[Timing]:
 
 @contextmanager
 def worker(client: Client, state: str) -> Iterator[None]:
-    """With a new model each time, so that no viewer gains from predictions that were cached for another."""
+    """Keep the worker idle or training, with a new model, so that no viewer gains from another's cached predictions."""
     client.call("POST", "/train/segmentation?run_sync=true", json={"steps": 1, "score": False})
     client.wait()
     if state == "training":

@@ -60,7 +60,7 @@ def application(images: Path, nextslice: Client) -> FastAPI:
 
     @app.get("/proxy/dicom/qido/studies")
     def studies(request: Request) -> Response:
-        """By UID or by patient, which are the two searches that the viewer makes."""
+        """Search by UID or by patient, which are the two searches that the viewer makes."""
         asked = {value.strip("*") for value in request.query_params.values()}
         return JSONResponse([series.instances[0] for series in pool if asked & {series.uid, series.name}])
 
@@ -97,7 +97,7 @@ def application(images: Path, nextslice: Client) -> FastAPI:
 
 @contextmanager
 def serving(images: Path, nextslice: Client) -> Iterator[str]:
-    """Yields the address."""
+    """Serve the stock viewer and its DICOMweb, and yield the address."""
     config = uvicorn.Config(application(images, nextslice), host="127.0.0.1", port=free_port(), log_level="warning")
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, daemon=True)

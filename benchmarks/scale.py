@@ -63,7 +63,7 @@ def cts(folder: Path) -> Truth:
 
 @contextlib.contextmanager
 def peak_memory(server: psutil.Process) -> Iterator[list[float]]:
-    """Of server and worker together, in bytes, ten times a second. Mapped files do not count."""
+    """Sample the bytes that server and worker use, ten times a second. Mapped files do not count."""
     found, done = list[float](), threading.Event()
 
     def watch() -> None:
@@ -81,7 +81,7 @@ def peak_memory(server: psutil.Process) -> Iterator[list[float]]:
 
 
 def a_round(client: Client, images: Path, truth: Truth, slices: int) -> dict[str, float]:
-    """The worker's timings. `selection` is all the rest of the wait: scoring, the map, choosing, and HTTP."""
+    """Label `slices` and time a round. `selection` is the wait for scoring, the map, choosing, and HTTP."""
     for _ in range(slices):
         sample = client.next_sample()
         assert sample

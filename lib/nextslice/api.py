@@ -40,8 +40,10 @@ VALUES_AT_ONCE = 2**22
 
 @dataclass(frozen=True)
 class Pick:
+    """A slice to label, with a sentence that says why."""
+
     index: int
-    """Along the first axis of the arrays that were given."""
+    """The slice's row in the arrays that were given."""
     reason: str
 
 
@@ -55,7 +57,7 @@ def select(
     strategy: str | None = None,
     seed: int = 0,
 ) -> list[Pick]:
-    """The `count` slices to label next, the most wanted first. Fewer if fewer are unlabelled.
+    """Choose the `count` slices to label next, the most useful first, or all that are unlabelled if that is fewer.
 
     Each array has a row for every slice, labelled or not. Rows are read a few at a time, so it may be memory-mapped.
 
@@ -72,10 +74,10 @@ def select(
     """
     given = {"probabilities": probabilities, "features": features, "images": images}
     own = {name: np.asarray(array) for name, array in given.items() if array is not None}
-    size, chooser = _size(own), STRATEGIES[_strategy(strategy, set(own))]
+    size, chooser = _row_count(own), STRATEGIES[_strategy_name(strategy, set(own))]
     if count < 0:
         raise ValueError(f"count is {count}, and cannot be negative.")
-    is_open = _open(labelled, size)
+    is_open = _unlabelled(labelled, size)
     if not (count and is_open.any()):
         return []
 
@@ -88,7 +90,7 @@ def select(
     return [Pick(int(indices[c.row]), c.reason) for c in chooser(pool, count=count, rng=np.random.default_rng(seed))]
 
 
-def _size(own: dict[str, Array]) -> int:
+def _row_count(own: dict[str, Array]) -> int:
     if not own:
         raise ValueError("Give probabilities, features or images.")
     for name, array in own.items():
@@ -99,7 +101,7 @@ def _size(own: dict[str, Array]) -> int:
     return len(next(iter(own.values())))
 
 
-def _strategy(name: str | None, given: set[str]) -> str:
+def _strategy_name(name: str | None, given: set[str]) -> str:
     needs = {
         known: set[str]().union(*(SOURCES[need] for need in strategy.needs))
         for known, strategy in STRATEGIES.items()
@@ -113,7 +115,7 @@ def _strategy(name: str | None, given: set[str]) -> str:
     return name
 
 
-def _open(labelled: Iterable[int], size: int) -> Array:
+def _unlabelled(labelled: Iterable[int], size: int) -> Array:
     indices, is_open = np.array(list(labelled)), np.ones(size, bool)
     if indices.size:
         if indices.dtype.kind not in "iu" or indices.ndim > 1 or indices.min() < 0 or indices.max() >= size:
@@ -146,11 +148,13 @@ def _measured(own: dict[str, Array], size: int, needs: frozenset[str]) -> dict[s
 
 
 def _tensor(name: str, rows: Array) -> torch.Tensor:
-    """With four axes."""
+    """Convert rows of the argument `name` to a tensor of (N, channels, height, width)."""
     tensor = torch.from_numpy(np.array(rows, np.float32))
     if not tensor.isfinite().all():
         raise ValueError(f"{name} holds NaN or infinity.")
-    return tensor[:, :, None, None] if tensor.ndim == 2 else tensor[:, None] if tensor.ndim == 3 else tensor
+    if tensor.ndim == 2:
+        return tensor[:, :, None, None]
+    return tensor[:, None] if tensor.ndim == 3 else tensor
 
 
 def _logits(p: torch.Tensor) -> torch.Tensor:

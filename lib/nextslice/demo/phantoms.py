@@ -24,6 +24,7 @@ def write_phantoms(folder: Path, count: int, *, seed: int = 0) -> None:
 
 
 def phantom(rng: Generator) -> tuple[Array, Mask, Floats]:
+    """Generate one scan. Returns its voxels, its mask and its affine."""
     shape = (*rng.integers(54, 65, size=2), rng.integers(14, 21))
     points = np.stack(np.meshgrid(*(np.linspace(-1, 1, length) for length in shape), indexing="ij"), axis=-1)
 
@@ -32,8 +33,8 @@ def phantom(rng: Generator) -> tuple[Array, Mask, Floats]:
         return noise / noise.std()
 
     def blob(centre: Floats, radii: Floats) -> Array:
-        turned = (points - centre) @ Rotation.from_euler("z", rng.uniform(0, np.pi)).as_matrix()
-        return np.linalg.norm(turned / radii, axis=-1) + 0.08 * texture(5) < 1
+        rotated = (points - centre) @ Rotation.from_euler("z", rng.uniform(0, np.pi)).as_matrix()
+        return np.linalg.norm(rotated / radii, axis=-1) + 0.08 * texture(5) < 1
 
     centre = rng.uniform(-0.2, 0.2, 3)
     body = blob(np.zeros(3), rng.uniform([0.85, 0.75, 1.3], [0.95, 0.9, 1.8]))

@@ -22,6 +22,12 @@ STEPS = 50
 
 
 def demo(*, rounds: int, port: int, stay: bool) -> None:
+    """Generate phantoms in a temporary folder, serve them, and have a simulated annotator label them.
+
+    Args:
+        port: The server's port, if it is free.
+        stay: Keep the server up afterwards, until Ctrl-C.
+    """
     console = Console(highlight=False, markup=False, soft_wrap=True)
     with tempfile.TemporaryDirectory(prefix="nextslice-demo-") as name:
         folder = Path(name)

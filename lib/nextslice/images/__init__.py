@@ -1,1 +1,1 @@
-"""Files to arrays and back: grids, slices and masks."""
+"""Read images and masks from files into arrays, and write masks back."""

@@ -31,12 +31,14 @@ pydicom.config.settings.writing_validation_mode = pydicom.config.IGNORE
 
 @dataclass(frozen=True)
 class Frame:
+    """One 2D image of a series. `file` is its file's place in the series, and `order` its InstanceNumber."""
+
     file: int
     number: int
-    """Within its file."""
+    """The frame's number within its file."""
     order: int
     grid: Grid
-    """Of this frame alone."""
+    """The grid of this frame alone."""
 
 
 def is_dicom(path: Path) -> bool:
@@ -48,13 +50,13 @@ def header(path: Path) -> Dataset:
 
 
 def series_name(uid: object) -> str:
-    """The UID, which is safe in a path or a log. Some anonymisers write other text there, which is hashed."""
+    """Return a name that is safe in a path or a log: the UID, or a hash if an anonymiser put other text there."""
     text = str(uid).strip()
     return text if re.fullmatch(r"\d[\d.]{0,63}", text) else f"series-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 def frame_item(dataset: Dataset, number: int, sequence: str) -> Dataset:
-    """Where a frame's attributes are: in its own functional group, the shared one, or the data set itself."""
+    """Find a frame's attributes: in its own functional group, else the shared one, else the data set itself."""
     groups = [*dataset.get("PerFrameFunctionalGroupsSequence", [])[number : number + 1]]
     groups += dataset.get("SharedFunctionalGroupsSequence", [])
     return next((group[sequence][0] for group in groups if group.get(sequence)), dataset)
@@ -75,7 +77,7 @@ def frame_grid(dataset: Dataset, number: int) -> Grid:
 
 
 def arrange(headers: Sequence[Dataset]) -> tuple[Grid, list[list[Frame]]]:
-    """The series' grid, and each slice's frames. Several at one place, such as echoes, are channels."""
+    """Return a series' grid, and each slice's frames. Several at one place, such as echoes, are channels."""
     frames, seen = [], set()
     for file, dataset in enumerate(headers):
         if dataset.SOPInstanceUID not in seen and "LOCALIZER" not in (dataset.get("ImageType") or ()):
@@ -115,6 +117,7 @@ def arrange(headers: Sequence[Dataset]) -> tuple[Grid, list[list[Frame]]]:
 
 
 def read(paths: Sequence[Path]) -> Image:
+    """Read the files of one series as a volume."""
     headers = [header(path) for path in paths]
     grid, stack = arrange(headers)
     samples = int(headers[stack[0][0].file].get("SamplesPerPixel") or 1)

@@ -10,17 +10,21 @@ from nextslice.images import dicom
 
 
 class Member(BaseModel, frozen=True):
+    """What one file's header says. It holds for as long as the file keeps its `signature`."""
+
     signature: str
     kind: Literal["image", "segmentation", "damaged", "other"]
     series: str = ""
     made: str = ""
-    """When a segmentation was, in a form that sorts."""
+    """A segmentation's date and time, as text that sorts."""
 
 
 MEMBERS = TypeAdapter(dict[str, Member])
 
 
 class DicomIndex:
+    """Remembers what each file is, between scans of a folder and, given a `cache` file, between runs."""
+
     def __init__(self, cache: Path | None = None) -> None:
         self._cache = cache
         self._known: dict[str, Member] = {}
@@ -38,7 +42,7 @@ class DicomIndex:
         return self._asked[name]
 
     def keep(self) -> None:
-        """End a scan. Files that it did not ask about are forgotten."""
+        """Save the index at the end of a scan. Files that the scan did not look up are forgotten."""
         if self._cache and self._asked != self._known:
             write_text(self._cache, MEMBERS.dump_json(self._asked).decode())
         self._known, self._asked = self._asked, {}

@@ -37,7 +37,7 @@ class Source:
         return not split_suffix(self.paths[0].name)[1]
 
     def signature(self) -> str:
-        """Changes whenever one of the files does."""
+        """Return a text that changes whenever one of the files does."""
         try:
             stats = [(path.name, path.stat()) for path in self.paths]
         except OSError:
@@ -48,6 +48,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Skipped:
+    """A file that cannot be used, and why."""
+
     file: str
     reason: str
     is_private: bool = False
@@ -56,6 +58,8 @@ class Skipped:
 
 @dataclass
 class Listing:
+    """What a folder holds."""
+
     sources: list[Source] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     masks: list[str] = field(default_factory=list)
@@ -65,6 +69,12 @@ class Listing:
 def discover(
     root: Path, *, exclude: Callable[[Path], bool] = lambda folder: False, index: DicomIndex | None = None
 ) -> Listing:
+    """List the images in and below `root`, without reading their voxels.
+
+    Args:
+        exclude: Says which folders to leave out.
+        index: What earlier scans learnt about DICOM files.
+    """
     listing, index = Listing(), index or DicomIndex()
     series: dict[str, list[Path]] = defaultdict(list)
 
@@ -119,7 +129,7 @@ def discover(
 def walk(
     root: Path, descend: Callable[[Path], bool], on_error: Callable[[OSError], None] | None = None
 ) -> Iterator[tuple[Path, list[Path], list[Path]]]:
-    """Each folder once, through links too, with its visible files: those whose suffix we read, and the others."""
+    """Yield each folder once, following links, with its visible files of a known suffix and its other ones."""
     seen = {root.resolve()}
     for top, folders, files in os.walk(root, onerror=on_error, followlinks=True):
         wanted = []
@@ -134,12 +144,12 @@ def walk(
 
 
 def without_mask_ending(stem: str) -> str:
-    """`case` for `case_seg` or `case_mask`."""
+    """Return `case` for `case_seg` or `case_mask`."""
     return found[1] if (found := MASK_STEM.fullmatch(stem)) and found[1] else stem
 
 
 def shown(path: Path, root: Path) -> str:
-    """A path below `root` as text that JSON and SQLite accept."""
+    """Return a path below `root` as text that JSON and SQLite accept."""
     return path.relative_to(root).as_posix().encode(errors="replace").decode()
 
 

@@ -1,4 +1,4 @@
-"""Reading and writing by file name."""
+"""Read and write images and masks, in the format that a file's name says."""
 
 import errno
 from collections.abc import Callable, Iterator, Sequence
@@ -37,7 +37,7 @@ _WRITERS: dict[str, Callable[[Path, Mask, Layout], None]] = {
 
 
 def split_suffix(name: str) -> tuple[str, str]:
-    """A name's stem and its lower-case suffix; the suffix is empty for a format that we do not read."""
+    """Split a name into its stem and lower-case suffix. The suffix is empty for a format that we do not read."""
     for suffix in SUFFIXES:
         if name.lower().endswith(suffix):
             return name[: -len(suffix)], suffix
@@ -71,6 +71,7 @@ def reading(path: Path, *, quote: bool = True) -> Iterator[None]:
 
 
 def read_file(path: Path, check: SizeCheck = check_size) -> Image:
+    """Read one file that is not DICOM. `check` may refuse it by its size before its voxels are read."""
     reader = metaimage.read if split_suffix(path.name)[1] == ".mha" else _READERS[format_of(path.name)]
     with reading(path):
         image = reader(path, check)

@@ -17,6 +17,7 @@ MARGIN_SHARE = 0.02
 
 
 def framed(mask: Mask, layout: Layout, *, axis: int, slices: Sequence[int], value: int) -> tuple[Mask, Layout]:
+    """Pad a mask with a margin, which holds `value` on `slices`. Returns it with its wider layout."""
     margins = np.array([0 if n == axis else max(1, round(MARGIN_SHARE * mask.shape[n])) for n in range(3)])
     frame = np.pad(np.zeros_like(mask), [(m, m) for m in margins], constant_values=value)
     wider = np.pad(mask, [(m, m) for m in margins])

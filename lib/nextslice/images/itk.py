@@ -1,4 +1,4 @@
-"""Between our RAS grids and ITK's LPS geometry."""
+"""Read through ITK, and convert between its LPS geometry and our RAS grids."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
 
 def open_header(path: Path, io: str) -> sitk.ImageFileReader:
-    """`io` names the one ITK reader that may look at the file."""
+    """Read a file's header with the ITK reader named `io`, and no other."""
     reader = sitk.ImageFileReader()
     reader.SetImageIO(io)
     reader.SetFileName(str(path))
@@ -35,7 +35,7 @@ def grid_of(header: sitk.ImageFileReader) -> Grid:
 
 
 def read(path: Path, io: str, check: SizeCheck) -> Image:
-    """Its masks are written as NRRD, which holds any grid that ITK does."""
+    """Read an image with the ITK reader named `io`. Its masks will be NRRD, which holds any grid that ITK does."""
     header = open_header(path, io)
     components = header.GetNumberOfComponents()
     check((*header.GetSize(), components), sitk.Image([1, 1], header.GetPixelID()).GetSizeOfPixelComponent())
@@ -50,7 +50,7 @@ def read(path: Path, io: str, check: SizeCheck) -> Image:
 
 
 def other_reading(path: Path, io: str, grid: Grid) -> Grid | None:
-    """ITK's grid for a file, if ITK opens it and does not agree with `grid`."""
+    """Return ITK's grid for a file, if ITK opens it and does not agree with `grid`."""
     try:
         theirs = grid_of(open_header(path, io))
     except (RuntimeError, UserError):

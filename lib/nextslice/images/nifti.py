@@ -60,7 +60,7 @@ def write(path: Path, voxels: Array, layout: Layout) -> None:
 
 
 def _refuse_long_header(path: Path) -> None:
-    """nibabel reads every extension, however long, as soon as it opens a file."""
+    """Check the header's length first, as nibabel reads every extension, however long, when it opens a file."""
     with ImageOpener(str(path)) as file:
         block = file.read(nib.Nifti2Header.sizeof_hdr + 12)
     for kind in (nib.Nifti1Header, nib.Nifti2Header):
@@ -69,6 +69,6 @@ def _refuse_long_header(path: Path) -> None:
             flag, length = block[kind.sizeof_hdr : kind.sizeof_hdr + 1], block[kind.sizeof_hdr + 4 :][:4]
             # With no room for them before the voxels, nibabel would read extensions to the end of the file.
             is_endless = flag not in (b"", b"\0") and header["vox_offset"] < kind.sizeof_hdr + 4
-            first = int.from_bytes(length, "little" if header.endianness == "<" else "big") * (flag != b"\0")
+            first = 0 if flag == b"\0" else int.from_bytes(length, "little" if header.endianness == "<" else "big")
             if is_endless or not max(header["vox_offset"], first) <= MAX_HEADER_BYTES:
                 raise TooLargeError(f"its header is longer than the limit of {MAX_HEADER_BYTES:,} bytes")

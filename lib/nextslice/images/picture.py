@@ -29,7 +29,7 @@ def read(path: Path, check: SizeCheck) -> Image:
 
 
 def read_mask(path: Path, check: SizeCheck, *, classes: int) -> Image:
-    """The mask that a picture shows: class values where it holds them, else light on dark."""
+    """Read a picture as a mask: its values if they are class numbers, else light pixels as 1 and dark ones as 0."""
     with _open(path, check) as picture:
         if isinstance(picture, TiffImageFile) and picture.tag_v2.next:
             pages = _read_pages(path, picture, check)
@@ -62,7 +62,7 @@ def _open(path: Path, check: SizeCheck) -> PIL.Image.Image:
 
 
 def _read_pages(path: Path, picture: TiffImageFile, check: SizeCheck) -> Image:
-    """A TIFF of several pages is a volume, which ITK reads as 3D Slicer does."""
+    """Read a TIFF of several pages as a volume, through ITK as 3D Slicer does."""
     description = str(picture.getexif().get(IMAGE_DESCRIPTION, ""))
     if re.search(r'(channels=|frames=|Size[CT]=")([2-9]|\d\d)', description):
         raise UserError("its pages mix slices with channels or times; save it as NIfTI or NRRD")

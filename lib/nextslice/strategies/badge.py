@@ -9,7 +9,7 @@ from nextslice.strategies.steps import distances_to
 
 @Strategy.needing("gradient")
 def badge(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
-    """Slices that would change the model much, each in another direction."""
+    """Slices that would change the model most, each in a different way."""
     gradients = pool["gradient"].astype(np.float64)
     rows = [int(np.linalg.norm(gradients, axis=1).argmax())]
     weights = np.full(pool.size, np.inf)
@@ -17,4 +17,4 @@ def badge(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
         weights = np.minimum(weights, distances_to(gradients, gradients[rows[-1]]) ** 2)
         chances = weights if weights.any() else np.isin(np.arange(pool.size), rows, invert=True)
         rows.append(int(rng.choice(pool.size, p=chances / chances.sum())))
-    return [Choice(row, "Its label would change the model in a way that the batch's others would not.") for row in rows]
+    return [Choice(row, "It would teach the model something that the other chosen slices would not.") for row in rows]

@@ -3,6 +3,7 @@
 from numpy.random import Generator
 
 from nextslice.strategies.base import Choice, Pool, Strategy
+from nextslice.strategies.reasons import least_sure
 from nextslice.strategies.steps import highest
 
 
@@ -10,6 +11,6 @@ from nextslice.strategies.steps import highest
 def entropy(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """The slices that the model is least sure of."""
     return [
-        Choice(row, f"Number {rank} of {pool.size:,} open slices in the model's uncertainty.")
+        Choice(row, f"{least_sure(rank)}, out of {pool.size:,} unlabelled.")
         for rank, row in enumerate(highest(pool["entropy"], count), 1)
     ]

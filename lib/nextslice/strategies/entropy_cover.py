@@ -1,8 +1,8 @@
-"""Our default: uncertain slices that stand for as much of the pool's remaining doubt as they can.
+"""The default strategy: uncertain slices that resemble many other uncertain ones, and no labelled one.
 
-Two slices are alike if the network sees the same things where it is unsure of them, wherever in the slice
-that is. A label covers the slices like it. Each pick is the one that covers the most doubt that no label or
-earlier pick covers yet, weighted by its own. So a batch holds no near-copies, and no lone outliers.
+Two slices are alike if the network has similar features in the places where it is unsure of them. A labelled slice
+covers the slices like it. Each pick covers the most uncertainty that no label or earlier pick covers yet, weighted
+by its own uncertainty. So a batch holds no near-copies, and no lone outliers.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from nextslice.strategies.steps import at_random, highest
 
 CANDIDATES = 500
 REPRESENTED = 3000
-"""A sample that stands for the pool, so that choosing takes the same time at any size."""
+"""The size of the sample that represents the pool, so that choosing takes the same time at any size."""
 OWN_POWER = 2
 TINY = 1e-12
 
@@ -39,19 +39,19 @@ def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
 
 
 def class_balanced(class_entropy: Array) -> Floats:
-    """One weight a slice, in which doubt about a small class counts as much as that about a large one."""
+    """Return each slice's uncertainty, scaled so that a small class counts as much as a large one."""
     scores = class_entropy.astype(np.float32) + np.float32(TINY)
     return (scores / scores.mean(axis=0)).mean(axis=1)
 
 
 def _likeness(first: Array, second: Array) -> Floats:
-    """A Gaussian kernel on the directions of the rows."""
+    """Return the similarity of each pair of rows, as a Gaussian kernel on their directions."""
     first, second = (rows / (np.linalg.norm(rows, axis=1, keepdims=True) + TINY) for rows in (first, second))
     return np.exp(2 * (first @ second.T) - 2, dtype=np.float32)
 
 
-def _reason(above: float, stands_for: float) -> str:
-    place = f"Among the most uncertain {max(0.01, above):.0%} of slices"
-    return place + (
-        f". It stands for {stands_for:.0%} of the pool better than any label." if stands_for >= 0.01 else "."
-    )
+def _reason(share_more_uncertain: float, share_covered: float) -> str:
+    reason = f"Among the {max(0.01, share_more_uncertain):.0%} of slices that the model is least sure of."
+    if share_covered >= 0.01:
+        reason += f" Labelling it should also help with about {share_covered:.0%} of the unlabelled slices."
+    return reason

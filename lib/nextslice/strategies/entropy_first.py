@@ -4,6 +4,7 @@ from numpy.random import Generator
 
 from nextslice.arrays import Array
 from nextslice.strategies.base import Choice, Pool, Strategy
+from nextslice.strategies.reasons import least_sure
 from nextslice.strategies.steps import cluster, highest, round_robin
 
 
@@ -23,7 +24,7 @@ def entropy_pca(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
 def entropy_random(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """At random among the most uncertain slices."""
     candidates = highest(pool["entropy"], pool.candidates_for(count))
-    reason = f"At random among the {len(candidates)} most uncertain slices."
+    reason = f"{least_sure(len(candidates))}, chosen at random."
     return [Choice(row, reason) for row in rng.permutation(candidates)[:count]]
 
 
@@ -32,5 +33,5 @@ def _spread(pool: Pool, points: Array, count: int, rng: Generator) -> list[Choic
     clusters = cluster(points, count, pool.seed)
     groups = clusters.max() + 1
     rows = round_robin(rng.permutation(candidates), clusters, count, start=int(rng.integers(groups)))
-    reason = f"Among the {len(candidates)} most uncertain slices, for group {{}} of {groups} groups of similar ones."
-    return [Choice(row, reason.format(clusters[row] + 1), clusters[row]) for row in rows]
+    reason = f"{least_sure(len(candidates))}, chosen to give the batch variety."
+    return [Choice(row, reason, clusters[row]) for row in rows]

@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from nextslice.arrays import Array, Indices
 from nextslice.strategies.base import Choice, Pool, Strategy
+from nextslice.strategies.reasons import least_sure
 from nextslice.strategies.representative import centres
 from nextslice.strategies.steps import highest
 
@@ -23,12 +24,10 @@ def meal_ft(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     mapped = np.isfinite(pool["candidate_umap"]).all(axis=1)
     choices = _central_among(np.flatnonzero(mapped), pool["candidate_umap"], min(count, mapped.sum()), pool.seed)
     rest = highest(np.where(mapped, -np.inf, pool["entropy"]), count - len(choices))
-    return choices + [
-        Choice(row, "The mapped candidates are used up; this is the next most uncertain.") for row in rest
-    ]
+    return choices + [Choice(row, "The next slice that the model is least sure of.") for row in rest]
 
 
 def _central_among(candidates: Indices, points: Array, count: int, seed: int) -> list[Choice]:
-    reason = f"Central to its group among the {len(candidates)} most uncertain slices."
+    reason = f"{least_sure(len(candidates))}, and typical of its kind."
     choices = centres(points[candidates], count, seed) if count else []
     return [replace(choice, row=candidates[choice.row], reason=reason) for choice in choices]

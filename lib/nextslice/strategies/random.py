@@ -1,4 +1,4 @@
-"""The baseline."""
+"""Random selection, the baseline that every other strategy is compared with."""
 
 from numpy.random import Generator
 

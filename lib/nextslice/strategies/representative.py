@@ -1,10 +1,11 @@
-"""Representativeness sampling on a 2D map of the model's bottleneck features."""
+"""Choosing representative slices on a 2D map of the model's bottleneck features."""
 
 import numpy as np
 from numpy.random import Generator
 
 from nextslice.arrays import Array
 from nextslice.strategies.base import Choice, Pool, Strategy
+from nextslice.strategies.reasons import typical
 from nextslice.strategies.steps import central
 
 
@@ -21,8 +22,7 @@ def pca(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
 
 
 def centres(points: Array, count: int, seed: int) -> list[Choice]:
+    """Cluster the points, and choose the one nearest each centre."""
     rows, clusters = central(points, count, seed)
     sizes = np.bincount(clusters)
-    return [
-        Choice(row, f"Central to a group of {sizes[clusters[row]]:,} similar slices.", clusters[row]) for row in rows
-    ]
+    return [Choice(row, typical(sizes[clusters[row]]), clusters[row]) for row in rows]

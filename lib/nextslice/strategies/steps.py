@@ -12,12 +12,12 @@ from nextslice.arrays import Array, Floats, Indices
 
 
 def highest(scores: Array, count: int) -> Indices:
-    """Rows by falling score; ties keep their order."""
+    """Return the `count` rows with the highest scores, highest first. Ties keep their order."""
     return np.argsort(-scores, kind="stable")[:count]
 
 
 def cluster(points: Array, count: int, seed: int) -> Indices:
-    """K-means labels from 0, with fewer than `count` clusters where there are fewer distinct points."""
+    """Return each point's k-means cluster, from 0. There are fewer than `count` if fewer points are distinct."""
     points = np.ascontiguousarray(points, np.float32)
     distinct: set[bytes] = set()
     for point in points:
@@ -36,7 +36,7 @@ def distance_to_centre(points: Array, clusters: Indices) -> Floats:
 
 
 def round_robin(rows: Indices, clusters: Indices, count: int, *, start: int = 0) -> Indices:
-    """Go round the clusters from `start`, each time taking that cluster's next row, in the order given."""
+    """Take one of `rows` from each cluster in turn, from cluster `start` on. Within a cluster, their order holds."""
     waiting: dict[int, deque[int]] = {}
     for row in rows.tolist():
         waiting.setdefault(int(clusters[row]), deque()).append(row)
@@ -51,13 +51,18 @@ def round_robin(rows: Indices, clusters: Indices, count: int, *, start: int = 0)
 
 
 def central(points: Array, count: int, seed: int) -> tuple[Indices, Indices]:
-    """The row nearest each of `count` cluster centres, and every row's cluster."""
+    """Return the row nearest each of `count` cluster centres, and every row's cluster."""
     clusters = cluster(points, count, seed)
     return round_robin(highest(-distance_to_centre(points, clusters), len(points)), clusters, count), clusters
 
 
 def furthest_first(points: Array, taken: Array, gaps: Array, count: int) -> list[int]:
-    """Greedy k-centre. `gaps` are the distances to any centres other than those in `taken`."""
+    """Choose, one at a time, the point furthest from all centres so far: greedy k-centre.
+
+    Args:
+        taken: Points that are centres already.
+        gaps: Each point's distance to the nearest of any other centres.
+    """
     points, rows = points.astype(np.float32), []
     for centre in taken:
         gaps = np.minimum(gaps, distances_to(points, centre))
@@ -73,7 +78,7 @@ def at_random(size: int, count: int, rng: Generator) -> Indices:
 
 
 def evenly(size: int, count: int | None, rng: Generator) -> Indices:
-    """At most `count` rows, equally likely and in order: one from each of as many equal stretches."""
+    """Sample at most `count` of `size` rows, in order: one at random from each of `count` equal stretches."""
     if count is None or size <= count:
         return np.arange(size)
     edges = np.arange(count + 1) * size // count

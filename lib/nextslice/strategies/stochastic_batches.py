@@ -10,4 +10,4 @@ def stochastic_batches(pool: Pool, *, count: int, rng: Generator) -> list[Choice
     """Of many random batches, the one that the model is least sure of."""
     batches = rng.permutation(pool.size)[: pool.size // count * count].reshape(-1, count)
     best = batches[pool["entropy"][batches].mean(axis=1).argmax()]
-    return [Choice(row, f"In the most uncertain of {len(batches):,} random batches.") for row in best]
+    return [Choice(row, "Part of the random set of slices that the model is least sure of.") for row in best]

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from sklearn.metrics.pairwise import cosine_similarity
 
 from nextslice.strategies.base import Choice, Pool, Strategy
+from nextslice.strategies.reasons import least_sure
 from nextslice.strategies.steps import highest
 
 
@@ -24,5 +25,5 @@ def suggestive(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
         coverage[taken] = -np.inf
         taken.append(int(coverage.argmax()))
         covered = np.maximum(covered, similarity[taken[-1]])
-    reason = f"Among the {len(candidates)} most uncertain slices, it stands for many that the batch's others do not."
+    reason = f"{least_sure(len(candidates))}, and it resembles many others."
     return [Choice(row, reason) for row in candidates[taken]]

@@ -12,33 +12,38 @@ from sklearn.metrics import pairwise_distances
 
 from nextslice.arrays import Array, Floats, Indices
 from nextslice.strategies.base import Choice, Pool, Strategy
+from nextslice.strategies.reasons import typical
 from nextslice.strategies.steps import at_random, cluster, highest
 
 NEIGHBOURS = 20
 MAX_CLUSTERS = 200
 MAX_SLICES = 4000
 MIN_CONTRAST = 0.5
-"""Of the contrast that the pool's richest slices have."""
+"""A slice counts as nearly empty below this share of the pool's highest contrasts."""
 
 
 @Strategy.needing("thumbnails", "off_centre")
 def typiclust(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """Typical slices from the groups that have the fewest labels; needs no model."""
-    rows = _worth_showing(pool["thumbnails"], count)
+    rows = _not_nearly_empty(pool["thumbnails"], count)
     rows = rows[np.sort(at_random(len(rows), min(len(rows), max(count, MAX_SLICES)), rng))]
     labelled = pool.labelled["thumbnails"][-MAX_SLICES:]
     points = np.concatenate([pool["thumbnails"][rows], labelled]).astype(np.float32)
     clusters = cluster(points, min(len(labelled) + count, MAX_CLUSTERS), pool.seed)
     sizes = np.bincount(clusters)
-    typical = most_typical(points, clusters, unlabelled=len(rows), count=count)
+    chosen = most_typical(points, clusters, unlabelled=len(rows), count=count)
     return [
-        Choice(rows[row], f"Typical of a group of {sizes[clusters[row]]:,} similar slices.", clusters[row])
-        for row in sorted(typical, key=lambda row: pool["off_centre"][rows[row]])
+        Choice(rows[row], typical(sizes[clusters[row]]), clusters[row])
+        for row in sorted(chosen, key=lambda row: pool["off_centre"][rows[row]])
     ]
 
 
 def most_typical(points: Floats, clusters: Indices, *, unlabelled: int, count: int) -> list[int]:
-    """Visit clusters by fewest labelled members, then by size. The first `unlabelled` points are open."""
+    """Return the densest point of one cluster after another: those with the fewest labels first, then the largest.
+
+    Args:
+        unlabelled: How many of the first points may be chosen. The rest are labelled.
+    """
     sizes = np.bincount(clusters)
     labels = np.bincount(clusters[unlabelled:], minlength=len(sizes))
     is_open = np.arange(len(points)) < unlabelled
@@ -54,7 +59,7 @@ def most_typical(points: Floats, clusters: Indices, *, unlabelled: int, count: i
     return taken
 
 
-def _worth_showing(thumbnails: Array, count: int) -> Indices:
+def _not_nearly_empty(thumbnails: Array, count: int) -> Indices:
     contrast = thumbnails.std(axis=1, dtype=np.float32)
     rich = int((contrast >= MIN_CONTRAST * np.quantile(contrast, 0.99)).sum())
     return np.sort(highest(contrast, max(rich, count)))
