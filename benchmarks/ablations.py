@@ -7,6 +7,7 @@ Finished seeds are kept in benchmarks/results/ablations.csv, and are not run aga
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,10 @@ from nextslice.arrays import Array
 from nextslice.benchmark.comparison import Estimate
 from nextslice.benchmark.splits import hold_out
 from nextslice.images.summary import intensities, thumbnails
+from nextslice.inference.forward import stacked
 from nextslice.inference.model import Model
-from nextslice.inference.prediction import blended, neighbour_weight
-from nextslice.networks.resunet import ResNetArchitecture, ResUNet
+from nextslice.inference.prediction import blended
+from nextslice.networks.resunet import ResUNet, ResUNetArchitecture
 from nextslice.scoring.forward import measure
 from nextslice.scoring.pool import score_slices
 from nextslice.strategies import Pool
@@ -32,7 +34,7 @@ from nextslice.strategies.entropy_cover import class_balanced
 from nextslice.strategies.registry import STRATEGIES
 from nextslice.strategies.steps import highest
 from nextslice.training.augment import augment
-from nextslice.training.examples import Batch, Example, stacked
+from nextslice.training.examples import Batch, Example
 from nextslice.training.trainer import Trainer
 
 BATCH = 16
@@ -44,10 +46,11 @@ DEFAULTS = {1: "defaults", 2: "entropy-cover"}
 @torch.inference_mode()
 def masks_of(model: Model, slices: Slices, images: Sequence[Array] | None = None) -> Iterator[Array]:
     """Predict masks as `predict` does, but from prepared slices, which a variant may have changed."""
-    network, images, first = model.network.for_inference(), images or slices.images, 0
-    for case, volume, slicing in zip(slices.cases, slices.volumes, slices.slicings, strict=True):
+    segmenter, images, first = model.segmenter(), images or slices.images, 0
+    network = segmenter.network
+    for case, slicing in zip(slices.cases, slices.slicings, strict=True):
         logits = slices.boxes[first].crop(network(stacked(images[first : first + len(case.slices)], DEVICE)).logits)
-        logits = torch.stack(list(blended(logits, neighbour_weight(model.card, volume, case.axis))))
+        logits = torch.stack(list(blended(logits, segmenter.neighbour_weight(slicing))))
         yield functional.interpolate(logits, slicing.shape, mode="bilinear").max(dim=1).indices.cpu().numpy()
         first += len(case.slices)
 
@@ -95,11 +98,11 @@ def first_round(pool: Slices, held: Slices, seed: int) -> tuple[dict[str, float]
     rows = [int(choice.row) for choice in STRATEGIES[RECIPE.cold_start](cold, count=BATCH, rng=rng)]
     examples, model = pool.examples(rows), trained(pool.untrained(seed), pool.examples(rows), seed)
 
-    resnet = pool.card.model_copy(update={"architecture": ResNetArchitecture(stages=2, width=16)})
+    resnet = pool.card.model_copy(update={"architecture": ResUNetArchitecture(stages=2, width=16)})
     pretrained = Model.new(resnet, seed=seed, device=DEVICE)
     assert isinstance(pretrained.network, ResUNet)
     pretrained.network.load_imagenet(None)
-    thick = pool.card.model_copy(update={"plan": pool.plan.model_copy(update={"channels": 3 * pool.plan.channels})})
+    thick = pool.card.model_copy(update={"plan": replace(pool.plan, channels=3 * pool.plan.channels)})
     images = with_neighbours(pool)
     thick_examples = [Example(images[row], example.target) for row, example in zip(rows, examples, strict=True)]
     adam = RECIPE.model_copy(update={"muon_rate": 0})

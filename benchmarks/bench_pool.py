@@ -12,10 +12,10 @@ from nextslice.benchmark.splits import hold_out
 from nextslice.images.formats import read_image
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import intensities
-from nextslice.inference.model import Model, ModelCard
+from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import Plan
-from nextslice.inference.prediction import network_inputs
-from nextslice.networks.devices import choose_device
+from nextslice.inference.prediction import NetworkInputs, Scan
+from nextslice.networks.devices import choose_device, mixed_precision
 from nextslice.training.examples import Example, Target
 from nextslice.training.recipes import Recipe, recipe_for
 from nextslice.training.trainer import train
@@ -42,12 +42,10 @@ class Slices:
         self.images: list[Array] = [
             image
             for volume, slicing in zip(self.volumes, self.slicings, strict=True)
-            for batch in network_inputs(self.plan, volume, slicing, 16)
-            for image in batch.half().numpy()
+            for image in NetworkInputs(self.plan, Scan(volume.voxels, slicing))[:].astype("float16")
         ]
-        self.card = ModelCard(
-            architecture=RECIPE.architecture, plan=self.plan, classes=cases[0].classes, blends_slices=True
-        )
+        classes = tuple(ModelClass(id=name, name=name, value=n) for n, name in enumerate(cases[0].classes, 1))
+        self.card = ModelCard(architecture=RECIPE.architecture, plan=self.plan, classes=classes, blends_slices=True)
 
     def example(self, row: int, mask: Array | None = None) -> Example:
         """Return a slice as a training example, with its true mask unless another is given."""
@@ -65,6 +63,12 @@ class Slices:
 
 def trained(start: Model, examples: Sequence[Example], seed: int, recipe: Recipe = RECIPE) -> Model:
     return Model(start.card, train(start.network, examples, recipe, seed=[seed], first=False, progress=quiet)[0])
+
+
+def bare_pass(network: torch.nn.Module, batches: Iterable[torch.Tensor]) -> None:
+    with mixed_precision(DEVICE):
+        for batch in batches:
+            network(batch)
 
 
 def quiet(done: int, total: int) -> None:

@@ -20,14 +20,14 @@ from nextslice.benchmark.deal.evaluator import dice
 from nextslice.benchmark.splits import hold_out
 from nextslice.images.formats import read_image
 from nextslice.images.slicing import Slicing
+from nextslice.inference.forward import stacked
 from nextslice.inference.plan import IMAGENET_SCALE, Plan
-from nextslice.inference.prediction import network_inputs
+from nextslice.inference.prediction import NetworkInputs, Scan
 from nextslice.methods.deal.cams import cams, scaled
 from nextslice.methods.deal.class_table import read_classes
 from nextslice.methods.deal.classifier import Classifier, ClassifierCard, train_classifier
 from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS
 from nextslice.networks.devices import choose_device
-from nextslice.training.examples import stacked
 
 VALIDATION_FRAMES = 45
 THRESHOLDS = np.arange(1, 9) / 10
@@ -69,7 +69,7 @@ def main() -> None:
     print("classifier,method", *THRESHOLDS, sep=",")
     for name, recipe in RECIPES.items():
         plan = Plan(size=(recipe.side,) * 2, spacing_mm=(1, 1), channels=3, intensity=IMAGENET_SCALE, stretch=True)
-        images = [next(network_inputs(plan, read_image(c.image.paths), _slicing(c), 1))[0].numpy() for c in pool]
+        images = [NetworkInputs(plan, Scan(read_image(c.image.paths).voxels, _slicing(c)))[:1][0] for c in pool]
         card = ClassifierCard(recipe=recipe, plan=plan, classes=(target, *sorted(set(classes.values()) - {target})))
         names = [classes[case.name] for case in pool]
         classifier = train_classifier(

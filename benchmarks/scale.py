@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import torch
-from bench_pool import DEVICE, seconds
+from bench_pool import DEVICE, bare_pass, seconds
 from options import parser_for
 
 from nextslice.arrays import Mask
@@ -95,13 +95,13 @@ def a_round(client: Client, images: Path, truth: Truth, slices: int) -> dict[str
 
 
 @torch.inference_mode()
-def bare_pass(model: Model, slices: int) -> float:
+def bare_seconds(model: Model, slices: int) -> float:
     size = prediction_batch(model.card.plan.size, DEVICE)
     network, batch = (
         model.network.for_inference(),
         torch.randn(size, model.card.plan.channels, *model.card.plan.size).to(DEVICE),
     )
-    return seconds(lambda: all(network.mixed(batch) for _ in range(slices // size)))
+    return seconds(lambda: bare_pass(network, [batch] * (slices // size)))
 
 
 def work(client: Client, images: Path, truth: Truth) -> dict[str, float]:
@@ -112,7 +112,7 @@ def work(client: Client, images: Path, truth: Truth) -> dict[str, float]:
         "slices": slices,
         "prepare_s": first["prepare"],
         **{f"{stage}_s": second[stage] for stage in ("round", "selection", "umap")},
-        "bare_pass_s": bare_pass(model, slices),
+        "bare_pass_s": bare_seconds(model, slices),
         "next_sample_ms": 1e3 * statistics.median(seconds(client.next_sample) for _ in range(SAMPLES)),
     }
 

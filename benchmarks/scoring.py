@@ -13,10 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from bench_pool import DEVICE, RECIPE, Slices, pool_cases, quiet, seconds, trained
+from bench_pool import DEVICE, RECIPE, Slices, bare_pass, pool_cases, quiet, seconds, trained
 from epistemic import epistemic_scoring
 from options import parser_for
 
+from nextslice.inference.forward import stacked
 from nextslice.networks.base import Network
 from nextslice.networks.devices import prediction_batch
 from nextslice.rounds.scheduler import MAP_ARRAYS
@@ -26,7 +27,6 @@ from nextslice.scoring.pool import score_slices
 from nextslice.settings import Settings
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
-from nextslice.training.examples import stacked
 
 NEIGHBOURS = 15
 LABELS = 16
@@ -52,7 +52,7 @@ def compare(network: Network, slices: Slices, repeats: int, theirs: float) -> No
     works["entropy-umap"]()  # compiles UMAP
     bare, ours = list[float](), {name: list[float]() for name in works}
     for _ in range(repeats):
-        bare.append(seconds(lambda: all(map(network.mixed, batches))))
+        bare.append(seconds(lambda: bare_pass(network, batches)))
         for name, work in works.items():
             ours[name].append(seconds(work))
     print(f"Bare pass: {statistics.median(bare):.2f} s. MONAI Label's epistemic scoring: {theirs:.1f} s")

@@ -7,8 +7,10 @@ import nibabel as nib
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff
 
-from nextslice.settings import Settings
-from nextslice.study.study import Study
+from nextslice.annotations.service import Annotation, Sender, SliceAnswer
+from nextslice.annotations.uploads import UploadOptions
+from nextslice.methods.registry import parse_settings
+from nextslice.study import Study
 
 SHAPE = (12, 10, 6)
 AFFINE = np.array([[1.25, 0, 0, -7], [0, 1.25, 0, 3], [0, 0, 4, 11], [0, 0, 0, 1]])
@@ -62,10 +64,11 @@ class Bench:
             save(self.images / f"{name}.nii.gz", noise(list(name.encode()), shape))
         return self
 
-    def open(self, **conf):
+    def open(self, studies=None, **conf):
         self.close()
-        self.study = Study(self.images, Settings.parse({"state_dir": self.state, "device": "cpu", **conf}))
-        self.store = self.study.store
+        self.study = Study(studies or self.images, parse_settings({"state_dir": self.state, "device": "cpu", **conf}))
+        parts = self.study._parts
+        self.store, self.scheduler, self.setup = parts.store, parts.scheduler, parts.setup
         return self
 
     def close(self):
@@ -76,19 +79,31 @@ class Bench:
     def ask(self, strategy="random", **options):
         return self.study.next_sample(strategy, **options)
 
-    def submit(self, image_id, mask, *, author="a", **options):
+    def submit(self, image_id, mask, *, author="a", names=None, answer_id=None, **options):
+        """Upload a whole volume, as a viewer or a script does."""
         ref = self.store.find(image_id)
         path = save(self.folder / "upload.nii.gz", mask, ref.volume.layout.grid.matrix)
-        return self.study.submit(ref, path, author=author, **options)
+        return self.study.submit(ref, path, Sender(author, answer_id), UploadOptions(**options), names=names)
 
-    def show(self, name, prediction=None):
-        return self.study.annotations.show(self.store.find(name).volume, prediction)
+    def answer(self, image_id, index, plane, *, author="a", answer_id=None, classes=None, **answer):
+        """Answer for one slice, as a page does."""
+        classes = classes or self.study.classes.ids
+        annotation = Annotation({index: plane}, classes, classes, {index: SliceAnswer(**answer)})
+        return self.study.answer(self.store.find(image_id), annotation, Sender(author, answer_id))
+
+    def show(self, image_id, prediction=None, client=None):
+        """Serve a whole volume, as if the model had predicted this."""
+        return self.study._uploads.show(self.store.find(image_id), self.store.labels.now(), prediction, client=client)
 
     def final(self, name):
-        return self.study.annotations.final(self.store.find(name).volume)
+        return self.store.labels.now().final(self.store.find(name).volume)
 
     def labels(self, name):
-        return self.store.labels.label_index.of(self.store.find(name).volume.key)
+        return self.store.labels.index.of(self.store.find(name).volume.key)
+
+    def known(self, name, index):
+        """The numbers of the classes that a slice's label knows everywhere."""
+        return self.store.labels.now().coverage(self.labels(name).confirmed[index], index).whole
 
     def skipped(self):
         return {skipped.file: skipped.reason for skipped in self.study.skipped}

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from nextslice.errors import UserError
+from nextslice.methods.registry import parse_settings
 from nextslice.networks.devices import choose_device
 from nextslice.settings import Settings
 
@@ -30,7 +31,7 @@ def test_classes_as_people_type_them(text):
 )
 def test_a_bad_setting_is_named(conf, cause):
     with pytest.raises(UserError, match=cause):
-        Settings.parse(conf)
+        parse_settings(conf)
 
 
 def test_a_gpu_that_is_not_there_is_an_error():

@@ -3,26 +3,18 @@
 import difflib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import ClassVar, Literal, Self, TypeVar
 
 from numpy.random import SeedSequence
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from nextslice.errors import UserError
 from nextslice.images.grid import Plane
-from nextslice.images.masks import BACKGROUND, name_key
-from nextslice.strategies.base import ARRAYS, CAM_ARRAYS, DEAL_ARRAYS, Strategy
+from nextslice.images.legend import BACKGROUND, name_key
+from nextslice.strategies.base import ARRAYS, WEAK_LABEL_ARRAYS, Strategy
 from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
 
-MAX_CLASSES = 255
-RecipeName = Literal["default", "paper", "deal", "deal-paper"]
-DEAL_KEYS = ("classes", "weak_labels", "pseudo_labels", "ablation", "cams", "classifier_steps", "stages")
 M = TypeVar("M", bound=BaseModel)
-
-
-def is_deal(recipe: object) -> bool:
-    """Also for a name as it was typed."""
-    return str(recipe).strip().lower().startswith("deal")
 
 
 def validated(model: type[M], values: Mapping[str, object], *, source: str) -> M:
@@ -40,11 +32,18 @@ def validated(model: type[M], values: Mapping[str, object], *, source: str) -> M
 
 
 class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """docs/settings.md describes each key. None leaves the choice to the recipe, the data or the machine."""
+    """The settings that every study has. A method's own are in a subclass, which `methods.registry` chooses.
+
+    docs/settings.md describes each key. None leaves the choice to the recipe, the data or the machine.
+    """
+
+    RECIPES: ClassVar[tuple[str, ...]] = ("default", "paper")
+    MAX_CLASSES: ClassVar[int] = 255
 
     labels: tuple[str, ...] | None = None
     state_dir: Path | None = None
     import_labels: Path | None = None
+    import_as: Literal["auto", "complete", "partial"] = "auto"
     plane: Plane = "axial"
 
     strategy: str = DEFAULT_STRATEGY
@@ -56,9 +55,10 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     lease_minutes: float = Field(60, gt=0)
     seed: int = Field(0, ge=0, lt=2**31)
 
-    recipe: RecipeName = "default"
+    recipe: str = "default"
     auto_train: bool = True
     predict_ahead: bool = True
+    keep_models: int = Field(5, ge=1)
     start_weights: Path | None = None
     imagenet_weights: Path | None = None
     validation: bool | None = None
@@ -66,14 +66,6 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     loss: Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"] | None = None
     width: int | None = Field(None, ge=1, le=256)
     max_size: int | None = Field(None, ge=32, le=2048)
-
-    classes: Path | None = None
-    weak_labels: Literal["always", "fading", "never"] | None = None
-    pseudo_labels: bool | None = None
-    ablation: Literal["none", "discrepancy", "model-divergence", "cam-divergence"] | None = None
-    cams: Literal["tuned", "paper"] | None = None
-    classifier_steps: int | None = Field(None, ge=1)
-    stages: int | None = Field(None, ge=1, le=4)
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: int | None = Field(None, ge=1)
@@ -83,27 +75,26 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         return validated(cls, conf, source="--conf")
 
     @property
-    def is_deal(self) -> bool:
-        return is_deal(self.recipe)
-
-    @property
     def draws_map(self) -> bool:
         return self.strategy == DEFAULT_STRATEGY if self.draw_map is None else self.draw_map
 
     @property
     def arrays(self) -> frozenset[str]:
-        """Those that a round of this recipe can give."""
-        if not self.is_deal:
-            return ARRAYS - DEAL_ARRAYS
-        return ARRAYS - CAM_ARRAYS if self.weak_labels == "never" else ARRAYS
+        """The arrays that a round of this recipe can give."""
+        return ARRAYS - WEAK_LABEL_ARRAYS
+
+    @classmethod
+    def known_strategies(cls) -> dict[str, Strategy]:
+        """Return every strategy that a recipe of this method could use."""
+        return STRATEGIES
 
     @property
     def strategies(self) -> dict[str, Strategy]:
-        """Those that fit the recipe."""
-        return {name: strategy for name, strategy in STRATEGIES.items() if strategy.needs <= self.arrays}
+        """The strategies that fit the recipe."""
+        return {name: strategy for name, strategy in self.known_strategies().items() if strategy.needs <= self.arrays}
 
     def seed_of(self, round_number: int) -> int:
-        """For libraries that take a single number."""
+        """Return a round's seed, for libraries that take a single number."""
         return int(SeedSequence([self.seed, round_number]).generate_state(1)[0])
 
     @field_validator("labels", mode="before")
@@ -123,16 +114,16 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError("background is always the value 0, so leave it out")
         if len(set(keys)) < len(keys):
             raise ValueError("a class is named twice")
-        if len(keys) > MAX_CLASSES:
-            raise ValueError(f"there are more than {MAX_CLASSES} classes")
+        if len(keys) > Settings.MAX_CLASSES:
+            raise ValueError(f"there are more than {Settings.MAX_CLASSES} classes")
         return names
 
-    @field_validator("plane", "strategy", "recipe", "loss", "device", "weak_labels", "ablation", "cams", mode="before")
+    @field_validator("plane", "strategy", "recipe", "loss", "device", "import_as", mode="before")
     @classmethod
     def any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
 
-    @field_validator("state_dir", "import_labels", "start_weights", "imagenet_weights", "classes")
+    @field_validator("state_dir", "import_labels", "start_weights", "imagenet_weights")
     @classmethod
     def _from_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()
@@ -140,29 +131,23 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @field_validator("strategy")
     @classmethod
     def _known_strategy(cls, name: str) -> str:
-        if name not in STRATEGIES:
-            raise ValueError(f"no such strategy; choose from {', '.join(STRATEGIES)}")
+        if name not in cls.known_strategies():
+            raise ValueError(f"no such strategy; choose from {', '.join(cls.known_strategies())}")
         return name
 
     @model_validator(mode="before")
     @classmethod
-    def _recipes_own_strategy(cls, values: dict[str, object]) -> dict[str, object]:
-        if cls.any_case(values.get("recipe")) == "paper":
-            return {"strategy": "entropy-umap"} | values
-        if not is_deal(values.get("recipe")):
-            return values
-        return {"strategy": "random" if cls.any_case(values.get("weak_labels")) == "never" else "deal"} | values
+    def _with_default_strategy(cls, values: dict[str, object]) -> dict[str, object]:
+        return {"strategy": cls._default_strategy(values)} | values
+
+    @classmethod
+    def _default_strategy(cls, values: Mapping[str, object]) -> str:
+        return "entropy-umap" if cls.any_case(values.get("recipe")) == "paper" else DEFAULT_STRATEGY
 
     @model_validator(mode="after")
-    def _fits_the_recipe(self) -> Self:
-        for key in () if self.is_deal else DEAL_KEYS:
-            if getattr(self, key) is not None:
-                hint = "; the classes to segment are named with labels" * (key == "classes")
-                raise ValueError(f"{key} belongs to the recipe deal{hint}")
-        if self.is_deal and self.max_scored:
-            raise ValueError("max_scored does not work with the recipe deal, which ranks every frame")
+    def _strategy_fits(self) -> Self:
         if self.strategy not in self.strategies:
-            raise ValueError(f"the strategy {self.strategy} needs the recipe deal{' with CAMs' * self.is_deal}")
+            raise ValueError(f"the strategy {self.strategy} needs arrays that these settings do not give")
         return self
 
     @model_validator(mode="after")

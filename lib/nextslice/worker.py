@@ -1,5 +1,6 @@
 """The worker process. It takes orders on its standard input, and ends when that closes."""
 
+import json
 import logging
 import os
 import queue
@@ -11,11 +12,10 @@ from typing import TextIO
 import torch
 
 from nextslice.errors import UserError
-from nextslice.methods.deal.runner import DealRunner
-from nextslice.rounds.messages import Job, Order, Report, Setup, Stage
+from nextslice.methods.registry import method_for, parse_settings
+from nextslice.rounds.messages import Job, Order, Report, Setup
 from nextslice.rounds.worker.runner import RoundRunner
 from nextslice.scoring import embedding
-from nextslice.strategies.registry import STRATEGIES
 
 logger = logging.getLogger(__name__)
 
@@ -27,26 +27,30 @@ class _StoppedError(Exception):
 
 
 def main() -> None:
+    """Read the setup, then do each job that arrives, and report on the standard output."""
     # Reports get the standard output to themselves: whatever a library prints goes to the log.
     reports = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     logging.basicConfig(level=logging.INFO, format="[%(asctime)s] [worker] [%(levelname)s] - %(message)s")
     if not (first_line := sys.stdin.buffer.readline()):
         return
-    setup = Setup.model_validate_json(first_line)
+    stored = json.loads(first_line)
+    setup = Setup.model_validate(stored | {"settings": parse_settings(stored["settings"])})
     jobs: queue.SimpleQueue[tuple[Job, threading.Event]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(jobs,), daemon=True).start()
 
     if setup.settings.threads:
         torch.set_num_threads(setup.settings.threads)
-    work = DealRunner(setup) if setup.deal else RoundRunner(setup)
+    runner = method_for(setup.settings).runner(setup)
     # Both first uses take seconds, which are better spent while the first batch is being labelled.
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)]).zero_grad()
-    if setup.settings.draws_map or any(need.endswith("umap") for need in STRATEGIES[setup.settings.strategy].needs):
+    if setup.settings.draws_map or any(
+        need.endswith("umap") for need in setup.settings.strategies[setup.settings.strategy].needs
+    ):
         embedding.warm_up()
     print(Report(status="DONE", message="Ready").model_dump_json(), file=reports)
     while True:
-        print(_run(work, *jobs.get(), reports).model_dump_json(), file=reports)
+        print(_run(runner, *jobs.get(), reports).model_dump_json(), file=reports)
 
 
 def _listen(jobs: queue.SimpleQueue[tuple[Job, threading.Event]]) -> None:
@@ -62,10 +66,10 @@ def _listen(jobs: queue.SimpleQueue[tuple[Job, threading.Event]]) -> None:
         os._exit(0)  # The server is gone. Nothing half written counts, so there is nothing to finish.
 
 
-def _run(work: RoundRunner, job: Job, stop: threading.Event, reports: TextIO) -> Report:
+def _run(runner: RoundRunner, job: Job, stop: threading.Event, reports: TextIO) -> Report:
     last_told = 0.0
 
-    def report_progress(stage: Stage, done: int, total: int) -> None:
+    def report_progress(stage: str, done: int, total: int) -> None:
         nonlocal last_told
         if stop.is_set():
             raise _StoppedError
@@ -74,7 +78,10 @@ def _run(work: RoundRunner, job: Job, stop: threading.Event, reports: TextIO) ->
             print(Report(status="RUNNING", stage=stage, done=done, total=total).model_dump_json(), file=reports)
 
     try:
-        return work.run(job, report_progress)
+        for report in runner.run(job, report_progress):
+            if report.status == "RUNNING":
+                print(report.model_dump_json(), file=reports)
+        return report
     except _StoppedError:
         return Report(status="STOPPED", message="Stopped on request. The previous model stays in use.")
     except UserError as error:

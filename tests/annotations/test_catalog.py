@@ -40,7 +40,7 @@ def test_labels_follow_voxels_not_names(bench):
     bench.add("a").open().submit("a", drawn(1))
     (bench.images / "a.nii.gz").rename(bench.images / "renamed.nii.gz")
     save(bench.images / "a.nii.gz", noise(7))
-    assert not bench.labels("a").versions
+    assert not bench.labels("a").events
     assert np.array_equal(bench.final("renamed"), drawn(1))
 
 

@@ -13,7 +13,7 @@ from nextslice.server import transfer
 from nextslice.settings import Settings
 from nextslice.storage.database import FILE_NAME
 from nextslice.storage.paths import default_state_folder
-from nextslice.study.study import Study
+from nextslice.study import Study
 from tests.helpers import drawn, save
 
 BOTH = drawn(1) + drawn(2, value=2)
@@ -53,14 +53,14 @@ def test_labels_keep_their_meaning_when_classes_are_added_or_reordered(bench):
     bench.add("a").open(labels="liver,tumour").submit("a", BOTH)
     bench.open(labels="vessel,Tumour,liver")
     assert np.array_equal(bench.final("a"), drawn(1, value=3) + drawn(2, value=2))
-    assert bench.store.labels.answered(bench.labels("a").confirmed[1]) == {2, 3}
+    assert bench.known("a", 1) == {2, 3}
 
 
 def test_a_start_that_drops_a_labelled_class_is_refused(bench):
     bench.add("a").open(labels="liver,tumour").submit("a", BOTH)
     with pytest.raises(UserError, match="include tumour, which --conf labels leaves out"):
         bench.open(labels="liver")
-    assert bench.open().study.classes == ("liver", "tumour")
+    assert bench.open().study.classes.names == ("liver", "tumour")
 
 
 def test_a_second_server_is_refused(bench):
@@ -92,16 +92,16 @@ def test_a_read_only_folder_keeps_its_state_elsewhere_for_good(bench, monkeypatc
 def test_masks_are_imported_once_and_never_over_a_persons_work(bench):
     masks = bench.images / "labels"
     save(masks / "a.nii", drawn(1, 2))
-    save(masks / "b_seg.nii.gz", drawn(3))
+    save(masks / "b_seg.nii.gz", drawn(3, 4))
     save(masks / "c.nii", drawn(3)[1:])
     save(masks / "stray.nii", drawn(3))
     bench.add("a", "b", "c").open().submit("a", drawn(), slices=[2])
     assert bench.store.catalog.masks == ["labels/"]
-    assert not bench.labels("b").versions
+    assert not bench.labels("b").events
 
     skipped = bench.open(import_labels=masks).open(import_labels=masks).skipped()
     assert np.array_equal(bench.final("a"), drawn(1))
-    assert (len(bench.labels("b").versions), len(bench.labels("b").confirmed)) == (1, 6)
+    assert (len(bench.labels("b").events), len(bench.labels("b").confirmed)) == (1, 6)
     assert "its shape is" in skipped["labels/c.nii"]
     assert "no image is called stray" in skipped["labels/stray.nii"]
 

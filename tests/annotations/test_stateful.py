@@ -53,7 +53,7 @@ class Annotators(RuleBasedStateMachine):
         plane = np.unpackbits(np.array([len(self.history) + 1], ">u4").view(np.uint8))[2:].reshape(SHAPE[:2])
         mask = np.zeros(SHAPE, np.uint8)
         mask[:, :, place[1]] = plane
-        version = self.bench.submit(image_id, mask, author=f"author {len(self.history)}", **options).version
+        version = self.bench.submit(image_id, mask, author=f"author {len(self.history)}", **options).event
         self.history.append((version.id, place, plane))
         return version, plane
 
@@ -126,7 +126,7 @@ class Annotators(RuleBasedStateMachine):
             assert self.bench.labels(name).confirmed.keys() == own.keys()
             assert np.array_equal(self.bench.final(name), expected)
             versions = [number for number, (volume, _), _ in self.history if volume == name]
-            assert [version.id for version in self.bench.labels(name).versions if not version.skipped] == versions
+            assert [version.id for version in self.bench.labels(name).events if not version.skipped] == versions
             assert self.bench.labels(name).skipped == {index for volume, index in self.skipped if volume == name}
 
 

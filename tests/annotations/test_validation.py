@@ -15,7 +15,7 @@ def test_validation_begins_once_labels_are_many_and_no_volume_changes_side(many)
     reserved, sides, used = set(many.store.split.reserved), {}, []
     for _ in range(MIN_TRAINING_SLICES + 30):
         request = many.ask()
-        side = many.submit(request.id, drawn()).version.side
+        side = many.submit(request.id, drawn()).event.side
         assert sides.setdefault(request.key, side) == side == ("validation" if request.key in reserved else "training")
         used.append(request.strategy)
     assert "validation" not in used[:MIN_TRAINING_SLICES]
@@ -27,7 +27,7 @@ def test_validation_begins_once_labels_are_many_and_no_volume_changes_side(many)
 
 def test_a_first_label_trains_even_on_a_reserved_volume(many):
     key = many.store.split.reserved[0]
-    assert many.submit(many.store.dataset.by_key[key].name, drawn(1)).version.side == "training"
+    assert many.submit(many.store.dataset.by_key[key].name, drawn(1)).event.side == "training"
     assert key not in many.store.split.reserved
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy import ndimage
 
+from nextslice.inference.forward import stacked
 from nextslice.inference.model import Model, ModelCard
 from nextslice.inference.plan import IMAGENET_SCALE, Box, Plan
 from nextslice.methods.deal import gcn, vae
@@ -16,17 +17,18 @@ from nextslice.methods.deal.classifier import ClassifierCard, train_classifier
 from nextslice.methods.deal.discrepancy import train_decoders
 from nextslice.methods.deal.frames import LEVELS, STANDARD, Frame, WeakLabelDataset
 from nextslice.methods.deal.measures import Measures, dice_distance, measure, predictions
-from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe
+from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe, segmenter_recipe
+from nextslice.methods.deal.settings import DealSettings
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import STRATEGIES
-from nextslice.training.examples import Example, Target, stacked
-from nextslice.training.recipes import recipe_for
+from nextslice.training.examples import Example, Target
 from nextslice.training.trainer import train
 from tests.deal.frames import SIDE, frame, write_frames
 
 CPU, BOX = torch.device("cpu"), Box(0, 0, SIDE, SIDE)
 PLAN = Plan(size=(SIDE, SIDE), spacing_mm=(1, 1), channels=3, intensity=IMAGENET_SCALE, stretch=True)
-RECIPE, DEAL = recipe_for("deal", gpu=False).model_copy(update={"steps": 50}), deal_recipe(paper=False, gpu=False)
+SETTINGS = DealSettings(recipe="deal")
+RECIPE, DEAL = segmenter_recipe(SETTINGS, gpu=False).model_copy(update={"steps": 50}), deal_recipe(SETTINGS, gpu=False)
 
 
 def quietly(done, total):

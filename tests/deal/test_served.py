@@ -10,7 +10,7 @@ import pytest
 
 from nextslice.benchmark.deal.evaluator import dice
 from nextslice.cli import main
-from nextslice.settings import Settings
+from nextslice.methods.registry import parse_settings
 from tests.deal.frames import frame, write_frames
 from tests.helpers import eventually
 from tests.servers import Server, preview
@@ -48,9 +48,10 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
         assert len(pseudo) == client.call("GET", "/nextslice/rounds/2").json()["weak_labels"]["pseudo_labels"] > 0
         overview = client.call("GET", "/nextslice/api/overview").json()
         assert [card["volume"] for card in overview["pseudo_labels"]["first"]] == pseudo
-        assert overview["deal_maps"] == ["cam", "coarse", "standard", "fine"]
+        kinds = [each["kind"] for each in overview["overlays"]]
+        assert kinds == ["cam", "coarse", "standard", "fine"]
         card = overview["queue"]["first"][0]
-        plain, *maps = (preview(server, card, kind).astype(int) for kind in ["image", *overview["deal_maps"]])
+        plain, *maps = (preview(server, card, kind).astype(int) for kind in ["image", *kinds])
         blot = np.asarray(PIL.Image.fromarray(frame(int(card["volume"][1:]), bleeds=True)[1]).resize(plain.shape[:2]))
         for glow in (np.abs(picture - plain).sum(axis=2) for picture in maps):
             assert glow[blot > 0].mean() > 2 * glow[blot == 0].mean()
@@ -69,7 +70,7 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
         assert not app.errors
         assert np.array_equal(server.final(sample["volume"]), truth)
 
-        names = [name for name in Settings.parse(conf).strategies if name in ("entropy", "badge", "cam-dice", "ggs")]
+        names = [name for name in parse_settings(conf).strategies if name in ("entropy", "badge", "cam-dice", "ggs")]
         names += ["vaal", "core-gcn", "uncertain-gcn", "coreset-features"]
         asked = [client.next_sample(name) for name in names]
         client.wait()

@@ -13,25 +13,26 @@ from scipy import ndimage
 
 from nextslice.cli import main
 from nextslice.images.formats import read_file
-from nextslice.images.summary import Intensity
-from nextslice.inference.model import Model, ModelCard
+from nextslice.images.intensity import Intensity
+from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import Plan
-from nextslice.networks.resunet import ResNetArchitecture
-from nextslice.networks.unet import Architecture
+from nextslice.networks.resunet import ResUNetArchitecture
+from nextslice.networks.unet import UNetArchitecture
 from nextslice.rounds.records import Round
 from tests.helpers import AFFINE, ORIENTATIONS, noise, reoriented, save
 
 CLASSES = ("liver", "$tumour")
+OUTPUTS = [ModelClass(id=name, name=name, value=value) for value, name in enumerate(CLASSES, 1)]
 SCANS = ModelCard(
-    architecture=Architecture(width=4, levels=3, convolutions=1),
+    architecture=UNetArchitecture(width=4, levels=3, convolutions=1),
     plan=Plan(size=(32, 48), spacing_mm=(1.5, 1.5), channels=1, intensity=None),
-    classes=CLASSES,
+    classes=OUTPUTS,
     blends_slices=True,
 )
 FRAMES = ModelCard(
-    architecture=ResNetArchitecture(stages=1, width=4),
+    architecture=ResUNetArchitecture(stages=1, width=4),
     plan=Plan.of_frames([[Intensity(low=0, high=255, mean=99, std=50)] * 3], side=32),
-    classes=CLASSES,
+    classes=OUTPUTS,
 )
 WITHOUT_NEXTSLICE = (
     "import runpy, sys; sys.modules['nextslice'] = None; runpy.run_module('monai.bundle', run_name='__main__')"
@@ -64,7 +65,7 @@ def give_model(bench, card, **conf):
     for _ in range(40):  # batch norm learns a scale at which the classes compete
         model.network(torch.randn(2, card.plan.channels, *card.plan.size) / 3)
     [*model.network.parameters()][-1].data.zero_()
-    rounds = bench.open(labels=",".join(CLASSES), **conf).store.rounds
+    rounds = bench.open(labels=",".join(CLASSES), **conf).scheduler.rounds
     model.save(rounds.model_path(1))
     counts = dict.fromkeys(["seed", "labels_version", "training_slices", "validation_slices", "loss", "finished"], 0)
     rounds.finish(Round(number=1, recipe="default", device="cpu", validation_dice=None, seconds={}, **counts))
@@ -110,7 +111,7 @@ def test_predict_names_what_it_cannot_segment_and_does_the_rest(bench, capsys):
     (bench.images / "junk.nii").write_bytes(b"junk")
     save(bench.images / "two.nii", noise(0, (8, 8, 3, 2)))
     with pytest.raises(SystemExit, match=r"(?s)2 could not.*junk: it is damaged.*two: it has 2 channel"):
-        run(bench, "predict", "--model", str(bench.store.rounds.model_path(1)), out="out")
+        run(bench, "predict", "--model", str(bench.scheduler.rounds.model_path(1)), out="out")
     assert [path.name for path in (bench.folder / "out").iterdir()] == ["good.nii.gz"]
     assert "1 is liver, 2 is $tumour" in capsys.readouterr().out
     for out, cause in (("out", "not empty"), ("images/masks", "inside the folder of images")):

@@ -122,7 +122,7 @@ def test_a_restart_reads_no_header_again_and_a_renamed_folder_is_followed(bench,
     bench.open().submit("1.1", drawn(2))
     with monkeypatch.context() as patch:
         patch.setattr(dicom, "header", None)
-        assert bench.open().store.inventory.total_slices == SHAPE[2]
+        assert bench.open().store.dataset.total_slices == SHAPE[2]
     (bench.images / "one").rename(bench.images / "two")
     assert np.array_equal(bench.store.find("1.1").on_disk().read().voxels[0], noise(0))
     assert np.array_equal(bench.final("1.1"), drawn(2))

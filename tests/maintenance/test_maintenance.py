@@ -61,7 +61,7 @@ def test_a_damaged_database_is_found_and_rebuilt(study, damage, capsys):
 
 def test_a_rebuild_keeps_open_requests_and_waits_for_the_server(study):
     run(study, "check", "--rebuild")
-    assert study.open().store.find(study.request.id).request == study.request
+    assert study.open().store.find(study.request.id).assignment == study.request
     with pytest.raises(SystemExit, match="Another server"):
         run(study, "check", "--rebuild")
 
@@ -95,13 +95,13 @@ def test_a_backup_made_while_labels_arrive_is_a_whole_state(study):
     (thread := threading.Thread(target=keep_labelling)).start()
     try:
         for _ in range(3):
-            acknowledged = study.store.labels.label_index.latest
+            acknowledged = study.store.labels.index.latest
             run(study, "backup", "--out", copy)
             run(study, "check", state=copy)
     finally:
         stop.set()
         thread.join()
-    assert study.open(state_dir=copy).store.labels.label_index.latest >= acknowledged
+    assert study.open(state_dir=copy).store.labels.index.latest >= acknowledged
     assert np.array_equal(study.final("a"), drawn(1))
 
     # Once it has labels of its own, it is never written over.
@@ -115,15 +115,15 @@ def test_a_backup_made_while_labels_arrive_is_a_whole_state(study):
 def newer_sidecar(study):
     (study.state / "nextslice.sqlite").unlink()
     path = next(study.state.glob("labels/*/000002.json"))
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
 
 
 def newer_round(study):
     (study.state / "rounds/0001").mkdir(parents=True)
-    (study.state / "rounds/0001/round.json").write_text('{"format": 2}')
+    (study.state / "rounds/0001/round.json").write_text('{"format": 3}')
 
 
-@pytest.mark.parametrize("upgrade", [lambda study: sql(study, "PRAGMA user_version = 2"), newer_sidecar, newer_round])
+@pytest.mark.parametrize("upgrade", [lambda study: sql(study, "PRAGMA user_version = 3"), newer_sidecar, newer_round])
 def test_a_state_from_a_newer_release_is_refused_untouched(study, upgrade):
     upgrade(study)
     before = contents(study.state)

@@ -10,7 +10,7 @@ from nextslice.images import pacs as dicomweb
 from nextslice.images.discover import discover
 from nextslice.images.formats import read_image
 from nextslice.settings import Settings
-from nextslice.study.study import Study
+from nextslice.study import Study
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, drawn, noise
 from tests.ohif.annotator import Annotator, centre, green, white

@@ -33,7 +33,7 @@ def test_leases_survive_a_restart(bench):
     first = [bench.add("a").open().ask() for _ in range(6)]
     assert len(set(slices_of(first))) == 6
     assert isinstance(bench.open().ask(), AllHandedOut)
-    assert list(bench.submit(first[0].id, drawn()).version.confirmed) == list(first[0].slices)
+    assert list(bench.submit(first[0].id, drawn()).event.confirmed) == list(first[0].slices)
 
 
 @pytest.mark.parametrize(("recipe", "cold_start"), [("default", "typiclust"), ("paper", "random")])
@@ -62,19 +62,19 @@ def test_mistakes_are_told_what_to_do(bench):
     with pytest.raises(NotFoundError, match="Choose from default, entropy-cover"):
         bench.ask("best")
     with pytest.raises(ConflictError, match="label it and submit it first"):
-        bench.study.learner.train()
+        bench.scheduler.train()
     with pytest.raises(ConflictError, match="no model"):
-        bench.study.learner.score({"entropy"})
+        bench.scheduler.score({"entropy"})
 
 
 def test_a_batch_of_new_answers_asks_for_one_round(bench):
-    supervisor = bench.add("a").open(batch_size=2).study.learner.supervisor
+    scheduler = bench.add("a").open(batch_size=2).scheduler
     for _ in range(3):
         bench.submit("a", drawn(0))
-    assert supervisor.active == []
+    assert scheduler.active == []
     for index in range(1, 5):
         bench.submit("a", drawn(index))
-        assert [task.train for task in supervisor.active] == [True]
+        assert [task.train for task in scheduler.active] == [True]
 
 
 def test_the_first_slice_of_real_hearts_shows_the_atrium(data, bench):

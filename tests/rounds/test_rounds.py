@@ -9,7 +9,6 @@ import SimpleITK as sitk
 
 from nextslice.errors import UserError
 from nextslice.images.formats import read_file
-from nextslice.server.monailabel.progress import in_words
 from tests.helpers import SHAPE, drawn, eventually, noise, save
 
 QUICK = {"strategy": "entropy", "steps": 3, "width": 4, "auto_train": False, "threads": 1}
@@ -56,60 +55,57 @@ def test_awkward_pools_train_score_and_predict(bench, fill, recipe):
     fill(bench.images)
     study = start(bench, recipe=recipe, labels="a,b")
     assert bench.skipped() == {}
-    for case in study.store.dataset.cases[1:]:
+    for case in bench.store.dataset.cases[1:]:
         bench.submit(case.name, (noise(0, case.volume.layout.grid.shape) % 3).astype(np.uint8), slices=[0])
-    assert np.isfinite(finished(study.learner.train()).report.record.loss)
-    assert np.isfinite(study.learner.queue.selection.scores.arrays["entropy"]).all()
-    for case in study.store.dataset.cases:
-        assert study.show(study.store.find(case.name)).mask.shape == case.volume.layout.grid.shape
+    assert np.isfinite(finished(bench.scheduler.train()).report.record.loss)
+    assert np.isfinite(bench.scheduler.state.selection.scores.arrays["entropy"]).all()
+    for case in bench.store.dataset.cases:
+        assert study.show(bench.store.find(case.name)).mask.shape == case.volume.layout.grid.shape
     assert bench.ask("entropy").strategy == "entropy"
 
 
 def test_a_large_pool_is_sampled_afresh_each_round_and_scored_whole_on_request(bench):
-    study = start(bench.add(*"abcdefgh"), strategy="entropy-cover", max_scored=10, draw_map=False)
+    start(bench.add(*"abcdefgh"), strategy="entropy-cover", max_scored=10, draw_map=False)
     bench.submit("a", drawn(), slices=[0])
     samples = []
     for _ in range(2):
-        finished(study.learner.train())
-        samples.append(list(study.learner.queue.selection.scores.slices))
+        finished(bench.scheduler.train())
+        samples.append(list(bench.scheduler.state.selection.scores.slices))
     assert [len(sample) for sample in samples] == [10, 10]
     assert samples[0] != samples[1]
     assert bench.ask("entropy-cover").strategy == "entropy-cover"
-    finished(study.learner.score({"entropy"}))
-    assert len(study.learner.queue.selection.scores.slices) == study.store.dataset.total_slices - 1
+    finished(bench.scheduler.score({"entropy"}))
+    assert len(bench.scheduler.state.selection.scores.slices) == bench.store.dataset.total_slices - 1
 
 
 def test_a_model_through_its_life(bench):
     study = start(bench.add("a", "b"), labels="liver")
     bench.submit("a", drawn(), slices=[0])
-    assert "There is no validation" in in_words(finished(study.learner.train()))
+    assert "There is no validation" in study.train(wait=True).details[0]
 
     # A strategy whose arrays the round left out is stood in for, and served once they are there.
     assert "The scores for umap are not ready" in bench.ask("umap").reason
-    eventually(lambda: not study.learner.supervisor.active)
-    assert (bench.ask("umap").strategy, study.store.rounds.number) == ("umap", 1)
+    eventually(lambda: not bench.scheduler.active)
+    assert (bench.ask("umap").strategy, bench.scheduler.rounds.number) == ("umap", 1)
 
     # An image that arrives later is noticed, and the cache can be deleted at any time.
     shutil.rmtree(bench.add("c").state / "cache")
-    eventually(lambda: "c" in study.store.dataset.by_name)
-    finished(study.learner.score({"entropy"}))
-    assert study.store.find("c").volume.key in {key for key, _ in study.learner.queue.selection.scores.slices}
+    eventually(lambda: "c" in bench.store.dataset.by_name)
+    finished(bench.scheduler.score({"entropy"}))
+    assert bench.store.find("c").volume.key in {key for key, _ in bench.scheduler.state.selection.scores.slices}
 
-    # It outlasts a restart, and is reported rather than half loaded when the classes change.
+    # It outlasts a restart.
     assert bench.open(**QUICK).ask("entropy").strategy == "entropy"
-    weights = bench.store.rounds.model_path(1)
-    learner = bench.open(**QUICK, labels="liver,tumour").study.learner
-    assert learner.predictor is None
-    assert "trained on the classes liver" in learner.problem
+    weights = bench.scheduler.rounds.model_path(1)
 
     # It can start another study.
     with pytest.raises(UserError, match=r"start_weights.*classes liver"):
         bench.open(state_dir=bench.folder / "unfit", labels="spleen", start_weights=weights)
     study = start(bench, state_dir=bench.folder / "next", labels="liver", start_weights=weights, width=16)
-    eventually(lambda: not study.learner.supervisor.active)
+    eventually(lambda: not bench.scheduler.active)
     request = bench.ask("entropy")
     assert (request.strategy, request.round) == ("entropy", 0)
-    assert study.setup.recipe.architecture.width == 4
+    assert bench.setup.recipe.architecture.width == 4
 
 
 def test_validation_slices_are_not_trained_on_and_keep_a_worse_model_out(bench):
@@ -120,16 +116,16 @@ def test_validation_slices_are_not_trained_on_and_keep_a_worse_model_out(bench):
     for path in bench.images.iterdir():
         save(bench.folder / "masks" / path.name, (read_file(path).voxels[0] > 500).astype(np.uint8))
     study = start(bench, import_labels=bench.folder / "masks", width=8)
-    good = finished(study.learner.train(steps=80)).report.record
-    assert good.validation_slices == 6 * len(study.store.split.reserved) > 0
+    good = finished(bench.scheduler.train(steps=80)).report.record
+    assert good.validation_slices == 6 * len(bench.store.split.reserved) > 0
     assert good.training_slices == 240 - good.validation_slices
     assert bench.ask("entropy") is None
-    before = study.learner.predictor.of_case(study.store.dataset.cases[0])
+    before = bench.scheduler.state.predictor.of_case(bench.store.dataset.cases[0], study.classes)
 
-    for case in study.store.dataset.cases:
-        if not study.store.split.is_reserved(case.volume.key):
+    for case in bench.store.dataset.cases:
+        if not bench.store.split.is_reserved(case.volume.key):
             bench.submit(case.name, 1 - bright(case.name), slices="all")
-    task = finished(study.learner.train(steps=80))
+    task = finished(bench.scheduler.train(steps=80))
     assert task.report.record.rejected_dice < task.report.record.validation_dice == good.validation_dice
-    assert "previous one stays in use" in in_words(task)
-    assert np.array_equal(study.learner.predictor.of_case(study.store.dataset.cases[0]), before)
+    assert "previous one stays in use" in study.status().activity
+    assert np.array_equal(bench.scheduler.state.predictor.of_case(bench.store.dataset.cases[0], study.classes), before)

@@ -1,7 +1,5 @@
 """The estimate of Dice, and the advice that rests on it."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +11,7 @@ from nextslice.training.counts import SegmentationCounts
 
 
 def advice(curve, batch_size=8):
-    return Advice.of([SimpleNamespace(training_slices=n, estimated_dice=dice) for n, dice in curve.items()], batch_size)
+    return Advice.of(curve, batch_size)
 
 
 def rising(last):
@@ -47,7 +45,7 @@ def test_the_gain_follows_the_curve_and_the_advice_is_to_stop_once_it_is_small()
 
 
 def test_too_few_rounds_give_no_gain():
-    assert advice({8: None}) == Advice()
+    assert advice({}) == Advice()
     assert (advice(rising(16)).estimated_dice, advice(rising(16)).expected_gain) == (0.775, None)
 
 

@@ -1,4 +1,4 @@
-"""Requests: some slices of one volume, leased to one annotator."""
+"""Assignments, which the HTTP API calls requests, and their leases."""
 
 import secrets
 import time
@@ -10,6 +10,8 @@ from nextslice.storage.database import Database
 
 
 class Assignment(BaseModel, frozen=True):
+    """Some slices of one volume, handed to one annotator."""
+
     id: str = Field(default_factory=lambda: f"request-{secrets.token_hex(16)}")
     key: str
     name: str
@@ -18,9 +20,11 @@ class Assignment(BaseModel, frozen=True):
     strategy: str
     reason: str
     after_version: int
-    """The newest label version when it was handed out."""
+    """The newest label event when it was handed out."""
     expires: float
     """Unix time. The slices may then go to someone else, but a late answer still counts."""
+    holder: str | None = None
+    """Who has it, if they said."""
 
     @property
     def slice_ids(self) -> list[SliceId]:
@@ -28,27 +32,28 @@ class Assignment(BaseModel, frozen=True):
 
 
 class Assignments:
+    """Every assignment ever made. Callers that change them take turns, as they must to hand out no slice twice."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         rows = database.rows("SELECT record FROM requests WHERE expires > ?", time.time())
         self._live = [Assignment.model_validate_json(record) for (record,) in rows]
 
-    def add(self, request: Assignment) -> None:
-        """Callers take turns, as they must anyway to hand out no slice twice."""
+    def put(self, assignment: Assignment) -> None:
+        """Store a new assignment, or a change to its lease."""
         with self._database.transaction() as sql:
-            sql.execute(
-                "INSERT INTO requests VALUES (?, ?, ?)", (request.id, request.expires, request.model_dump_json())
-            )
-        self._live = [*self.live(), request]
+            row = (assignment.id, assignment.expires, assignment.model_dump_json())
+            sql.execute("REPLACE INTO requests VALUES (?, ?, ?)", row)
+        self._live = [*(other for other in self.live() if other.id != assignment.id), assignment]
 
     def get(self, request_id: str) -> Assignment | None:
         rows = self._database.rows("SELECT record FROM requests WHERE id = ?", request_id)
         return Assignment.model_validate_json(rows[0][0]) if rows else None
 
     def live(self) -> list[Assignment]:
-        """Those whose lease has not ended, answered or not."""
+        """Return those whose lease has not ended, answered or not."""
         now = time.time()
-        return [request for request in self._live if request.expires > now]
+        return [each for each in self._live if each.expires > now]
 
     def leased(self) -> set[SliceId]:
-        return {slice_id for request in self.live() for slice_id in request.slice_ids}
+        return {slice_id for each in self.live() for slice_id in each.slice_ids}

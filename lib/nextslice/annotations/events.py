@@ -1,111 +1,104 @@
-"""A label version: one upload, kept whole in a file that is never changed, with a sidecar that explains it."""
+"""Label events: everything that has happened to a volume's labels. An event is never changed once it is stored."""
 
-import hashlib
 from datetime import datetime
-from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter
 
-from nextslice.annotations.submissions import Origin
-from nextslice.arrays import Mask
 from nextslice.dataset.cases import Volume
-from nextslice.durable import PARTIAL, replacing, write_text
-from nextslice.errors import UserError
-from nextslice.images.formats import read_file, write_mask
+from nextslice.images.region import Region
 
 Split = Literal["training", "validation"]
+Origin = Literal["drawn", "corrected", "accepted", "imported", "restored"]
 
 
-class Version(BaseModel, frozen=True):
-    format: Literal[1] = 1
+class BaseEvent(BaseModel, frozen=True):
+    """Who did something to which volume, and when."""
+
+    format: Literal[2] = 2
     id: int
-    """Counts up over the whole study."""
+    """Counts up over the whole study. The HTTP API calls it the version."""
     time: datetime
     author: str
     name: str
-    """The volume's id at the time. The label is bound to `volume.key`, not to this."""
+    """The volume's id at the time. The event is bound to `volume.key`, not to this."""
     volume: Volume
     side: Split
     request: str | None = None
-    imported_sha256: str | None = None
-    restored_from: int | None = None
+    answer_id: str | None = None
+    """The client's own id for it, by which a repeat is recognised."""
+
+
+class MaskEvent(BaseEvent, frozen=True):
+    """An event with pixels. They are in a file of their own, which holds a run of slices from `first_slice` on."""
+
     sha256: str | None = None
-    """Of the mask's file."""
+    """Of that file."""
+    first_slice: int = 0
     classes: tuple[str, ...]
-    """What the file's values 1, 2, ... mean."""
+    """The ids that the file's values 1, 2, ... stand for."""
+    class_names: tuple[str, ...]
+    """Their names at the time."""
     answered: tuple[str, ...]
-    confirmed: dict[int, Origin]
+    """The ids of the classes that it says something about."""
+    regions: dict[int, Region] = {}
+    """For a slice that it covers only in part, that part."""
+    bases: dict[int, int] = {}
+    """For each slice, the newest event that its author had been shown, where that is known."""
+    confirmed: dict[int, Origin] = {}
     unchanged: tuple[int, ...] = ()
     """Confirmed slices that already had this very label."""
     drafts: tuple[int, ...] = ()
     flagged: tuple[int, ...] = ()
-    skipped: tuple[int, ...] = ()
-    """Slices that are unusable. A version with these, or with the next, is a decision alone: its mask is blank."""
-    discarded: tuple[int, ...] = ()
-    """Slices whose drafts are no longer shown."""
+    """Slices in conflict: someone else had changed them since their base. They are kept, and do not count."""
+
+    def region(self, index: int) -> Region:
+        return self.regions.get(index) or Region.whole(self.volume.plane_shape)
 
 
-class VersionFiles:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+class Answer(MaskEvent, frozen=True):
+    """A person's answer for some slices. Other slices that they drew on come with it as drafts."""
 
-    def mask_path(self, version: Version) -> Path:
-        return self._folder / version.volume.key / f"{version.id:06d}.nii.gz"
-
-    def sidecar(self, version: Version) -> Path:
-        return self._folder / version.volume.key / f"{version.id:06d}.json"
-
-    def write(self, version: Version, mask: Mask) -> Version:
-        """The sidecar comes last: a version exists once that does. Returns it as it was written."""
-        with replacing(self.mask_path(version)) as temporary:
-            write_mask(temporary, mask, version.volume.layout)
-            version = version.model_copy(update={"sha256": _digest(temporary)})
-        write_text(self.sidecar(version), version.model_dump_json(indent=1))
-        return version
-
-    def discard(self, version: Version) -> None:
-        """Undo a write that was never acknowledged."""
-        self.sidecar(version).unlink(missing_ok=True)
-        self.mask_path(version).unlink(missing_ok=True)
-
-    def verify(self, version: Version) -> None:
-        """nibabel stops reading before gzip's own checksum, so it would not notice a changed byte."""
-        path = self.mask_path(version)
-        if not path.exists() or version.sha256 not in (None, _digest(path)):
-            raise UserError(f"The stored label {path} is missing or has changed. Restore it from a backup.")
-
-    def read(self, version: Version) -> Mask:
-        self.verify(version)
-        path = self.mask_path(version)
-        try:
-            return read_file(path).voxels[0].astype(np.uint8, copy=False)
-        except UserError as error:
-            raise UserError(f"The stored label {path} cannot be read: {error}. Restore it from a backup.") from error
-
-    def highest_id(self) -> int:
-        """Counts masks without a sidecar too, so that no file is ever written over."""
-        stems = (path.name.removesuffix(".nii.gz") for path in self._folder.glob("*/*.nii.gz"))
-        return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
-
-    def sidecars(self) -> list[Path]:
-        return sorted((p for p in self._folder.glob("*/*.json") if p.stem.isdecimal()), key=lambda p: int(p.stem))
-
-    def version(self, sidecar: Path) -> Version:
-        try:
-            version = Version.model_validate_json(sidecar.read_bytes())
-        except ValidationError as error:
-            raise UserError(f"{sidecar} is damaged, or from a newer release of nextslice.") from error
-        if self.sidecar(version) != sidecar:
-            raise UserError(f"{sidecar} has been moved or renamed. It belongs at {self.sidecar(version)}.")
-        return version
-
-    def clear_partial(self) -> None:
-        for path in self._folder.glob(f"*/{PARTIAL}*"):
-            path.unlink()
+    kind: Literal["answer"] = "answer"
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+class Draft(MaskEvent, frozen=True):
+    """Work that is kept and shown again, but answers for no slice."""
+
+    kind: Literal["draft"] = "draft"
+
+
+class Restore(MaskEvent, frozen=True):
+    """An earlier event's slices, confirmed again."""
+
+    kind: Literal["restore"] = "restore"
+    restored_from: int
+
+
+class Import(MaskEvent, frozen=True):
+    """A mask from the folder of existing masks."""
+
+    kind: Literal["import"] = "import"
+    imported_sha256: str
+    caveat: str | None = None
+    """Why the mask was not taken as complete, if it was not."""
+
+
+class Skip(BaseEvent, frozen=True):
+    """Slices that are unusable, and are never asked for again."""
+
+    kind: Literal["skip"] = "skip"
+    slices: tuple[int, ...]
+
+
+class Discard(BaseEvent, frozen=True):
+    """The end of these slices' drafts, or of one side of a conflict. The pixels stay in their own event."""
+
+    kind: Literal["discard"] = "discard"
+    slices: tuple[int, ...]
+    conflict: int | None = None
+    """The event whose side of a conflict is given up."""
+
+
+Event = Answer | Draft | Restore | Import | Skip | Discard
+EVENTS: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

@@ -1,69 +1,90 @@
-"""What is known about each slice, found by replaying the versions in order."""
+"""What is known about each slice, found by replaying the events in order."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from dataclasses import dataclass, field
+from itertools import chain, takewhile
 
-from nextslice.annotations.events import Split, Version
+from nextslice.annotations.events import Discard, Event, MaskEvent, Skip, Split
 from nextslice.dataset.cases import SliceId
 from nextslice.errors import NotFoundError
-from nextslice.images.masks import name_key
 
 LISTED_VERSIONS = 20
-SliceHistory = tuple[Version, ...]
-"""The versions that make up a slice's label, oldest first: several only if they answer for different classes."""
+SliceHistory = tuple[MaskEvent, ...]
+"""The events that make up a slice's label, oldest first: several only if they cover different classes or parts."""
 
 
 @dataclass(frozen=True)
 class VolumeLabels:
-    versions: tuple[Version, ...] = ()
+    """One volume's events, and what they add up to for each slice."""
+
+    events: tuple[Event, ...] = ()
     confirmed: dict[int, SliceHistory] = field(default_factory=dict)
     drafts: dict[int, SliceHistory] = field(default_factory=dict)
-    flagged: frozenset[int] = frozenset()
+    conflicts: dict[int, tuple[MaskEvent, ...]] = field(default_factory=dict)
+    """Answers that lost to an earlier one, until someone chooses."""
     skipped: frozenset[int] = frozenset()
+    side: Split | None = None
+    """Fixed for good by the first confirmed slice."""
 
     @property
-    def side(self) -> Split | None:
-        """Fixed for good by the first confirmed slice."""
-        return next((version.side for version in self.versions if version.confirmed), None)
+    def mask_events(self) -> list[MaskEvent]:
+        return [event for event in self.events if isinstance(event, MaskEvent)]
 
-    def version(self, number: int) -> Version:
-        for version in self.versions:
-            if version.id == number:
-                return version
-        known = ", ".join(str(version.id) for version in self.versions[-LISTED_VERSIONS:])
+    def event(self, number: int) -> Event:
+        for event in reversed(self.events):
+            if event.id == number:
+                return event
+        known = ", ".join(str(event.id) for event in self.events[-LISTED_VERSIONS:])
         raise NotFoundError(f"This image has no version {number}. Its latest are: {known or 'none'}.")
 
-    def after(self, version: Version) -> "VolumeLabels":
-        confirmed, drafts = dict(self.confirmed), dict(self.drafts)
-        for index in version.confirmed:
-            confirmed[index] = _on_top(confirmed.get(index, ()), version)
-            drafts.pop(index, None)
-        for index in version.drafts:
-            drafts[index] = _on_top(drafts.get(index, ()), version)
-        for index in version.discarded:
-            drafts.pop(index, None)
-        flagged = self.flagged.difference(version.confirmed).union(version.flagged)
-        skipped = self.skipped.difference(version.confirmed).union(version.skipped)
-        return VolumeLabels((*self.versions, version), confirmed, drafts, flagged, skipped)
+    def with_answer_id(self, answer_id: str | None) -> Event | None:
+        return next((e for e in reversed(self.events) if e.answer_id == answer_id), None) if answer_id else None
+
+    def since(self, number: int) -> Iterator[MaskEvent]:
+        """Yield the events with pixels that came after event `number`, the newest first."""
+        newer = takewhile(lambda event: event.id > number, reversed(self.events))
+        return (event for event in newer if isinstance(event, MaskEvent))
+
+    def after(self, event: Event) -> "VolumeLabels":
+        confirmed, drafts, conflicts = dict(self.confirmed), dict(self.drafts), dict(self.conflicts)
+        skipped, side = self.skipped, self.side
+        if isinstance(event, Skip):
+            skipped = skipped.union(event.slices)
+        elif isinstance(event, Discard):
+            for index in event.slices:
+                if event.conflict is None:
+                    drafts.pop(index, None)
+                elif others := tuple(e for e in conflicts.pop(index, ()) if e.id != event.conflict):
+                    conflicts[index] = others
+        else:
+            for index in event.confirmed:
+                confirmed[index] = on_top(confirmed.get(index, ()), event, index)
+                drafts.pop(index, None)
+                conflicts.pop(index, None)
+            for index in event.drafts:
+                drafts[index] = on_top(drafts.get(index, ()), event, index)
+            for index in event.flagged:
+                conflicts[index] = (*conflicts.get(index, ()), event)
+            skipped, side = skipped.difference(event.confirmed), side or (event.side if event.confirmed else None)
+        return VolumeLabels((*self.events, event), confirmed, drafts, conflicts, skipped, side)
 
 
 @dataclass(frozen=True)
 class LabelIndex:
-    """It never changes, so any thread may read one without a lock."""
+    """Every volume's labels at one moment. It never changes, so any thread may read one without a lock."""
 
     volumes: dict[str, VolumeLabels] = field(default_factory=dict)
     latest: int = 0
-    """The id of the newest version."""
+    """The id of the newest event."""
 
     def of(self, key: str) -> VolumeLabels:
         return self.volumes.get(key) or VolumeLabels()
 
-    def after(self, *versions: Version) -> "LabelIndex":
+    def after(self, *events: Event) -> "LabelIndex":
         volumes = dict(self.volumes)
-        for version in versions:
-            volumes[version.volume.key] = volumes.get(version.volume.key, VolumeLabels()).after(version)
-        return replace(self, volumes=volumes, latest=max([self.latest, *(version.id for version in versions)]))
+        for event in events:
+            volumes[event.volume.key] = volumes.get(event.volume.key, VolumeLabels()).after(event)
+        return LabelIndex(volumes, max([self.latest, *(event.id for event in events)]))
 
     def is_confirmed(self, slice_id: SliceId) -> bool:
         return slice_id.key in self.volumes and slice_id.slice in self.volumes[slice_id.key].confirmed
@@ -84,20 +105,23 @@ class LabelIndex:
             if side in (None, labels.side):
                 yield from (SliceId(key, index) for index in labels.confirmed)
 
-    def changed_since(self, version_id: int) -> set[SliceId]:
+    def changed_since(self, number: int) -> set[SliceId]:
+        """Return the slices whose label has changed after event `number`."""
         return {
             SliceId(key, index)
             for key, labels in self.volumes.items()
-            if labels.versions[-1].id > version_id
-            for version in labels.versions
-            if version.id > version_id
-            for index in version.confirmed.keys() - version.unchanged
+            if labels.events[-1].id > number
+            for event in labels.since(number)
+            for index in event.confirmed.keys() - event.unchanged
         }
 
 
-def _on_top(layers: SliceHistory, version: Version) -> SliceHistory:
-    return (*(layer for layer in layers if not _keys(layer) <= _keys(version)), version)
+def on_top(history: SliceHistory, event: MaskEvent, index: int) -> SliceHistory:
+    """Add an event to a slice's history, and drop those that it wholly replaces."""
 
+    def is_replaced(old: MaskEvent) -> bool:
+        return set(old.answered) <= set(event.answered) and (
+            index not in event.regions or event.region(index).contains(old.region(index))
+        )
 
-def _keys(version: Version) -> set[str]:
-    return set(map(name_key, version.answered))
+    return (*(old for old in history if not is_replaced(old)), event)

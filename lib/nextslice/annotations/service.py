@@ -1,207 +1,236 @@
-"""Where masks go out to annotators and come back."""
+"""Saving answers, skips and restores. Every change to a label comes through here, one at a time."""
 
 import threading
-import time
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
-from nextslice.annotations.events import Version
-from nextslice.annotations.index import SliceHistory, VolumeLabels
-from nextslice.annotations.served import ServedMask
-from nextslice.annotations.slice_hashes import SliceHash, SliceHashes, restricted, slice_hash, slice_hashes
-from nextslice.annotations.store import ImageRef, Store
-from nextslice.annotations.submissions import SliceDecisions, SubmissionContext, resolve_submission
+from nextslice.annotations.compose import compose
+from nextslice.annotations.event_files import Planes
+from nextslice.annotations.events import Answer, Discard, Draft, Event, Import, MaskEvent, Origin, Restore, Skip
+from nextslice.annotations.image_ref import ImageRef
+from nextslice.annotations.index import VolumeLabels, on_top
+from nextslice.annotations.store import Store
 from nextslice.arrays import Mask
-from nextslice.dataset.cases import Volume
 from nextslice.errors import ConflictError, UserError
-from nextslice.images.masks import Drawing, name_key
-from nextslice.images.slicing import planes
-
-Slices = Collection[int] | Literal["all"] | None
+from nextslice.images.region import Region
 
 
 @dataclass(frozen=True)
-class SubmitResult:
-    version: Version
-    missed: list[int]
-    """If not empty, the annotator probably took the wrong slice, and nothing was confirmed."""
+class Sender:
+    """Who makes a change, and their own id for it. A change that is sent again with the same id is stored once."""
+
+    author: str
+    answer_id: str | None = None
+
+
+@dataclass(frozen=True)
+class SliceAnswer:
+    """An answer for one slice.
+
+    Args:
+        base: The newest event that its author was shown. If the slice has changed since, the answer is a conflict.
+            With None it replaces whatever is there.
+        follows: The `answer_id` of the author's own earlier answer, if they went on from that.
+        region: The part of the slice that it covers, if not all.
+    """
+
+    origin: Origin = "drawn"
+    base: int | None = None
+    follows: str | None = None
+    region: Region | None = None
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Slices' pixels, with what they answer for.
+
+    Args:
+        pixels: Each value n stands for the class id `classes[n - 1]`. All of them are kept, answered or not.
+        answered: The ids of the classes that it says something about. The others keep any earlier answer.
+    """
+
+    pixels: Planes
+    classes: Sequence[str]
+    answered: Collection[str]
+    answers: Mapping[int, SliceAnswer] = field(default_factory=dict)
+    drafts: Collection[int] = ()
 
 
 class AnnotationService:
+    """Turns people's decisions into label events. When a method returns, its event is on disk."""
+
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._labels = store.labels
-        self._one_at_a_time = threading.Lock()
-        self._marks: dict[tuple[int, ...], SliceHash] = {}
-        self._last_id = max(store.labels.label_index.latest, store.labels.files.highest_id())
+        self.lock = threading.RLock()
+        self._store, self._labels = store, store.labels
+        self._last_id = max(store.labels.index.latest, store.labels.files.highest_id())
 
-    def final(self, volume: Volume) -> Mask:
-        return self._labels.final(volume)
-
-    def show(self, volume: Volume, prediction: Mask | None, *, overlay: bool = True) -> Mask:
-        """A prediction with people's work laid over it. It is remembered as sent."""
-        classes = self._labels.classes
-        mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F") if prediction is None else prediction.copy("K")
-        painted = self._labels.overlay(mask, volume, drafts=True) if overlay else set()
-        sent = ServedMask(
-            predicted=None if prediction is None else slice_hashes(prediction, volume.axis, classes),
-            overlaid={index: slice_hash(planes(mask, volume.axis)[index], classes) for index in sorted(painted)},
-        )
-        self._store.sent.add(volume.key, sent)
-        return mask
-
-    def submit(self, ref: ImageRef, drawing: Drawing, *, slices: Slices = None, author: str) -> SubmitResult:
-        listed = None if slices is None else _listed(ref, slices)
-        upload = slice_hashes(drawing.mask, ref.volume.axis, self._labels.classes)
-
-        with self._one_at_a_time:
-            known = self._labels.label_index.of(ref.volume.key)
-            context = self._context(ref, known, upload, listed, drawing.classes)
-            decisions = resolve_submission(context)
-            values = {value for value, name in enumerate(self._labels.classes, 1) if name in drawing.classes}
-            unchanged = [
-                index
-                for index in decisions.confirmed
-                if context.confirmed.get(index) == upload.get(index, {})
-                and values <= self._labels.answered(known.confirmed[index])
-            ]
-            return SubmitResult(self._keep(ref, drawing, decisions, author, unchanged=unchanged), decisions.missed)
-
-    def import_mask(self, ref: ImageRef, drawing: Drawing, slices: Collection[int], *, sha256: str) -> Version | None:
-        """Import a finished mask. It answers for `slices`, but for those that someone confirmed here."""
-        with self._one_at_a_time:
-            confirmed = self._labels.label_index.of(ref.volume.key).confirmed
-            own = {index for index, layers in confirmed.items() if any(not v.imported_sha256 for v in layers)}
-            decisions = SliceDecisions({index: "imported" for index in slices if index not in own}, [], [])
-            return (
-                self._keep(ref, drawing, decisions, "import", imported_sha256=sha256) if decisions.confirmed else None
-            )
-
-    def restore(self, ref: ImageRef, number: int, *, slices: Slices = None, author: str) -> Version:
-        """Confirm an earlier upload's slices again, as a new version. By default, those that it answered for."""
-        with self._one_at_a_time:
-            old = self._labels.label_index.of(ref.volume.key).version(number)
-            if not (chosen := [*old.confirmed, *old.flagged] if slices is None else _listed(ref, slices)):
-                raise UserError(f"Version {number} confirmed no slice. Name those to take from it in `slices`.")
-            if not (answered := set(map(name_key, old.answered))):
-                raise UserError(f"Version {number} skips a slice or discards a draft, and holds no label.")
-            drawing = Drawing(
-                self._labels.whole(old), tuple(c for c in self._labels.classes if name_key(c) in answered)
-            )
-            decisions = SliceDecisions(dict.fromkeys(sorted(chosen), "restored"), [], [])
-            return self._keep(replace(ref, request=None), drawing, decisions, author, restored_from=number)
-
-    def skip(self, ref: ImageRef, index: int, *, author: str) -> Version:
-        """Never ask for this slice again. Confirming it undoes that."""
-        with self._one_at_a_time:
-            ref.check_slice(index)
-            if index in self._labels.label_index.of(ref.volume.key).confirmed:
-                raise ConflictError(f"Slice {index} of {ref.name} has a label, so it cannot be skipped.")
-            return self._keep(ref, _nothing(ref), SliceDecisions({}, [], []), author, skipped=(index,))
-
-    def resolve_draft(self, ref: ImageRef, index: int, number: int, *, accept: bool, author: str) -> Version:
-        """`number` is the version whose draft was looked at. A discarded draft stays in that version's file."""
-        with self._one_at_a_time:
-            volume, ref = ref.volume, replace(ref, request=None)
-            layers = self._labels.label_index.of(volume.key).drafts.get(index)
-            if not layers or layers[-1].id != number:
-                raise ConflictError(f"The draft on slice {index} of {ref.name} has changed or been settled since.")
-            if not accept:
-                return self._keep(ref, _nothing(ref), SliceDecisions({}, [], []), author, discarded=(index,))
-            mask, values = _nothing(ref).mask, sorted(self._labels.answered(layers))
-            self._labels.paint(planes(mask, volume.axis)[index], index, layers)
-            drawing = Drawing(mask, tuple(self._labels.classes[value - 1] for value in values))
-            return self._keep(ref, drawing, SliceDecisions({index: "restored"}, [], []), author, restored_from=number)
-
-    def _context(
+    def save(
         self,
         ref: ImageRef,
-        known: VolumeLabels,
-        upload: SliceHashes,
-        listed: Collection[int] | None,
-        classes: Collection[str],
-    ) -> SubmissionContext:
-        def marks(slices: dict[int, SliceHistory]) -> SliceHashes:
-            return restricted({i: self._mark(ref.volume, i, layers) for i, layers in slices.items()}, classes)
-
-        request = ref.request
-        own = [version for version in known.versions if request and version.request == request.id]
-        overtaken: set[int] = set()
-        if request and request.expires <= time.time():
-            others = [v for v in known.versions if v.id > request.after_version and v.request != request.id]
-            overtaken = {index for version in others for index in version.confirmed.keys() & request.slices}
-        return SubmissionContext(
-            upload=upload,
-            listed=listed,
-            requested=request.slices if request else None,
-            answered_before=bool(request and set(request.slices) <= {i for version in own for i in version.confirmed}),
-            overtaken=overtaken,
-            sent=[
-                ServedMask(
-                    predicted=None if sent.predicted is None else restricted(sent.predicted, classes),
-                    overlaid=restricted(sent.overlaid, classes),
-                )
-                for sent in self._store.sent.of(ref.volume.key)
-            ],
-            confirmed=marks(known.confirmed),
-            drafts=marks(known.drafts),
-            own_drafts=[index for index, layers in known.drafts.items() if layers[-1] in own],
-        )
-
-    def _mark(self, volume: Volume, index: int, layers: SliceHistory) -> SliceHash:
-        """Remembered, so that a submit does not get slower as its volume fills with labels."""
-        key = (index, *(version.id for version in layers))
-        if key not in self._marks:
-            self._marks[key] = slice_hash(self._labels.plane(volume, index, layers), self._labels.classes)
-        return self._marks[key]
-
-    def _keep(
-        self,
-        ref: ImageRef,
-        drawing: Drawing,
-        decisions: SliceDecisions,
-        author: str,
+        annotation: Annotation,
+        sender: Sender,
         *,
-        unchanged: Collection[int] = (),
-        imported_sha256: str | None = None,
-        restored_from: int | None = None,
-        skipped: tuple[int, ...] = (),
-        discarded: tuple[int, ...] = (),
-    ) -> Version:
-        self._last_id += 1
-        version = Version(
-            id=self._last_id,
-            time=datetime.now(UTC),
-            author=author,
-            name=ref.name,
-            volume=ref.volume,
-            side=self._store.split.side_for(ref.volume.key),
-            request=ref.request.id if ref.request else None,
-            imported_sha256=imported_sha256,
-            restored_from=restored_from,
-            classes=self._labels.classes,
-            answered=drawing.classes,
-            confirmed=decisions.confirmed,
-            unchanged=tuple(unchanged),
-            drafts=tuple(decisions.drafts),
-            flagged=tuple(decisions.flagged),
-            skipped=skipped,
-            discarded=discarded,
+        is_own: Callable[[MaskEvent], bool] | None = None,
+    ) -> Event:
+        """Store an annotation. `is_own` tells events that its author knows of, whatever the base."""
+        with self.lock:
+            kind = Answer if annotation.answers else Draft
+            return self.repeated(ref, sender) or self._add_mask(kind, ref, annotation, sender, is_own)
+
+    def skip(self, ref: ImageRef, index: int, sender: Sender) -> Event:
+        """Never ask for this slice again. Confirming it undoes that."""
+        with self.lock:
+            if repeated := self.repeated(ref, sender):
+                return repeated
+            ref.check_slice(index)
+            if index in self._known(ref).confirmed:
+                raise ConflictError(f"Slice {index} of {ref.name} has a label, so it cannot be skipped.")
+            return self._labels.add(Skip(**self._header(ref, sender), slices=(index,)))
+
+    def restore(
+        self,
+        ref: ImageRef,
+        number: int,
+        sender: Sender,
+        *,
+        slices: Collection[int] | None = None,
+        base: int | None = None,
+    ) -> Event:
+        """Confirm slices of an earlier event again. By default, those that it confirmed or is in conflict on."""
+        with self.lock:
+            if repeated := self.repeated(ref, sender):
+                return repeated
+            if not isinstance(old := self._known(ref).event(number), MaskEvent):
+                raise UserError(f"Version {number} skips a slice or discards a draft, and holds no label.")
+            if not (chosen := sorted([*old.confirmed, *old.flagged] if slices is None else slices)):
+                raise UserError(f"Version {number} confirmed no slice. Name those to take from it in `slices`.")
+            stored, blank = self._labels.files.read(old), np.zeros(ref.volume.plane_shape, np.uint8)
+            pixels = {index: stored.get(index, blank) for index in chosen}
+            answers = {index: SliceAnswer("restored", base, region=old.regions.get(index)) for index in chosen}
+            annotation = Annotation(pixels, old.classes, old.answered, answers)
+            return self._add_mask(Restore, replace(ref, assignment=None), annotation, sender, restored_from=number)
+
+    def accept_draft(self, ref: ImageRef, index: int, number: int, sender: Sender, *, base: int | None = None) -> Event:
+        """Confirm a slice's draft. `number` is the event whose draft was looked at."""
+        with self.lock:
+            if repeated := self.repeated(ref, sender):
+                return repeated
+            history, labels = self._known(ref).drafts.get(index), self._labels.now()
+            if not history or history[-1].id != number:
+                raise ConflictError(f"The draft on slice {index} of {ref.name} has changed or been settled since.")
+            answered = {key for event in history for key in event.answered}
+            answers = {index: SliceAnswer("restored", base)}
+            annotation = Annotation({index: labels.label(history, index)}, labels.classes.ids, answered, answers)
+            return self._add_mask(Restore, replace(ref, assignment=None), annotation, sender, restored_from=number)
+
+    def discard(self, ref: ImageRef, index: int, number: int, sender: Sender) -> Event:
+        """Drop event `number`'s draft on a slice, or its side of a conflict. Its pixels stay in the history."""
+        with self.lock:
+            if repeated := self.repeated(ref, sender):
+                return repeated
+            known = self._known(ref)
+            is_conflict = number in [event.id for event in known.conflicts.get(index, ())]
+            if not (is_conflict or (index in known.drafts and known.drafts[index][-1].id == number)):
+                raise ConflictError(f"The draft on slice {index} of {ref.name} has changed or been settled since.")
+            header = self._header(replace(ref, assignment=None), sender)
+            return self._labels.add(Discard(**header, slices=(index,), conflict=number if is_conflict else None))
+
+    def import_mask(self, ref: ImageRef, annotation: Annotation, *, sha256: str, caveat: str | None) -> Event | None:
+        """Store an existing mask, but for the slices that someone has confirmed here. None if that leaves none."""
+        with self.lock:
+            confirmed = self._known(ref).confirmed
+            own = {index for index, history in confirmed.items() if not all(isinstance(e, Import) for e in history)}
+            if not (answers := {i: answer for i, answer in annotation.answers.items() if i not in own}):
+                return None
+            annotation = replace(annotation, answers=answers)
+            return self._add_mask(Import, ref, annotation, Sender("import"), imported_sha256=sha256, caveat=caveat)
+
+    def repeated(self, ref: ImageRef, sender: Sender) -> Event | None:
+        """Return the event that this very change has already been stored as, if it has."""
+        return self._known(ref).with_answer_id(sender.answer_id)
+
+    def _known(self, ref: ImageRef) -> VolumeLabels:
+        return self._labels.index.of(ref.volume.key)
+
+    def _add_mask(
+        self,
+        kind: type[Answer | Draft | Restore | Import],
+        ref: ImageRef,
+        annotation: Annotation,
+        sender: Sender,
+        is_own: Callable[[MaskEvent], bool] | None = None,
+        **fields: Any,
+    ) -> Event:
+        known, classes, answers = self._known(ref), self._labels.classes, annotation.answers
+        bases = {index: base for index, answer in answers.items() if (base := _base(known, index, answer)) is not None}
+        names = {key: classes.get(key).name for key in annotation.classes if key in classes.numbers}
+        event = kind(
+            **self._header(ref, sender),
+            classes=tuple(annotation.classes),
+            class_names=tuple(names.get(key, key) for key in annotation.classes),
+            answered=tuple(
+                dict.fromkeys(
+                    k for k in (*annotation.classes, *sorted(annotation.answered)) if k in annotation.answered
+                )
+            ),
+            regions={index: answer.region for index, answer in answers.items() if answer.region},
+            bases=bases,
+            drafts=tuple(sorted(annotation.drafts)),
+            **fields,
         )
-        return self._labels.add(version, drawing.mask)
+        unchanged = [index for index in answers if self._changes_nothing(event, index, annotation.pixels[index])]
+        unseen = [e for e in known.since(min(bases.values(), default=event.id)) if not (is_own and is_own(e))]
+        flagged = [
+            index
+            for index in sorted(bases.keys() - unchanged)
+            if any(other.id > bases[index] and _would_replace(event, other, index) for other in unseen)
+        ]
+        confirmed = {index: answers[index].origin for index in sorted(answers.keys() - flagged)}
+        decided = {"confirmed": confirmed, "unchanged": tuple(sorted(unchanged)), "flagged": tuple(flagged)}
+        return self._labels.add(event.model_copy(update=decided), annotation.pixels)
+
+    def _changes_nothing(self, event: MaskEvent, index: int, plane: Mask) -> bool:
+        labels = self._labels.now()
+        if not (old := labels.index.of(event.volume.key).confirmed.get(index)):
+            return False
+        new = on_top(old, event, index)
+        before, after = labels.coverage(old, index), labels.coverage(new, index)
+        if before.whole != after.whole or any((before.flags(n) != after.flags(n)).any() for n in after.partial):
+            return False
+        result = compose(new, index, labels.classes, lambda e: plane if e is event else self._labels.pixels(e, index))
+        return np.array_equal(result, labels.label(old, index))
+
+    def _header(self, ref: ImageRef, sender: Sender) -> dict[str, Any]:
+        self._last_id += 1
+        return {
+            "id": self._last_id,
+            "time": datetime.now(UTC),
+            "author": sender.author,
+            "answer_id": sender.answer_id,
+            "name": ref.name,
+            "volume": ref.volume,
+            "side": self._store.split.side_for(ref.volume.key),
+            "request": ref.assignment.id if ref.assignment else None,
+        }
 
 
-def _nothing(ref: ImageRef) -> Drawing:
-    return Drawing(np.zeros(ref.volume.layout.grid.shape, np.uint8, order="F"), ())
+def _base(known: VolumeLabels, index: int, answer: SliceAnswer) -> int | None:
+    """An answer that goes on from its author's earlier one has seen all up to that, unless that was a conflict."""
+    earlier = known.with_answer_id(answer.follows)
+    if answer.base is not None and isinstance(earlier, MaskEvent):
+        return max(answer.base, earlier.id if index in earlier.confirmed else earlier.bases.get(index, 0))
+    return answer.base
 
 
-def _listed(ref: ImageRef, slices: Collection[int] | Literal["all"]) -> Collection[int]:
-    count = ref.volume.slices
-    listed = range(count) if isinstance(slices, str) else slices
-    if outside := [index for index in listed if not 0 <= index < count]:
-        raise UserError(f"slices names {outside[0]}, but the slices of {ref.name} are 0 to {count - 1}")
-    return listed
+def _would_replace(event: MaskEvent, other: MaskEvent, index: int) -> bool:
+    """Whether `other` changed something on this slice that `event` answers for too."""
+    return (
+        index in other.confirmed
+        and index not in other.unchanged
+        and not set(event.answered).isdisjoint(other.answered)
+        and event.region(index).overlap(other.region(index)) is not None
+    )

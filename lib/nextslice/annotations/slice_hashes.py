@@ -1,4 +1,4 @@
-"""Fingerprints of a mask's slices, by which an upload is compared with what the server sent."""
+"""Hashes of a mask's slices, by which an upload is compared with what the server sent."""
 
 import hashlib
 from collections.abc import Collection, Sequence
@@ -6,33 +6,34 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from nextslice.arrays import Mask
-from nextslice.images.masks import name_key
 from nextslice.images.slicing import planes
 
 SliceHash = dict[str, str]
-"""A hash of each class's pixels on one slice; empty for a blank slice.
+"""A hash of each class's pixels on one slice, by class id; empty for a blank slice.
 
-One hash a class lets an upload that leaves out a class still be recognised as unchanged."""
+With one hash a class, an upload that leaves out a class is still recognised as unchanged."""
 SliceHashes = dict[int, SliceHash]
 
 
-def slice_hash(plane: Mask, classes: Sequence[str]) -> SliceHash:
-    values = plane.ravel()
-    drawn = np.flatnonzero(values).astype("<i8")
+def slice_hash(plane: Mask, ids: Sequence[str]) -> SliceHash:
+    numbers = plane.ravel()
+    drawn = np.flatnonzero(numbers).astype("<i8")
+    found = numbers[drawn]
     return {
-        name_key(classes[value - 1]): hashlib.blake2b(
-            drawn[values[drawn] == value].tobytes(), digest_size=8
-        ).hexdigest()
-        for value in np.unique(values[drawn]).tolist()
+        ids[number - 1]: hashlib.blake2b(drawn[found == number].tobytes(), digest_size=8).hexdigest()
+        for number in np.flatnonzero(np.bincount(found)).tolist()
     }
 
 
-def slice_hashes(mask: Mask, axis: int, classes: Sequence[str]) -> SliceHashes:
-    """Blank slices are left out."""
-    stack = planes(mask, axis)
-    return {index: slice_hash(stack[index], classes) for index in np.flatnonzero(stack.any(axis=(1, 2))).tolist()}
+def drawn_slices(mask: Mask, axis: int) -> list[int]:
+    """Return the numbers of the slices that are not blank."""
+    return np.flatnonzero(planes(mask, axis).max(axis=(1, 2))).tolist()
 
 
-def restricted(marks: SliceHashes, classes: Collection[str]) -> SliceHashes:
-    keys = {name_key(name) for name in classes}
-    return {index: {key: mark[key] for key in mark.keys() & keys} for index, mark in marks.items()}
+def slice_hashes(mask: Mask, axis: int, ids: Sequence[str]) -> SliceHashes:
+    """Hash each slice that is not blank."""
+    return {index: slice_hash(planes(mask, axis)[index], ids) for index in drawn_slices(mask, axis)}
+
+
+def restricted(hashes: SliceHash, ids: Collection[str]) -> SliceHash:
+    return {key: value for key, value in hashes.items() if key in ids}

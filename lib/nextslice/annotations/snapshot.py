@@ -5,13 +5,14 @@ from pathlib import Path
 from nextslice.annotations.labels import Labels
 from nextslice.dataset.catalog import Catalog
 from nextslice.errors import UserError
-from nextslice.rounds.records import Rounds
 from nextslice.storage.database import FILE_NAME, Database
 from nextslice.storage.formats import refuse_newer
 from nextslice.storage.paths import StudyPaths
 
 
 class Snapshot:
+    """The labels, classes and cases of a study, without its lock."""
+
     def __init__(self, studies: str | Path, state_dir: Path | None) -> None:
         self.paths = StudyPaths.of(studies, state_dir)
         refuse_newer(self.paths.state)
@@ -19,11 +20,7 @@ class Snapshot:
             raise UserError(
                 f"There is no study in {self.paths.state}. If it has a state_dir, name it with --state-dir."
             )
-        self._database = database = Database(self.paths.state, read_only=True)
+        self.database = database = Database(self.paths.state, read_only=True)
         self.labels = Labels(database, self.paths.state)
         self.labels.catch_up()
-        self.labels.adopt_classes(None)
-        self.dataset = Catalog(database, self.paths.images, plane="axial").as_stored(self.labels.label_index.volumes)
-
-    def rounds(self) -> Rounds:
-        return Rounds(self._database, self.paths.state)
+        self.dataset = Catalog(database, self.paths.images, plane="axial").as_stored(self.labels.index.volumes)

@@ -15,7 +15,9 @@ MIN_TRAINING_SLICES = 100
 
 @dataclass(frozen=True)
 class ValidationSplit:
-    """A volume's hash reserves it, and its first confirmed slice fixes its side for good.
+    """Which side each volume is on.
+
+    A volume's hash reserves it, and its first confirmed slice fixes its side for good.
 
     A reserved volume that someone labels before validation has begun joins the training side,
     so that a study's first labels always train.

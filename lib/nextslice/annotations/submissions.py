@@ -1,53 +1,58 @@
-"""What a submit means.
+"""Working out what the upload of a whole volume means.
 
-A viewer uploads a whole volume and does not say which slices were looked at. The rest holds blanks
-or unchecked predictions, so each slice is compared with what was asked for and what was sent.
+A viewer such as 3D Slicer does not say which slices were looked at, or what it had been shown. The other slices hold
+blanks or unchecked predictions, so each is compared with what was asked for and what was sent. Our own pages say
+all this outright, and need none of it.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
+from nextslice.annotations.events import Origin
 from nextslice.annotations.served import ServedMask
-from nextslice.annotations.slice_hashes import SliceHashes
-
-Origin = Literal["drawn", "corrected", "accepted", "imported", "restored"]
+from nextslice.annotations.slice_hashes import SliceHash, SliceHashes
 
 
 @dataclass(frozen=True)
 class SubmissionContext:
-    """All marks are restricted to the classes that the upload answers for."""
+    """What is known about an upload. All hashes are restricted to the classes that it answers for."""
 
     upload: SliceHashes
-    listed: Collection[int] | None = None
+    listed: Collection[int] | None
     """The upload's `slices` param."""
-    requested: Collection[int] | None = None
-    answered_before: bool = False
-    overtaken: Collection[int] = ()
-    """Slices that someone else confirmed while this request, whose lease has ended, was out."""
-    sent: Sequence[ServedMask] = ()
-    """Newest first."""
-    confirmed: SliceHashes = field(default_factory=dict)
-    drafts: SliceHashes = field(default_factory=dict)
-    own_drafts: Collection[int] = ()
+    requested: Collection[int] | None
+    answered_before: bool
+    served: Sequence[ServedMask]
+    """The masks that this client may have been sent, the newest first."""
+    was_sent: Callable[[int, SliceHash], bool]
+    """Whether a slice was ever sent like this, to anyone."""
+    confirmed: Callable[[int], SliceHash | None]
+    draft: Callable[[int], SliceHash | None]
+    own_drafts: Collection[int]
     """Drafts from an earlier upload for the same request."""
+    merges: int
 
 
 @dataclass(frozen=True)
 class SliceDecisions:
-    confirmed: dict[int, Origin]
+    """What becomes of each slice of an upload."""
+
+    answered: dict[int, Origin]
     drafts: list[int]
-    flagged: list[int]
-    """Late answers that are kept, but do not replace someone else's."""
+    source: ServedMask | None
+    """The served mask that the upload was most likely edited from."""
     missed: list[int] = field(default_factory=list)
     """Requested slices that were left untouched while another was drawn on."""
 
 
 def resolve_submission(context: SubmissionContext) -> SliceDecisions:
-    upload = context.upload
-    shown = [sent.shown for sent in context.sent]
-    returned = {index for index, mark in upload.items() if any(marks.get(index) == mark for marks in shown)}
-
+    """Decide which slices an upload answers for, and which are drafts."""
+    upload, shown = context.upload, [served.shown for served in context.served]
+    returned = {
+        index
+        for index, hashes in upload.items()
+        if any(one.get(index) == hashes for one in shown) or context.was_sent(index, hashes)
+    }
     if context.listed is not None:
         answered = set(context.listed)
     elif context.requested is not None:
@@ -55,42 +60,34 @@ def resolve_submission(context: SubmissionContext) -> SliceDecisions:
     else:
         answered = upload.keys() - returned
 
-    start = _starting_point(context, shown, answered)
-    erased = {index for index, mark in start.items() if mark and index not in upload}
+    # The slices that came back unchanged tell which mask the client began with.
+    others = {index: hashes for index, hashes in upload.items() if index not in answered}
+    matches = [sum(one.get(index) == hashes for index, hashes in others.items()) for one in shown]
+    source = context.served[matches.index(max(matches))] if matches else None
+    start = source.shown if source else {}
+    if context.listed is None and context.requested is None and any(s.merges != context.merges for s in context.served):
+        is_recognised = source is not None and source.merges == context.merges
+        answered = answered if is_recognised else set()  # a prediction from before a merge would pass for new work
+
+    # If only labels came back, the client began with a blank mask, and its blank slices are not erasures.
+    began_with_it = any(start.get(i) == hashes and hashes != context.confirmed(i) for i, hashes in others.items())
+    erased = {index for index, hashes in start.items() if hashes and index not in upload} if began_with_it else set()
     erased |= {index for index in context.own_drafts if index not in upload}
     touched = (upload.keys() - returned) | erased
     drafts = sorted(
         index
         for index in touched - answered
-        if upload.get(index, {}) not in (context.confirmed.get(index), context.drafts.get(index))
+        if upload.get(index, {}) not in (context.confirmed(index), context.draft(index))
     )
-
     trusts_request = context.listed is None and context.requested is not None and not context.answered_before
     if trusts_request and not touched & answered and any(index in upload for index in drafts):
-        return SliceDecisions({}, drafts, [], missed=sorted(answered))
-
-    flagged = answered & set(context.overtaken)
-    return SliceDecisions(
-        {index: _origin(context, index) for index in sorted(answered - flagged)}, drafts, sorted(flagged)
-    )
+        return SliceDecisions({}, drafts, source, missed=sorted(answered))
+    origins = {index: _origin(upload.get(index, {}), source, index) for index in sorted(answered)}
+    return SliceDecisions(origins, drafts, source)
 
 
-def _starting_point(context: SubmissionContext, shown: Sequence[SliceHashes], answered: Collection[int]) -> SliceHashes:
-    """The sent mask that the upload was edited from, going by the slices that came back unchanged.
-
-    If none did, the client began with a blank mask, and its blank slices are not erasures.
-    """
-    telling = {
-        index: mark
-        for index, mark in context.upload.items()
-        if index not in answered and mark != context.confirmed.get(index)
-    }
-    matches = [sum(marks.get(index) == mark for index, mark in telling.items()) for marks in shown]
-    return shown[matches.index(max(matches))] if any(matches) else {}
-
-
-def _origin(context: SubmissionContext, index: int) -> Origin:
-    predictions = [sent.predicted.get(index, {}) for sent in context.sent if sent.predicted is not None]
-    if context.upload.get(index, {}) in predictions:
-        return "accepted"
-    return "corrected" if predictions and predictions[0] else "drawn"
+def _origin(hashes: SliceHash, source: ServedMask | None, index: int) -> Origin:
+    if source is None or source.predicted is None:
+        return "drawn"
+    predicted = source.predicted.get(index, {})
+    return "accepted" if hashes == predicted else "corrected" if predicted else "drawn"

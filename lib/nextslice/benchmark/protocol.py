@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from nextslice.benchmark.cases import Case
 from nextslice.errors import UserError
+from nextslice.methods.registry import parse_settings
 from nextslice.settings import Settings, validated
 
 FOREGROUND_RANDOM = "foreground-random"
@@ -123,7 +124,7 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @staticmethod
     def parse_server_settings(conf: Mapping[str, object], source: str = "--conf") -> Settings:
-        return validated(Settings, conf, source=source)
+        return parse_settings(conf, source)
 
     def rounds_of(self, strategy: str) -> int:
         return self.random_rounds if self.random_rounds and strategy == "random" else self.rounds

@@ -100,6 +100,6 @@ def predict(
     except UserError as error:
         raise UserError(f"{error}{'' if model else ' Another model can be named with --model.'}") from error
     count, problems = predict_folder(found, images, out, plane=plane)
-    values = ", ".join(f"{value} is {name}" for value, name in enumerate(found.card.classes, 1))
+    values = ", ".join(dict.fromkeys(f"{each.value} is {each.name}" for each in found.card.classes))
     print(f"Wrote {count} mask(s) to {out}, in which {values}.")
     fail_on(problems, "could not be segmented")

@@ -43,12 +43,12 @@ def serve(
     ] = False,
 ) -> None:
     """Start the server for a folder of images, or a PACS."""
-    from nextslice.settings import Settings
+    from nextslice.methods.registry import parse_settings
     from nextslice.storage.paths import StudyPaths
 
     # Mistakes are caught first, because importing the server takes seconds.
     settings = dict(conf or ())
-    StudyPaths.of(studies, Settings.parse(settings).state_dir)
+    StudyPaths.of(studies, parse_settings(settings).state_dir)
     if tls:
         _check_certificate(*tls)
     _check_port(host, port)

@@ -1,7 +1,7 @@
 """The pool's images as they were at one moment."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from nextslice.errors import ConflictError, UserError
 from nextslice.images.discover import Skipped, Source
 from nextslice.images.formats import read_image
 from nextslice.images.image import Image, Layout
+from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
-from nextslice.images.summary import Intensity
 
 
 class Volume(BaseModel, frozen=True):
@@ -34,12 +34,20 @@ class Volume(BaseModel, frozen=True):
     def channels(self) -> int:
         return len(self.intensity)
 
+    @property
+    def plane_shape(self) -> tuple[int, int]:
+        """A slice's shape, with the file's own axes."""
+        first, second = (length for axis, length in enumerate(self.layout.grid.shape) if axis != self.axis)
+        return first, second
+
     @cached_property
     def slicing(self) -> Slicing:
         return Slicing.of(self.layout.grid, self.axis)
 
 
 class SliceId(NamedTuple):
+    """One slice of one volume."""
+
     key: str
     slice: int
 
@@ -62,7 +70,7 @@ class Case:
         return self.source.signature() == self.signature
 
     def read(self) -> Image:
-        """The voxels that `volume.key` stands for, and never any others."""
+        """Read the voxels that `volume.key` stands for. It raises rather than return any others."""
         try:
             image = read_image(self.source.paths)
         except UserError as error:
@@ -72,8 +80,21 @@ class Case:
         return image
 
 
+@dataclass(frozen=True)
+class ImageClasses:
+    """What is known of whole images before any mask is, for a method that learns from that."""
+
+    of: Mapping[str, str] = field(default_factory=dict)
+    """Each image's class, by volume key."""
+    target: str = ""
+    """The one of those classes that is segmented."""
+    unwanted: frozenset[str] = frozenset()
+    """The keys of the images that are never asked for."""
+    skipped: Sequence[Skipped] = ()
+
+
 class Dataset:
-    """Numbers the pool's slices from 0, by volume name. It never changes; a rescan makes a new one."""
+    """The pool's cases, with their slices numbered from 0. It never changes; a rescan makes a new one."""
 
     def __init__(
         self,

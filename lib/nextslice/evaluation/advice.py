@@ -1,12 +1,9 @@
 """When to stop: what the next batch is likely to gain, going by the rounds' estimates of Dice."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-
-from nextslice.rounds.records import Round
 
 MIN_ROUNDS = 3
 WORTHWHILE = 0.001
@@ -22,6 +19,8 @@ MIN_SLOPE = 0.1
 
 @dataclass(frozen=True)
 class Advice:
+    """The latest estimate, and whether more labels are worth their while."""
+
     estimated_dice: float | None = None
     expected_gain: float | None = None
     """From the next batch."""
@@ -29,10 +28,8 @@ class Advice:
     message: str = "There is no estimate yet. It needs a batch that was labelled after the first round."
 
     @classmethod
-    def of(cls, rounds: Iterable[Round], batch_size: int) -> Self:
-        curve = {
-            record.training_slices: record.estimated_dice for record in rounds if record.estimated_dice is not None
-        }
+    def of(cls, curve: dict[int, float], batch_size: int) -> Self:
+        """Advise from the rounds' estimates of Dice, by their number of labelled slices, in order."""
         if not curve:
             return cls()
         slices, dice = next(reversed(curve.items()))
@@ -47,7 +44,7 @@ class Advice:
 
 
 def slope(curve: dict[int, float]) -> float:
-    """The `a` of Dice = ceiling − a / slices, drawn to the usual one and never below half of it.
+    """Fit the `a` of Dice = ceiling − a / slices, drawn to the usual one and never below half of it.
 
     Early estimates are noisy and a little high, which flattens their curve. That alone must end no study.
     """

@@ -1,8 +1,12 @@
 """The model as a MONAI bundle, which needs nothing of nextslice's."""
 
+import importlib
+import inspect
 import json
+import re
 import shutil
 import warnings
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,13 +14,15 @@ import torch
 from torch import Tensor, nn
 
 from nextslice import __version__
-from nextslice.images.grid import EQUALLY_COARSE, PLANES
-from nextslice.images.summary import SAMPLED_VOXELS
 from nextslice.inference.model import IN_BUNDLE, Model, ModelCard
-from nextslice.inference.prediction import BLEND_SIGMA, MAX_BLEND
 from nextslice.networks.base import Network
 
 FILES = Path(__file__).with_name("bundle_files")
+COPIED = (
+    *("arrays", "errors", "images.intensity", "images.slicing", "networks.devices"),
+    *("inference.forward", "inference.plan", "inference.prediction"),
+)
+"""The modules of the inference path. A bundle carries a copy of each, so that it gives the very same masks."""
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
 
 
@@ -32,27 +38,27 @@ class Logits(nn.Module):
 
 
 def write_bundle(model: Model, out: Path) -> None:
-    """`model` is on the CPU. The network goes as TorchScript, so the bundle needs no code for it."""
+    """Write a bundle for a model that is on the CPU. The network goes as TorchScript, so it needs no code."""
     card, network = model.card, Logits(model.network.for_inference()).eval()
     shutil.copytree(FILES, out, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in COPIED:
+        source = inspect.getsource(importlib.import_module(f"nextslice.{module}"))
+        flattened = re.sub(r"^from nextslice\.(\w+\.)?", "from .", source, flags=re.MULTILINE)
+        (out / "scripts" / f"{module.rpartition('.')[2]}.py").write_text(flattened, encoding="utf-8")
     model.save(out / IN_BUNDLE)
     with warnings.catch_warnings(action="ignore"):  # that sizes become constants, which they are
         torch.jit.save(
             torch.jit.trace(network, torch.zeros(2, card.plan.channels, *card.plan.size)), out / "models/model.ts"
         )
     torch.save(network.state_dict(), out / "models/model.pt")
-    for name, content in (("metadata", _metadata(card)), ("plan", _plan(card))):
+    for name, content in (("metadata", _metadata(card)), ("plan", _plan(model))):
         (out / "configs" / f"{name}.json").write_text(json.dumps(content, indent=4) + "\n", encoding="utf-8")
 
 
-def _plan(card: ModelCard) -> dict[str, object]:
-    return card.plan.model_dump() | {
-        "plane": PLANES.index(card.plane or "axial"),
-        "equally_coarse": EQUALLY_COARSE,
-        "sampled_voxels": SAMPLED_VOXELS,
-        "blend_sigma": BLEND_SIGMA,
-        "max_blend": MAX_BLEND * card.blends_slices,
-    }
+def _plan(model: Model) -> dict[str, object]:
+    card = model.card
+    about = {"plane": card.plane or "axial", "blends_slices": card.blends_slices, "values": model.segmenter().values}
+    return asdict(card.plan) | about
 
 
 def _metadata(card: ModelCard) -> dict[str, object]:
@@ -83,6 +89,6 @@ def _metadata(card: ModelCard) -> dict[str, object]:
         "copyright": "The study's owner",
         "network_data_format": {
             "inputs": {"image": tensor("magnitude", [f"channel {n}" for n in range(card.plan.channels)])},
-            "outputs": {"pred": tensor("segmentation", ["background", *card.classes])},
+            "outputs": {"pred": tensor("segmentation", ["background", *(each.name for each in card.classes)])},
         },
     }

@@ -6,14 +6,15 @@ import torch
 
 from nextslice.annotations.snapshot import Snapshot
 from nextslice.errors import UserError
-from nextslice.images.grid import PLANES
 from nextslice.images.pacs import is_address
-from nextslice.inference.model import Model, checkpoint_in
+from nextslice.inference.model import Model, ModelClass, checkpoint_in
+from nextslice.rounds.records import Rounds
+from nextslice.storage import migrations
 from nextslice.storage.paths import is_state_folder
 
 
 def find_model(source: str, state_dir: Path | None, device: torch.device) -> Model:
-    """`source` is a checkpoint, a bundle, or a study."""
+    """Load the model that `source` names: a checkpoint, a bundle, or a study."""
     if not is_address(source):
         if (path := checkpoint_in(Path(source))).is_file():
             return _load(path, device)
@@ -25,16 +26,24 @@ def find_model(source: str, state_dir: Path | None, device: torch.device) -> Mod
 
 
 def newest_model(study: Snapshot, device: torch.device) -> Model:
-    rounds = study.rounds()
+    """Load a study's newest model, with its classes under the names and values that they have now."""
+    rounds, classes = Rounds(study.database, study.paths.state), study.labels.classes
     if rounds.latest is None:
         raise UserError(f"The study in {study.paths.state} has no model yet. Label a batch of slices first.")
     model = _load(rounds.model_path(rounds.number), device)
-    if model.card.plane:
-        return model
-    # A checkpoint need not name its plane, but the way that its study was sliced does.
-    volumes = [case.volume for case in study.dataset.cases]
-    plane = max(reversed(PLANES), key=lambda plane: sum(v.layout.grid.slicing_axis(plane) == v.axis for v in volumes))
-    return Model(model.card.model_copy(update={"plane": plane}), model.network)
+
+    def renamed(old: ModelClass) -> ModelClass:
+        if (number := classes.number_of(old.id, old.name)) is None:
+            return old.model_copy(update={"has_example": False})
+        return old.model_copy(update={"name": classes.names[number - 1], "value": classes.legend.values[number - 1]})
+
+    plane = model.card.plane or migrations.plane_of(
+        [(c.volume.layout.grid, c.volume.axis) for c in study.dataset.cases]
+    )
+    return Model(
+        model.card.model_copy(update={"classes": tuple(map(renamed, model.card.classes)), "plane": plane}),
+        model.network,
+    )
 
 
 def _load(path: Path, device: torch.device) -> Model:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nextslice.annotations.classes import MAX_CLASSES, ClassList
 from nextslice.durable import write_text
 from nextslice.errors import UserError
 from nextslice.export.labelled import Labelled
@@ -13,24 +14,30 @@ from nextslice.images import nifti
 from nextslice.images.record import SUFFIX
 from nextslice.images.slicing import planes
 from nextslice.inference.plan import is_ct
-from nextslice.settings import MAX_CLASSES
 
 
 class DataSet:
-    def __init__(self, out: Path, classes: tuple[str, ...], channels: int) -> None:
-        if len(classes) == MAX_CLASSES or "ignore" in classes:
+    """Its labels are 1..K whatever the classes' values, as nnU-Net wants. Nested classes become its regions."""
+
+    def __init__(self, out: Path, classes: ClassList, channels: int) -> None:
+        if len(classes.names) == MAX_CLASSES or "ignore" in classes.names:
             raise UserError("nnU-Net needs the name `ignore`, and a value after the last class, for its ignore label.")
         self._out, self._classes, self._channels = out, classes, channels
         self._cases: dict[str, Labelled] = {}
 
     def add(self, item: Labelled) -> None:
-        image, mask, record = item.case.read(), item.mask(), item.record
+        image, mask, record = item.case.read(), item.mask(), item.record(with_values=False)
         case = re.sub(r"[^A-Za-z0-9-]+", "_", item.name).strip("_") or "case"
-        case += f"-{item.volume.key[:8]}" * (case.lower() in self._cases)
-        # On a slice that leaves a class out, the background may hold that class.
-        unsure = planes(mask, record.axis) == 0
-        unsure[record.by_answer().get(record.classes, [])] = False
-        planes(mask, record.axis)[unsure] = len(self._classes) + 1
+        if case.lower() in self._cases:
+            case += f"-{item.volume.key[:8]}"
+        ignore = len(self._classes.names) + 1
+        for index, plane in enumerate(planes(mask, record.axis)):
+            if (coverage := item.coverage.get(index)) is None:
+                plane[:] = ignore
+                continue
+            # Where a class is unknown, it may hide in the background, or in a class that it is nested in.
+            for number in set(range(1, ignore)) - coverage.whole:
+                plane[~coverage.flags(number) & np.isin(plane, [0, *self._classes.outer_classes(number)])] = ignore
 
         layout = image.layout.model_copy(update={"ndim": 3})
         for folder in ("imagesTr", "labelsTr"):
@@ -44,9 +51,17 @@ class DataSet:
 
     def finish(self) -> None:
         kind = "CT" if is_ct([item.volume.intensity for item in self._cases.values()]) else "zscore"
+        legend = self._classes.legend
+        # nnU-Net paints regions in the order that they are listed, so an outer one must come before those inside it.
+        order = sorted(range(1, len(legend.names) + 1), key=lambda number: len(self._classes.outer_classes(number)))
+        labels: dict[str, int | list[int]] = {}
+        for number in order:
+            inner = sorted(inside for inside, outer in legend.nested if outer == number)
+            labels[legend.names[number - 1]] = [number, *inner] if inner else number
         description = {
+            **({"regions_class_order": order} if legend.nested else {}),
             "channel_names": {str(channel): kind for channel in range(self._channels)},
-            "labels": {name: value for value, name in enumerate(("background", *self._classes, "ignore"))},
+            "labels": {"background": 0, **labels, "ignore": len(labels) + 1},
             "numTraining": len(self._cases),
             "file_ending": ".nii.gz",
         }

@@ -10,21 +10,21 @@ from nextslice.export.run import claim_folder
 from nextslice.images.discover import Listing, Source, discover
 from nextslice.images.formats import OWN_MASK_SUFFIX, format_of, read_image, split_suffix, write_mask
 from nextslice.images.grid import Plane
-from nextslice.inference.model import Model
-from nextslice.inference.prediction import predict
+from nextslice.inference.model import Model, scan_for
 from nextslice.storage.paths import is_state_folder
 
 
 def predict_folder(model: Model, images: Path, out: Path, *, plane: Plane | None = None) -> tuple[int, list[str]]:
-    """Returns how many masks were written, and why each other file has none."""
-    listing, model = _listing(images), model.for_inference()
+    """Segment a folder or a file. Returns how many masks were written, and why each other file has none."""
+    listing, segmenter = _listing(images), model.segmenter()
     problems, count = [f"{skipped.file}: {skipped.reason}." for skipped in listing.skipped], 0
     claim_folder(out, outside=[images], called="the folder of images")
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress:
         for source in progress.track(listing.sources, description="Segmenting"):
             try:
                 image = read_image(source.paths)
-                mask = predict(model, image, image.layout.grid.slicing_axis(plane or model.card.plane or "axial"))
+                axis = image.layout.grid.slicing_axis(plane or model.card.plane or "axial")
+                mask = segmenter.mask(scan_for(model.card.plan, image, axis))
                 with replacing(out / (source.name + OWN_MASK_SUFFIX[image.layout.format])) as temporary:
                     write_mask(temporary, mask, image.layout)
                 count += 1
@@ -44,7 +44,6 @@ def _listing(images: Path) -> Listing:
         raise UserError(f"There is no image or folder at {images}.")
     listing = discover(images, exclude=is_state_folder)
     if not (listing.sources or listing.skipped):
-        raise UserError(
-            f"{images} holds no image" + ", only files that are named like masks" * bool(listing.masks) + "."
-        )
+        masks = ", only files that are named like masks" if listing.masks else ""
+        raise UserError(f"{images} holds no image{masks}.")
     return listing

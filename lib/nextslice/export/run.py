@@ -19,7 +19,7 @@ SUFFIXES = {"nifti": ".nii.gz", "seg-nrrd": ".seg.nrrd", "png": ".png", "dicom-s
 
 
 def export_labels(study: Snapshot, out: Path, kind: str, *, pacs: Pacs | None = None) -> tuple[int, list[str]]:
-    """Returns how many volumes were written, and why each of the others was not."""
+    """Write every labelled volume. Returns how many were written, and why each of the others was not."""
     if pacs and kind != "dicom-seg":
         raise UserError("A PACS takes only --format dicom-seg.")
     if not (items := labelled(study)):
@@ -45,7 +45,7 @@ def export_labels(study: Snapshot, out: Path, kind: str, *, pacs: Pacs | None = 
 
 
 def claim_folder(out: Path, *, outside: Iterable[Path], called: str = "the study") -> None:
-    """Nothing is ever written over, and no mask lands where it would be taken for an image."""
+    """Make sure that `out` is empty, and is not where a mask would be taken for an image."""
     if any(out.resolve().is_relative_to(folder.resolve()) for folder in outside):
         raise UserError(f"{out} is inside {called}. Choose a folder elsewhere.")
     out.mkdir(parents=True, exist_ok=True)
@@ -54,12 +54,12 @@ def claim_folder(out: Path, *, outside: Iterable[Path], called: str = "the study
 
 
 def _write(item: Labelled, path: Path, pacs: Pacs | None) -> None:
-    record, layout, dataset = item.record, item.volume.layout, None
+    record, layout, dataset = item.record(with_values=path.suffix != ".dcm"), item.volume.layout, None
     if path.suffix == ".dcm":
         if layout.format != "dicom":
             raise UserError("a SEG refers to a DICOM series, and this image is not one")
-        origins = {layers[-1].confirmed[index] for index, layers in item.known.confirmed.items()}
-        newest = item.known.versions[-1]
+        origins = {history[-1].confirmed[index] for index, history in item.known.confirmed.items()}
+        newest = item.known.events[-1]
         dataset = seg.build(
             item.mask(),
             item.case.source.paths,
@@ -71,9 +71,10 @@ def _write(item: Labelled, path: Path, pacs: Pacs | None) -> None:
         if dataset:
             dataset.save_as(temporary)
         elif path.name.endswith(".seg.nrrd"):
-            nrrd.write(temporary, item.mask(), layout, segments=record.classes)
+            segments = [nrrd.Segment(each.name, each.value, each.colour) for each in item.classes.classes]
+            nrrd.write(temporary, item.classes.with_values(item.mask()), layout, segments=segments)
         else:
-            write_mask(temporary, item.mask(), layout)
+            write_mask(temporary, item.classes.with_values(item.mask()), layout)
         write_text(record_path(path), record.model_dump_json())
     if pacs and dataset:
         pacs.store([dataset])

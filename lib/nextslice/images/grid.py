@@ -3,22 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
 
 from nextslice.arrays import Array, Floats
 from nextslice.errors import UserError
-
-Plane = Literal["sagittal", "coronal", "axial"]
-PLANES: tuple[Plane, ...] = ("sagittal", "coronal", "axial")
-"""In the order of the RAS axes that they are normal to."""
+from nextslice.images.slicing import Plane as Plane
+from nextslice.images.slicing import slicing_axis
 
 TOLERANCE_VOXELS = 0.2
 """Headers hold float32 and quaternions, so the same grid is rarely written twice alike."""
-
-EQUALLY_COARSE = 1.05
 
 
 class Grid(BaseModel, frozen=True):
@@ -60,11 +56,7 @@ class Grid(BaseModel, frozen=True):
 
     def slicing_axis(self, plane: Plane) -> int:
         """The coarsest axis; among equally coarse ones, the one most nearly normal to `plane`."""
-        if 1 in self.shape:
-            return 2 - self.shape[::-1].index(1)
-        coarse = self.spacing_mm * EQUALLY_COARSE >= self.spacing_mm.max()
-        alignment = np.abs(self.directions[PLANES.index(plane)])
-        return int(np.argmax(np.where(coarse, alignment, -1)))
+        return slicing_axis(self, plane)
 
 
 @dataclass(frozen=True)

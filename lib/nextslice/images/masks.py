@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,9 +17,8 @@ from nextslice.images.formats import format_of, read_file, reading
 from nextslice.images.grid import Placement, misfit, place
 from nextslice.images.guide import GUIDE
 from nextslice.images.image import Image, Layout, check_size
+from nextslice.images.legend import BACKGROUND, NO_CLASS, Legend, name_key
 
-BACKGROUND = "background"
-NO_CLASS = (BACKGROUND, GUIDE.casefold())
 ALWAYS_READ_VOXELS = 2**20
 WHOLE_WITHIN = 1e-2
 
@@ -30,6 +28,8 @@ class Drawing:
     mask: Mask
     classes: tuple[str, ...]
     """The classes that it answers for. It says nothing about the others."""
+    has_names: bool = False
+    """Whether the file itself names its classes."""
 
 
 @dataclass(frozen=True)
@@ -39,42 +39,47 @@ class _Segment:
     value: int
 
 
-def name_key(name: str) -> str:
-    """Class names are the same whatever their case, outer spaces or Unicode form."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+def read_mask(
+    path: Path,
+    image: Layout,
+    classes: Legend | Sequence[str],
+    names: Sequence[str] | None = None,
+    values: Sequence[int] | None = None,
+) -> Drawing:
+    """Read a mask for `image`, as the class numbers 1..K.
 
-
-def read_mask(path: Path, image: Layout, classes: Sequence[str], names: Sequence[str] | None = None) -> Drawing:
-    """Read a mask for `image`.
-
-    `names` says what the file's values 1, 2, ... mean; a `.seg.nrrd` says so itself. With neither,
-    they are the study's `classes`.
+    Args:
+        names: What the file's values mean. A `.seg.nrrd` says so itself. With neither, they mean `classes`.
+        values: The file's value for each of `names`; by default 1, 2, ...
     """
-    names = [name for name in (classes if names is None else names) if name_key(name) != BACKGROUND]
-    check = partial(_check_size, image, layers=len(classes) + len(NO_CLASS))
+    legend = Legend.of(classes)
+    if names is None:
+        names, values = legend.names, legend.values
+    names = [name for name in names if name_key(name) != BACKGROUND]
+    meaning = dict(zip(values or range(1, len(names) + 1), names, strict=True))
+    check = partial(_check_size, image, layers=len(legend.names) + len(NO_CLASS))
     if format_of(path.name) == "picture":
         with reading(path):
-            file = picture.read_mask(path, check, classes=len(names))
+            file = picture.read_mask(path, check, classes=max(meaning) if len(names) > 1 else len(names))
+        meaning |= {1: names[0]} if len(names) == 1 else {}  # light on dark is read as 1
     else:
         file = read_file(path, check)
-
-    segments = _named_segments(file, classes)
-    is_cropped = bool(segments)
+    segments = _named_segments(file, legend.names)
+    has_names = is_cropped = bool(segments)
     if not segments:
         if len(file.voxels) > 1:
             raise UserError(f"it has {len(file.voxels)} channels, and a mask has one")
-        segments = [_Segment(name, 0, value) for value, name in enumerate(names, 1)]
+        segments = [_Segment(name, 0, value) for value, name in meaning.items()]
     if all(name_key(segment.name) in NO_CLASS for segment in segments):
-        raise UserError(f"it names no class; this study's are {', '.join(classes)}")
-
-    values = {segment: class_value(segment.name, classes) for segment in segments}
-    mask = _merge_layers(file.voxels, values, classes)
+        raise UserError(f"it names no class; this study's are {', '.join(legend.names)}")
+    numbers = {segment: legend.number(segment.name) for segment in segments}
+    mask = _merge_layers(file.voxels, numbers, legend)
     layout = file.layout
     if any(segment.name == GUIDE for segment in segments) and not place(layout.grid, image.itk_grid or image.grid):
         mask, layout, is_cropped = *_without_margin(mask, layout), True
     placement = _placement(layout, image, cropped=is_cropped) if mask.size else None
-    answered = tuple(name for value, name in enumerate(classes, 1) if value in values.values())
-    return Drawing(placement.apply(mask) if placement else np.zeros(image.grid.shape, np.uint8), answered)
+    answered = tuple(name for value, name in enumerate(legend.names, 1) if value in numbers.values())
+    return Drawing(placement.apply(mask) if placement else np.zeros(image.grid.shape, np.uint8), answered, has_names)
 
 
 def _check_size(image: Layout, shape: tuple[int, ...], voxel_bytes: int, *, layers: int) -> None:
@@ -123,19 +128,6 @@ def _placement(mask: Layout, image: Layout, *, cropped: bool) -> Placement:
     raise UserError(misfit(mask.grid, image.grid))
 
 
-def class_value(name: str, classes: Sequence[str]) -> int:
-    if name_key(name) in NO_CLASS:
-        return 0
-    known = [BACKGROUND, *map(name_key, classes)]
-    if name_key(name) not in known:
-        raise UserError(f"it names the unknown class {name!r}; this study's are {', '.join(classes)}")
-    return known.index(name_key(name))
-
-
-def overlap(first: str, second: str) -> UserError:
-    return UserError(f"its segments {first} and {second} overlap, and a voxel can have only one class")
-
-
 def _without_margin(mask: Mask, layout: Layout) -> tuple[Mask, Layout]:
     """Cut to what is drawn, which leaves out the margin that the guide was in."""
     [box] = ndimage.find_objects(np.minimum(mask, 1), 1)
@@ -144,16 +136,16 @@ def _without_margin(mask: Mask, layout: Layout) -> tuple[Mask, Layout]:
     return mask[box], Layout(format="nrrd", grid=layout.grid.part([part.start for part in box], mask[box].shape))
 
 
-def _merge_layers(layers: Array, values: dict[_Segment, int], classes: Sequence[str]) -> Mask:
+def _merge_layers(layers: Array, values: dict[_Segment, int], legend: Legend) -> Mask:
     merged = np.zeros(layers.shape[1:], np.uint8, order="F")
     for number, layer in enumerate(layers):
         meaning = {segment.value: value for segment, value in values.items() if segment.layer == number}
         for z in np.flatnonzero(layer.any(axis=(0, 1))):  # by slice, to need little memory for a CT
-            plane, so_far = _translate(layer[:, :, z], meaning, classes), merged[:, :, z]
-            clash = (plane > 0) & (so_far > 0) & (plane != so_far)
-            if clash.any():
-                raise overlap(classes[so_far[clash][0] - 1], classes[plane[clash][0] - 1])
-            np.maximum(so_far, plane, out=so_far)
+            plane = _translate(layer[:, :, z], meaning, legend.names)
+            if number:
+                legend.add_segments(merged[:, :, z], plane)
+            else:
+                merged[:, :, z] = plane
     return merged
 
 

@@ -1,4 +1,4 @@
-"""What goes with an exported mask: without it, a blank slice would pass for one that was found empty."""
+"""The record beside an exported mask. Without it, a blank slice would pass for one that was found empty."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -7,20 +7,34 @@ from pydantic import BaseModel, ValidationError
 
 from nextslice.errors import UserError
 from nextslice.images.formats import split_suffix
+from nextslice.images.region import Region
 
 SUFFIX = ".slices.json"
 
 
+class Part(BaseModel, frozen=True):
+    """A box of one slice, inside which some classes are known."""
+
+    slice: int
+    classes: tuple[str, ...]
+    region: Region
+
+
 class Record(BaseModel, frozen=True):
+    """Which pixels of an exported mask are known."""
+
     format: Literal[1] = 1
     axis: int
     total_slices: int
     classes: tuple[str, ...]
-    """What the values 1, 2, ... mean."""
+    values: tuple[int, ...] | None = None
+    """Each class's value in the mask; by default 1, 2, ..."""
     confirmed: list[int]
     """On every other slice the mask is unknown."""
     unanswered: dict[str, list[int]] = {}
     """For a class, the confirmed slices that say nothing about it."""
+    partial: list[Part] = []
+    """What is known besides, on slices that are labelled only in part."""
 
     @classmethod
     def beside(cls, mask: Path) -> Self | None:

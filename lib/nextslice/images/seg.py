@@ -20,7 +20,8 @@ from nextslice.errors import UserError
 from nextslice.images import dicom
 from nextslice.images.grid import Grid, place
 from nextslice.images.image import check_size
-from nextslice.images.masks import Drawing, class_value, overlap
+from nextslice.images.legend import Legend
+from nextslice.images.masks import Drawing
 from nextslice.images.record import Record
 
 PRIVATE_GROUP, CREATOR, RECORD = 0x0071, "nextslice", 0x01
@@ -54,11 +55,20 @@ class Seg:
             return None
         return Record.model_validate_json(self.dataset.private_block(PRIVATE_GROUP, CREATOR)[RECORD].value)
 
-    def drawing(self, grid: Grid, classes: Sequence[str]) -> Drawing:
+    @property
+    def has_lost_its_record(self) -> bool:
+        """Whether nextslice wrote it, and a de-identifier has since removed its private tag."""
+        return self.record is None and CREATOR in (
+            self.dataset.get("Manufacturer"),
+            self.dataset.get("ManufacturerModelName"),
+        )
+
+    def drawing(self, grid: Grid, classes: Legend | Sequence[str]) -> Drawing:
         """Frames are placed by their geometry, and segments become classes by name, whatever their numbers."""
         dataset, count = self.dataset, int(self.dataset.get("NumberOfFrames") or 1)
         check_size((count, dataset.Rows, dataset.Columns))
-        values = {int(s.SegmentNumber): class_value(s.SegmentLabel, classes) for s in dataset.SegmentSequence}
+        legend = Legend.of(classes)
+        values = {int(s.SegmentNumber): legend.number(s.SegmentLabel) for s in dataset.SegmentSequence}
         half = int(dataset.get("MaximumFractionalValue") or 0) // 2
         mask = np.zeros(grid.shape, np.uint8, order="F")
         for number, pixels in enumerate(dataset.pixel_array.reshape(count, dataset.Rows, dataset.Columns)):
@@ -71,10 +81,10 @@ class Seg:
                 segment = dicom.frame_item(dataset, number, "SegmentIdentificationSequence").ReferencedSegmentNumber
                 parts = {values[segment]: pixels > half}
             for value, inside in parts.items():
-                if value and (others := np.setdiff1d(so_far[inside], [0, value])).size:
-                    raise overlap(classes[others[0] - 1], classes[value - 1])
-                so_far[inside] = value or so_far[inside]
-        return Drawing(mask, tuple(name for value, name in enumerate(classes, 1) if value in values.values()))
+                legend.add_segments(so_far, inside * np.uint8(value))
+        return Drawing(
+            mask, tuple(name for value, name in enumerate(legend.names, 1) if value in values.values()), has_names=True
+        )
 
 
 def build(mask: Mask, files: Sequence[Path], record: Record, *, edition: str, is_assisted: bool) -> Dataset:

@@ -1,13 +1,36 @@
 """A volume seen as a stack of slices that look the same however the file orders its axes."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Protocol, Self
 
 import numpy as np
 from nibabel.orientations import io_orientation
 
 from nextslice.arrays import Array
-from nextslice.images.grid import Grid
+
+Plane = Literal["sagittal", "coronal", "axial"]
+PLANES: tuple[Plane, ...] = ("sagittal", "coronal", "axial")
+"""In the order of the RAS axes that they are normal to."""
+EQUALLY_COARSE = 1.05
+
+
+class Geometry(Protocol):
+    """An array's shape, and the affine from its indices to RAS millimetres."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]: ...
+
+    @property
+    def matrix(self) -> Array: ...
+
+
+def slicing_axis(grid: Geometry, plane: Plane) -> int:
+    """Return the coarsest axis; among equally coarse ones, the one most nearly normal to `plane`."""
+    if 1 in grid.shape:
+        return 2 - grid.shape[::-1].index(1)
+    spacing = np.linalg.norm(grid.matrix[:3, :3], axis=0)
+    alignment = np.abs(grid.matrix[PLANES.index(plane), :3] / spacing)
+    return int(np.argmax(np.where(spacing * EQUALLY_COARSE >= spacing.max(), alignment, -1)))
 
 
 @dataclass(frozen=True)
@@ -19,17 +42,21 @@ class Slicing:
     flipped: tuple[bool, bool]
     shape: tuple[int, int]
     spacing_mm: tuple[float, float]
+    step_mm: float
+    """From one slice to the next."""
 
     @classmethod
-    def of(cls, grid: Grid, axis: int) -> Self:
+    def of(cls, grid: Geometry, axis: int) -> Self:
         world_axis, sign = io_orientation(grid.matrix).T
         rows, columns = sorted((other for other in range(3) if other != axis), key=lambda a: world_axis[a])
+        spacing = np.linalg.norm(grid.matrix[:3, :3], axis=0)
         return cls(
             axis,
             (rows, columns),
             (bool(sign[rows] < 0), bool(sign[columns] < 0)),
             (grid.shape[rows], grid.shape[columns]),
-            (float(grid.spacing_mm[rows]), float(grid.spacing_mm[columns])),
+            (float(spacing[rows]), float(spacing[columns])),
+            float(spacing[axis]),
         )
 
     def stack(self, volume: Array) -> Array:
@@ -40,7 +67,12 @@ class Slicing:
 
     def upright(self, plane: Array) -> Array:
         """A view of one slice, cut from the file's array, as `stack` would show it."""
-        return self._flip(plane if self.in_plane[0] < self.in_plane[1] else plane.T)
+        return self._flip(plane if self.in_plane[0] < self.in_plane[1] else plane.swapaxes(-1, -2))
+
+    def as_stored(self, upright: Array) -> Array:
+        """Undo `upright`: a view of one slice with the file's own axes."""
+        plane = self._flip(upright)
+        return plane if self.in_plane[0] < self.in_plane[1] else plane.swapaxes(-1, -2)
 
     def _flip(self, array: Array) -> Array:
         return np.flip(array, [axis for axis, flip in zip((-2, -1), self.flipped, strict=True) if flip])

@@ -1,61 +1,80 @@
 """A model as one safetensors file that carries all that is needed to use it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
-from nextslice.images.grid import Plane
+from nextslice.errors import UserError
+from nextslice.images.image import Image, fits_channels
+from nextslice.images.slicing import Plane, Slicing
 from nextslice.inference.plan import Plan
+from nextslice.inference.prediction import Scan, Segmenter
 from nextslice.networks import weights
 from nextslice.networks.base import Network
 from nextslice.networks.devices import seeded
-from nextslice.networks.resunet import ResNetArchitecture, ResUNet
-from nextslice.networks.unet import Architecture, UNet
+from nextslice.networks.registry import Architecture, build_network
+from nextslice.storage import migrations
 
 IN_BUNDLE = Path("models", "model.safetensors")
 
 
 def checkpoint_in(path: Path) -> Path:
-    """A bundle's folder, or any of its model files, stands for its one file that can be read without unpickling."""
+    """Return the safetensors file that a bundle's folder, or any of its model files, stands for."""
     beside = path.with_suffix(IN_BUNDLE.suffix) if path.suffix in (".pt", ".ts") else path / IN_BUNDLE
     return beside if beside.is_file() else path
 
 
+def scan_for(plan: Plan, image: Image, axis: int) -> Scan:
+    """Slice an image for a model with this plan, or say why it does not fit."""
+    if not fits_channels(image.layout, len(image.voxels), wanted=plan.channels):
+        raise UserError(f"it has {len(image.voxels)} channel(s), and the model takes {plan.channels}")
+    return Scan(image.voxels, Slicing.of(image.layout.grid, axis))
+
+
+class ModelClass(BaseModel, frozen=True):
+    """The class that one of a network's outputs stands for."""
+
+    id: str
+    name: str
+    value: int
+    """In the masks that the model writes."""
+    has_example: bool = True
+    """A class that no label has shown yet is never predicted."""
+
+
 class ModelCard(BaseModel, frozen=True):
-    format: Literal[1] = 1
-    architecture: Architecture | ResNetArchitecture
+    """What a checkpoint's weights are: the network, its input, and its classes."""
+
+    format: Literal[2] = 2
+    architecture: Architecture
     plan: Plan
-    classes: tuple[str, ...]
+    classes: tuple[ModelClass, ...]
     blends_slices: bool = False
     """Whether a slice's prediction is averaged with its neighbours'."""
     plane: Plane | None = None
-    """The one that it learnt from, in volumes that have no coarsest axis."""
+    """The one that it learnt from, in volumes that have no coarsest axis. None if that is not known."""
 
-    def misfit(self, *, classes: tuple[str, ...], channels: int | None) -> str | None:
-        """Why the model cannot serve a study, if it cannot. An empty study has no channel count."""
-        if self.classes != classes:
-            return f"it was trained on the classes {', '.join(self.classes)}, and the study's are {', '.join(classes)}"
-        if channels not in (None, self.plan.channels):
-            return f"it takes {self.plan.channels} channel(s), and the study's images have {channels}"
-        return None
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: Any) -> Any:
+        return migrations.model_card(stored)
 
 
 @dataclass(frozen=True)
 class Model:
+    """A network with its card."""
+
     card: ModelCard
     network: Network
 
     @classmethod
     def new(cls, card: ModelCard, *, seed: int, device: torch.device) -> Self:
-        architecture, sizes = card.architecture, {"channels": card.plan.channels, "classes": len(card.classes)}
         with seeded(seed):
-            if isinstance(architecture, Architecture):
-                network: Network = UNet(architecture, **sizes)
-            else:
-                network = ResUNet(architecture, **sizes)
+            network = build_network(card.architecture, channels=card.plan.channels, classes=len(card.classes))
         return cls(card, network.to(device))
 
     @classmethod
@@ -68,5 +87,26 @@ class Model:
     def save(self, path: Path) -> None:
         weights.write(path, self.card, self.network)
 
-    def for_inference(self) -> "Model":
-        return Model(self.card, self.network.for_inference())
+    def segmenter(self, values: Sequence[int] | None = None) -> Segmenter:
+        """Make a copy for inference. `values` replaces the classes' own values in its masks."""
+        classes = self.card.classes
+        values = [each.value for each in classes] if values is None else values
+        shown = [value if each.has_example else 0 for each, value in zip(classes, values, strict=True)]
+        return Segmenter(self.network.for_inference(), self.card.plan, shown, self.card.blends_slices)
+
+    def with_card(self, card: ModelCard, sources: Sequence[int | None]) -> "Model":
+        """Return the same network for other classes.
+
+        Args:
+            sources: For each class of `card`, which of this model's it goes on from, counted from 0.
+                A class with None is new, and begins as unlikely everywhere.
+        """
+        if list(sources) == list(range(len(self.card.classes))):
+            return Model(card, self.network)
+        model, tensors = Model.new(card, seed=0, device=self.network.device), self.network.state_dict()
+        fresh = model.network.state_dict()
+        fresh[f"{self.network.HEAD}.weight"].zero_()
+        for name in (f"{self.network.HEAD}.weight", f"{self.network.HEAD}.bias"):
+            tensors[name] = torch.stack([fresh[name][0] if row is None else tensors[name][row] for row in sources])
+        model.network.load_state_dict(tensors)
+        return model

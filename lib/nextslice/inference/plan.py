@@ -7,13 +7,12 @@ from typing import Self
 
 import numpy as np
 import torch
-from pydantic import BaseModel
 from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
+from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
-from nextslice.images.summary import Intensity
 
 SIZE_STEP = 16
 """Four poolings halve a size without remainder."""
@@ -21,7 +20,7 @@ MIN_SIZE = 32
 AIR_HU = (-3100, -700)
 """A CT's darkest values are air, or the scanner's filler outside its field of view."""
 IMAGENET_SCALE = tuple(
-    Intensity(low=0, high=255, mean=255 * mean, std=255 * std)
+    Intensity(low=0.0, high=255.0, mean=255 * mean, std=255 * std)
     for mean, std in zip((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), strict=True)
 )
 
@@ -39,7 +38,10 @@ class Box:
         return canvas[..., self.top : self.top + self.height, self.left : self.left + self.width]
 
 
-class Plan(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class Plan:
+    """The size, spacing and normalisation of a network's input."""
+
     size: tuple[int, int]
     spacing_mm: tuple[float, float]
     channels: int
@@ -59,7 +61,7 @@ class Plan(BaseModel, frozen=True):
         rows, columns = (max(MIN_SIZE, math.ceil(round(n) / SIZE_STEP) * SIZE_STEP) for n in extent_mm / spacing)
         return cls(
             size=(rows, columns),
-            spacing_mm=(spacing[0], spacing[1]),
+            spacing_mm=(float(spacing[0]), float(spacing[1])),
             channels=max(map(len, intensities)),
             intensity=_shared_intensity(intensities),
         )
@@ -70,7 +72,7 @@ class Plan(BaseModel, frozen=True):
         channels = max(map(len, intensities))
         is_8_bit = all(c.low >= 0 and c.high <= 255 for own in intensities for c in own)
         shared = IMAGENET_SCALE if is_8_bit and channels == len(IMAGENET_SCALE) else None
-        return cls(size=(side, side), spacing_mm=(1, 1), channels=channels, intensity=shared, stretch=True)
+        return cls(size=(side, side), spacing_mm=(1.0, 1.0), channels=channels, intensity=shared, stretch=True)
 
     def resembles(self, other: "Plan") -> bool:
         """Whether a model on this plan may stay on it, although the pool now suggests `other`."""
@@ -120,8 +122,8 @@ def _shared_intensity(intensities: Sequence[Sequence[Intensity]]) -> tuple[Inten
         return None
     return tuple(
         Intensity(
-            low=-1024 if ct else 0,
-            high=max(own.high for own in channel) if ct else 255,
+            low=-1024.0 if ct else 0.0,
+            high=max(own.high for own in channel) if ct else 255.0,
             mean=float(np.mean([max(own.mean, -1024) for own in channel])),
             std=float(np.median([own.std for own in channel])),
         )

@@ -1,47 +1,123 @@
-"""From an image to its mask, on the image's own grid."""
+"""From an image's slices to their logits and masks, on the image's own grid.
+
+An exported bundle carries a copy of this file and of its imports, so they use only NumPy, torch and nibabel.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
-import torch
+from torch import Tensor, nn
 from torch.nn import functional
 
-from nextslice.arrays import Mask
-from nextslice.errors import UserError
-from nextslice.images.image import Image, fits_channels
+from nextslice.arrays import Array, Mask
+from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
-from nextslice.images.summary import intensities
-from nextslice.inference.model import Model, ModelCard
+from nextslice.inference.forward import run_network
 from nextslice.inference.plan import Plan
-from nextslice.networks.devices import fitting_memory, prediction_batch
 
 BLEND_SIGMA = 1.5
 """In pixels of the network's grid."""
 MAX_BLEND = 0.24
 """Below a quarter, so that a finding on one slice alone survives if the model is sure of it."""
+NEVER = -1e4
+"""The logit of a class that must not be predicted."""
 
 
-def network_inputs(plan: Plan, image: Image, slicing: Slicing, batch_size: int) -> Iterator[torch.Tensor]:
-    """The image's slices in order, normalised and on the common grid."""
-    channels = len(image.voxels)
-    if not fits_channels(image.layout, channels, wanted=plan.channels):
-        raise UserError(f"it has {channels} channel(s), and the model takes {plan.channels}")
-    stack, own, box = slicing.stack(image.voxels), plan.intensity or intensities(image), plan.box(slicing)
-    for first in range(0, len(stack), batch_size):
-        yield plan.prepare(stack[first : first + batch_size], own, box)
+@dataclass(frozen=True)
+class Scan:
+    """An image's (C, X, Y, Z) voxels, with how they are sliced. The voxels may be memory-mapped."""
+
+    voxels: Array
+    slicing: Slicing
+    intensity: Sequence[Intensity] | None = None
+    """Each channel's own range, if it has been measured already."""
+
+    def __len__(self) -> int:
+        return self.voxels.shape[1 + self.slicing.axis]
 
 
-def neighbour_weight(card: ModelCard, image: Image, axis: int) -> float:
-    """What each of a slice's two neighbours adds to its probabilities. It fades for slices that lie far apart."""
-    pixels_apart = float(image.layout.grid.spacing_mm[axis]) / max(card.plan.spacing_mm)
-    nearness = math.exp(-((pixels_apart / BLEND_SIGMA) ** 2) / 2)
-    return min(MAX_BLEND, nearness / (1 + 2 * nearness)) if card.blends_slices else 0.0
+class NetworkInputs:
+    """Slices `first` to `stop` of a scan, brought to a plan's grid a few at a time."""
+
+    def __init__(self, plan: Plan, scan: Scan, first: int = 0, stop: int | None = None) -> None:
+        self.box = plan.box(scan.slicing)
+        self._plan, self._slices = plan, scan.slicing.stack(scan.voxels)[first:stop]
+        self._intensity = plan.intensity or scan.intensity or [Intensity.of(channel) for channel in scan.voxels]
+
+    def __len__(self) -> int:
+        return len(self._slices)
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self._plan.prepare(self._slices[rows], self._intensity, self.box).numpy()
 
 
-def blended(logits: Iterable[torch.Tensor], weight: float) -> Iterator[torch.Tensor]:
-    """Each slice's logits, (1 + K, H, W), once its probabilities are mixed with its neighbours'."""
+@dataclass(frozen=True)
+class Segmenter:
+    """A network that is ready for inference, with all that turns its output into masks.
+
+    Args:
+        network: Gives (B, 1 + K, H, W) logits, alone or as the first item of a tuple.
+        values: The mask's value for each of the network's K classes. A class with the value 0 is never predicted.
+        blends_slices: Whether each slice's probabilities are mixed with its neighbours'.
+    """
+
+    network: nn.Module
+    plan: Plan
+    values: Sequence[int]
+    blends_slices: bool = False
+
+    def logits(self, scan: Scan, first: int = 0, stop: int | None = None) -> Iterator[Tensor]:
+        """Yield (1 + K, h, w) for each slice from `first` to `stop`, at the network's resolution."""
+        weight, stop = self.neighbour_weight(scan.slicing), len(scan) if stop is None else stop
+        start, end = (max(0, first - 1), stop + 1) if weight else (first, stop)
+        inputs = NetworkInputs(self.plan, scan, start, end)
+        banned = [number for number, value in enumerate(self.values, 1) if not value]
+
+        def cropped(output: Tensor | tuple[Tensor, ...], rows: slice) -> Tensor:
+            logits = inputs.box.crop(output[0] if isinstance(output, tuple) else output)
+            if banned:
+                logits[:, banned] = NEVER
+            return logits
+
+        batches = run_network(self.network, inputs, self.plan.size, cropped)
+        return islice(blended(chain.from_iterable(batches), weight), first - start, stop - start)
+
+    def masks(self, scan: Scan, first: int = 0, stop: int | None = None) -> Iterator[Mask]:
+        """Yield each slice's mask, turned as `Slicing.stack` has it.
+
+        Logits are interpolated rather than classes, which keeps contours smooth.
+        """
+        table = np.array([0, *self.values], np.uint8)
+        for logits in self.logits(scan, first, stop):
+            if (logits[1:] > logits[0]).any():
+                yield table[restored(logits, scan.slicing).max(dim=0).indices.byte().cpu().numpy()]
+            else:  # no interpolated pixel can be foreground either
+                yield np.zeros(scan.slicing.shape, np.uint8)
+
+    def mask(self, scan: Scan) -> Mask:
+        """Return the whole scan's mask, with the file's own axes."""
+        mask = np.zeros(scan.voxels.shape[1:], np.uint8, order="F")
+        for plane, predicted in zip(scan.slicing.stack(mask), self.masks(scan), strict=True):
+            plane[:] = predicted
+        return mask
+
+    def neighbour_weight(self, slicing: Slicing) -> float:
+        """Return what each of a slice's two neighbours adds to its probabilities. It fades with their distance."""
+        pixels_apart = slicing.step_mm / max(self.plan.spacing_mm)
+        nearness = math.exp(-((pixels_apart / BLEND_SIGMA) ** 2) / 2)
+        return min(MAX_BLEND, nearness / (1 + 2 * nearness)) if self.blends_slices else 0.0
+
+
+def restored(maps: Tensor, slicing: Slicing) -> Tensor:
+    """Interpolate (C, h, w) maps from the network's resolution to the slice's own."""
+    return functional.interpolate(maps[None], slicing.shape, mode="bilinear")[0]
+
+
+def blended(logits: Iterable[Tensor], weight: float) -> Iterator[Tensor]:
+    """Yield each slice's logits, (1 + K, H, W), once its probabilities are mixed with its neighbours'."""
     if not weight:
         yield from logits
         return
@@ -51,24 +127,3 @@ def blended(logits: Iterable[torch.Tensor], weight: float) -> Iterator[torch.Ten
         after = own if after is None else after
         yield own.lerp((before + after) / 2, 2 * weight).clamp(min=1e-12).log()
         before, own = own, after
-
-
-@torch.inference_mode()
-def predict(model: Model, image: Image, axis: int) -> Mask:
-    """`model` should be tuned. Logits are interpolated rather than classes, which keeps contours smooth."""
-    plan, slicing = model.card.plan, Slicing.of(image.layout.grid, axis)
-    box, network = plan.box(slicing), model.network
-
-    def attempt(batch_size: int) -> Mask:
-        mask = np.zeros(image.layout.grid.shape, np.uint8, order="F")
-        batches = network_inputs(plan, image, slicing, batch_size)
-        logits = (one for images in batches for one in box.crop(network(images.to(network.device)).logits))
-        for plane, one in zip(
-            slicing.stack(mask), blended(logits, neighbour_weight(model.card, image, axis)), strict=True
-        ):
-            if (one[1:] > one[0]).any():  # else no interpolated pixel can be foreground either
-                restored = functional.interpolate(one[None], slicing.shape, mode="bilinear")[0]
-                plane[:] = restored.max(dim=0).indices.cpu().numpy()
-        return mask
-
-    return fitting_memory(attempt, prediction_batch(plan.size, network.device))

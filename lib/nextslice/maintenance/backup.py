@@ -5,13 +5,16 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from nextslice.annotations.events import VersionFiles
+from nextslice.annotations.event_files import EventFiles
+from nextslice.annotations.events import MaskEvent
 from nextslice.durable import replacing, write_text
 from nextslice.errors import UserError
 from nextslice.storage.database import FILE_NAME, Database
 from nextslice.storage.paths import claim
 
 MARKER = "backup-of.txt"
+COPIED_OTHERWISE = ("labels", "rounds", "cache", "pacs", "transfer")
+"""These are copied by rules of their own, or are made again."""
 
 
 def back_up(state: Path, out: Path) -> int:
@@ -39,20 +42,22 @@ def _copy_files(state: Path, out: Path) -> int:
         with replacing(out / path.relative_to(state)) as temporary:
             shutil.copy2(path, temporary)
 
-    files, copies = VersionFiles(state / "labels"), VersionFiles(out / "labels")
+    files, copies = EventFiles(state / "labels"), EventFiles(out / "labels")
     for sidecar in copies.sidecars():
         original = state / sidecar.relative_to(out)
         if not (original.exists() and filecmp.cmp(original, sidecar)):
             raise UserError(f"{original} is missing, or differs from its copy in {out}. Run `nextslice check`.")
     new = [path for path in files.sidecars() if not (out / path.relative_to(state)).exists()]
     for sidecar in new:
-        version = files.version(sidecar)
-        files.verify(version)
-        copy(files.mask_path(version))
+        if isinstance(event := files.event(sidecar), MaskEvent):
+            files.verify(event)
+            copy(files.mask_path(event))
         copy(sidecar)
 
+    # A method keeps what it makes only once, such as a classifier, in a folder of its own beside the rounds.
+    stages = [path for path in state.glob("*/*/[!.]*") if path.is_file() and path.parts[-3] not in COPIED_OTHERWISE]
     newest = sorted(state.glob("rounds/*/round.json"))[-1:]
     others = [path for record in newest for path in record.parent.glob("[!.]*") if path != record]
-    for path in [*state.glob("accounts.json"), *state.glob("deal/*/[!.]*"), *others, *newest]:
+    for path in [*state.glob("accounts.json"), *state.glob("classes/[!.]*"), *stages, *others, *newest]:
         copy(path)
     return len(new)

@@ -9,7 +9,10 @@ from pathlib import Path
 import torch
 from rich.progress import track
 
-from nextslice.annotations.events import Version, VersionFiles
+from nextslice.annotations.class_log import ClassLog
+from nextslice.annotations.classes import ClassList
+from nextslice.annotations.event_files import EventFiles
+from nextslice.annotations.events import EVENTS, Event
 from nextslice.annotations.labels import indexed_planes, unpacked
 from nextslice.errors import UserError
 from nextslice.inference.model import Model
@@ -30,22 +33,27 @@ def check(state: Path) -> Findings:
     """It changes nothing, and a server may be running."""
     if not ((state / FILE_NAME).exists() or (state / "labels").exists()):
         raise UserError(f"There is no study in {state}. If it has a state_dir, name it with --state-dir.")
-    files, findings = VersionFiles(state / "labels"), Findings()
+    files, findings = EventFiles(state / "labels"), Findings()
     # The database first: files come before their rows, so a label that arrives meanwhile is no fault.
-    database, indexed = None, dict[int, Version]()
+    database, indexed = None, dict[int, Event]()
     try:
         database = Database(state, read_only=True)
         if (decisions := database.rows("PRAGMA integrity_check")[0][0]) != "ok":
             raise sqlite3.DatabaseError(decisions)
-        indexed = {n: Version.model_validate_json(text) for n, text in database.rows("SELECT id, record FROM versions")}
+        indexed = {n: EVENTS.validate_json(text) for n, text in database.rows("SELECT id, record FROM versions")}
     except (UserError, sqlite3.Error, ValueError):
         findings.problems.append(f"{state / FILE_NAME} is missing or damaged. {REBUILD}")
+
+    try:
+        ClassLog(state, ClassList())
+    except UserError as error:
+        findings.problems.append(str(error))
 
     seen = set()
     for path in track(files.sidecars(), "Checking labels", transient=True):
         seen.add(int(path.stem))
         try:
-            version = files.version(path)
+            version = files.event(path)
             expected = indexed_planes(version, files.read(version))
         except UserError as error:
             findings.problems.append(str(error))

@@ -12,7 +12,7 @@ from nextslice.errors import UserError
 from nextslice.storage.database import FILE_NAME, Database
 from nextslice.storage.paths import claim
 
-SALVAGED = ("volumes", "files", "sent", "requests", "picks")
+SALVAGED = ("volumes", "files", "sent", "served_slices", "requests", "picks")
 """No label depends on these, but open requests do, and what was sent tells a prediction from a person's work."""
 
 

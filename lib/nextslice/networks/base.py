@@ -1,15 +1,15 @@
 """What training, scoring and prediction ask of any segmentation network."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from nextslice.networks.devices import mixed_precision
-
 
 class Output(NamedTuple):
+    """What a forward pass gives."""
+
     logits: Tensor
     """(B, 1 + K, H, W). Background is fixed at 0, so that with one class the softmax is a sigmoid."""
     bottleneck: Tensor
@@ -18,15 +18,11 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    """Its `forward` takes (B, C, H, W) and gives an `Output`."""
+    """A segmentation network. Its `forward` takes (B, C, H, W) and gives an `Output`."""
 
+    HEAD: ClassVar[str]
+    """The name of its last convolution, which has one output for each class."""
     classes: int
-
-    def mixed(self, images: Tensor) -> Output:
-        """`forward` in mixed precision, where the device has it. What is made of the logits needs float32."""
-        with mixed_precision(self.device):
-            output: Output = self(images)
-        return output._replace(logits=output.logits.float())
 
     def for_inference(self) -> Self:
         """A copy for prediction only."""

@@ -12,6 +12,8 @@ from nextslice.errors import UserError
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
+Progress = Callable[[int, int], None]
+"""Called with how much is done, of how much. It may raise to stop the work."""
 PIXELS_A_BATCH = {"cpu": 2**16, "cuda": 2**22}
 """A CPU is fastest while a batch's activations stay in its cache; a GPU, while it is kept full."""
 GPU_BYTES_A_PIXEL = 2**12
@@ -35,9 +37,9 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
-    """bfloat16 has float32's range, so no loss needs scaling. GPUs without it, and CPUs, stay in float32."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+def mixed_precision(device: torch.device, *, enabled: bool = True) -> AbstractContextManager[object]:
+    """Compute in bfloat16 where the device has it. It has float32's range, so no loss needs scaling."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and has_bfloat16(device))
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -20,6 +20,6 @@ def pretrained(name: str, weights: Path | None, **options: Any) -> Any:
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise UserError(
-            f"The ImageNet weights of timm/{name} could not be loaded{f' from {file}' * bool(file)} ({cause}). "
+            f"The ImageNet weights of timm/{name} could not be loaded{f' from {file}' if file else ''} ({cause}). "
             "Download its model.safetensors, and name the file with --conf imagenet_weights."
         ) from error

@@ -1,4 +1,4 @@
-"""DEAL's segmenter (Bai et al. 2022): a ResNet-18 encoder, dilated in place of strided, with a U-Net decoder.
+"""A ResNet-18 encoder, dilated in place of strided, with a U-Net decoder (Bai et al. 2022).
 
 The encoder keeps its first three strides, so its deepest features are at an eighth of the input's size.
 The paper gives no decoder widths; ours adds its skips, and has one width throughout.
@@ -6,7 +6,7 @@ The paper gives no decoder widths; ours adds its skips, and has one width throug
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import BaseModel, Field
@@ -19,7 +19,10 @@ from nextslice.networks.base import Network, Output, block
 ENCODER = "resnet18.a1_in1k"
 
 
-class ResNetArchitecture(BaseModel, frozen=True):
+class ResUNetArchitecture(BaseModel, frozen=True):
+    """The options of `ResUNet`."""
+
+    network: Literal["resunet"] = "resunet"
     stages: int = Field(ge=1, le=4)
     """How many of the ResNet's four stages are kept."""
     width: int = Field(ge=1, le=256)
@@ -44,7 +47,11 @@ class Decoder(nn.Module):
 
 
 class ResUNet(Network):
-    def __init__(self, architecture: ResNetArchitecture, *, channels: int, classes: int) -> None:
+    """A U-Net whose encoder can begin from ImageNet weights."""
+
+    HEAD = "decoder.head"
+
+    def __init__(self, architecture: ResUNetArchitecture, *, channels: int, classes: int) -> None:
         super().__init__()
         self.classes = classes
         self._options = {

@@ -1,7 +1,7 @@
 """A 2D U-Net with max-pooling and bilinear upsampling."""
 
 from itertools import pairwise
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from pydantic import BaseModel, Field
@@ -12,7 +12,10 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from nextslice.networks.base import Network, Output, block
 
 
-class Architecture(BaseModel, frozen=True):
+class UNetArchitecture(BaseModel, frozen=True):
+    """The options of `UNet`."""
+
+    network: Literal["unet"] = "unet"
     width: int = Field(ge=1, le=256)
     """Channels of the first level; each level doubles them."""
     levels: int = Field(ge=2, le=5)
@@ -24,7 +27,11 @@ class Architecture(BaseModel, frozen=True):
 
 
 class UNet(Network):
-    def __init__(self, architecture: Architecture, *, channels: int, classes: int) -> None:
+    """A U-Net that is trained from scratch."""
+
+    HEAD = "head"
+
+    def __init__(self, architecture: UNetArchitecture, *, channels: int, classes: int) -> None:
         super().__init__()
         self.classes = classes
         widths = [architecture.width * 2**level for level in range(architecture.levels)]

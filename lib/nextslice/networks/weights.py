@@ -16,6 +16,7 @@ Card = TypeVar("Card", bound=BaseModel)
 
 
 def write(path: Path, card: BaseModel, network: nn.Module) -> None:
+    """Save a network's weights and their card, whole or not at all."""
     tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     with replacing(path) as temporary:
         temporary.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))

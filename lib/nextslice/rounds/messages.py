@@ -3,56 +3,68 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializeAsAny
 
-from nextslice.methods.deal.recipe import DealRecipe
+from nextslice.annotations.classes import ClassList
+from nextslice.dataset.cases import ImageClasses
 from nextslice.rounds.records import Round
 from nextslice.settings import Settings
 from nextslice.training.recipes import Recipe
 
-Stage = Literal["starting", "preparing", "classifier", "cams", "pseudo labels", "training", "decoders", "scoring"]
-
 
 class Setup(BaseModel, frozen=True):
-    """The first line that a worker reads."""
+    """What holds for as long as the server runs. It is the first line that a worker reads."""
 
     studies: Path
     state: Path
-    settings: Settings
-    classes: tuple[str, ...]
-    recipe: Recipe
-    deal: DealRecipe | None
+    settings: SerializeAsAny[Settings]
     device: str
+    recipe: Recipe
+    recipe_elsewhere: Recipe
+    """The same settings' recipe on the other kind of device. A model that was trained there goes on here."""
+    rounds_without_masks: int = 0
+    """How many rounds the method can learn from image-level classes alone."""
+    samples_large_pools: bool = True
 
 
 class Job(BaseModel, frozen=True):
+    """One piece of work: a round, or scoring the pool again."""
+
     round: int
     train: bool
     """Without it, the round's model only scores the pool again."""
     model: Path | None
     """The model in use, if there is one."""
+    classes: ClassList
     labels_version: int
     new_slices: int
     needs: frozenset[str]
+    draws_map: bool = False
+    """Whether to make the dashboard's map too. Unless `needs` has it, that waits until the picks are out."""
     max_scored: int | None = None
     """Of a larger pool, a sample of this many slices is scored."""
     steps: int | None = None
-    frame_classes: dict[str, str] = {}
-    unwanted: frozenset[str] = frozenset()
+    image_classes: ImageClasses = ImageClasses()
     previous: Round | None = None
     """The round whose model is in use."""
 
 
 class Order(BaseModel, frozen=True):
+    """A line from the server."""
+
     job: Job | None
     """None stops the job in hand."""
 
 
 class Report(BaseModel, frozen=True):
+    """A line from the worker."""
+
     status: Literal["RUNNING", "DONE", "STOPPED", "ERROR"]
     """MONAI Label's words for the states of a task."""
     message: str = ""
-    stage: Stage = "starting"
+    stage: str = "starting"
     done: int = 0
     total: int = 1
+    has_results: bool = False
+    """Whether the job's model and scores are on disk. That may be so while it still draws the map."""
     record: Round | None = None

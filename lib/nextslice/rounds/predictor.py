@@ -1,90 +1,124 @@
 """Inference in the server's own process, so that it never queues behind training."""
 
-import contextlib
 import threading
-from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-import torch
+import numpy as np
 from cachetools import LRUCache
-from torch.nn import functional
 
+from nextslice.annotations.classes import ClassList
 from nextslice.arrays import Array, Floats, Mask
-from nextslice.dataset.cases import Case, Dataset, Volume
+from nextslice.dataset.cases import Case, SliceId
 from nextslice.dataset.volume_cache import volume_cache
-from nextslice.errors import UserError
+from nextslice.dataset.voxels import VoxelCache
 from nextslice.images.image import Image
-from nextslice.images.slicing import Slicing
-from nextslice.inference.model import Model
-from nextslice.inference.prediction import network_inputs, predict
+from nextslice.images.slicing import planes
+from nextslice.inference.model import Model, scan_for
+from nextslice.inference.prediction import NetworkInputs, Scan, restored
+from nextslice.networks.base import Network
 from nextslice.rounds.scores import Scores
 from nextslice.scoring.embedding import locate
 from nextslice.scoring.forward import measure
 
-CACHE_BYTES = 2**29
+VOLUME_BYTES = 2**29
 CACHED_VOLUMES = 64
+SLICE_BYTES = 2**26
 
 
 @dataclass(frozen=True)
 class Embedded:
+    """Each slice's entropy, and its place on a round's map."""
+
     entropy: Array
     points: Array
 
 
 class Predictor:
-    """One round's model, with the predictions that it has made lately."""
+    """One round's model, with the predictions that it has made lately.
 
-    def __init__(self, model: Model, number: int) -> None:
-        self.model = model.for_inference()
-        self.number = number
+    Its masks hold the numbers of whichever classes the caller has, so it goes on serving when those change.
+    """
+
+    def __init__(self, model: Model, voxels: VoxelCache) -> None:
+        self.card = model.card
+        self._voxels = voxels
+        self._segmenter = model.segmenter(range(1, len(model.card.classes) + 1))
         self._lock = threading.Lock()
-        self._masks: LRUCache[str, Mask] = volume_cache(CACHE_BYTES, CACHED_VOLUMES, lambda mask: mask.nbytes)
+        self._volumes: LRUCache[str, Mask] = volume_cache(VOLUME_BYTES, CACHED_VOLUMES, lambda mask: mask.nbytes)
+        self._slices: LRUCache[SliceId, Mask] = LRUCache(SLICE_BYTES, lambda mask: min(mask.nbytes, SLICE_BYTES))
         self._under_way: dict[str, Future[Mask]] = {}
 
-    def of_case(self, case: Case) -> Mask:
-        """Callers that want the same volume at the same time share one computation, and must not change it."""
-        key = case.volume.key
+    @property
+    def network(self) -> Network:
+        """Ready for inference."""
+        assert isinstance(self._segmenter.network, Network)
+        return self._segmenter.network
+
+    def classes_with_examples(self, classes: ClassList) -> set[int]:
+        return {
+            number
+            for each in self.card.classes
+            if each.has_example and (number := classes.number_of(each.id, each.name))
+        }
+
+    def of_slices(self, case: Case, first: int, stop: int, classes: ClassList) -> list[Mask]:
+        """Predict a run of slices, at the cost of those alone. They have the file's own axes."""
+        volume, wanted = case.volume, [SliceId(case.volume.key, index) for index in range(first, stop)]
         with self._lock:
-            if key in self._masks:
-                return self._masks[key]
-            mine = Future[Mask]()
+            whole = self._volumes.get(volume.key)
+            found = {
+                at: self._slices.get(at) if whole is None else planes(whole, volume.axis)[at.slice] for at in wanted
+            }
+        masks = {at: mask for at, mask in found.items() if mask is not None}
+        if missing := [at.slice for at in wanted if at not in masks]:
+            for index, mask in enumerate(
+                self._segmenter.masks(self._scan(case), missing[0], missing[-1] + 1), missing[0]
+            ):
+                at, stored = SliceId(volume.key, index), volume.slicing.as_stored(mask)
+                with self._lock:
+                    masks[at] = self._slices.setdefault(at, stored)
+        return [self._renumbered(masks[at], classes) for at in wanted]
+
+    def of_case(self, case: Case, classes: ClassList) -> Mask:
+        """Predict a whole volume. Callers at the same time share one computation, and must not change it."""
+        key, mine = case.volume.key, Future[Mask]()
+        with self._lock:
+            if key in self._volumes:
+                return self._renumbered(self._volumes[key], classes)
             future = self._under_way.setdefault(key, mine)
         if future is mine:
             try:
-                mask = self.of_image(case.read(), case.volume.axis)
+                mask = self._segmenter.mask(self._scan(case))
                 with self._lock:
-                    self._masks[key] = mask
+                    self._volumes[key] = mask
                 future.set_result(mask)
             except Exception as error:
                 future.set_exception(error)
             finally:
                 with self._lock:
                     del self._under_way[key]
-        return future.result()
+        return self._renumbered(future.result(), classes)
 
-    def ahead(self, dataset: Dataset, keys: Iterable[str]) -> None:
-        """Have these volumes' predictions ready."""
-        for case in filter(None, map(dataset.by_key.get, keys)):
-            with contextlib.suppress(UserError):  # whoever opens the request is told
-                self.of_case(case)
+    def of_image(self, image: Image, axis: int, classes: ClassList) -> Mask:
+        """Predict an image that is not in the pool."""
+        return self._renumbered(self._segmenter.mask(scan_for(self.card.plan, image, axis)), classes)
 
-    def of_image(self, image: Image, axis: int) -> Mask:
-        return predict(self.model, image, axis)
-
-    @torch.inference_mode()
-    def probabilities(self, volume: Volume, voxels: Array, index: int) -> Floats:
-        """(1 + K, rows, columns) for one slice alone, turned as `Slicing` has it."""
-        plan, slicing, network = self.model.card.plan, volume.slicing, self.model.network
-        image = plan.prepare(slicing.stack(voxels)[index : index + 1], volume.intensity, plan.box(slicing))
-        logits = plan.box(slicing).crop(network(image.to(network.device)).logits)
-        return functional.interpolate(logits, slicing.shape, mode="bilinear")[0].softmax(dim=0).cpu().numpy()
+    def probabilities(self, case: Case, index: int) -> Floats:
+        """Return (1 + K, rows, columns) for the model's own classes on one slice, turned as `Slicing` has it."""
+        [logits] = self._segmenter.logits(self._scan(case), index, index + 1)
+        return restored(logits, case.volume.slicing).softmax(dim=0).cpu().numpy()
 
     def embed(self, image: Image, axis: int, scores: Scores) -> Embedded:
-        """Each slice's entropy, and its place on the round's UMAP."""
-        plan, slicing = self.model.card.plan, Slicing.of(image.layout.grid, axis)
-        images = list(torch.cat([part.half() for part in network_inputs(plan, image, slicing, 16)]).numpy())
-        boxes = [plan.box(slicing)] * len(images)
-        found = measure(self.model.network, images, boxes, ("entropy", "sketch"), lambda done, total: None)
-        points = locate(found["sketch"], scores.arrays["sketch"], scores.arrays["umap"], self.model.network.device)
+        inputs = NetworkInputs(self.card.plan, scan_for(self.card.plan, image, axis))
+        images = [inputs[row : row + 1][0].astype(np.float16) for row in range(len(inputs))]  # as the pool's are kept
+        found = measure(self.network, images, [inputs.box] * len(images), ("entropy", "sketch"))
+        points = locate(found["sketch"], scores.arrays["sketch"], scores.arrays["umap"], self.network.device)
         return Embedded(found["entropy"], points)
+
+    def _scan(self, case: Case) -> Scan:
+        return Scan(self._voxels.of(case), case.volume.slicing, case.volume.intensity)
+
+    def _renumbered(self, mask: Mask, classes: ClassList) -> Mask:
+        numbers = [0, *(classes.number_of(each.id, each.name) or 0 for each in self.card.classes)]
+        return mask if numbers == list(range(len(numbers))) else np.array(numbers, np.uint8)[mask]

@@ -1,23 +1,21 @@
-"""Handing out requests."""
+"""Handing slices out to annotators, and their leases."""
 
-import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from nextslice.annotations import split as validation
 from nextslice.annotations.assignments import Assignment
+from nextslice.annotations.split import MIN_TRAINING_SLICES, ONE_IN
 from nextslice.annotations.store import Store
 from nextslice.dataset.cases import Case
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import Pick
-from nextslice.rounds.selection import VALIDATION, Selection
-from nextslice.study.background import Background
-
-logger = logging.getLogger(__name__)
+from nextslice.rounds.selection import REVISIT, VALIDATION, Selection
 
 OWN_CHOICE = "own choice"
+SECONDS_TO_LOOK = 120
+"""The lease on a slice that someone has only opened. Drawing on it renews that to a full one."""
 
 
 @dataclass(frozen=True)
@@ -25,95 +23,106 @@ class AllHandedOut:
     """Every unlabelled slice is in someone's hands."""
 
     retry_after_seconds: float
+    own: int
+    """How many of those assignments the asker holds."""
 
 
 class SampleQueue:
-    def __init__(self, store: Store, setup: Setup, selection: Selection, *, on_picks: Callable[[], None]) -> None:
-        self.selection = selection
-        self.in_use = frozenset({setup.settings.strategy})
-        """The strategies whose needs each round must meet."""
-        self._store, self._setup, self._on_picks = store, setup, on_picks
+    """Leases the picks of whichever selection it is given. No slice is leased twice at once unless someone opens it."""
+
+    def __init__(self, store: Store, setup: Setup) -> None:
+        self._store, self._setup, self._settings = store, setup, setup.settings
         self._leasing = threading.Lock()
-        self._last_asked = setup.settings.strategy
-        self._last_used = self._prime(selection, setup.settings.strategy)
-        self._refill = Background("refill", self._choose_ahead)
+        self._last_asked = self._last_used = setup.settings.strategy
 
-    def prepare(self, selection: Selection) -> list[Pick]:
-        """Choose a new ranking's first batches, so that nobody waits for them. Returns the picks likely to go first."""
-        for strategy in sorted(self.in_use):
-            try:
-                self._prime(selection, strategy)
-            except Exception:  # one broken strategy must not keep a round from the others
-                logger.exception("The strategy %s failed", strategy)
-        return selection.ready(self._fallbacks(selection, self._last_asked)[0])
-
-    def next(self, strategy: str, *, count: int, has_model: bool) -> Assignment | AllHandedOut | None:
+    def next(
+        self, selection: Selection, strategy: str, *, count: int, has_model: bool, holder: str | None
+    ) -> Assignment | AllHandedOut | None:
         """Lease up to `count` slices of one volume. None means that everything is labelled."""
-        self.in_use |= {strategy}
         self._last_asked = strategy
-        selection = self.selection
         for source in self._sources(selection, strategy):
             while selection.ready(source) or selection.fill(source):
-                if request := self._lease(
-                    selection, source, count, _fallback_reason(selection, strategy, source, has_model)
-                ):
+                why = _fallback_reason(selection, strategy, source, has_model)
+                if assignment := self._lease(selection, source, count, why, holder):
                     self._last_used = source
-                    self._refill.wake()
-                    return request
-
+                    return assignment
         if self._store.is_fully_labelled:
             return None
-        now = time.time()
-        return AllHandedOut(min((request.expires for request in self._store.requests.live()), default=now) - now)
+        now, waiting = time.time(), self._unanswered()
+        ends = min((each.expires for each in waiting), default=now)
+        return AllHandedOut(ends - now, sum(each.holder == holder for each in waiting) if holder else 0)
 
-    def open(self, case: Case, index: int) -> Assignment:
-        """A request for a slice that a person chose. It has no lease, so that looking keeps nothing from others."""
+    def open(self, case: Case, index: int, *, round_number: int, holder: str) -> Assignment:
+        """Assign a slice that a person chose, even if someone else holds it too."""
         with self._leasing:
-            request = Assignment(
-                key=case.volume.key,
-                name=case.name,
-                slices=(index,),
-                round=self.selection.number,
-                strategy=OWN_CHOICE,
-                reason="You opened this slice.",
-                after_version=self._store.labels.label_index.latest,
-                expires=0,
+            return self._assign(
+                case, [index], round_number, OWN_CHOICE, "You opened this slice.", holder, SECONDS_TO_LOOK
             )
-            self._store.requests.add(request)
-            return request
 
-    def upcoming(self) -> list[Pick]:
-        """The next picks of the strategy that was last asked for, or of the one that stands in for it."""
-        selection = self.selection
+    def renew(self, assignment: Assignment) -> float:
+        """Give an assignment a full lease from now on, and return its seconds."""
+        seconds = 60 * self._settings.lease_minutes
+        with self._leasing:
+            self._store.assignments.put(assignment.model_copy(update={"expires": time.time() + seconds}))
+        return seconds
+
+    def release(self, assignment: Assignment) -> None:
+        with self._leasing:
+            self._store.assignments.put(assignment.model_copy(update={"expires": 0}))
+
+    def take_back(self, holder: str, keep: Collection[str]) -> int:
+        """End someone's unanswered leases, but for those in `keep`, and return how many that was."""
+        own = [each for each in self._unanswered() if each.holder == holder and each.id not in keep]
+        for assignment in own:
+            self.release(assignment)
+        return len(own)
+
+    def upcoming(self, selection: Selection) -> list[Pick]:
+        """Return the next picks of the strategy that was last asked for, or of the one that stands in for it."""
         return selection.ready(self._fallbacks(selection, self._last_asked)[0])
 
-    def close(self) -> None:
-        self._refill.close()
+    def prime(self, selection: Selection, strategy: str) -> None:
+        """Choose a strategy's first batch, so that nobody waits for it."""
+        selection.fill(self._fallbacks(selection, strategy)[0])
+
+    def choose_ahead(self, selection: Selection) -> None:
+        """Top up the picks that are likely to be asked for next."""
+        strategy = self._fallbacks(selection, self._last_asked)[0]
+        selection.fill(strategy, at_least=max(1, self._settings.batch_size // 2))
+        selection.fill_revisits()
+        if self._store.split.has_begun:
+            selection.fill(VALIDATION)
+
+    def _unanswered(self) -> list[Assignment]:
+        index = self._store.labels.index
+        return [each for each in self._store.assignments.live() if not all(map(index.is_closed, each.slice_ids))]
 
     def _sources(self, selection: Selection, strategy: str) -> Iterator[str]:
-        """The strategy asked for, then whatever can stand in for it."""
+        """The strategy asked for and its fallbacks. Now and then a validation slice or a revisit goes first."""
         if self._validation_is_due():
             yield VALIDATION
+        selection.fill_revisits()
+        if self._last_used != REVISIT:
+            yield REVISIT
         yield from self._fallbacks(selection, strategy)
-        yield VALIDATION
+        yield from (VALIDATION, REVISIT)
 
     def _fallbacks(self, selection: Selection, strategy: str) -> list[str]:
-        configured = self._setup.settings.strategy
-        names = [strategy, *([configured] if selection.scores.arrays else []), self._setup.recipe.cold_start]
-        return [name for name in dict.fromkeys(names) if selection.can_serve(name)]
+        configured = [self._settings.strategy] if selection.scores.arrays else []
+        names = dict.fromkeys([strategy, *configured, self._setup.recipe.cold_start])
+        return [name for name in names if selection.can_serve(name)]
 
     def _validation_is_due(self) -> bool:
         split = self._store.split
         if not split.has_begun:
             return False
-        out = sum(
-            split.is_reserved(s.key) and not split.label_index.is_closed(s) for s in self._store.requests.leased()
-        )
-        due = (split.count("training") - validation.MIN_TRAINING_SLICES) // (validation.ONE_IN - 1)
+        leased = self._store.assignments.leased()
+        out = sum(split.is_reserved(at.key) and not split.label_index.is_closed(at) for at in leased)
+        due = (split.count("training") - MIN_TRAINING_SLICES) // (ONE_IN - 1)
         # Never two running, so that catching up after an import does not stall learning.
         return split.count("validation") + out <= due and self._last_used != VALIDATION
 
-    def _lease(self, selection: Selection, source: str, count: int, fallback_reason: str) -> Assignment | None:
+    def _lease(self, selection: Selection, source: str, count: int, why: str, holder: str | None) -> Assignment | None:
         """None if another thread took the last ready pick first, or its file has changed."""
         if not (ready := selection.ready(source)):
             return None
@@ -127,45 +136,47 @@ class SampleQueue:
             picks = [pick for pick in selection.ready(source) if pick.key == case.volume.key][:count]
             if not picks or (count == 1 and picks[0] != ready[0]):
                 return None
-            request = Assignment(
-                key=case.volume.key,
-                name=case.name,
-                slices=tuple(sorted(pick.slice for pick in picks)),
-                round=selection.number,
-                strategy=source,
-                reason=fallback_reason + _reason(picks, selection.number),
-                after_version=self._store.labels.label_index.latest,
-                expires=time.time() + 60 * self._setup.settings.lease_minutes,
+            slices, reason = [pick.slice for pick in picks], why + _reason(picks[0], selection.number)
+            return self._assign(
+                case, slices, selection.number, source, reason, holder, 60 * self._settings.lease_minutes
             )
-            self._store.requests.add(request)
-            return request
 
-    def _prime(self, selection: Selection, strategy: str) -> str:
-        source = self._fallbacks(selection, strategy)[0]
-        selection.fill(source)
-        return source
-
-    def _choose_ahead(self) -> None:
-        selection = self.selection
-        selection.fill(
-            self._fallbacks(selection, self._last_asked)[0], at_least=max(1, self._setup.settings.batch_size // 2)
+    def _assign(
+        self,
+        case: Case,
+        slices: Sequence[int],
+        number: int,
+        strategy: str,
+        reason: str,
+        holder: str | None,
+        seconds: float,
+    ) -> Assignment:
+        assignment = Assignment(
+            key=case.volume.key,
+            name=case.name,
+            slices=tuple(sorted(slices)),
+            round=number,
+            strategy=strategy,
+            reason=reason,
+            after_version=self._store.labels.index.latest,
+            expires=time.time() + seconds,
+            holder=holder,
         )
-        if self._store.split.has_begun:
-            selection.fill(VALIDATION)
-        self._on_picks()
+        self._store.assignments.put(assignment)
+        return assignment
 
 
 def _fallback_reason(selection: Selection, asked: str, source: str, has_model: bool) -> str:
-    if source in (asked, VALIDATION):
+    """`strategy_used` names the strategy that stood in. An annotator needs only to know why."""
+    if source in (asked, VALIDATION, REVISIT):
         return ""
     if not has_model:
-        return f"There is no model yet, so {source} chose. "
-    if not selection.can_serve(asked):
-        return f"The scores for {asked} are not ready, so {source} chose. "
-    return f"No scored slice is left, so {source} chose. "
+        return "There is no model yet. "
+    return "No scored slice is left. " if selection.can_serve(asked) else f"The scores for {asked} are not ready. "
 
 
-def _reason(picks: Sequence[Pick], number: int) -> str:
-    first = picks[0]
-    dry = number and first.batch and first.strategy != VALIDATION
-    return first.reason + (f" Round {number}'s own batch is used up; this is from its next picks." if dry else "")
+def _reason(pick: Pick, number: int) -> str:
+    is_further_batch = number and pick.batch and pick.strategy != VALIDATION
+    return pick.reason + (
+        f" Round {number}'s own batch is used up; this is from its next picks." if is_further_batch else ""
+    )

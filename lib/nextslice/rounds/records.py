@@ -11,12 +11,14 @@ from pydantic import BaseModel, ValidationError
 from nextslice.dataset.cases import SliceId
 from nextslice.durable import write_text
 from nextslice.errors import UserError
+from nextslice.evaluation.dice_estimate import Calibration
+from nextslice.evaluation.label_issues import LabelIssue
 from nextslice.rounds.scores import Scores
 from nextslice.storage.database import Database
 
 
 class WeakLabels(BaseModel, frozen=True):
-    """The frames that a DEAL round learnt from without a person's mask."""
+    """The frames that a round learnt from without a person's mask."""
 
     stages: str
     """The folder of the classifier and its maps."""
@@ -24,32 +26,17 @@ class WeakLabels(BaseModel, frozen=True):
     pseudo_labels: int
 
 
-class Calibration(BaseModel, frozen=True):
-    """Wrong pixels against expected ones, on slices that were new to the model. Earlier rounds count less."""
-
-    slices: int
-    wrong: float
-    variance: float
-
-
-class LabelIssue(BaseModel, frozen=True):
-    """A confirmed slice that the model disagrees with."""
-
-    key: str
-    slice: int
-    version: int
-    dice: float
-
-
 class Round(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    """What a finished round did and found."""
+
+    format: Literal[1, 2] = 2
     number: int
     finished: datetime
     seed: int
     recipe: str
     device: str
     labels_version: int
-    """It learnt from the label versions up to this one."""
+    """It learnt from the label events up to this one."""
     training_slices: int
     validation_slices: int
     loss: float
@@ -63,6 +50,10 @@ class Round(BaseModel, frozen=True):
     estimated_dice: float | None = None
     calibration: Calibration | None = None
     suspects: list[LabelIssue] = []
+    class_edition: int = 0
+    """Which set of classes it learnt. Its figures say nothing about another."""
+    revisits: list[SliceId] = []
+    """Slices that were labelled before a class was added, and on which its model finds that class."""
 
     @property
     def regression_warning(self) -> str | None:
@@ -77,6 +68,8 @@ class Round(BaseModel, frozen=True):
 
 
 class Pick(BaseModel, frozen=True):
+    """A slice that a strategy chose, and why."""
+
     strategy: str
     batch: int
     """0 is the round's own batch. Later ones are chosen only if annotators get ahead of training."""
@@ -91,7 +84,7 @@ class Pick(BaseModel, frozen=True):
 
 
 class Rounds:
-    """Round 0 is the time before any training. A later one exists once its `round.json` does."""
+    """The rounds on disk. Round 0 is the time before any training. A later one exists once its `round.json` does."""
 
     def __init__(self, database: Database, state: Path) -> None:
         self._database = database
@@ -110,9 +103,6 @@ class Rounds:
     def model_path(self, number: int) -> Path:
         return self._file(number, "model.safetensors")
 
-    def decoders_path(self, number: int) -> Path:
-        return self._file(number, "decoders.safetensors")
-
     def scores_path(self, number: int) -> Path:
         return self._file(number, "scores.npz")
 
@@ -121,14 +111,22 @@ class Rounds:
         return Scores.load(path) if path.exists() else Scores()
 
     def discard(self, number: int) -> None:
-        """What an attempt that never finished left behind."""
+        """Delete what an attempt that never finished left behind."""
         shutil.rmtree(self.model_path(number).parent, ignore_errors=True)
 
     def finish(self, record: Round) -> None:
         write_text(self._file(record.number, "round.json"), record.model_dump_json(indent=1))
         self.finished = self.finished | {record.number: record}
 
-    def drop_features(self, number: int) -> None:
+    def prune(self, number: int, *, keep_models: int) -> None:
+        """Free the disk of what round `number` has made needless. An earlier release's models are left alone."""
+        self._drop_features(number - 1)
+        for old in self.finished.values():
+            if old.format > 1 and old.number <= number - keep_models:
+                for path in self.model_path(old.number).parent.glob("*.safetensors"):
+                    path.unlink()
+
+    def _drop_features(self, number: int) -> None:
         scores = self.scores(number)
         if len((kept := scores.without_features()).arrays) < len(scores.arrays):
             kept.save(self.scores_path(number))

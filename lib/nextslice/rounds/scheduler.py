@@ -1,7 +1,11 @@
-"""When rounds happen, and what becomes of their results."""
+"""When rounds happen: the one thread that gives the worker its jobs, and puts their results into use."""
 
 import logging
+import threading
+from collections import deque
 from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -9,193 +13,347 @@ import torch
 from nextslice.annotations.store import Store
 from nextslice.errors import ConflictError, UserError
 from nextslice.inference.model import Model
-from nextslice.rounds.messages import Job, Report, Setup
+from nextslice.rounds.messages import Job, Order, Report, Setup
 from nextslice.rounds.predictor import Predictor
-from nextslice.rounds.queue import SampleQueue
+from nextslice.rounds.process import WorkerProcess
+from nextslice.rounds.records import Round, Rounds
+from nextslice.rounds.revisits import revisits
 from nextslice.rounds.scores import Scores
 from nextslice.rounds.selection import Selection
-from nextslice.rounds.tasks import Supervisor, Task
+from nextslice.rounds.setup import load_stored_model
+from nextslice.rounds.state import RoundState
+from nextslice.rounds.tasks import Task
 from nextslice.strategies.base import MODEL_FREE
-from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
+from nextslice.strategies.registry import DEFAULT_STRATEGY
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_MAX_SCORED = 10_000
 MAP_ARRAYS = frozenset({"entropy", "umap"})
-READY_BEFORE_A_SWITCH = 2
+ATTEMPTS = 2
+"""A job that kills its worker twice would do so again."""
+SECONDS_BETWEEN_CHECKS = 2
 
 
-class Learner:
-    def __init__(self, store: Store, setup: Setup, start_weights: Path | None, *, on_picks: Callable[[], None]) -> None:
-        self.problem: str | None = None
-        """Why the stored model is not in use, or what the last round had to leave out."""
-        self._store, self._setup, self._on_picks = store, setup, on_picks
-        self._model_path = store.rounds.model_path(store.rounds.number) if store.rounds.latest else start_weights
-        self._predictor = self._load_stored()
-        self._wanted = MAP_ARRAYS if setup.settings.draws_map else frozenset[str]()
-        """Arrays that the map, or scoring methods, have asked for."""
+class Scheduler:
+    """Runs one task at a time, while at most one more waits. `state` is all that the finished ones have left.
+
+    Args:
+        warm_up: Called with each new state just before it goes into use, to choose and predict its first picks.
+        on_swap: Called just after.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        setup: Setup,
+        start_weights: Path | None,
+        *,
+        warm_up: Callable[[RoundState], None],
+        on_swap: Callable[[], None],
+    ) -> None:
+        self.rounds = Rounds(store.database, store.folder)
+        self._store, self._setup, self._settings = store, setup, setup.settings
+        self._warm_up, self._on_swap = warm_up, on_swap
+        self._changed = threading.Condition()
+        self._tasks: deque[Task] = deque(maxlen=100)
+        self._running: Task | None = None
+        self._waiting: Task | None = None
+        self._worker: WorkerProcess | None = None
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="scheduler", daemon=True)
+
+        self._last_asked: dict[str, int] = {}
+        """The round in which each strategy was last asked for."""
+        self._requested: frozenset[str] = frozenset()
+        """Arrays that scoring methods have asked for."""
         self._tried: frozenset[str] = frozenset()
-        """The needs of the last job, which are not tried again unasked if it failed."""
+        """The arrays of the last job, which are not tried again unasked if it failed."""
         self._begun = 0
-        latest = store.rounds.latest if self._predictor else None
-        self._learnt = self._attempted = latest.labels_version if latest else 0
-        scores = store.rounds.scores(latest.number) if latest else Scores()
-        self.queue = SampleQueue(store, setup, Selection(store, setup, store.rounds.number, scores), on_picks=on_picks)
-        self.supervisor = Supervisor(setup, plan=self._plan, adopt=self._adopt)
+        """The last round that was begun with no new mask. Each is tried once."""
+
+        latest = self.rounds.latest
+        path = self.rounds.model_path(latest.number) if latest else start_weights
+        model, problem = load_stored_model(path, setup, store, is_start=latest is None)
+        predictor = Predictor(model, store.voxels) if model else None
+        self._state = self._new_state(self.rounds.number, path if model else None, predictor, problem)
+        self._attempted = latest.labels_version if latest and model else 0
+        """The newest label event that a round has set out to learn from."""
 
     @property
-    def predictor(self) -> Predictor | None:
-        """None without a model that fits the pool as it is now."""
-        predictor, channels = self._predictor, self._store.dataset.channels
-        return predictor if predictor and channels in (None, predictor.model.card.plan.channels) else None
+    def state(self) -> RoundState:
+        """The round in use. It has no predictor if its model does not fit the pool as that is now."""
+        state, channels = self._state, self._store.dataset.channels
+        fits = state.predictor is None or channels in (None, state.predictor.card.plan.channels)
+        return state if fits else replace(state, predictor=None, model_path=None)
+
+    @property
+    def active(self) -> list[Task]:
+        """The task that is running, then the one that is waiting."""
+        with self._changed:
+            return [task for task in (self._running, self._waiting) if task]
+
+    @property
+    def history(self) -> list[Task]:
+        with self._changed:
+            return list(self._tasks)
+
+    @property
+    def is_worker_ready(self) -> bool:
+        return bool((worker := self._worker) and worker.is_ready)
+
+    @property
+    def strategies_in_use(self) -> set[str]:
+        """The configured strategy, and those that were asked for in this round or the last."""
+        asked = {name for name, number in list(self._last_asked.items()) if number >= self._state.number - 1}
+        return asked | {self._settings.strategy}
 
     def start(self) -> None:
-        self.supervisor.start()
-        self.begin_if_due()
+        self._thread.start()
         self.train_if_due()
         self.score_if_needed()
 
-    def begin_if_due(self) -> None:
-        """DEAL needs no mask for its first round, nor for a second one with pseudo labels. Each is tried once."""
-        deal, number = self._setup.deal, self._store.rounds.number
-        if deal and self._has_weak_labels and self._setup.settings.auto_train:
-            with self.supervisor.changed:
-                is_due = self.predictor is None or number < 1 + deal.pseudo_labels
-                if is_due and self._begun <= number and not self.supervisor.training:
-                    self.supervisor.ask(train=True)
-                    self._begun = number + 1
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            if self._worker:
+                self._worker.kill()
+            self._changed.notify()
+        if self._thread.is_alive():
+            self._thread.join()
+        if self._worker:
+            self._worker.close()
 
     def train_if_due(self) -> None:
-        """Start a round once a batch has been answered, or the last slices have."""
-        settings, label_index = self._setup.settings, self._store.labels.label_index
-        with self.supervisor.changed:
-            new = len(label_index.changed_since(self._attempted)) if settings.auto_train else 0
-            if new and (new >= settings.batch_size or self._store.is_fully_labelled):
-                self.supervisor.ask(train=True)
+        """Start a round once a batch has been answered, or the last slices have, or the method needs no mask for it."""
+        if not self._settings.auto_train:
+            return
+        with self._changed:
+            state, new = self.state, len(self._store.labels.index.changed_since(self._attempted))
+            if new and (new >= self._settings.batch_size or self._store.is_fully_labelled):
+                self._ask(train=True)
+            elif self._can_learn_without_masks and not self._is_training:
+                is_due = state.predictor is None or state.number < self._setup.rounds_without_masks
+                if is_due and self._begun <= state.number:
+                    self._ask(train=True)
+                    self._begun = state.number + 1
 
     def train(self, *, steps: int | None = None, score: bool = True) -> Task:
-        """A round that is already learning from the same labels is joined rather than repeated."""
-        label_index = self._store.labels.label_index
-        if not (self._has_weak_labels or self._store.dataset.marking(label_index.confirmed("training")).any()):
+        """Ask for a round. One that is already learning from the same labels is joined rather than repeated."""
+        index = self._store.labels.index
+        if not (self._can_learn_without_masks or self._store.dataset.marking(index.confirmed("training")).any()):
             raise ConflictError("There is nothing to train on yet. Ask for a sample, label it and submit it first.")
-        with self.supervisor.changed:
-            running = self.supervisor.running
-            if running and running.train and not running.stopping and not label_index.changed_since(self._attempted):
+        with self._changed:
+            running = self._running
+            is_learning = running and running.job and running.job.train and not running.stopping
+            if running and is_learning and not index.changed_since(self._attempted):
                 return running
-            return self.supervisor.ask(train=True, steps=steps, score=score)
+            return self._ask(train=True, steps=steps, score=score)
 
     def score(self, needs: Collection[str]) -> Task:
-        """Have the newest model score the pool, unless it already has."""
-        with self.supervisor.changed:
-            if not self._will_have_model():
+        """Have the newest model score the whole pool, unless it already has."""
+        with self._changed:
+            if not self._will_have_model:
                 raise ConflictError("There is no model to score with yet. Label a batch of slices, or start training.")
-            self._wanted |= frozenset(needs)
-            running = self.supervisor.running
-            job = running.job if running and not self.supervisor.waiting else None
-            if running and job and job.needs >= frozenset(needs) and job.max_scored is None:
+            self._requested |= frozenset(needs)
+            running = None if self._waiting else self._running
+            if running and running.job and running.job.needs >= frozenset(needs) and running.job.max_scored is None:
                 task = running
-            elif self.supervisor.active or not self.has_scored(needs):
-                task = self.supervisor.ask(train=False)
+            elif self.active or not self.has_scored(self._state, needs):
+                task = self._ask(train=False)
             else:
                 task = Task(train=False)
                 task.end(Report(status="DONE", message="The scores were up to date."))
-                self.supervisor.tasks.append(task)
+                self._tasks.append(task)
             task.scoring = True
             return task
 
-    def score_if_needed(self) -> None:
-        """A strategy that is asked for the first time may need arrays that the last pass left out."""
-        with self.supervisor.changed:
-            missing = self._needs() - self.queue.selection.scores.arrays.keys()
-            if missing - self._tried and self._will_have_model():
-                self.supervisor.ask(train=False)
+    def score_if_needed(self, strategy: str | None = None) -> None:
+        """Note that `strategy` is in use, and score the pool again if the last pass left out a needed array."""
+        with self._changed:
+            if strategy:
+                self._last_asked[strategy] = self._state.number
+            missing = self._needs() | self._map_arrays
+            if missing - self._state.selection.scores.arrays.keys() - self._tried and self._will_have_model:
+                self._ask(train=False)
 
-    def close(self) -> None:
-        self.supervisor.close()
-        self.queue.close()
-
-    @property
-    def _has_weak_labels(self) -> bool:
-        deal, classes = self._setup.deal, self._store.frame_classes
-        return bool(deal and deal.weak_labels != "never" and classes and classes.of)
-
-    def _will_have_model(self) -> bool:
-        return bool(self.predictor or self.supervisor.training)
-
-    def _needs(self) -> frozenset[str]:
-        return self._wanted.union(*(STRATEGIES[name].needs for name in self.queue.in_use)) - MODEL_FREE
-
-    def _max_scored(self) -> int | None:
-        """The other strategies are defined on the whole pool, so they get a sample only if the operator says so."""
-        scoring = {name for name in self.queue.in_use if STRATEGIES[name].needs_model}
-        limit = self._setup.settings.max_scored or (DEFAULT_MAX_SCORED if scoring == {DEFAULT_STRATEGY} else None)
-        return limit if limit and limit < self._store.dataset.total_slices and not self._setup.deal else None
-
-    def has_scored(self, needs: Collection[str]) -> bool:
-        scores, split = self.queue.selection.scores, self._store.split
+    def has_scored(self, state: RoundState, needs: Collection[str]) -> bool:
+        """Return whether a round has these arrays for every open slice."""
+        scores, split = state.selection.scores, self._store.split
         covered = [*scores.slices, *split.label_index.closed()]
         is_covered = split.dataset.marking(covered) | split.dataset.whole(split.unwanted.union(split.reserved))
         return set(needs) <= scores.arrays.keys() and bool(is_covered.all())
 
-    def _plan(self, task: Task) -> Job:
-        label_index, has_model = self._store.labels.label_index, self.predictor is not None
-        if not (task.train or has_model):
+    def stop(self, task: Task) -> None:
+        with self._changed:
+            if task is self._waiting:
+                self._waiting = None
+                task.end(Report(status="STOPPED", message="Stopped before it began."))
+            elif task is self._running:
+                task.stopping = True
+                if self._worker:
+                    self._worker.send(Order(job=None))
+
+    @property
+    def _can_learn_without_masks(self) -> bool:
+        return bool(self._setup.rounds_without_masks and self._store.image_classes.of)
+
+    @property
+    def _is_training(self) -> bool:
+        return any(task.train for task in self.active)
+
+    @property
+    def _will_have_model(self) -> bool:
+        return bool(self.state.predictor) or self._is_training
+
+    @property
+    def _map_arrays(self) -> frozenset[str]:
+        return MAP_ARRAYS if self._settings.draws_map else frozenset()
+
+    def _needs(self) -> frozenset[str]:
+        strategies = self._settings.strategies
+        return self._requested.union(*(strategies[name].needs for name in self.strategies_in_use)) - MODEL_FREE
+
+    def _max_scored(self) -> int | None:
+        """The other strategies are defined on the whole pool, so they get a sample only if the operator says so."""
+        scoring = {name for name in self.strategies_in_use if self._settings.strategies[name].needs_model}
+        limit = self._settings.max_scored or (DEFAULT_MAX_SCORED if scoring == {DEFAULT_STRATEGY} else None)
+        return limit if limit and limit < self._store.dataset.total_slices and self._setup.samples_large_pools else None
+
+    def _ask(self, *, train: bool, steps: int | None = None, score: bool = True) -> Task:
+        """The caller holds the lock."""
+        if self._waiting is None:
+            self._waiting = Task(train)
+            self._tasks.append(self._waiting)
+        self._waiting.train |= train
+        self._waiting.score |= score
+        self._waiting.steps = steps or self._waiting.steps
+        self._changed.notify()
+        return self._waiting
+
+    def _serve(self) -> None:
+        while not self._closed:
+            try:
+                if task := self._next_task():
+                    self._finish(task, self._carry_out(task))
+            except Exception as error:
+                if not isinstance(error, UserError):
+                    logger.exception("The worker's job could not be completed")
+                if self._running:
+                    self._finish(self._running, Report(status="ERROR", message=str(error)))
+
+    def _next_task(self) -> Task | None:
+        try:
+            with self._changed:
+                worker = self._live_worker()
+            if worker:
+                worker.await_ready()
+        except OSError:  # a task that is waiting will try again, and be told
+            logger.exception("The worker could not be started")
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closed, SECONDS_BETWEEN_CHECKS)
+            task, self._running, self._waiting = self._waiting, self._waiting, None
+            if task:
+                task.job = self._job_for(task)
+            return task
+
+    def _job_for(self, task: Task) -> Job:
+        labels, state = self._store.labels.now(), self.state
+        if not (task.train or state.predictor):
             raise UserError("There is no model to score with.")
-        self._tried = self._needs() if task.score else frozenset()
+        previous, needs = state.record if state.predictor else None, self._needs() if task.score else frozenset[str]()
+        self._tried = needs | self._map_arrays if task.score else needs
         if task.train:
-            self._attempted = label_index.latest
-        classes = self._store.frame_classes
+            self._attempted = labels.index.latest
         return Job(
-            round=self._store.rounds.number + task.train,
+            round=state.number + task.train,
             train=task.train,
-            model=self._model_path if has_model else None,
-            labels_version=label_index.latest,
-            new_slices=len(label_index.changed_since(self._learnt)),
-            needs=self._tried if task.train else self._tried.union(self.queue.selection.scores.arrays),
+            model=state.model_path,
+            classes=labels.classes,
+            labels_version=labels.index.latest,
+            new_slices=len(labels.index.changed_since(previous.labels_version if previous else 0)),
+            needs=needs if task.train else needs.union(state.selection.scores.arrays),
+            draws_map=task.score and self._settings.draws_map,
             max_scored=None if task.scoring else self._max_scored(),
             steps=task.steps,
-            frame_classes=classes.of if classes else {},
-            unwanted=self._store.split.unwanted,
-            previous=self._store.rounds.latest if has_model else None,
+            image_classes=replace(self._store.image_classes, skipped=()),
+            previous=previous,
         )
 
-    def _adopt(self, job: Job, report: Report) -> None:
-        rounds, record = self._store.rounds, report.record
-        selection = Selection(self._store, self._setup, job.round, rounds.scores(job.round))
-        predictor = self._predictor
-        if record:
-            path = rounds.model_path(job.round)
-            predictor = Predictor(Model.load(path, torch.device(self._setup.device)), job.round)
-            rounds.finish(record)
-            self._model_path, self._learnt = path, job.labels_version
-            logger.info("Round %d is done: it learnt from %d slices", job.round, record.training_slices)
-            if record.rejected_dice is not None:
-                logger.warning("Round %d: %s", job.round, record.regression_warning)
-        self.problem = report.message or None
-        try:
-            # The old model and ranking serve until the new ones' first picks are chosen and predicted.
-            first = self.queue.prepare(selection)[:READY_BEFORE_A_SWITCH]
-            if predictor and self._setup.settings.predict_ahead:
-                predictor.ahead(self._store.dataset, [pick.key for pick in first])
-        finally:
-            self._predictor, self.queue.selection = predictor, selection
-        self._on_picks()
-        if record:
-            rounds.drop_features(job.round - 1)
+    def _carry_out(self, task: Task) -> Report:
+        for _ in range(ATTEMPTS):
+            with self._changed:
+                worker = self._live_worker()
+                if worker is None or task.stopping:
+                    return Report(status="STOPPED", message="Stopped on request.")
+                worker.send(Order(job=task.job))
+            worker.await_ready()
+            for report in worker.reports():
+                if report.has_results:
+                    self._adopt(task, report)
+                if report.status != "RUNNING":
+                    return report
+                task.report = report
+            worker.kill()
+        return Report(status="ERROR", message=f"The worker died {ATTEMPTS} times in this round. Is memory short?")
 
-    def _load_stored(self) -> Predictor | None:
-        if self._model_path is None:
-            return None
+    def _adopt(self, task: Task, report: Report) -> None:
+        """Put a job's results into use. The old model and picks serve until the new ones are ready."""
+        assert task.job
+        job, old, record = task.job, self._state, report.record
+        path, predictor = old.model_path, old.predictor
+        if job.train:
+            path = self.rounds.model_path(job.round)
+            predictor = Predictor(Model.load(path, torch.device(self._setup.device)), self._store.voxels)
+        if record:
+            self.rounds.finish(record)
+        # The round now exists. Should the worker die while it draws the map, only the scoring is done again.
+        task.job = job.model_copy(update={"train": False, "model": path})
+        state = self._new_state(
+            job.round, path, predictor, report.message or None, None if job.train else old.selection
+        )
         try:
-            model = Model.load(self._model_path, torch.device(self._setup.device))
-            if misfit := model.card.misfit(classes=self._setup.classes, channels=self._store.dataset.channels):
-                raise UserError(misfit)
-            if not self._setup.recipe.can_train(model.card.architecture):
-                raise UserError(f"it is not a model of the {self._setup.recipe.name} recipe")
-        except UserError as error:
-            if self._store.rounds.latest is None:
-                raise UserError(f"--conf start_weights {self._model_path}: {error}.") from error
-            self.problem = f"The model {self._model_path} is not used: {error}. The next round trains a new one."
-            logger.warning(self.problem)
+            self._warm_up(state)
+        finally:
+            self._state = state
+        self._on_swap()
+        if job.train and record:
+            _log(record)
+            self.rounds.prune(job.round, keep_models=self._settings.keep_models)
+
+    def _new_state(
+        self,
+        number: int,
+        path: Path | None,
+        predictor: Predictor | None,
+        problem: str | None,
+        earlier: Selection | None = None,
+    ) -> RoundState:
+        scores = self.rounds.scores(number) if predictor and (number or earlier) else Scores()
+        again = partial(revisits, self._store, predictor, self.rounds.latest if predictor else None)
+        selection = Selection(self._store, self.rounds, self._setup, number, scores, revisits=again, earlier=earlier)
+        return RoundState(number, tuple(self.rounds.finished.values()), path, predictor, selection, problem)
+
+    def _finish(self, task: Task, report: Report) -> None:
+        if report.status == "ERROR":
+            logger.error("The round failed: %s", report.message)
+        with self._changed:
+            self._running = None
+            task.end(report)
+
+    def _live_worker(self) -> WorkerProcess | None:
+        """The worker, which is started again if it has died. None once the scheduler is closed."""
+        if self._closed:
             return None
-        return Predictor(model, self._store.rounds.number)
+        if self._worker and self._worker.exit_code is not None:
+            logger.warning("The worker ended with code %s; starting another", self._worker.exit_code)
+            self._worker.close()
+            self._worker = None
+        self._worker = self._worker or WorkerProcess(self._setup)
+        return self._worker
+
+
+def _log(record: Round) -> None:
+    logger.info("Round %d is done: it learnt from %d slices", record.number, record.training_slices)
+    if record.rejected_dice is not None:
+        logger.warning("Round %d: %s", record.number, record.regression_warning)

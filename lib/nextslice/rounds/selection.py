@@ -3,71 +3,113 @@
 import threading
 import zlib
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from nextslice.annotations.store import Store
 from nextslice.arrays import Indices
-from nextslice.dataset.cases import Dataset
+from nextslice.dataset.cases import Dataset, SliceId
 from nextslice.rounds.messages import Setup
-from nextslice.rounds.records import Pick
+from nextslice.rounds.records import Pick, Rounds
 from nextslice.rounds.scores import Scores
 from nextslice.strategies import Pool
 from nextslice.strategies.base import MODEL_FREE
-from nextslice.strategies.registry import STRATEGIES
 
 VALIDATION = "validation"
+REVISIT = "revisit"
+"""These two stand in a strategy's place: for validation slices, and for labelled slices that lack a new class."""
 
 
 class Selection:
-    """Strategies run here, on the round's small arrays, so a further batch never waits for the worker."""
+    """A round's scores and picks. Strategies run here, so a further batch never waits for the worker.
 
-    def __init__(self, store: Store, setup: Setup, number: int, scores: Scores) -> None:
+    Args:
+        revisits: Gives up to so many slices that are worth labelling again, each with its reason.
+        earlier: The same round's selection, if the pool has been scored again. The two share their picks.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        rounds: Rounds,
+        setup: Setup,
+        number: int,
+        scores: Scores,
+        *,
+        revisits: Callable[[int], Mapping[SliceId, str]],
+        earlier: "Selection | None" = None,
+    ) -> None:
         self.number = number
         self.scores = scores
-        self._store, self._setup = store, setup
-        self._picks: dict[str, list[Pick]] = defaultdict(list)
-        self._choosing = {name: threading.Lock() for name in (*STRATEGIES, VALIDATION)}
+        self._store, self._rounds, self._setup, self._revisits = store, rounds, setup, revisits
+        self._strategies = setup.settings.strategies
         self._positions: tuple[Dataset, Indices] | None = None
-        for pick in store.rounds.picks(number):
+        self._picks: dict[str, list[Pick]] = earlier._picks if earlier else defaultdict(list)
+        self._choosing: dict[str, threading.Lock] = (
+            earlier._choosing
+            if earlier
+            else {name: threading.Lock() for name in (*self._strategies, VALIDATION, REVISIT)}
+        )
+        self._revisited_edition = 0
+        for pick in () if earlier else rounds.picks(number):
             self._picks[pick.strategy].append(pick)
 
     def can_serve(self, strategy: str) -> bool:
-        return STRATEGIES[strategy].needs - MODEL_FREE <= self.scores.arrays.keys()
+        return self._strategies[strategy].needs - MODEL_FREE <= self.scores.arrays.keys()
 
     def ready(self, strategy: str) -> list[Pick]:
-        """The picks that are still open, in order. One whose lease has ended is open again."""
-        dataset, label_index, leased = (
-            self._store.dataset,
-            self._store.labels.label_index,
-            self._store.requests.leased(),
-        )
+        """Return the picks that are still open, in order. One whose lease has ended is open again."""
+        dataset, labels, leased = self._store.dataset, self._store.labels.now(), self._store.assignments.leased()
+
+        def is_open(at: SliceId) -> bool:
+            return bool(labels.newer_classes(at)) if strategy == REVISIT else not labels.index.is_closed(at)
+
+        picks = self._picks[strategy]
         return [
             pick
-            for pick in self._picks[strategy]
-            if pick.key in dataset.by_key and pick.slice_id not in leased and not label_index.is_closed(pick.slice_id)
+            for pick in picks
+            if pick.key in dataset.by_key and pick.slice_id not in leased and is_open(pick.slice_id)
         ]
+
+    def fill_revisits(self) -> None:
+        """Choose up to half a batch of slices to label again, once for each round and set of classes."""
+        with self._choosing[REVISIT]:
+            if (edition := self._store.labels.classes.edition) != self._revisited_edition:
+                self._revisited_edition, earlier = edition, {pick.slice_id for pick in self._picks[REVISIT]}
+                found = self._revisits(max(1, self._setup.settings.batch_size // 2)).items()
+                picks = [
+                    Pick(strategy=REVISIT, batch=0, key=at.key, slice=at.slice, reason=why)
+                    for at, why in found
+                    if at not in earlier
+                ]
+                self._add(REVISIT, picks)
 
     def fill(self, strategy: str, *, at_least: int = 1, key: str | None = None) -> bool:
         """Choose another batch unless enough picks are ready, from one volume if `key` names it.
 
         Returns False if the strategy has nothing left to choose from.
         """
+        if strategy == REVISIT:
+            return False
         with self._choosing[strategy]:
             ready = [pick for pick in self.ready(strategy) if key in (None, pick.key)]
             if len(ready) >= at_least:
                 return True
             count = at_least - len(ready) if key else self._setup.settings.batch_size
             picks = self._choose(strategy, count, key)
-            self._store.rounds.add_picks(self.number, picks)
-            self._picks[strategy] = self._picks[strategy] + picks
+            self._add(strategy, picks)
             return bool(picks)
+
+    def _add(self, strategy: str, picks: list[Pick]) -> None:
+        self._rounds.add_picks(self.number, picks)
+        self._picks[strategy] = self._picks[strategy] + picks
 
     def _choose(self, name: str, count: int, key: str | None) -> list[Pick]:
         settings, split, earlier = self._setup.settings, self._store.split, self._picks[name]
-        dataset, strategy = split.dataset, STRATEGIES["random" if name == VALIDATION else name]
+        dataset, strategy = split.dataset, self._strategies["random" if name == VALIDATION else name]
         taken = dataset.marking(
-            [*split.label_index.closed(), *self._store.requests.leased(), *(pick.slice_id for pick in earlier)]
+            [*split.label_index.closed(), *self._store.assignments.leased(), *(pick.slice_id for pick in earlier)]
         )
         reserved = dataset.whole(set(split.reserved))
         free = ~taken & ~dataset.whole(split.unwanted) & (reserved if name == VALIDATION else ~reserved)

@@ -1,19 +1,23 @@
-"""From the operator's settings to the recipe, device and start model."""
+"""From the operator's settings to the recipe, and to the model that a study goes on from."""
 
+import logging
 from pathlib import Path
 
 import torch
 
+from nextslice.annotations.store import Store
 from nextslice.errors import UserError
 from nextslice.inference.model import Model, checkpoint_in
 from nextslice.inference.plan import SIZE_STEP
-from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS, DealRecipe, deal_recipe
+from nextslice.rounds.messages import Setup
 from nextslice.settings import M, Settings
-from nextslice.training.recipes import Recipe, recipe_for
+from nextslice.training.recipes import Recipe
+
+logger = logging.getLogger(__name__)
 
 
 def load_start_model(settings: Settings, model_folder: Path, device: torch.device) -> tuple[Path, Model] | None:
-    """`start_weights` names a file or a bundle in the app's model folder, or any path."""
+    """Load `start_weights`, which names a file or a bundle in the app's model folder, or any path."""
     if settings.start_weights is None:
         return None
     path = model_folder / settings.start_weights
@@ -28,39 +32,48 @@ def load_start_model(settings: Settings, model_folder: Path, device: torch.devic
         raise UserError(f"--conf start_weights {path}: {error}.") from error
 
 
-def choose_recipe(settings: Settings, device: torch.device, start: Model | None) -> Recipe:
-    recipe = recipe_for(settings.recipe, gpu=device.type == "cuda")
-    if start and not recipe.can_train(start.card.architecture):
+def load_stored_model(
+    path: Path | None, setup: Setup, store: Store, *, is_start: bool
+) -> tuple[Model | None, str | None]:
+    """Return the model that a study goes on from, or else why it cannot. Unfit start weights stop the start."""
+    if path is None:
+        return None, None
+    try:
+        model = Model.load(path, torch.device(setup.device))
+        card, classes, channels = model.card, store.labels.classes, store.dataset.channels
+        found = [classes.number_of(each.id, each.name) for each in card.classes]
+        if not (all(found) if is_start else any(found)):
+            own = ", ".join(each.name for each in card.classes)
+            raise UserError(f"it was trained on the classes {own}, and the study's are {', '.join(classes.names)}")
+        if channels not in (None, card.plan.channels):
+            raise UserError(f"it takes {card.plan.channels} channel(s), and the study's images have {channels}")
+        if card.architecture.network != setup.recipe.architecture.network:
+            raise UserError(f"it is not a model of the {setup.recipe.name} recipe")
+    except UserError as error:
+        if is_start:
+            raise UserError(f"--conf start_weights {path}: {error}.") from error
+        problem = f"The model {path} is not used: {error}. The next round trains a new one."
+        logger.warning("%s", problem)
+        return None, problem
+    return model, None
+
+
+def configured_recipe(recipe: Recipe, settings: Settings, start: Model | None) -> Recipe:
+    """Apply the settings, and the start model's network, to a method's recipe."""
+    if start and start.card.architecture.network != recipe.architecture.network:
         raise UserError(f"--conf start_weights {settings.start_weights}: it is no model of the {recipe.name} recipe.")
-    changes = {
-        "architecture": start.card.architecture
-        if start
-        else _with(recipe.architecture, width=settings.width, stages=settings.stages),
-        "max_size": settings.max_size,
-        "patch": recipe.patch
-        and settings.max_size
-        and max(recipe.patch, settings.max_size // 2 // SIZE_STEP * SIZE_STEP),
-        "loss": settings.loss,
-        "validation": settings.validation,
-        "candidates_per_pick": settings.candidates and settings.candidates / settings.batch_size,
-    }
-    return _with(recipe, **changes)
-
-
-def choose_deal_recipe(settings: Settings, device: torch.device) -> DealRecipe | None:
-    if not settings.is_deal:
-        return None
-    recipe = deal_recipe(paper=settings.recipe == "deal-paper", gpu=device.type == "cuda")
-    cams = {None: recipe.cams, "paper": PAPER_CAMS, "tuned": TUNED_CAMS}[settings.cams]
-    return _with(
+    size = settings.max_size
+    return overridden(
         recipe,
-        cams=_with(cams, steps=settings.classifier_steps),
-        weak_labels=settings.weak_labels,
-        pseudo_labels=settings.pseudo_labels,
-        ablation=settings.ablation,
+        architecture=start.card.architecture if start else overridden(recipe.architecture, width=settings.width),
+        max_size=size,
+        patch=max(recipe.patch, size // 2 // SIZE_STEP * SIZE_STEP) if recipe.patch and size else None,
+        loss=settings.loss,
+        validation=settings.validation,
+        candidates_per_pick=settings.candidates / settings.batch_size if settings.candidates else None,
     )
 
 
-def _with(model: M, **changes: object) -> M:
-    """None changes nothing."""
+def overridden(model: M, **changes: object) -> M:
+    """Return a copy with those changes that are not None."""
     return model.model_copy(update={name: value for name, value in changes.items() if value is not None})

@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
+from nextslice.inference.forward import stacked
+from nextslice.networks.devices import Progress
 from nextslice.networks.imagenet import pretrained
 from nextslice.scoring.sketch import sketch
-from nextslice.training.examples import stacked
-from nextslice.training.trainer import Progress
 
 IMAGENET_MODEL = "mobilenetv2_100.ra_in1k"
 MIN_IMAGENET_SIDE = 96

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from nextslice.arrays import Array
 from nextslice.inference.plan import Box
 from nextslice.networks.base import Network
+from nextslice.networks.devices import Progress
 from nextslice.scoring import embedding
 from nextslice.scoring.forward import MEASURES, measure
-from nextslice.training.trainer import Progress
 
 EMBEDDINGS = {"umap": embedding.umap, "pca": embedding.pca}
 

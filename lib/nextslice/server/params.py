@@ -5,11 +5,15 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictInt, ValidationError, field_validator
 
+from nextslice.annotations.service import Sender
+from nextslice.annotations.uploads import UploadOptions
 from nextslice.errors import UserError
 from nextslice.images.formats import MASK_SUFFIXES
 
 
 class Params(BaseModel, frozen=True):
+    """JSON that comes as a form field or a body, whose errors name the key at fault."""
+
     @classmethod
     def parse(cls, params: str | dict[str, Any] | None) -> Self:
         try:
@@ -18,7 +22,9 @@ class Params(BaseModel, frozen=True):
             )
         except ValidationError as error:
             problem = error.errors()[0]
-            where = f"params.{problem['loc'][0]}" if problem["loc"] else "params"
+            where = ".".join(
+                ["params", *(str(step) for step in problem["loc"] if isinstance(step, str) and step.isidentifier())]
+            )
             raise UserError(f"{where}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 
@@ -33,6 +39,11 @@ class TrainParams(Params, frozen=True):
 
 
 class InferParams(Params, frozen=True):
+    """The params of an inference."""
+
+    client_id: str | None = Field(None, max_length=200)
+    consecutive_values: bool = False
+    """Write the classes as 1, 2, ... whatever their mask values, which is how Slicer reads them."""
     result_extension: str | None = None
     embed: bool = False
     frame_requested_slices: bool = False
@@ -51,18 +62,27 @@ class LabelName(BaseModel, frozen=True):
 
 
 class SubmitParams(Params, frozen=True):
+    """The params of a submit, a restore, a skip or a decision on a draft."""
+
     slices: list[StrictInt] | Literal["all"] | None = None
     label_info: list[LabelName] | None = None
     client_id: str | None = Field(None, max_length=200)
+    answer_id: str | None = Field(None, min_length=1, max_length=100)
+    base: StrictInt | None = Field(None, ge=0)
 
     @property
     def names(self) -> list[str] | None:
         """What the values 1, 2, ... mean. Slicer's `idx` also counts segments that it left out, so order decides."""
         return None if self.label_info is None else [label.name for label in self.label_info]
 
-    def author(self, user: str | None) -> str:
-        """A login overrules what the client says."""
-        return user or self.client_id or "unknown"
+    def sender(self, user: str | None) -> Sender:
+        """Return who sent this. A login overrules what the client says."""
+        return Sender(user or self.client_id or "unknown", self.answer_id)
+
+    def options(self, user: str | None) -> UploadOptions:
+        """Slicer sends `label_info` with every mask, and can send neither `slices` nor `base`."""
+        is_viewer = self.label_info is not None and self.slices is None and self.base is None
+        return UploadOptions(self.slices, self.base, user or self.client_id, is_viewer)
 
     @field_validator("slices", mode="before")
     @classmethod

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from nextslice.errors import UserError
+from nextslice.storage import migrations
 
 FILE_NAME = "nextslice.sqlite"
-FORMAT = 1
+FORMAT = 2
 
 PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;"
 """Without the third, macOS leaves a commit in the drive's cache. Without the last, SQLite ignores REFERENCES."""
@@ -19,17 +20,18 @@ SCHEMA = f"""
 BEGIN;
 -- Every image ever seen, by the hash of its voxels and geometry. `record` is a Volume.
 CREATE TABLE volumes (key TEXT PRIMARY KEY, record TEXT NOT NULL);
--- What each name in the folder held when it was last read. `record` is a Sighting.
+-- What each name in the folder held when it was last read. `record` is a FileRecord.
 CREATE TABLE files (name TEXT PRIMARY KEY, record TEXT NOT NULL, thumbnails BLOB);
--- A copy of each label file's sidecar, and of the slices that it answers for or drafts.
+-- A copy of each label event, and of the slices that it confirms or drafts.
 CREATE TABLE versions (id INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE planes (
     version INTEGER NOT NULL REFERENCES versions, slice INTEGER NOT NULL, pixels BLOB NOT NULL,
     PRIMARY KEY (version, slice)
 );
--- Fingerprints of the masks that inference returned. `record` is a Sent.
+-- Hashes of the latest masks that were served, each a ServedMask; and of every slice that ever was.
 CREATE TABLE sent (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL, digest TEXT NOT NULL,
     record TEXT NOT NULL, UNIQUE (key, digest));
+{migrations.SERVED_SLICES};
 CREATE TABLE requests (id TEXT PRIMARY KEY, expires REAL NOT NULL, record TEXT NOT NULL);
 CREATE TABLE picks (id INTEGER PRIMARY KEY, round INTEGER NOT NULL, record TEXT NOT NULL);
 CREATE INDEX picks_by_round ON picks (round);
@@ -52,6 +54,12 @@ class Database:
                 self._connection.executescript(PRAGMAS)
                 if found == 0:
                     self._connection.executescript(SCHEMA)
+            if found == 1:
+                if read_only:  # a reader changes nothing, so it migrates a copy
+                    with closing(self._connection) as stored:
+                        self._connection = sqlite3.connect("", check_same_thread=False)
+                        stored.backup(self._connection)
+                migrations.database(self._connection)
         except sqlite3.OperationalError as error:
             raise UserError(f"{path} cannot be opened: {error}.") from error
         except sqlite3.DatabaseError as error:
@@ -63,12 +71,12 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Committed and synced on leaving, or rolled back."""
+        """Open a transaction, which is committed and synced on leaving, or else rolled back."""
         with self._lock, self._connection:
             yield self._connection
 
     def copy_to(self, path: Path) -> None:
-        """As of one moment, whatever is being written."""
+        """Copy the database as of one moment, whatever is being written."""
         with self._lock, closing(sqlite3.connect(path)) as copy:
             self._connection.backup(copy)
             copy.execute("PRAGMA journal_mode = DELETE")

@@ -8,12 +8,13 @@ from pathlib import Path
 from nextslice.errors import UserError
 from nextslice.storage.database import FILE_NAME, FORMAT
 
-RECORD_FORMAT = 1
-
 
 def refuse_newer(state: Path) -> None:
-    """A file that cannot be read at all is left to whoever needs it, to report."""
-    database, records = state / FILE_NAME, [*state.glob("rounds/*/round.json"), state / "accounts.json"]
+    """Raise if any record is of a newer format. An unreadable file is left to whoever needs it, to report."""
+    database, records = (
+        state / FILE_NAME,
+        [*state.glob("rounds/*/round.json"), *state.glob("classes/[0-9]*.json"), state / "accounts.json"],
+    )
     if database.exists():
         # Even a read-only connection makes the log's files, unless it is told that there is no log.
         mode = "mode=ro" if database.with_name(f"{FILE_NAME}-wal").exists() else "immutable=1"
@@ -23,7 +24,7 @@ def refuse_newer(state: Path) -> None:
         records += state.glob("labels/*/[0-9]*.json")
     for path in records:
         with suppress(OSError, ValueError, KeyError, TypeError):
-            _check(path, json.loads(path.read_bytes())["format"], RECORD_FORMAT)
+            _check(path, json.loads(path.read_bytes())["format"], FORMAT)
 
 
 def _check(path: Path, found: int, known: int) -> None:

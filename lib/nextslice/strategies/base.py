@@ -12,11 +12,11 @@ from nextslice.arrays import Array
 MODEL_FREE = frozenset({"thumbnails", "off_centre"})
 """Arrays that are there before any model is."""
 CAM_ARRAYS = frozenset({"model_divergence", "cam_divergence", "campus", "cam_dice"})
-DEAL_ARRAYS = CAM_ARRAYS | {"features", "gcn_confidence", "gcn_hidden", "looks_labelled", "latent", "latent_step"}
-"""Only the DEAL recipes have these."""
+WEAK_LABEL_ARRAYS = CAM_ARRAYS | {"features", "gcn_confidence", "gcn_hidden", "looks_labelled", "latent", "latent_step"}
+"""Only a method that learns from image-level labels gives these. A strategy of any package may need them."""
 ARRAYS = (
     MODEL_FREE
-    | DEAL_ARRAYS
+    | WEAK_LABEL_ARRAYS
     | {
         *("entropy", "class_entropy", "doubt", "gradient", "sketch", "umap", "pca", "pixels", "pixel_distance"),
         *("imagenet_umap", "candidate_umap"),

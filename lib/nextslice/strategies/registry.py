@@ -4,8 +4,6 @@ import logging
 import re
 from importlib.metadata import entry_points
 
-from nextslice.methods.deal.baselines import core_gcn, coreset_features, ggs, uncertain_gcn, vaal
-from nextslice.methods.deal.strategies import cam_dice, deal
 from nextslice.strategies.badge import badge
 from nextslice.strategies.base import Strategy
 from nextslice.strategies.clasp import clasp
@@ -25,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_STRATEGY = "entropy-cover"
 ENTRY_POINT_GROUP = "nextslice.strategies"
-RESERVED_NAMES = ("default", "validation", "foreground-random")
+RESERVED_NAMES = ("default", "validation", "revisit", "foreground-random")
 
 STRATEGIES: dict[str, Strategy] = {
     DEFAULT_STRATEGY: entropy_cover,
@@ -47,13 +45,6 @@ STRATEGIES: dict[str, Strategy] = {
     "stochastic-batches": stochastic_batches,
     "typiclust": typiclust,
     "badge": badge,
-    "deal": deal,
-    "cam-dice": cam_dice,
-    "coreset-features": coreset_features,
-    "vaal": vaal,
-    "core-gcn": core_gcn,
-    "uncertain-gcn": uncertain_gcn,
-    "ggs": ggs,
 }
 
 

@@ -8,7 +8,7 @@ logger = logging.getLogger(__name__)
 
 
 class Background:
-    """Runs `work` when nudged, and also every so often if `pause` says so. Nudges that pile up become one."""
+    """Runs `work` when woken, and also every so often if `pause` says so. Calls that pile up become one."""
 
     def __init__(self, name: str, work: Callable[[], object], *, pause: Callable[[], float] | None = None) -> None:
         self._work, self._pause = work, pause

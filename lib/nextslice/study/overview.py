@@ -1,106 +1,153 @@
-"""What the dashboard shows, as JSON."""
+"""What the dashboard shows."""
 
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
-import numpy as np
+from pydantic import BaseModel
 
 from nextslice.annotations.index import VolumeLabels
-from nextslice.dataset.cases import Case, SliceId
-from nextslice.errors import NotFoundError
-from nextslice.server.monailabel.datastore import Json
-from nextslice.study import status as views
-from nextslice.study.study import Study
+from nextslice.dataset.cases import SliceId
+from nextslice.study.parts import Parts
+from nextslice.study.status import Status, status
 
 SHOWN_CARDS = 24
 
 
-def overview(study: Study) -> Json:
-    store, selection, running = study.store, study.learner.queue.selection, study.learner.supervisor.running
-    status, by_key, label_index = views.status(study), store.dataset.by_key, store.labels.label_index
-    present = {key: labels for key, labels in label_index.volumes.items() if key in by_key}
-    pseudo = study.deal_maps.pseudo_labelled(study.setup.deal) if study.setup.deal else []
+class Card(BaseModel, frozen=True):
+    """One slice in a list. Each list fills in the further fields that it has a use for."""
 
-    def cards(found: Iterable[tuple[SliceId, Json]]) -> Json:
-        known = [(at, about) for at, about in found if at.key in by_key]
-        return {
-            "count": len(known),
-            "first": [
-                {"key": key, "slice": index} | _named(by_key[key]) | about
-                for (key, index), about in known[:SHOWN_CARDS]
-            ],
-        }
-
-    drafts = [(SliceId(key, i), layers[-1]) for key, labels in present.items() for i, layers in labels.drafts.items()]
-    suspects = [
-        (SliceId(suspect.key, suspect.slice), {"dice": suspect.dice, "author": layers[-1].author})
-        for suspect in (store.rounds.latest.suspects if store.rounds.latest else ())
-        if (layers := label_index.of(suspect.key).confirmed.get(suspect.slice)) and layers[-1].id == suspect.version
-    ]
-    return {
-        "status": status,
-        "progress": running.report.done / max(1, running.report.total) if running else None,
-        "model": study.learner.predictor.number if study.learner.predictor else None,
-        "labels_version": label_index.latest,
-        "map_edition": f"{selection.number} {len(selection.scores.slices)}"
-        if "umap" in selection.scores.arrays
-        else None,
-        "deal_maps": study.deal_maps.kinds(study.learner.predictor),
-        "authors": _authors(present.values()),
-        "rounds": [
-            record.model_dump(include={"number", "training_slices", "estimated_dice", "validation_dice", "loss"})
-            | {"seconds": sum(record.seconds.values()), "setback": record.regression_warning}
-            for record in store.rounds.finished.values()
-        ],
-        "queue": cards(
-            (pick.slice_id, {"reason": pick.reason, "strategy": pick.strategy, "pseudo_label": pick.key in pseudo})
-            for pick in study.learner.queue.upcoming()
-        ),
-        "drafts": cards(
-            (at, {"version": v.id, "author": v.author, "replaces": label_index.is_confirmed(at)})
-            for at, v in sorted(drafts, key=lambda draft: (-draft[1].id, draft[0]))
-        ),
-        "suspects": cards(suspects),
-        "pseudo_labels": cards((SliceId(key, 0), {}) for key in pseudo),
-        "skipped_slices": cards((at, {}) for at in label_index.skipped()),
-    }
+    key: str
+    slice: int
+    volume: str
+    is_frame: bool
+    reason: str | None = None
+    strategy: str | None = None
+    pseudo_label: bool = False
+    version: int | None = None
+    author: str | None = None
+    replaces: bool = False
+    dice: float | None = None
+    missing: list[str] = []
 
 
-def pool_map(study: Study) -> Json:
-    """As columns. The scored slices come first, then the confirmed ones, which have no entropy or cluster."""
-    selection, by_key = study.learner.queue.selection, study.store.dataset.by_key
-    scores = selection.scores
-    if "umap" not in scores.arrays:
-        raise NotFoundError("This round has no map. POST /scoring/entropy-umap makes one.")
-    slices = [*scores.slices, *scores.placed]
-    points = np.concatenate([scores.arrays["umap"], np.reshape(list(scores.placed.values()), (-1, 2))]).round(3)
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(key for key, _ in slices))}
-    entropy = scores.arrays.get("entropy")
-    return {
-        "volumes": [{"key": key} | (_named(by_key[key]) if key in by_key else {}) for key in numbers],
-        "is_whole": study.learner.has_scored(()),
-        "volume": [numbers[key] for key, _ in slices],
-        "slice": [index for _, index in slices],
-        "x": points[:, 0].tolist(),
-        "y": points[:, 1].tolist(),
-        "entropy": None if entropy is None else entropy.astype(float).round(2).tolist(),
-        "cluster": views.clusters(study, selection.number, scores),
-    }
+class Cards(BaseModel, frozen=True):
+    """A list's length, and its first slices."""
+
+    count: int
+    first: list[Card]
 
 
-def confirmed_slices(study: Study) -> dict[str, list[int]]:
-    return {key: sorted(labels.confirmed) for key, labels in study.store.labels.label_index.volumes.items()}
-
-
-def _named(case: Case) -> Json:
-    return {"volume": case.name, "is_frame": case.volume.slices == 1}
-
-
-def _authors(volumes: Iterable[VolumeLabels]) -> list[Json]:
+class Author(BaseModel, frozen=True):
     """A slice counts for whoever answered for it last."""
+
+    name: str
+    slices: int
+    latest: datetime
+
+
+class RoundSummary(BaseModel, frozen=True):
+    """One point of the learning curve."""
+
+    number: int
+    training_slices: int
+    estimated_dice: float | None
+    validation_dice: float | None
+    loss: float
+    seconds: float
+    setback: str | None
+
+
+class Overlay(BaseModel, frozen=True):
+    """A map of the method's that a preview can show."""
+
+    kind: str
+    title: str
+
+
+class Overview(BaseModel, frozen=True):
+    """Everything on the dashboard but the map and the classes."""
+
+    status: Status
+    progress: float | None
+    model: int | None
+    labels_version: int
+    classes_revision: int
+    map_edition: str | None
+    overlays: list[Overlay]
+    authors: list[Author]
+    rounds: list[RoundSummary]
+    queue: Cards
+    drafts: Cards
+    conflicts: Cards
+    incomplete: Cards
+    suspects: Cards
+    pseudo_labels: Cards
+    skipped_slices: Cards
+
+
+def overview(parts: Parts) -> Overview:
+    summary, active = status(parts), parts.scheduler.active
+    state, by_key, labels = parts.scheduler.state, parts.store.dataset.by_key, parts.store.labels.now()
+    present = {key: known for key, known in labels.index.volumes.items() if key in by_key}
+    pseudo, scores = parts.method.pseudo_labelled(parts.store, state), state.selection.scores
+
+    def cards(found: Iterable[tuple[SliceId, dict[str, Any]]]) -> Cards:
+        rows = [(by_key[at.key], at, about) for at, about in found if at.key in by_key]
+        first = [
+            Card(key=at.key, slice=at.slice, volume=case.name, is_frame=case.volume.slices == 1, **about)
+            for case, at, about in rows[:SHOWN_CARDS]
+        ]
+        return Cards(count=len(rows), first=first)
+
+    drafts = [(SliceId(key, i), history[-1]) for key, known in present.items() for i, history in known.drafts.items()]
+    return Overview(
+        status=summary,
+        progress=active[0].report.done / max(1, active[0].report.total) if active else None,
+        model=state.number if state.predictor else None,
+        labels_version=labels.index.latest,
+        classes_revision=labels.classes.revision,
+        map_edition=f"{state.number} {len(scores.slices)}" if "umap" in scores.arrays else None,
+        overlays=[Overlay(kind=kind, title=title) for kind, title in parts.method.overlays(state).items()],
+        authors=_authors(present.values()),
+        rounds=[
+            RoundSummary.model_validate(
+                dict(record) | {"seconds": sum(record.seconds.values()), "setback": record.regression_warning}
+            )
+            for record in state.records
+        ],
+        queue=cards(
+            (pick.slice_id, {"reason": pick.reason, "strategy": pick.strategy, "pseudo_label": pick.key in pseudo})
+            for pick in parts.queue.upcoming(state.selection)
+        ),
+        drafts=cards(
+            (at, {"version": event.id, "author": event.author, "replaces": labels.index.is_confirmed(at)})
+            for at, event in sorted(drafts, key=lambda draft: (-draft[1].id, draft[0]))
+        ),
+        conflicts=cards(
+            (SliceId(key, index), {"version": event.id, "author": event.author})
+            for key, known in present.items()
+            for index, events in known.conflicts.items()
+            for event in events
+        ),
+        incomplete=cards(
+            (SliceId(key, index), {"missing": [labels.classes.names[number - 1] for number in sorted(missing)]})
+            for key, index, missing in labels.missing_classes()
+        ),
+        suspects=cards(
+            (SliceId(issue.key, issue.slice), {"dice": issue.dice, "author": history[-1].author})
+            for issue in (state.record.suspects if state.record else ())
+            if (history := labels.index.of(issue.key).confirmed.get(issue.slice)) and history[-1].id == issue.version
+        ),
+        pseudo_labels=cards((SliceId(key, 0), {}) for key in pseudo),
+        skipped_slices=cards((at, {}) for at in labels.index.skipped()),
+    )
+
+
+def _authors(volumes: Iterable[VolumeLabels]) -> list[Author]:
     counts, latest = Counter[str](), dict[str, datetime]()
-    for version in (layers[-1] for labels in volumes for layers in labels.confirmed.values()):
-        counts[version.author] += 1
-        latest[version.author] = max(version.time, latest.get(version.author, version.time))
-    return [{"name": name, "slices": count, "latest": latest[name].isoformat()} for name, count in counts.most_common()]
+    for event in (history[-1] for known in volumes for history in known.confirmed.values()):
+        counts[event.author] += 1
+        latest[event.author] = max(event.time, latest.get(event.author, event.time))
+    return [Author(name=name, slices=count, latest=latest[name]) for name, count in counts.most_common()]

@@ -1,162 +1,421 @@
-"""A study at work: what the server's tasks and routes call."""
+"""A study at work: the one object that the server's routes and tasks call."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
+import numpy as np
 import torch
 
 from nextslice.annotations.assignments import Assignment
-from nextslice.annotations.events import Version
+from nextslice.annotations.classes import ClassChange, ClassList
+from nextslice.annotations.events import Event, MaskEvent
+from nextslice.annotations.image_ref import ImageRef
 from nextslice.annotations.importing import import_labels
-from nextslice.annotations.service import AnnotationService, Slices, SubmitResult
-from nextslice.annotations.store import ImageRef, Store
-from nextslice.arrays import Mask
-from nextslice.errors import NotFoundError
-from nextslice.evaluation.advice import Advice
+from nextslice.annotations.index import VolumeLabels, on_top
+from nextslice.annotations.service import Annotation, AnnotationService, Sender
+from nextslice.annotations.store import Store
+from nextslice.annotations.uploads import Slices, SubmitResult, UploadOptions, Uploads, listed_slices
+from nextslice.arrays import Array, Floats, Mask
+from nextslice.dataset.cases import Case, Dataset
+from nextslice.errors import ConflictError, NotFoundError, UserError
 from nextslice.images.discover import Skipped
+from nextslice.images.image import Image
 from nextslice.images.masks import read_mask
-from nextslice.methods.deal.maps import DealMaps
+from nextslice.methods.registry import method_for
 from nextslice.networks.devices import choose_device
 from nextslice.rounds.messages import Setup
-from nextslice.rounds.queue import AllHandedOut
-from nextslice.rounds.scheduler import Learner
-from nextslice.rounds.selection import VALIDATION
-from nextslice.rounds.setup import choose_deal_recipe, choose_recipe, load_start_model
+from nextslice.rounds.predictor import Embedded, Predictor
+from nextslice.rounds.queue import AllHandedOut, SampleQueue
+from nextslice.rounds.scheduler import Scheduler
+from nextslice.rounds.setup import configured_recipe, load_start_model
+from nextslice.rounds.tasks import Task
 from nextslice.settings import Settings
+from nextslice.study import ahead, history, progress, scores
 from nextslice.study.background import Background
+from nextslice.study.overview import Overview, overview
+from nextslice.study.parts import Parts
+from nextslice.study.status import Status, status
 
 MIN_SECONDS_BETWEEN_SCANS = 2
 SECONDS_BETWEEN_PACS_CHECKS = 60
-PREDICTED_AHEAD = 3
+SECONDS_TO_STOP = 5
+TaskKind = Literal["train", "scoring"]
 
 
 @dataclass(frozen=True)
 class Shown:
+    """A mask of class numbers with the file's own axes, and what it was made from."""
+
     mask: Mask
+    classes: ClassList
     round: int | None
     """Of the model that predicted; None if there is none yet."""
+    version: int = 0
+    """It shows the label events up to this one."""
+    embedded: Embedded | None = None
 
 
 class Study:
+    """One pool of images with its labels, its rounds and its queue.
+
+    Args:
+        studies: The folder of images, or a DICOMweb address.
+        model_folder: Where `start_weights` is looked for first.
+    """
+
     def __init__(self, studies: str | Path, settings: Settings, *, model_folder: Path = Path("model")) -> None:
+        self.settings, self._method = settings, method_for(settings)
         device = choose_device(settings.device)
         start_weights, start_model = load_start_model(settings, model_folder, device) or (None, None)
-        recipe = choose_recipe(settings, device, start_model)
-        self.settings = settings
-        self.store = Store(studies, settings, validation=recipe.validation)
-        self.classes = self.store.labels.classes
-        self.setup = Setup(
-            studies=self.store.catalog.root,
-            state=self.store.folder,
-            settings=settings,
-            classes=self.classes,
-            recipe=recipe,
-            deal=choose_deal_recipe(settings, device),
-            device=str(device),
+        has_gpu = device.type == "cuda"
+        recipe, elsewhere = (
+            configured_recipe(self._method.recipe(gpu=gpu), settings, start_model) for gpu in (has_gpu, not has_gpu)
         )
-        self.annotations = AnnotationService(self.store)
-        self.deal_maps = DealMaps(self.store, str(device))
-        self._threads: list[Background] = []
+        self._store = store = Store(studies, settings, validation=recipe.validation, classify=self._method.classify)
+        self._threads: dict[str, Background] = {}
         self._scan_seconds = 0.0
+        self._serves_whole_volumes = False
         try:
-            folder = self.store.imports
-            self._not_imported = import_labels(folder, self.store, self.annotations) if folder else []
-            self.learner = Learner(self.store, self.setup, start_weights, on_picks=self._wake)
+            setup = Setup(
+                studies=store.catalog.root,
+                state=store.folder,
+                settings=settings,
+                device=str(device),
+                recipe=recipe,
+                recipe_elsewhere=elsewhere,
+                rounds_without_masks=self._method.rounds_without_masks,
+                samples_large_pools=self._method.SAMPLES_LARGE_POOLS,
+            )
+            self._annotations = AnnotationService(store)
+            self._uploads = Uploads(store, self._annotations)
+            skipped = (
+                import_labels(store.imports, store, self._annotations, settings.import_as) if store.imports else []
+            )
+            self._queue = SampleQueue(store, setup)
+            self._scheduler = Scheduler(
+                store, setup, start_weights, warm_up=lambda state: ahead.warm_up(self._parts, state), on_swap=self._wake
+            )
+            self._parts: Parts = Parts(setup, self._method, store, self._scheduler, self._queue, skipped)
+            self._queue.prime(self._scheduler.state.selection, settings.strategy)
         except BaseException:
-            self.store.close()
+            store.close()
             raise
-
-    @property
-    def skipped(self) -> list[Skipped]:
-        classes = self.store.frame_classes
-        return [*self.store.dataset.skipped, *self._not_imported, *(classes.skipped if classes else ())]
-
-    @property
-    def advice(self) -> Advice:
-        if not self.setup.recipe.estimates_dice:
-            return Advice(message="Only the default recipe estimates its Dice.")
-        return Advice.of(self.store.rounds.finished.values(), self.settings.batch_size)
+        self.name, self.folder = store.name, store.folder
+        self._threads["choose"] = Background("choose", self._choose_ahead)
 
     def start(self) -> None:
         """Start the worker, watch the folder, and predict ahead of the annotators."""
         # Inference shares the cores with a training worker.
         torch.set_num_threads(max(1, (self.settings.threads or torch.get_num_threads()) // 2))
-        self._threads = [
-            Background("predict", self._predict_ahead),
-            Background("watch", self._scan, pause=lambda: max(MIN_SECONDS_BETWEEN_SCANS, 20 * self._scan_seconds)),
-        ]
-        if pacs_cache := self.store.pacs_cache:
-            self._threads.append(Background("pacs", pacs_cache.update, pause=lambda: SECONDS_BETWEEN_PACS_CHECKS))
-        self.learner.start()
+        self._threads["predict"] = Background(
+            "predict", lambda: ahead.predict_ahead(self._parts, whole_volumes=self._serves_whole_volumes)
+        )
+        self._threads["watch"] = Background(
+            "watch", self._scan, pause=lambda: max(MIN_SECONDS_BETWEEN_SCANS, 20 * self._scan_seconds)
+        )
+        if pacs_cache := self._store.pacs_cache:
+            self._threads["pacs"] = Background("pacs", pacs_cache.update, pause=lambda: SECONDS_BETWEEN_PACS_CHECKS)
+        self._scheduler.start()
         self._wake()
 
-    def next_sample(self, strategy: str, *, count: int | None = None) -> Assignment | AllHandedOut | None:
+    def close(self) -> None:
+        self._scheduler.close()
+        if self._store.pacs_cache:
+            self._store.pacs_cache.closing.set()
+        for thread in self._threads.values():
+            thread.close()
+        self._store.close()
+
+    # Images
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._store.dataset
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        return self._parts.skipped
+
+    @property
+    def files_like_masks(self) -> list[str]:
+        """The files in the studies folder that are left alone, as they look like masks."""
+        return self._store.catalog.masks
+
+    def find(self, image_id: str) -> ImageRef:
+        """Look up a request's or a volume's id."""
+        return self._store.find(image_id)
+
+    def case(self, key: str) -> Case:
+        return self._store.case(key)
+
+    def voxels(self, case: Case) -> Array:
+        """Return a case's (C, X, Y, Z) voxels. Reading one slice of them costs one slice."""
+        return self._store.voxels.of(case)
+
+    def rescan(self) -> None:
+        self._store.scan()
+
+    # Classes
+
+    @property
+    def classes(self) -> ClassList:
+        return self._store.labels.classes
+
+    def class_summaries(self) -> history.ClassSummaries:
+        return history.class_summaries(self._store.labels)
+
+    def change_classes(self, change: ClassChange, *, author: str, revision: int | None = None) -> None:
+        with self._annotations.lock:
+            self._store.labels.change_classes(change, author=author, revision=revision)
+
+    # Assignments
+
+    def next_sample(
+        self, strategy: str, *, count: int | None = None, holder: str | None = None
+    ) -> Assignment | AllHandedOut | None:
+        """Lease the next slices. None means that everything is labelled."""
         strategy = self.settings.strategy if strategy == "default" else strategy
         if strategy not in (known := self.settings.strategies):
             raise NotFoundError(f"There is no strategy {strategy!r}. Choose from default, {', '.join(known)}.")
-        has_model = self.learner.predictor is not None
-        answer = self.learner.queue.next(strategy, count=count or self.settings.request_size, has_model=has_model)
-        self.learner.score_if_needed()
+        state, count = self._scheduler.state, count or self.settings.request_size
+        answer = self._queue.next(
+            state.selection, strategy, count=count, has_model=bool(state.predictor), holder=holder
+        )
+        self._scheduler.score_if_needed(strategy)
         self._wake()
         return answer
 
-    def show(self, ref: ImageRef) -> Shown:
-        """The prediction, with confirmed slices and drafts laid over it."""
-        case, predictor = ref.on_disk(), self.learner.predictor
-        prediction = predictor.of_case(case) if predictor else None
-        return Shown(self.annotations.show(ref.volume, prediction), predictor.number if predictor else None)
+    def open_slice(self, ref: ImageRef, index: int, *, holder: str) -> Assignment:
+        """Lease a slice that a person chose, for a short while."""
+        ref.check_slice(index)
+        return self._queue.open(ref.on_disk(), index, round_number=self._scheduler.state.number, holder=holder)
+
+    def renew(self, ref: ImageRef) -> float:
+        """Give an assignment a full lease again, and return its seconds."""
+        return self._queue.renew(ref.assignment) if ref.assignment else 0
+
+    def release(self, ref: ImageRef) -> None:
+        if ref.assignment:
+            self._queue.release(ref.assignment)
+
+    def take_back(self, holder: str, keep: Collection[str]) -> int:
+        """End someone's unanswered leases, but for those in `keep`, and return how many that was."""
+        return self._queue.take_back(holder, keep)
+
+    # Masks on their way out
+
+    @property
+    def other_models(self) -> dict[str, str]:
+        """The description of each model that viewers can run besides the segmenter, by name."""
+        return self._method.other_models
+
+    def show(self, ref: ImageRef, *, client: str | None = None, model: str | None = None) -> Shown:
+        """Return a whole volume's prediction, with confirmed slices and drafts over it; or another model's, alone."""
+        case, state, labels = ref.on_disk(), self._scheduler.state, self._store.labels.now()
+        self._serves_whole_volumes = True
+        prediction = None
+        if model:
+            prediction = self._method.other_mask(model, self._store, state, case.read())
+        elif state.predictor:
+            prediction = state.predictor.of_case(case, labels.classes)
+        mask = self._uploads.show(ref, labels, prediction, client=client, overlay=model is None)
+        return Shown(
+            mask, labels.classes, state.number if state.predictor else None, 0 if model else labels.index.latest
+        )
+
+    def show_slices(self, ref: ImageRef, first: int = 0, stop: int | None = None) -> Shown:
+        """Like `show`, for a run of slices and at their cost alone. The mask has the slices along its first axis."""
+        case, state, labels = ref.on_disk(), self._scheduler.state, self._store.labels.now()
+        indices = range(ref.volume.slices)[first:stop]
+        stack = np.zeros((len(indices), *ref.volume.plane_shape), np.uint8)
+        if state.predictor and indices:
+            stack[:] = state.predictor.of_slices(case, indices.start, indices.stop, labels.classes)
+        for index, plane in zip(indices, stack, strict=True):
+            if (shown := labels.shown(ref.volume, index, plane)) is not None:
+                plane[:] = shown
+        return Shown(stack, labels.classes, state.number if state.predictor else None, labels.index.latest)
+
+    def segment(self, image: Image, axis: int, *, embed: bool = False, model: str | None = None) -> Shown:
+        """Predict an image that is not in the pool. With `embed`, also place its slices on the round's map."""
+        state, classes, embedded = self._scheduler.state, self.classes, None
+        if model:
+            return Shown(self._method.other_mask(model, self._store, state, image), classes, state.number)
+        if state.predictor is None:
+            raise ConflictError("there is no model yet; label a batch of slices first")
+        if embed:
+            if not {"umap", "sketch"} <= state.selection.scores.arrays.keys():
+                raise ConflictError("this round has no map to embed it in; POST /scoring/umap first")
+            embedded = state.predictor.embed(image, axis, state.selection.scores)
+        return Shown(state.predictor.of_image(image, axis, classes), classes, state.number, embedded=embedded)
+
+    def probabilities(self, case: Case, index: int) -> Floats:
+        """Return the model's (1 + K, rows, columns) on one slice, turned as `Slicing` has it."""
+        return self._predictor().probabilities(case, index)
+
+    def overlay(self, kind: str, case: Case) -> Floats:
+        """Return one of the method's maps, from 0 to 1 on the image's grid."""
+        return self._method.overlay(kind, self._store, self._scheduler.state, case.read())
+
+    def labels_of(self, key: str) -> VolumeLabels:
+        """Return which of a volume's slices are confirmed, drafts, in conflict or skipped."""
+        return self._store.labels.index.of(key)
+
+    def confirmed_slices(self) -> dict[str, list[int]]:
+        return {key: sorted(known.confirmed) for key, known in self._store.labels.index.volumes.items()}
+
+    def label_info(self, ref: ImageRef) -> history.LabelInfo:
+        return history.label_info(self._store.labels, ref)
+
+    def label(self, ref: ImageRef, version: int | None = None, *, client: str | None = None) -> Shown:
+        """Return a volume's confirmed slices, or all that one version stored, with 0 elsewhere."""
+        labels = self._store.labels.now()
+        known = labels.index.of(ref.volume.key)
+        if version is not None:
+            return Shown(labels.whole(known.event(version)), labels.classes, None)
+        if not known.confirmed:
+            raise NotFoundError(f"{ref.name} has no confirmed slice yet.")
+        return Shown(self._uploads.final(ref, labels, client=client), labels.classes, None, labels.index.latest)
+
+    def slice_versions(self, ref: ImageRef, index: int) -> history.SliceVersions:
+        ref.check_slice(index)
+        return history.slice_versions(self._store.labels, ref, index)
+
+    def slice_label(self, ref: ImageRef, index: int, version: int | None = None) -> Shown:
+        """Return one slice's label: as it is, or as it would be after restoring `version`."""
+        ref.check_slice(index)
+        labels = self._store.labels.now()
+        known = labels.index.of(ref.volume.key)
+        events, draft = known.confirmed.get(index, ()), known.drafts.get(index, ())
+        if version is not None:
+            if not isinstance(old := known.event(version), MaskEvent):
+                raise NotFoundError(f"Version {version} holds no label.")
+            for event in draft if draft and draft[-1].id == version else [old]:
+                events = on_top(events, event, index)
+        if not events:
+            raise NotFoundError(f"Slice {index} of {ref.name} has no label.")
+        return Shown(labels.label(events, index), labels.classes, None, labels.index.latest)
+
+    # Answers on their way in. When one of these returns, the answer is on disk.
 
     def submit(
-        self, ref: ImageRef, path: Path, *, names: Sequence[str] | None = None, slices: Slices = None, author: str
+        self, ref: ImageRef, path: Path, sender: Sender, options: UploadOptions, *, names: Sequence[str] | None = None
     ) -> SubmitResult:
-        """Check a mask and keep it. When this returns, the mask is on disk."""
-        drawing = read_mask(path, ref.volume.layout, self.classes, names)
-        result = self.annotations.submit(ref, drawing, slices=slices, author=author)
-        self.learner.train_if_due()
+        """Check a whole volume's mask file and keep it. `names` says what its values 1, 2, ... mean."""
+        classes = self.classes
+        drawing = read_mask(path, ref.volume.layout, classes.legend, names)
+        result = self._uploads.submit(ref, drawing, classes, sender, options)
+        self._scheduler.train_if_due()
         return result
 
-    def restore(self, ref: ImageRef, version: int, *, slices: Slices = None, author: str) -> Version:
-        restored = self.annotations.restore(ref, version, slices=slices, author=author)
-        self.learner.train_if_due()
-        return restored
+    def answer(self, ref: ImageRef, annotation: Annotation, sender: Sender) -> history.Saved:
+        """Keep single slices from a page. Its classes may have been renamed or merged since it was drawn."""
+        classes, ids = self.classes, []
+        for key in annotation.classes:
+            if (number := classes.number_of(key)) is None:
+                raise UserError(f"There is no class {key!r}. The classes are {', '.join(classes.names)}.")
+            ids.append(key if key in classes.numbers else classes.ids[number - 1])
+        answered = {other for key in ids for other in (classes.get(key).ids if key in classes.ids else [key])}
+        return self._after(
+            self._annotations.save(ref, replace(annotation, classes=ids, answered=answered), sender), ref
+        )
 
-    def skip(self, ref: ImageRef, index: int, *, author: str) -> Version:
-        skipped = self.annotations.skip(ref, index, author=author)
-        self.learner.train_if_due()
-        return skipped
+    def skip(self, ref: ImageRef, index: int, sender: Sender) -> history.Saved:
+        return self._after(self._annotations.skip(ref, index, sender), ref)
 
-    def resolve_draft(self, ref: ImageRef, index: int, version: int, *, accept: bool, author: str) -> Version:
-        settled = self.annotations.resolve_draft(ref, index, version, accept=accept, author=author)
-        self.learner.train_if_due()
-        return settled
+    def restore(
+        self, ref: ImageRef, version: int, sender: Sender, *, slices: Slices = None, base: int | None = None
+    ) -> history.Saved:
+        """Confirm an earlier version again. By default, the slices that it confirmed or is in conflict on."""
+        event = self._annotations.restore(ref, version, sender, slices=listed_slices(ref, slices), base=base)
+        return self._after(event, ref)
 
-    def close(self) -> None:
-        self.learner.close()
-        if self.store.pacs_cache:
-            self.store.pacs_cache.closing.set()
-        for thread in self._threads:
-            thread.close()
-        self.store.close()
+    def accept_draft(
+        self, ref: ImageRef, index: int, version: int, sender: Sender, *, base: int | None = None
+    ) -> history.Saved:
+        return self._after(self._annotations.accept_draft(ref, index, version, sender, base=base), ref)
+
+    def discard(self, ref: ImageRef, index: int, version: int, sender: Sender) -> history.Saved:
+        """Drop a version's draft on a slice, or its side of a conflict."""
+        return self._after(self._annotations.discard(ref, index, version, sender), ref)
+
+    def saved(self, event: Event, ref: ImageRef) -> history.Saved:
+        return history.saved(event, ref, self.labels_of(ref.volume.key))
+
+    # Rounds
+
+    @property
+    def scoring_methods(self) -> dict[str, str]:
+        """The description of each scoring method that this recipe has, by name."""
+        scorings = self._method.SCORINGS.items()
+        return {name: each.description for name, each in scorings if each.needs <= self.settings.arrays}
+
+    def train(self, *, steps: int | None = None, score: bool = True, wait: bool = False) -> progress.TaskStatus:
+        return self._watched(self._scheduler.train(steps=steps, score=score), wait)
+
+    def score(self, method: str, *, wait: bool = False) -> progress.TaskStatus:
+        return self._watched(self._scheduler.score(self._method.SCORINGS[method].needs), wait)
+
+    def tasks(self, kind: TaskKind, *, only_active: bool) -> list[progress.TaskStatus]:
+        """Return the tasks of one kind, the oldest first."""
+        tasks = self._scheduler.active if only_active else self._scheduler.history
+        return [self._watched(task) for task in tasks if (task.train if kind == "train" else task.scoring)]
+
+    def stop(self, kind: TaskKind) -> progress.TaskStatus | None:
+        """Stop the tasks of one kind. Scores that wait for a round are no reason to stop its training."""
+        tasks = [t for t in self._scheduler.active if (t.train if kind == "train" else t.scoring and not t.train)]
+        for task in reversed(tasks):
+            self._scheduler.stop(task)
+        if not tasks:
+            return None
+        tasks[0].finished.wait(SECONDS_TO_STOP)
+        return self._watched(tasks[0])
+
+    def train_stats(self) -> progress.TrainStats:
+        return progress.train_stats(self._parts)
+
+    def status(self) -> Status:
+        return status(self._parts)
+
+    def overview(self) -> Overview:
+        return overview(self._parts)
+
+    def round(self, number: int) -> scores.RoundView:
+        return scores.round_view(self._parts, number)
+
+    def method_scores(self, method: str) -> scores.MethodScores:
+        return scores.method_scores(self._parts, method)
+
+    def pool_map(self) -> scores.PoolMap:
+        return scores.pool_map(self._parts)
+
+    def _predictor(self) -> Predictor:
+        if (predictor := self._scheduler.state.predictor) is None:
+            raise ConflictError("There is no model yet.")
+        return predictor
+
+    def _watched(self, task: Task, wait: bool = False) -> progress.TaskStatus:
+        if wait:
+            task.finished.wait()
+        return progress.task_status(task, self._method)
+
+    def _after(self, event: Event, ref: ImageRef) -> history.Saved:
+        self._scheduler.train_if_due()
+        return self.saved(event, ref)
 
     def _wake(self) -> None:
-        if self._threads and self.settings.predict_ahead:
-            self._threads[0].wake()
+        self._threads["choose"].wake()
 
-    def _predict_ahead(self) -> None:
-        """The newest request's volume first, then those of the next picks."""
-        label_index = self.store.labels.label_index
-        newest = [r for r in self.store.requests.live()[-1:] if not all(map(label_index.is_closed, r.slice_ids))]
-        queue = self.learner.queue
-        picks = queue.upcoming()[:PREDICTED_AHEAD] + queue.selection.ready(VALIDATION)[:1]
-        if predictor := self.learner.predictor:
-            predictor.ahead(self.store.dataset, [request.key for request in newest] + [pick.key for pick in picks])
+    def _choose_ahead(self) -> None:
+        self._queue.choose_ahead(self._scheduler.state.selection)
+        if predictions := self._threads.get("predict"):
+            predictions.wake()
 
     def _scan(self) -> None:
-        started = time.thread_time()
-        before = self.store.dataset
-        self.store.scan()
-        if self.store.dataset is before:
+        started, before = time.thread_time(), self._store.dataset
+        self._store.scan()
+        if self._store.dataset is before:
             self._scan_seconds = time.thread_time() - started
-        self.learner.begin_if_due()
+        self._scheduler.train_if_due()

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from nextslice.training.examples import Batch
+from nextslice.training.examples import WHOLLY, Batch
 
 ROTATION = math.radians(15)
 LOG_ZOOM = 0.15
@@ -27,8 +27,8 @@ OFF_CENTRE = 0.4
 """How far that structure may be from the patch's middle, in half-widths of the patch."""
 
 
-def augment(batch: Batch, rng: Generator, *, frames: bool = False, patch: int | None = None) -> Batch:
-    """With `patch`, a larger slice is also cut down to that many pixels a side."""
+def augment(batch: Batch, rng: Generator, *, mirror: bool = False, patch: int | None = None) -> Batch:
+    """Return a randomly changed batch. With `patch`, a larger slice is also cut down to that many pixels a side."""
     count, channels, *whole = batch.images.shape
     height, width = (min(side, patch or side) for side in whole)
 
@@ -40,7 +40,7 @@ def augment(batch: Batch, rng: Generator, *, frames: bool = False, patch: int | 
     # The sampling grid runs from -1 to 1 along both sides, so a rotation must allow for their ratio.
     turn = torch.stack([cos, -sin * height / width, sin * width / height, cos], dim=1).view(count, 2, 2)
     turn = turn * (within(LOG_ZOOM, 1, 1) + within(LOG_STRETCH, 2, 1)).exp()
-    if frames:
+    if mirror:
         turn = (turn if rng.random() < 0.5 else turn.flip(2)) * within(1, 2, 1).sign()
     shift = within(SHIFT, 2, 1)
     if [height, width] != whole:
@@ -53,7 +53,10 @@ def augment(batch: Batch, rng: Generator, *, frames: bool = False, patch: int | 
 
     shading = functional.interpolate(within(SHADING, 1, 3, 3), (height, width), mode="bilinear", align_corners=True)
     offset = (within(OFFSET, 1, 1, 1) + shading) * coverage.sum(dim=1, keepdim=True)  # padding stays 0
-    return Batch(images * within(LOG_GAIN, 1, 1, 1).exp() + offset, coverage, batch.answered)
+    known = batch.known
+    if known.shape[2:] != (1, 1):
+        known = functional.grid_sample(known.float(), grid, padding_mode="border", align_corners=False) > WHOLLY
+    return Batch(images * within(LOG_GAIN, 1, 1, 1).exp() + offset, coverage, known)
 
 
 def _patch_centres(coverage: Tensor, share: Tensor, rng: Generator) -> Tensor:

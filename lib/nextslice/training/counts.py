@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from nextslice.arrays import Floats
-from nextslice.networks.base import Network
-from nextslice.networks.devices import prediction_batch
-from nextslice.training.examples import Batch, Example
+from nextslice.inference.forward import run_network
+from nextslice.networks.base import Network, Output
+from nextslice.training.examples import Example, known_logits, stacked_targets
 
 
 class SegmentationCounts(NamedTuple):
-    """Pixels of the network's grid, with a row for each slice and a column for each class that it answers for."""
+    """Counts of pixels on the network's grid, with a row for each slice and a column for each class."""
 
     overlap: Floats
     predicted: Floats
@@ -29,17 +29,20 @@ class SegmentationCounts(NamedTuple):
         return float(np.mean(2 * overlap[true > 0] / (predicted + true)[true > 0])) if true.any() else None
 
 
-@torch.inference_mode()
 def segmentation_counts(network: Network, examples: Sequence[Example]) -> SegmentationCounts:
-    network, classes = network.for_inference(), network.classes
-    size = prediction_batch(examples[0].image.shape[-2:], network.device) if examples else 1
-    parts = [torch.zeros(len(SegmentationCounts._fields), 0, classes)]
-    for first in range(0, len(examples), size):
-        batch = Batch.of(examples[first : first + size], classes=classes, device=network.device)
-        p = network(batch.images).logits.softmax(dim=1)
-        judged = batch.coverage.sum(dim=1, keepdim=True) * batch.answered[:, :, None, None]
+    """Compare a network's predictions with labels, wherever those are known."""
+    classes = network.classes
+
+    def counted(output: Output, rows: slice) -> torch.Tensor:
+        coverage, known = stacked_targets([example.target for example in examples[rows]], classes, network.device)
+        p = known_logits(output.logits, coverage, known).softmax(dim=1)
+        judged = coverage.sum(dim=1, keepdim=True) * known
         winner = torch.zeros_like(p).scatter(1, p.max(dim=1, keepdim=True).indices, 1)
-        p, predicted, true = p[:, 1:], winner[:, 1:] * judged, batch.coverage[:, 1:]
+        p, predicted, true = p[:, 1:], winner[:, 1:] * judged, coverage[:, 1:] * known
         maps = [predicted * true, predicted, true, (predicted - true.round()).abs(), p * (1 - p) * judged]
-        parts.append(torch.stack([one.sum((2, 3)) for one in maps]).cpu())
+        return torch.stack([one.sum((2, 3)) for one in maps]).cpu()
+
+    parts = [torch.zeros(len(SegmentationCounts._fields), 0, classes)]
+    if images := [example.image for example in examples]:
+        parts += run_network(network.for_inference(), images, images[0].shape[-2:], counted)
     return SegmentationCounts(*torch.cat(parts, dim=1).numpy())

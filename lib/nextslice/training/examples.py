@@ -1,7 +1,7 @@
 """Confirmed slices on the common grid, and batches of them."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +9,12 @@ import torch
 from torch import Tensor
 
 from nextslice.arrays import Array, Mask
+from nextslice.inference.forward import stacked
 from nextslice.inference.plan import Box, Plan
+from nextslice.inference.prediction import NEVER
+
+WHOLLY = 0.99
+"""A pixel on a region's rim is known only if this much of it is inside."""
 
 
 @dataclass(frozen=True)
@@ -20,17 +25,34 @@ class Target:
     coverage: Tensor
     """(len(values), H, W) in 255ths. Only the classes present are kept, so many classes cost little."""
     answered: Collection[int]
+    """The classes that are known on the whole slice."""
+    partly_known: Mapping[int, Tensor] = field(default_factory=dict)
+    """For a class that is known on a part of the slice, that part as (H, W) flags."""
 
     @classmethod
-    def of(cls, mask: Mask, answered: Collection[int], plan: Plan, box: Box) -> Self:
+    def of(
+        cls,
+        mask: Mask,
+        answered: Collection[int],
+        plan: Plan,
+        box: Box,
+        partly_known: Mapping[int, Array] | None = None,
+    ) -> Self:
+        """Bring a slice's label to the plan's grid. Its arrays are turned as `Slicing.upright` has them."""
+
+        def resampled(flags: Array) -> Tensor:
+            return plan.resample(torch.from_numpy(flags.astype(np.float32))[None], box)[0]
+
         values = np.unique(mask)
-        one_hot = torch.from_numpy(mask == values[:, None, None]).float()
-        coverage = plan.resample(one_hot[None], box)[0]
-        return cls(values.tolist(), (coverage * 255).round().to(torch.uint8), answered)
+        coverage = (resampled(mask == values[:, None, None]) * 255).round().to(torch.uint8)
+        parts = {value: resampled(known[None])[0] > WHOLLY for value, known in (partly_known or {}).items()}
+        return cls(values.tolist(), coverage, answered, parts)
 
 
 @dataclass(frozen=True)
 class Example:
+    """A prepared slice with its label."""
+
     image: Array
     target: Target
 
@@ -39,26 +61,43 @@ class Example:
         return any(self.target.values)
 
 
-def stacked(images: Sequence[Array], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.stack(images)).to(device).float()
-
-
 def in_batches(images: Sequence[Array], size: int, device: torch.device) -> Iterator[Tensor]:
     return (stacked(images[first : first + size], device) for first in range(0, len(images), size))
 
 
 class Batch(NamedTuple):
+    """Examples as tensors on one device."""
+
     images: Tensor
     coverage: Tensor
     """(B, 1 + K, H, W). It sums to 1 over classes, and to 0 in the padding, which no loss looks at."""
-    answered: Tensor
-    """(B, K): whether the slice's label says anything about the class."""
+    known: Tensor
+    """(B, K, H, W) flags: where the label says anything about each class. It is (B, K, 1, 1) for whole slices."""
 
     @classmethod
     def of(cls, examples: Sequence[Example], *, classes: int, device: torch.device) -> Self:
-        images = torch.from_numpy(np.stack([example.image for example in examples]))
-        coverage = torch.zeros(len(examples), 1 + classes, *images.shape[2:], dtype=torch.uint8)
-        for row, example in enumerate(examples):
-            coverage[row, example.target.values] = example.target.coverage
-        answered = [[value in e.target.answered for value in range(1, classes + 1)] for e in examples]
-        return cls(images.to(device).float(), coverage.to(device) / 255, torch.tensor(answered, device=device))
+        images = stacked([example.image for example in examples], device)
+        return cls(images, *stacked_targets([example.target for example in examples], classes, device))
+
+
+def stacked_targets(targets: Sequence[Target], classes: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return a batch's `coverage` and `known`."""
+    size = targets[0].coverage.shape[1:]
+    coverage = torch.zeros(len(targets), 1 + classes, *size, dtype=torch.uint8)
+    known = torch.tensor([[value in t.answered for value in range(1, classes + 1)] for t in targets])[..., None, None]
+    if any(target.partly_known for target in targets):
+        known = known.repeat(1, 1, *size)
+    for row, target in enumerate(targets):
+        coverage[row, target.values] = target.coverage
+        for value, part in target.partly_known.items():
+            known[row, value - 1] = part
+    return coverage.to(device) / 255, known.to(device)
+
+
+def known_logits(logits: Tensor, coverage: Tensor, known: Tensor) -> Tensor:
+    """Rule out each class wherever the label says nothing about it.
+
+    A softmax then chooses among the known classes alone, so the others are neither rewarded nor punished there.
+    """
+    unknown = ~known & (coverage[:, 1:] == 0)
+    return torch.cat([logits[:, :1], logits[:, 1:].masked_fill(unknown, NEVER)], dim=1)

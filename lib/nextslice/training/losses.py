@@ -1,37 +1,36 @@
-"""Losses that ignore padding, and classes that a label does not answer for."""
+"""Losses that ignore padding, and whatever a label says nothing about."""
 
 from collections.abc import Callable
 from typing import Literal
 
-import torch
 from torch import Tensor
 
-from nextslice.training.examples import Batch
+from nextslice.training.examples import Batch, known_logits
 
 LossName = Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"]
 
 
 def dice_ce(logits: Tensor, batch: Batch) -> Tensor:
     """Cross-entropy plus Dice over the whole batch, which blank slices cannot upset."""
-    log_p = _as_answered(logits, batch)
+    log_p = _log_probabilities(logits, batch)
     overlap, total = _overlap(log_p, batch)
     return _cross_entropy(log_p, batch) + 1 - _dice(overlap.sum(0), total.sum(0)).mean()
 
 
 def dice_bce(logits: Tensor, batch: Batch) -> Tensor:
     """The paper's loss for the heart: 1 − Dice + ½ BCE, slice by slice."""
-    log_p = _as_answered(logits, batch)
+    log_p = _log_probabilities(logits, batch)
     return 1 - _dice(*_overlap(log_p, batch)).mean() + _cross_entropy(log_p, batch) / 2
 
 
 def focal_dice(logits: Tensor, batch: Batch) -> Tensor:
     """The paper's loss for the prostate: 1 − Dice³, slice by slice."""
-    return 1 - _dice(*_overlap(_as_answered(logits, batch), batch)).pow(3).mean()
+    return 1 - _dice(*_overlap(_log_probabilities(logits, batch), batch)).pow(3).mean()
 
 
 def frame_dice_ce(logits: Tensor, batch: Batch) -> Tensor:
     """Cross-entropy plus the Dice of each frame that has foreground, so that a small finding counts as a large one."""
-    log_p = _as_answered(logits, batch)
+    log_p = _log_probabilities(logits, batch)
     present = batch.coverage[:, 1:].sum((2, 3)) > 0
     missed = (1 - _dice(*_overlap(log_p, batch))) * present
     return _cross_entropy(log_p, batch) + missed.sum() / present.sum().clamp(min=1)
@@ -45,15 +44,8 @@ LOSSES: dict[LossName, Callable[[Tensor, Batch], Tensor]] = {
 }
 
 
-def _as_answered(logits: Tensor, batch: Batch) -> Tensor:
-    """Log-probabilities of what the label can say: its "background" includes the classes it leaves out."""
-    log_p = logits.log_softmax(dim=1)
-    if batch.answered.all():
-        return log_p
-    answered, never = batch.answered[:, :, None, None], -1e4
-    background, foreground = log_p[:, :1], log_p[:, 1:]
-    background = torch.cat([background, foreground.masked_fill(answered, never)], 1).logsumexp(1, keepdim=True)
-    return torch.cat([background, foreground.masked_fill(~answered, never)], 1)
+def _log_probabilities(logits: Tensor, batch: Batch) -> Tensor:
+    return known_logits(logits, batch.coverage, batch.known).log_softmax(dim=1)
 
 
 def _overlap(log_p: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -1,22 +1,20 @@
-"""The ways to build and train a model: each paper's, and ours."""
-
-from typing import Literal
+"""Recipes: how a model is built and trained."""
 
 from pydantic import BaseModel
 
-from nextslice.networks.resunet import ResNetArchitecture
-from nextslice.networks.unet import Architecture
+from nextslice.networks.registry import Architecture
+from nextslice.networks.unet import UNetArchitecture
 from nextslice.training.losses import LossName
-
-RecipeName = Literal["default", "paper", "deal", "deal-paper"]
 
 PASSES_OVER_NEW = 16
 MAX_STRETCH = 10
 
 
 class Recipe(BaseModel, frozen=True):
-    name: RecipeName
-    architecture: Architecture | ResNetArchitecture
+    """A network, and how each round trains it."""
+
+    name: str
+    architecture: Architecture
     max_size: int
     loss: LossName
     slices_per_step: int
@@ -26,6 +24,8 @@ class Recipe(BaseModel, frozen=True):
     weight_decay: float = 0
     one_cycle: bool = False
     augment: bool = False
+    mirror: bool = False
+    """Whether augmentation also mirrors and transposes."""
     patch: int | None = None
     """Augmentation cuts larger slices down to this side, mostly around their structures."""
     blends_slices: bool = False
@@ -39,55 +39,19 @@ class Recipe(BaseModel, frozen=True):
     validation: bool
     estimates_dice: bool = False
 
-    @property
-    def is_deal(self) -> bool:
-        return isinstance(self.architecture, ResNetArchitecture)
-
-    def can_train(self, architecture: Architecture | ResNetArchitecture) -> bool:
-        return type(architecture) is type(self.architecture)
-
     def steps_for(self, new_slices: int) -> int | None:
-        """A round is longer when far more than a batch is new to the model, as after an import."""
+        """Return a round's steps: more than usual when far more than a batch is new, as after an import."""
         if self.steps is None:
             return None
         return min(max(self.steps, PASSES_OVER_NEW * new_slices // self.slices_per_step), MAX_STRETCH * self.steps)
 
 
-def recipe_for(name: RecipeName, *, gpu: bool) -> Recipe:
-    """On a CPU the grid is coarser and the network narrower, so that a round stays short."""
-    if name == "deal-paper":
-        return Recipe(
-            name=name,
-            architecture=ResNetArchitecture(stages=4, width=64),
-            max_size=320,
-            loss="dice-ce",
-            slices_per_step=16,
-            learning_rate=3e-3,
-            epochs=50,
-            cold_start="random",
-            candidates_per_pick=1.5,
-            validation=False,
-        )
-    if name == "deal":
-        return Recipe(
-            name=name,
-            architecture=ResNetArchitecture(stages=2, width=32) if gpu else ResNetArchitecture(stages=1, width=16),
-            max_size=128 if gpu else 64,
-            loss="frame-dice-ce",
-            slices_per_step=16,
-            learning_rate=3e-3,
-            weight_decay=0.01,
-            one_cycle=True,
-            augment=True,
-            steps=1000 if gpu else 120,
-            cold_start="random",
-            candidates_per_pick=4,
-            validation=False,
-        )
+def recipe_for(name: str, *, gpu: bool) -> Recipe:
+    """Return the recipe `default` or `paper`. On a CPU its grid is coarser and its network narrower."""
     if name == "paper":
         return Recipe(
             name=name,
-            architecture=Architecture(width=64 if gpu else 16, levels=4, convolutions=1),
+            architecture=UNetArchitecture(width=64 if gpu else 16, levels=4, convolutions=1),
             max_size=320 if gpu else 128,
             loss="dice-bce",
             slices_per_step=4,
@@ -99,7 +63,7 @@ def recipe_for(name: RecipeName, *, gpu: bool) -> Recipe:
         )
     return Recipe(
         name=name,
-        architecture=Architecture(width=32 if gpu else 16, levels=4, convolutions=2, additive=True),
+        architecture=UNetArchitecture(width=32 if gpu else 16, levels=4, convolutions=2, additive=True),
         max_size=256 if gpu else 128,
         loss="dice-ce",
         slices_per_step=16 if gpu else 6,

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -11,16 +11,13 @@ from numpy.random import Generator
 
 from nextslice.errors import UserError
 from nextslice.networks.base import Network
-from nextslice.networks.devices import fitting_memory
+from nextslice.networks.devices import Progress, fitting_memory, mixed_precision
 from nextslice.training.augment import augment
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Batch, Example
 from nextslice.training.losses import LOSSES
 from nextslice.training.muon import Muon, suits_muon
 from nextslice.training.recipes import Recipe
-
-Progress = Callable[[int, int], None]
-"""Told how much is done, of how much. It may raise to stop the work."""
 
 MAX_START_EPOCHS = 50
 WARM_UP = 0.1
@@ -56,7 +53,10 @@ class Trainer:
         ]
 
     def step(self, batch: Batch) -> torch.Tensor:
-        loss = self._loss(self._network.mixed(batch.images).logits, batch)
+        """Take one step of gradient descent, and return its loss."""
+        with mixed_precision(batch.images.device):
+            logits = self._network(batch.images).logits
+        loss = self._loss(logits.float(), batch)
         loss.backward()
         for optimiser in self._optimisers:
             optimiser.step()
@@ -80,7 +80,7 @@ def _fit(
         chosen = list(islice(order, recipe.slices_per_step))
         batch = Batch.of(chosen, classes=network.classes, device=network.device)
         if recipe.augment:
-            batch = augment(batch, rng, frames=recipe.is_deal, patch=recipe.patch)
+            batch = augment(batch, rng, mirror=recipe.mirror, patch=recipe.patch)
         losses.append(trainer.step(batch))
         progress(step, steps)
         if stop_dice and step % steps_an_epoch == 0 and (segmentation_counts(network, examples).dice or 0) >= stop_dice:

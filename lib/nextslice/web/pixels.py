@@ -13,7 +13,7 @@ from nextslice.arrays import Array
 from nextslice.dataset.cases import Case, Volume
 from nextslice.dataset.volume_cache import volume_cache
 from nextslice.errors import NotFoundError
-from nextslice.images.summary import Intensity
+from nextslice.images.intensity import Intensity
 from nextslice.web import stack
 
 CACHE_BYTES = 2**29

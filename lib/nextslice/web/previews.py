@@ -1,44 +1,50 @@
 """Small pictures of one slice, in its true proportions, with what the model or a person made of it."""
 
-from typing import Literal
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 from scipy import ndimage, special
 
+from nextslice.annotations.image_ref import ImageRef
 from nextslice.arrays import Array, Floats
 from nextslice.dataset.cases import Case, Volume
-from nextslice.errors import ConflictError, NotFoundError
-from nextslice.study.study import Study
+from nextslice.errors import NotFoundError
+from nextslice.study import Study
 from nextslice.web import stack
 from nextslice.web.pixels import Pixels
 
 SIDE = 320
-LABEL, MODEL = (77, 228, 121), (255, 110, 199)
+MODEL = "#ffffff"
+"""The outline of a prediction, beside a label's in its classes' colours."""
 GLOW_ON_GREY, GLOW_ON_COLOUR = (255, 176, 32), (0, 210, 255)
 """Tissue is itself orange."""
 
-Kind = Literal["image", "uncertainty", "disagreement", "draft", "cam", "coarse", "standard", "fine"]
 
+def preview(study: Study, case: Case, index: int, kind: str, version: int | None = None) -> Array:
+    """Return a slice as (rows, columns, 3) bytes.
 
-def preview(study: Study, case: Case, pixels: Pixels, index: int, kind: Kind) -> Array:
-    """(rows, columns, 3) bytes."""
-    volume, predictor, labels = case.volume, study.learner.predictor, study.store.labels
-    canvas, known = _Canvas(volume, pixels.shades(index)), labels.label_index.of(volume.key)
+    Args:
+        kind: `image`, `uncertainty`, `disagreement`, `label`, `draft`, or one of the method's overlays.
+        version: For `label`, the version to show in place of the current one.
+    """
+    volume = case.volume
+    canvas = _Canvas(volume, Pixels(volume, study.voxels(case)).shades(index))
     if kind in ("uncertainty", "disagreement"):
-        if predictor is None:
-            raise ConflictError("There is no model yet.")
-        p = stack.turned(predictor.probabilities(volume, pixels.voxels, index))
+        p = stack.turned(study.probabilities(case, index))
         if kind == "uncertainty":
             canvas.glow((special.entr(p).sum(axis=0) / np.log(2)) ** 2)
         else:
-            canvas.outline(np.argmax([canvas.smooth(plane) for plane in p], axis=0), MODEL)
-    elif kind not in ("image", "draft"):
-        canvas.glow(stack.pictures(volume, study.deal_maps.of_kind(kind, predictor, case.read()))[0])
-    if kind in ("disagreement", "draft"):
-        if not (layers := (known.drafts if kind == "draft" else known.confirmed).get(index)):
-            raise NotFoundError(f"Slice {index} of {case.name} has no {'draft' if kind == 'draft' else 'label'}.")
-        canvas.outline(canvas.blocky(stack.turned(volume.slicing.upright(labels.plane(volume, index, layers)))), LABEL)
+            canvas.outline(np.argmax([canvas.smooth(plane) for plane in p], axis=0), [MODEL] * len(p))
+    elif kind not in ("image", "label", "draft"):
+        canvas.glow(stack.pictures(volume, study.overlay(kind, case))[0])
+    if kind == "draft":
+        if not (draft := study.labels_of(volume.key).drafts.get(index)):
+            raise NotFoundError(f"Slice {index} of {case.name} has no draft.")
+        version = draft[-1].id
+    if kind in ("disagreement", "label", "draft"):
+        shown = study.slice_label(ImageRef(case.name, volume, case), index, version)
+        canvas.outline(canvas.blocky(stack.as_pictures(volume, shown.mask)), [c.colour for c in shown.classes.classes])
     return canvas.colours.round().astype(np.uint8)
 
 
@@ -59,6 +65,8 @@ class _Canvas:
     def glow(self, strength: Floats) -> None:
         self.colours += 0.8 * self.smooth(strength).clip(0, 1)[..., None] * (self._glow - self.colours)
 
-    def outline(self, mask: Array, colour: tuple[int, int, int]) -> None:
-        """Each class's own, two pixels wide."""
-        self.colours[ndimage.maximum_filter(mask, 3) != ndimage.minimum_filter(mask, 3, mode="constant")] = colour
+    def outline(self, mask: Array, colours: Sequence[str]) -> None:
+        """Draw round each class of a mask, two pixels wide."""
+        highest = ndimage.maximum_filter(mask, 3)
+        rim = highest != ndimage.minimum_filter(mask, 3, mode="constant")
+        self.colours[rim] = np.array([ImageColor.getrgb(colour) for colour in colours])[highest[rim] - 1]

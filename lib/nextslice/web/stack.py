@@ -7,6 +7,8 @@ import numpy as np
 
 from nextslice.arrays import Array, Floats
 from nextslice.dataset.cases import Volume
+from nextslice.errors import UserError
+from nextslice.images.region import Region
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -22,6 +24,34 @@ def pictures(volume: Volume, voxels: Array) -> Array:
 def turned(slices: Array) -> Array:
     """Within a slice, `Slicing` runs towards R, A or S, and a screen the other way."""
     return slices[..., ::-1, ::-1].swapaxes(-1, -2)
+
+
+def as_pictures(volume: Volume, planes: Array) -> Array:
+    """Return a view of one slice, or of several, with the file's own axes as (..., rows, columns)."""
+    return turned(volume.slicing.upright(planes))
+
+
+def from_pictures(volume: Volume, pictures: Array) -> Array:
+    """Undo `as_pictures`."""
+    return volume.slicing.as_stored(turned(pictures))
+
+
+def region_of(volume: Volume, box: tuple[int, int, int, int]) -> Region:
+    """Convert a picture's left, top, right and bottom to the file's axes."""
+    (left, top, right, bottom), (width, height) = box, volume.slicing.shape
+    if not (0 <= left < right <= width and 0 <= top < bottom <= height):
+        raise UserError(f"The region {list(box)} is no box within {width} × {height} pixels. Nothing was saved.")
+    inside = np.zeros((height, width), bool)
+    inside[top:bottom, left:right] = True
+    return Region.around(from_pictures(volume, inside))
+
+
+def box_of(volume: Volume, region: Region) -> tuple[int, int, int, int]:
+    """Undo `region_of`."""
+    inside = np.zeros(volume.plane_shape, bool)
+    inside[region.pixels] = True
+    top, bottom, left, right = Region.around(as_pictures(volume, inside))
+    return left, top, right, bottom
 
 
 def to_lps(volume: Volume) -> Floats:

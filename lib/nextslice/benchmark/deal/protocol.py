@@ -10,7 +10,7 @@ from nextslice.benchmark.cases import Case
 from nextslice.benchmark.deal.variants import MASKS_ONLY, SERVED, VARIANTS
 from nextslice.benchmark.protocol import Protocol
 from nextslice.errors import UserError
-from nextslice.images.masks import name_key
+from nextslice.images.legend import name_key
 from nextslice.methods.deal.class_table import read_classes
 
 CYCLE_SHARE = 0.1

@@ -14,7 +14,7 @@ from charset_normalizer import from_bytes
 from nextslice.errors import TooLargeError, UserError
 from nextslice.images.discover import Skipped
 from nextslice.images.formats import split_suffix
-from nextslice.images.masks import name_key
+from nextslice.images.legend import name_key
 
 MAX_TABLE_BYTES = 2**27
 SEPARATORS = ",;\t|"

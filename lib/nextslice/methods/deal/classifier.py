@@ -12,14 +12,14 @@ from torch.nn import functional
 
 from nextslice.arrays import Array
 from nextslice.errors import UserError
+from nextslice.inference.forward import stacked
 from nextslice.inference.plan import Plan
 from nextslice.methods.deal.field_of_view import common_field_of_view
 from nextslice.methods.deal.recipe import CamRecipe
 from nextslice.networks import imagenet, weights
 from nextslice.networks.base import Network
-from nextslice.networks.devices import fitting_memory, seeded
-from nextslice.training.examples import stacked
-from nextslice.training.trainer import Progress, one_cycle
+from nextslice.networks.devices import Progress, fitting_memory, seeded
+from nextslice.training.trainer import one_cycle
 
 FRAMES_PER_STEP = 16
 LOG_GAIN = 0.3

@@ -16,12 +16,11 @@ from torch import Tensor, nn
 from nextslice.inference.model import ModelCard
 from nextslice.methods.deal.frames import COARSE, FINE, Frame
 from nextslice.networks import weights
-from nextslice.networks.devices import fitting_memory
+from nextslice.networks.devices import Progress, fitting_memory
 from nextslice.networks.resunet import ResUNet
 from nextslice.training.examples import Batch, Example
 from nextslice.training.losses import LOSSES
 from nextslice.training.recipes import Recipe
-from nextslice.training.trainer import Progress
 
 LEARNING_RATE = 1e-3
 

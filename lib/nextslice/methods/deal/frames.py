@@ -1,7 +1,7 @@
 """What each frame is trained on: a person's mask, a pseudo label, its CAM, or nothing at all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import overload
 
 import numpy as np
@@ -21,7 +21,7 @@ MASKS_TO_MATCH_CAMS = 10
 
 @dataclass(frozen=True)
 class Frame:
-    """Its arrays are rows of memory-mapped files."""
+    """One frame with its labels. Its arrays are rows of memory-mapped files."""
 
     image: Array
     is_target: bool
@@ -32,7 +32,7 @@ class Frame:
     """Which of the three thresholds each pixel is above: 0 to 3."""
 
     def label(self, level: int) -> Target:
-        """A replaced mask stands for all three levels, and a frame of another class is empty."""
+        """Return the label at one threshold. A mask stands for all three, and a frame of another class is empty."""
         if self.mask is not None:
             return self.mask
         if self.pseudo is not None:
@@ -74,6 +74,4 @@ class WeakLabelDataset(Sequence[Example]):
         target = frame.label(STANDARD)
         if self._field is None or not self._hidden[index]:
             return Example(frame.image, target)
-        return Example(
-            frame.image * self._field.numpy(), Target(target.values, target.coverage * self._field, target.answered)
-        )
+        return Example(frame.image * self._field.numpy(), replace(target, coverage=target.coverage * self._field))

@@ -5,89 +5,68 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional
 
-from nextslice.annotations.store import Store
 from nextslice.arrays import Floats, Mask
-from nextslice.dataset.cases import SliceId
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.image import Image
 from nextslice.images.slicing import Slicing
+from nextslice.inference.model import scan_for
 from nextslice.inference.plan import Plan
-from nextslice.inference.prediction import network_inputs
+from nextslice.inference.prediction import NetworkInputs, restored
 from nextslice.methods.deal.cams import cams
 from nextslice.methods.deal.classifier import Classifier
 from nextslice.methods.deal.discrepancy import Decoders
 from nextslice.methods.deal.frames import STANDARD
-from nextslice.methods.deal.measures import predictions
-from nextslice.methods.deal.recipe import DealRecipe
-from nextslice.methods.deal.stages import Stages
+from nextslice.methods.deal.measures import ThreeDecoders
+from nextslice.methods.deal.stages import Stages, decoders_path
 from nextslice.networks.resunet import ResUNet
-from nextslice.rounds.predictor import Predictor
+from nextslice.rounds.state import RoundState
 
 DECODERS = ("coarse", "standard", "fine")
 
 
 class DealMaps:
-    def __init__(self, store: Store, device: str) -> None:
-        self._store, self._device = store, torch.device(device)
-        self._load = lru_cache(1)(self._load_classifier)
-        self._decoders = lru_cache(1)(Decoders.load)
+    """Keeps the newest classifier and decoders loaded."""
 
-    def cam(self, image: Image) -> Floats:
-        """From 0 to 1, on the frame's own grid."""
-        classifier = self._classifier()
-        return _restored(cams(classifier, self._input(classifier.card.plan, image)), image)
+    def __init__(self) -> None:
+        self._load_classifier = lru_cache(1)(Classifier.load)
+        self._load_decoders = lru_cache(1)(Decoders.load)
 
-    def cam_mask(self, image: Image) -> Mask:
-        return (self.cam(image) > self._classifier().card.recipe.thresholds[STANDARD]).astype(np.uint8)
+    def cam(self, folder: Path, state: RoundState, image: Image) -> Floats:
+        """Return the class activation map, from 0 to 1 on the frame's own grid."""
+        classifier = self._classifier(folder, state)
+        return _on_grid(cams(classifier, _input(classifier.card.plan, image).to(classifier.device)), image)
 
-    def kinds(self, predictor: Predictor | None) -> list[str]:
-        """The maps that there are now."""
-        if not (self._store.frame_classes and predictor):
-            return []
-        record, has_decoders = self._store.rounds.latest, self._store.rounds.decoders_path(predictor.number).exists()
-        return ["cam"] * bool(record and record.weak_labels) + list(DECODERS if has_decoders else ["standard"])
+    def cam_mask(self, folder: Path, state: RoundState, image: Image) -> Mask:
+        threshold = self._classifier(folder, state).card.recipe.thresholds[STANDARD]
+        return (self.cam(folder, state, image) > threshold).astype(np.uint8)
 
-    def of_kind(self, kind: str, predictor: Predictor | None, image: Image) -> Floats:
-        """The CAM, or one decoder's probabilities."""
-        if not (self._store.frame_classes and predictor):
+    def probability(self, state: RoundState, image: Image, decoder: str) -> Floats:
+        """Return one decoder's probability of the target."""
+        if not (state.predictor and state.model_path):
             raise ConflictError("There are no maps before a round of the deal recipe has finished.")
-        return self.cam(image) if kind == "cam" else self._probability(predictor, image, kind)
-
-    def _probability(self, predictor: Predictor, image: Image, decoder: str) -> Floats:
-        segmenter, path = predictor.model.network, self._store.rounds.decoders_path(predictor.number)
+        segmenter, path = state.predictor.network, decoders_path(state.model_path)
         assert isinstance(segmenter, ResUNet)
         if decoder != "standard" and not path.exists():
             raise ConflictError("This round has no coarse and fine decoder yet. POST /scoring/model-divergence first.")
-        decoders = None if decoder == "standard" else self._decoders(path, segmenter)
-        found, _ = predictions(segmenter, decoders, self._input(predictor.model.card.plan, image))
-        return _restored(found[:, DECODERS.index(decoder)], image)
+        decoders = None if decoder == "standard" else self._load_decoders(path, segmenter)
+        found, _ = ThreeDecoders(segmenter, decoders)(_input(state.predictor.card.plan, image).to(segmenter.device))
+        return _on_grid(found[:, DECODERS.index(decoder)], image)
 
-    def pseudo_labelled(self, recipe: DealRecipe) -> list[str]:
-        """The frames that train on a pseudo label, as no person's mask has replaced it."""
-        record, label_index = self._store.rounds.latest, self._store.labels.label_index
-        if not (record and record.weak_labels and recipe.pseudo_labels):
-            return []
-        keys = Stages(self._store.folder, record.weak_labels.stages).keys(recipe.pseudo_stage) or []
-        return [key for key in keys if key in self._store.dataset.by_key and not label_index.is_closed(SliceId(key, 0))]
-
-    def _classifier(self) -> Classifier:
-        record = self._store.rounds.latest
-        if not (record and record.weak_labels):
+    def _classifier(self, folder: Path, state: RoundState) -> Classifier:
+        if not (state.predictor and state.record and state.record.weak_labels):
             raise ConflictError("there is no CAM yet; the first round makes them")
-        return self._load(Stages(self._store.folder, record.weak_labels.stages).classifier)
-
-    def _load_classifier(self, path: Path) -> Classifier:
-        return Classifier.load(path, self._device)
-
-    def _input(self, plan: Plan, image: Image) -> torch.Tensor:
-        if image.layout.grid.shape[2] > 1:
-            raise UserError("it is a volume, and DEAL works on frames")
-        return next(network_inputs(plan, image, Slicing.of(image.layout.grid, 2), 1)).to(self._device)
+        path = Stages(folder, state.record.weak_labels.stages).classifier
+        return self._load_classifier(path, state.predictor.network.device)
 
 
-def _restored(maps: torch.Tensor, image: Image) -> Floats:
-    slicing, restored = Slicing.of(image.layout.grid, 2), np.zeros(image.layout.grid.shape, np.float32)
-    slicing.stack(restored)[:] = functional.interpolate(maps[None], slicing.shape, mode="bilinear")[0].cpu().numpy()
-    return restored
+def _input(plan: Plan, image: Image) -> torch.Tensor:
+    if image.layout.grid.shape[2] > 1:
+        raise UserError("it is a volume, and DEAL works on frames")
+    return torch.from_numpy(NetworkInputs(plan, scan_for(plan, image, 2))[:1])
+
+
+def _on_grid(maps: torch.Tensor, image: Image) -> Floats:
+    slicing, values = Slicing.of(image.layout.grid, 2), np.zeros(image.layout.grid.shape, np.float32)
+    slicing.stack(values)[:] = restored(maps, slicing).cpu().numpy()
+    return values

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from nextslice.arrays import Floats
+from nextslice.inference.forward import run_network
 from nextslice.methods.deal.discrepancy import Decoders, foreground
 from nextslice.methods.deal.frames import LEVELS, STANDARD, Frame
-from nextslice.networks.devices import fitting_memory, prediction_batch
+from nextslice.networks.devices import Progress
 from nextslice.networks.resunet import ResUNet
-from nextslice.training.examples import Batch, Example
-from nextslice.training.trainer import Progress
+from nextslice.training.examples import stacked_targets
 
 
 @dataclass(frozen=True)
@@ -38,38 +38,38 @@ def dice_distance(first: Tensor, second: Tensor) -> Tensor:
     return (total - 2 * (first & second).sum((-2, -1))) / total.clamp(min=1)
 
 
-@torch.inference_mode()
-def predictions(segmenter: ResUNet, decoders: Decoders | None, images: Tensor) -> tuple[Tensor, Tensor]:
-    """(B, 3, H, W) probabilities, and the deepest features. Without `decoders`, all three are the standard one."""
-    skips, size = segmenter.encode(images), images.shape[-2:]
-    standard = segmenter.decoder(skips, size).logits
-    coarse, fine = decoders(skips, size) if decoders else (standard, standard)
-    return torch.stack([foreground(logits) for logits in (coarse, standard, fine)], dim=1), skips[-1]
+class ThreeDecoders(nn.Module):
+    """One encoder with the coarse, standard and fine decoders. Without `decoders`, all three are the standard one."""
+
+    def __init__(self, segmenter: ResUNet, decoders: Decoders | None) -> None:
+        super().__init__()
+        self.segmenter, self.decoders = segmenter, decoders
+
+    @torch.inference_mode()
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (B, 3, H, W) probabilities, and the deepest features."""
+        skips, size = self.segmenter.encode(images), images.shape[-2:]
+        standard = self.segmenter.decoder(skips, size).logits
+        coarse, fine = self.decoders(skips, size) if self.decoders else (standard, standard)
+        return torch.stack([foreground(logits) for logits in (coarse, standard, fine)], dim=1), skips[-1]
 
 
-@torch.inference_mode()
 def measure(segmenter: ResUNet, decoders: Decoders | None, frames: Sequence[Frame], progress: Progress) -> Measures:
-    device = segmenter.device
+    """Compare each frame's three predictions with each other, and with its labels."""
 
-    def attempt(batch_size: int) -> Measures:
-        parts = []
-        for first in range(0, len(frames), batch_size):
-            some = frames[first : first + batch_size]
-            batches = [
-                Batch.of([Example(frame.image, frame.label(level)) for frame in some], classes=1, device=device)
-                for level in LEVELS
-            ]
-            p, deepest = predictions(segmenter, decoders, batches[0].images)
-            marked, labels = p > 0.5, torch.stack([batch.coverage[:, 1] > 0.5 for batch in batches], dim=1)
-            columns = (
-                torch.special.entr(p[:, STANDARD]).mean((1, 2)),
-                dice_distance(marked, marked.roll(-1, dims=1)),
-                dice_distance(marked, labels),
-                marked.float().mean((2, 3)),
-                deepest.mean((2, 3)),
-            )
-            parts.append([column.cpu().numpy() for column in columns])
-            progress(first + len(some), len(frames))
-        return Measures(*map(np.concatenate, zip(*parts, strict=True)))
+    def reduced(output: tuple[Tensor, Tensor], rows: slice) -> list[Floats]:
+        p, deepest = output
+        levels = [stacked_targets([frame.label(level) for frame in frames[rows]], 1, p.device)[0] for level in LEVELS]
+        marked, labels = p > 0.5, torch.stack([coverage[:, 1] > 0.5 for coverage in levels], dim=1)
+        columns = (
+            torch.special.entr(p[:, STANDARD]).mean((1, 2)),
+            dice_distance(marked, marked.roll(-1, dims=1)),
+            dice_distance(marked, labels),
+            marked.float().mean((2, 3)),
+            deepest.mean((2, 3)),
+        )
+        return [column.cpu().numpy() for column in columns]
 
-    return fitting_memory(attempt, prediction_batch(frames[0].image.shape[1:], device))
+    images = [frame.image for frame in frames]
+    parts = run_network(ThreeDecoders(segmenter, decoders), images, images[0].shape[1:], reduced, progress=progress)
+    return Measures(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,11 +1,18 @@
-"""What DEAL needs beyond the segmenter's recipe: how CAMs are made, and how long its side networks train."""
+"""DEAL's recipes: its segmenter, how CAMs are made, and how long its side networks train."""
 
 from typing import Literal
 
 from pydantic import BaseModel
 
+from nextslice.methods.deal.settings import DealSettings
+from nextslice.networks.resunet import ResUNetArchitecture
+from nextslice.rounds.setup import overridden
+from nextslice.training.recipes import Recipe
+
 
 class CamRecipe(BaseModel, frozen=True):
+    """How the classifier is built and trained, and how its maps become masks."""
+
     network: str
     stages: int
     """How many of the ResNet's four stages the classifier keeps."""
@@ -23,6 +30,8 @@ class CamRecipe(BaseModel, frozen=True):
 
 
 class DealRecipe(BaseModel, frozen=True):
+    """What DEAL needs beyond the segmenter's recipe."""
+
     cams: CamRecipe
     weak_labels: Literal["always", "fading", "never"]
     pseudo_labels: bool
@@ -60,11 +69,50 @@ TUNED_CAMS = CamRecipe(
 )
 
 
-def deal_recipe(*, paper: bool, gpu: bool) -> DealRecipe:
-    return DealRecipe(
-        cams=PAPER_CAMS if paper else TUNED_CAMS,
+def deal_recipe(settings: DealSettings, *, gpu: bool) -> DealRecipe:
+    """Return the recipe's own choices, with those that the settings change."""
+    paper = settings.recipe == "deal-paper"
+    cams = PAPER_CAMS if (settings.cams or ("paper" if paper else "tuned")) == "paper" else TUNED_CAMS
+    recipe = DealRecipe(
+        cams=overridden(cams, steps=settings.classifier_steps),
         weak_labels="always" if paper else "fading",
         pseudo_labels=paper,
         discrepancy_steps=300 if paper or gpu else 24,
         baseline_steps=2000 if paper or gpu else 120,
+    )
+    return overridden(
+        recipe, weak_labels=settings.weak_labels, pseudo_labels=settings.pseudo_labels, ablation=settings.ablation
+    )
+
+
+def segmenter_recipe(settings: DealSettings, *, gpu: bool) -> Recipe:
+    """Return how the segmenter is built and trained."""
+    if settings.recipe == "deal-paper":
+        return Recipe(
+            name=settings.recipe,
+            architecture=ResUNetArchitecture(stages=settings.stages or 4, width=64),
+            max_size=320,
+            loss="dice-ce",
+            slices_per_step=16,
+            learning_rate=3e-3,
+            epochs=50,
+            cold_start="random",
+            candidates_per_pick=1.5,
+            validation=False,
+        )
+    return Recipe(
+        name=settings.recipe,
+        architecture=ResUNetArchitecture(stages=settings.stages or (2 if gpu else 1), width=32 if gpu else 16),
+        max_size=128 if gpu else 64,
+        loss="frame-dice-ce",
+        slices_per_step=16,
+        learning_rate=3e-3,
+        weight_decay=0.01,
+        one_cycle=True,
+        augment=True,
+        mirror=True,
+        steps=1000 if gpu else 120,
+        cold_start="random",
+        candidates_per_pick=4,
+        validation=False,
     )

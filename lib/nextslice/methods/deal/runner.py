@@ -11,7 +11,6 @@ import torch
 from nextslice.arrays import Array
 from nextslice.dataset.cases import SliceId, Volume
 from nextslice.errors import UserError
-from nextslice.images.masks import name_key
 from nextslice.inference.model import Model, ModelCard
 from nextslice.inference.plan import Plan
 from nextslice.methods.deal import campus, gcn, vae
@@ -20,8 +19,9 @@ from nextslice.methods.deal.classifier import Classifier, ClassifierCard, train_
 from nextslice.methods.deal.discrepancy import Decoders, train_decoders
 from nextslice.methods.deal.field_of_view import common_field_of_view
 from nextslice.methods.deal.frames import STANDARD, Frame, WeakLabelDataset
-from nextslice.methods.deal.measures import measure, predictions
-from nextslice.methods.deal.stages import Stages
+from nextslice.methods.deal.measures import ThreeDecoders, measure
+from nextslice.methods.deal.recipe import DealRecipe
+from nextslice.methods.deal.stages import Stages, decoders_path
 from nextslice.networks import weights
 from nextslice.networks.devices import prediction_batch
 from nextslice.networks.resunet import ResUNet
@@ -30,7 +30,7 @@ from nextslice.rounds.records import WeakLabels
 from nextslice.rounds.scores import Scores
 from nextslice.rounds.worker.pool_scores import PoolScores
 from nextslice.rounds.worker.runner import RoundContext, RoundRunner, TrainingSet
-from nextslice.strategies.base import DEAL_ARRAYS
+from nextslice.strategies.base import WEAK_LABEL_ARRAYS
 from nextslice.training.examples import Example, in_batches
 
 DIVERGENCES = {"model_divergence", "cam_divergence", "campus"}
@@ -43,20 +43,21 @@ class _LabelledFrames:
 
 
 class DealRunner(RoundRunner):
-    def __init__(self, setup: Setup) -> None:
+    """Trains on CAMs, pseudo labels and masks, and adds DEAL's own scores to the usual ones."""
+
+    def __init__(self, setup: Setup, deal: DealRecipe) -> None:
         super().__init__(setup)
-        assert setup.deal
-        self._deal, self._target = setup.deal, name_key(setup.classes[0])
+        self._deal = deal
 
-    def _plan(self, volumes: Sequence[Volume]) -> Plan:
-        return Plan.of_frames([volume.intensity for volume in volumes], side=self._setup.recipe.max_size)
+    def plan(self, volumes: Sequence[Volume], max_size: int) -> Plan:
+        return Plan.of_frames([volume.intensity for volume in volumes], side=max_size)
 
-    def _new_model(self, card: ModelCard) -> Model:
-        model = super()._new_model(card)
-        _segmenter(model).load_imagenet(self._setup.settings.imagenet_weights)
+    def new_model(self, card: ModelCard) -> Model:
+        model = super().new_model(card)
+        _segmenter(model).load_imagenet(self.setup.settings.imagenet_weights)
         return model
 
-    def _training_set(self, context: RoundContext, model: Model, *, is_new: bool) -> TrainingSet:
+    def training_set(self, context: RoundContext, model: Model, *, is_new: bool) -> TrainingSet:
         labelled_frames = self._labelled_frames(context)
         stages = labelled_frames.stages
         if stages and self._deal.pseudo_labels and not is_new and stages.keys(self._deal.pseudo_stage) is None:
@@ -67,22 +68,25 @@ class DealRunner(RoundRunner):
             raise UserError("There is neither a CAM nor a confirmed mask to learn from.")
         field = (
             common_field_of_view([frame.image for frame in frames], context.slices.plan)
-            if self._setup.recipe.augment
+            if self.setup.recipe.augment
             else None
         )
-        lesson = WeakLabelDataset(frames, self._deal, field, self._rng(context))
+        examples = WeakLabelDataset(frames, self._deal, field, self._rng(context))
         weak = None
+        shown = (
+            {1} if any(any(frame.mask.values) if frame.mask else frame.cam is not None for frame in frames) else set()
+        )
         if stages:
             pseudo = sum(frame.pseudo is not None and not frame.mask for frame in frames)
             with_cam = sum(frame.cam is not None and not frame.mask for frame in frames)
             weak = WeakLabels(stages=stages.name, cams=with_cam - pseudo, pseudo_labels=pseudo)
             in_use = context.job.previous.weak_labels if context.job.previous else None
             stages.remove_others(but=in_use.stages if in_use else None)
-        return TrainingSet(lesson, sum(bool(frame.mask) for frame in frames), weak)
+        return TrainingSet(examples, sum(bool(frame.mask) for frame in frames), shown, weak)
 
-    def _score_pool(self, context: RoundContext, model: Model) -> PoolScores:
-        needs = context.job.needs & DEAL_ARRAYS
-        found = super()._score_pool(
+    def score(self, context: RoundContext, model: Model) -> PoolScores:
+        needs = context.job.needs & WEAK_LABEL_ARRAYS
+        found = super().score(
             replace(context, job=context.job.model_copy(update={"needs": context.job.needs - needs})), model
         )
         frames = self._labelled_frames(context).frames if needs else {}
@@ -90,11 +94,8 @@ class DealRunner(RoundRunner):
         if not keys:
             return found
 
-        started, segmenter, progress = (
-            time.perf_counter(),
-            _segmenter(model).for_inference(),
-            partial(context.report_progress, "scoring"),
-        )
+        started, segmenter = time.perf_counter(), _segmenter(model).for_inference()
+        progress = partial(context.report_progress, "scoring")
         unlabelled, labelled = [frames[key] for key in keys], [frame for frame in frames.values() if frame.mask]
         is_open = np.arange(len(unlabelled) + len(labelled)) < len(unlabelled)
         arrays: dict[str, Array] = {"pseudo_label": np.array([frame.pseudo is not None for frame in unlabelled])}
@@ -118,10 +119,10 @@ class DealRunner(RoundRunner):
         images = [frame.image for frame in unlabelled]
         if "looks_labelled" in needs:
             known = [frame.image for frame in labelled]
-            logits = vae.looks_labelled(images, known, steps=steps, rng=rng, device=self._device, progress=progress)
+            logits = vae.looks_labelled(images, known, steps=steps, rng=rng, device=self.device, progress=progress)
             of_all["looks_labelled"] = np.pad(logits, (0, len(labelled)))
         if needs & {"latent", "latent_step"}:
-            examples, loss = [Example(f.image, f.label(STANDARD)) for f in labelled], self._setup.recipe.loss
+            examples, loss = [Example(f.image, f.label(STANDARD)) for f in labelled], self.setup.recipe.loss
             latent, moves = vae.gradient_steps(
                 segmenter, images, examples, loss=loss, steps=steps, rng=rng, progress=progress
             )
@@ -133,19 +134,18 @@ class DealRunner(RoundRunner):
             [SliceId(key, 0) for key in keys],
             found.scores.arrays | arrays,
             found.scores.labelled | {name: rows[~is_open] for name, rows in of_all.items()},
-            found.scores.placed,
         )
-        return PoolScores(merged, found.seconds | {"deal": time.perf_counter() - started}, found.problem)
+        return replace(found, scores=merged, seconds=found.seconds | {"deal": time.perf_counter() - started})
 
     def _rng(self, context: RoundContext) -> np.random.Generator:
-        return np.random.default_rng([self._setup.settings.seed, context.job.round, 1])
+        return np.random.default_rng([self.setup.settings.seed, context.job.round, 1])
 
     def _labelled_frames(self, context: RoundContext) -> _LabelledFrames:
         """Every frame that has a class or a mask, in the pool's order, with the best label there is for it."""
-        split, classes = context.split, context.job.frame_classes
+        split, classes = context.split, context.job.image_classes.of
         keys = [key for key in split.dataset.by_key if key in context.slices and not split.is_reserved(key)]
         images = {key: context.slices[SliceId(key, 0)] for key in keys}
-        masks = {at.key: example for at, example in self._examples(context, "training").items() if at.slice == 0}
+        masks = {at.key: example for at, example in self.examples(context, "training").items() if at.slice == 0}
         stages, maps, pseudo = None, {}, {}
         if self._deal.weak_labels != "never":
             stages = self._stages(context, images, {key: classes[key] for key in keys if key in classes})
@@ -154,7 +154,7 @@ class DealRunner(RoundRunner):
         frames = {
             key: Frame(
                 image,
-                is_target=classes.get(key) == self._target,
+                is_target=classes.get(key) == context.job.image_classes.target,
                 mask=masks[key].target if key in masks else None,
                 pseudo=pseudo.get(key),
                 cam=maps.get(key),
@@ -165,13 +165,14 @@ class DealRunner(RoundRunner):
         return _LabelledFrames(frames, stages)
 
     def _stages(self, context: RoundContext, images: dict[str, Array], classes: dict[str, str]) -> Stages:
-        """With the classifier and its CAMs in place."""
-        settings, plan, others = self._setup.settings, context.slices.plan, set(classes.values()) - {self._target}
-        targets = [key for key, name in classes.items() if name == self._target]
+        """Train the classifier and make its CAMs, unless that is done, and return their folder."""
+        target = context.job.image_classes.target
+        settings, plan, others = self.setup.settings, context.slices.plan, set(classes.values()) - {target}
+        targets = [key for key, name in classes.items() if name == target]
         if not (targets and others):
-            raise UserError(f"A classifier needs frames both with and without {self._target}, and has only one kind.")
-        card = ClassifierCard(recipe=self._deal.cams, plan=plan, classes=(self._target, *sorted(others)))
-        stages = Stages.of(self._setup.state, card, classes, settings.seed)
+            raise UserError(f"A classifier needs frames both with and without {target}, and has only one kind.")
+        card = ClassifierCard(recipe=self._deal.cams, plan=plan, classes=(target, *sorted(others)))
+        stages = Stages.of(self.setup.state, card, classes, settings.seed)
         if not stages.classifier.exists():
             trained = train_classifier(
                 card,
@@ -179,24 +180,24 @@ class DealRunner(RoundRunner):
                 list(classes.values()),
                 imagenet_weights=settings.imagenet_weights,
                 seed=settings.seed,
-                device=self._device,
+                device=self.device,
                 progress=partial(context.report_progress, "classifier"),
             )
             weights.write(stages.classifier, card, trained)
         if stages.keys("cams") is None:
-            classifier, size = Classifier.load(stages.classifier, self._device), self._batch_size(plan)
-            thresholds = torch.tensor(card.recipe.thresholds, device=self._device)
+            classifier, size = Classifier.load(stages.classifier, self.device), self._batch_size(plan)
+            thresholds = torch.tensor(card.recipe.thresholds, device=self.device)
 
             def levels(number: int, batch: torch.Tensor) -> torch.Tensor:
                 context.report_progress("cams", number * size, len(targets))
                 return torch.bucketize(cams(classifier, batch), thresholds)
 
-            batches = in_batches([images[key] for key in targets], size, self._device)
+            batches = in_batches([images[key] for key in targets], size, self.device)
             stages.write("cams", targets, plan.size, (levels(*numbered) for numbered in enumerate(batches)))
         return stages
 
     def _pseudo_label(self, context: RoundContext, model: Model, stages: Stages, frames: dict[str, Frame]) -> None:
-        """By the last round's model, once."""
+        """Have the last round's model label the frames that CAMPUS chooses. That is done once for a classifier."""
         keys = [key for key, frame in frames.items() if frame.is_target and not frame.mask]
         segmenter, plan = _segmenter(model).for_inference(), context.slices.plan
         if keys:
@@ -205,27 +206,27 @@ class DealRunner(RoundRunner):
                 segmenter, decoders, [frames[key] for key in keys], partial(context.report_progress, "pseudo labels")
             )
             keys = [keys[row] for row in campus.pseudo_labelled(measures, self._deal.ablation)]
-        batches = in_batches([frames[key].image for key in keys], self._batch_size(plan), self._device)
-        masks = (predictions(segmenter, None, batch)[0][:, STANDARD] > 0.5 for batch in batches)
+        batches = in_batches([frames[key].image for key in keys], self._batch_size(plan), self.device)
+        masks = (ThreeDecoders(segmenter, None)(batch)[0][:, STANDARD] > 0.5 for batch in batches)
         stages.write(self._deal.pseudo_stage, keys, plan.size, masks)
 
     def _decoders(self, context: RoundContext, model: Model, number: int, frames: dict[str, Frame]) -> Decoders | None:
         """Those of round `number`, whose model this is. They are trained when they are first needed."""
         if self._deal.ablation == "discrepancy":
             return None
-        path, segmenter = self._rounds.decoders_path(number), _segmenter(model).for_inference()
+        path, segmenter = decoders_path(self.rounds.model_path(number)), _segmenter(model).for_inference()
         if path.exists():
             return Decoders.load(path, segmenter)
         rng, progress = self._rng(context), partial(context.report_progress, "decoders")
         drawn = WeakLabelDataset(list(frames.values()), self._deal, None, rng).frames
         steps = self._deal.discrepancy_steps
-        decoders = train_decoders(segmenter, drawn, self._setup.recipe, steps=steps, rng=rng, progress=progress)
+        decoders = train_decoders(segmenter, drawn, self.setup.recipe, steps=steps, rng=rng, progress=progress)
         weights.write(path, model.card, decoders)
         return decoders
 
     def _batch_size(self, plan: Plan) -> int:
         """Less than for a prediction, as refining a CAM holds 27 neighbours of each pixel."""
-        return max(1, prediction_batch(plan.size, self._device) // 4)
+        return max(1, prediction_batch(plan.size, self.device) // 4)
 
 
 def _segmenter(model: Model) -> ResUNet:

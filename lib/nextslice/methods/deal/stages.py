@@ -20,7 +20,14 @@ from nextslice.methods.deal.classifier import ClassifierCard
 FOLDER = "deal"
 
 
+def decoders_path(model: Path) -> Path:
+    """Return where the coarse and fine decoders that go with a model are kept."""
+    return model.with_name("decoders.safetensors")
+
+
 class Stages:
+    """One classifier's folder in the state."""
+
     def __init__(self, state: Path, name: str) -> None:
         self.name = name
         self._folder = state / FOLDER / name
@@ -28,17 +35,17 @@ class Stages:
 
     @classmethod
     def of(cls, state: Path, card: ClassifierCard, classes: Mapping[str, str], seed: int) -> Self:
-        """Named after all that the classifier depends on, so that other frames or settings get another."""
+        """Open the folder that is named after all that the classifier depends on, so that other frames get another."""
         inputs = json.dumps([card.model_dump(mode="json"), sorted(classes.items()), seed])
         return cls(state, hashlib.sha256(inputs.encode()).hexdigest()[:16])
 
     def keys(self, stage: str) -> list[str] | None:
-        """The frames that a finished stage has a map for."""
+        """Return the frames that a finished stage has a map for."""
         index = self._folder / f"{stage}.json"
         return json.loads(index.read_bytes()) if index.exists() else None
 
     def read(self, stage: str) -> dict[str, Array] | None:
-        """Each frame's map, memory-mapped."""
+        """Return each frame's map, memory-mapped."""
         if (keys := self.keys(stage)) is None:
             return None
         return dict(zip(keys, np.asarray(np.load(self._folder / f"{stage}.npy", mmap_mode="r")), strict=True))

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextslice.arrays import Array, Floats
+from nextslice.inference.forward import stacked
 from nextslice.networks.base import Network
-from nextslice.networks.devices import seeded
-from nextslice.training.examples import Batch, Example, in_batches, stacked
+from nextslice.networks.devices import Progress, seeded
+from nextslice.training.examples import Batch, Example, in_batches
 from nextslice.training.losses import LOSSES, LossName
-from nextslice.training.trainer import Progress
 
 SIDE = 32
 LATENT = 16

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from nextslice.dataset.cases import SliceId
 from nextslice.durable import replacing
 from nextslice.errors import UserError
 from nextslice.inference.model import Model
+from nextslice.networks.devices import Progress
 from nextslice.rounds.messages import Job, Setup
 from nextslice.rounds.scores import Scores
 from nextslice.rounds.worker.prepared import PreparedSlices
@@ -24,22 +25,43 @@ from nextslice.scoring.pool import score_slices
 from nextslice.strategies import Pool
 from nextslice.strategies.base import COMPARED_WITH_LABELLED
 from nextslice.strategies.steps import evenly, highest
-from nextslice.training.trainer import Progress
 
 
 @dataclass(frozen=True)
 class PoolScores:
-    scores: Scores
-    seconds: dict[str, float]
-    problem: str
+    """A scoring pass's arrays, and the seconds that each of its steps took."""
+
+    scores: Scores = field(default_factory=Scores)
+    seconds: dict[str, float] = field(default_factory=dict)
+    problem: str = ""
     """Why an array is missing, if one is. The round still counts for the other strategies."""
+    unplaced: dict[SliceId, Array] = field(default_factory=dict)
+    """The confirmed slices' sketches, by which they get their places on a map."""
+
+    @property
+    def lacks_map(self) -> bool:
+        return "sketch" in self.scores.arrays and "umap" not in self.scores.arrays
+
+    def with_map(self, *, seed: int, device: torch.device) -> "PoolScores":
+        """Fit a UMAP to the sketches, and place the confirmed slices on it."""
+        started, sketches, placed = time.perf_counter(), self.scores.arrays["sketch"], {}
+        points = embedding.umap(sketches, seed=seed, device=device)
+        if self.unplaced:
+            located = embedding.locate(np.stack(list(self.unplaced.values())), sketches, points, device).tolist()
+            placed = {at: (x, y) for at, (x, y) in zip(self.unplaced, located, strict=True)}
+        scores = replace(self.scores, arrays=self.scores.arrays | {"umap": points}, placed=placed)
+        return PoolScores(scores, self.seconds | {"umap": time.perf_counter() - started}, self.problem)
 
 
 def score_pool(
     setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: ValidationSplit, progress: Progress
 ) -> PoolScores:
-    if not job.needs:
-        return PoolScores(Scores(), {}, "")
+    """Compute the job's arrays. For a UMAP that is only its input, which `PoolScores.with_map` then fits."""
+    has_map = job.draws_map or "umap" in job.needs
+    needs = job.needs - {"umap"} | ({"sketch"} if has_map else set())
+    needs |= {"entropy"} if job.draws_map or "candidate_umap" in needs else set()
+    if not needs:
+        return PoolScores()
     dataset, device = split.dataset, model.network.device
     keys = [key for key in dataset.by_key if key in slices and not split.is_reserved(key)]
     keys = [key for key in keys if key not in split.unwanted]
@@ -54,22 +76,20 @@ def score_pool(
     rows = np.union1d(open_rows, confirmed_rows)
     everything, is_open = [everything[row] for row in rows], ~is_confirmed[rows]
     if not unlabelled:
-        return PoolScores(Scores(), {}, "")
+        return PoolScores()
 
     network = model.network.for_inference()
     arrays, seconds = score_slices(
         network,
         *slices.with_boxes(unlabelled),
-        job.needs | ({"entropy"} if "candidate_umap" in job.needs else set()),
+        needs,
         seed=setup.settings.seed_of(job.round),
         progress=progress,
     )
-    compared = (job.needs & COMPARED_WITH_LABELLED) | ({"sketch"} if "umap" in arrays else set())
+    compared = (job.needs & COMPARED_WITH_LABELLED) | ({"sketch"} if has_map else set())
     of_labelled = measure(network, *slices.with_boxes(labelled), compared, progress) if compared and labelled else {}
-    placed = {}
-    if "sketch" in of_labelled:
-        points = embedding.locate(of_labelled.pop("sketch"), arrays["sketch"], arrays["umap"], device)
-        placed = {slice_id: (x, y) for slice_id, (x, y) in zip(labelled, points.tolist(), strict=True)}
+    unplaced = dict(zip(labelled, of_labelled.pop("sketch", ()), strict=False))
+
     if job.needs & {"pixels", "pixel_distance"}:
         started = time.perf_counter()
         pixels = appearance.pixels([slices[slice_id] for slice_id in everything], progress)
@@ -89,7 +109,7 @@ def score_pool(
         except UserError as error:
             problem = str(error)
         seconds["imagenet"] = time.perf_counter() - started
-    return PoolScores(Scores(unlabelled, arrays, of_labelled, placed), seconds, problem)
+    return PoolScores(Scores(unlabelled, arrays, of_labelled), seconds, problem, unplaced)
 
 
 def _imagenet_map(

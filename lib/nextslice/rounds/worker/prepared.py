@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 from pydantic import BaseModel
 
 from nextslice.arrays import Array
@@ -13,10 +14,11 @@ from nextslice.dataset.cases import Case, SliceId
 from nextslice.durable import write_text
 from nextslice.errors import ConflictError
 from nextslice.inference.plan import Box, Plan
-from nextslice.inference.prediction import network_inputs
-from nextslice.training.trainer import Progress
+from nextslice.inference.prediction import NetworkInputs, Scan
+from nextslice.networks.devices import Progress
 
 logger = logging.getLogger(__name__)
+SLICES_AT_ONCE = 16
 
 
 class _Index(BaseModel):
@@ -68,8 +70,9 @@ class PreparedSlices:
                 except ConflictError as error:
                     logger.warning("Left out of this round: %s", error)
                     continue
-                for slices in network_inputs(self.plan, image, case.volume.slicing, batch_size=16):
-                    file.write(slices.half().numpy().tobytes())
+                inputs = NetworkInputs(self.plan, Scan(image.voxels, case.volume.slicing, case.volume.intensity))
+                for first in range(0, len(inputs), SLICES_AT_ONCE):
+                    file.write(torch.from_numpy(inputs[first : first + SLICES_AT_ONCE]).half().numpy().tobytes())
                 index.first_row[case.volume.key] = index.rows
                 index.rows += case.volume.slices
             file.flush()

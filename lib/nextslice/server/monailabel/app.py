@@ -11,20 +11,20 @@ from monailabel.interfaces.app import MONAILabelApp
 
 from nextslice import __version__
 from nextslice.errors import UserError
+from nextslice.methods.registry import parse_settings
 from nextslice.server import transfer
 from nextslice.server.auth.logins import Logins
 from nextslice.server.auth.roles import named
 from nextslice.server.install import install_routes
-from nextslice.server.monailabel.datastore import Json, StudyDatastore
-from nextslice.server.monailabel.infer import Cam, Segmentation
-from nextslice.server.monailabel.scoring import METHODS, SliceScoring
+from nextslice.server.monailabel.datastore import StudyDatastore
+from nextslice.server.monailabel.infer import Segmentation
+from nextslice.server.monailabel.scoring import SliceScoring
 from nextslice.server.monailabel.strategy import SliceStrategy
 from nextslice.server.monailabel.train import Training
-from nextslice.server.routes import auth, datastore, jobs, ohif, samples
-from nextslice.server.routes import dashboard as web
+from nextslice.server.replies import Json
+from nextslice.server.routes import auth, dashboard, datastore, editor, jobs, ohif, pages, samples
 from nextslice.server.routes import study as study_routes
-from nextslice.settings import Settings
-from nextslice.study.study import Study
+from nextslice.study import Study
 
 logger = logging.getLogger("nextslice")
 
@@ -33,15 +33,17 @@ SHOWN_FILES = 10
 
 
 class NextSliceApp(MONAILabelApp):
+    """What `monailabel start_server` loads."""
+
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         try:
-            self.study = Study(studies, Settings.parse(conf), model_folder=Path(app_dir, "model"))
-            self.logins = Logins(self.study.store.folder)
+            self.study = Study(studies, parse_settings(conf), model_folder=Path(app_dir, "model"))
+            self.logins = Logins(self.study.folder)
         except (UserError, OSError, sqlite3.Error) as error:
             # Raised from here, the message would be buried under the web framework's traceback.
             logger.error("Cannot start: %s", error)
             os._exit(2)
-        transfer.clear(self.study.store.folder)
+        transfer.clear(self.study.folder)
         monailabel_settings.MONAI_LABEL_SESSIONS = False
         monailabel_settings.MONAI_LABEL_AUTO_UPDATE_SCORING = False
         super().__init__(
@@ -51,22 +53,22 @@ class NextSliceApp(MONAILabelApp):
             name="nextslice",
             description="Tells an annotator which slice to label next. For research; not a medical device.",
             version=__version__,
-            labels=list(self.study.classes),
+            labels=list(self.study.classes.names),
         )
 
     def init_datastore(self) -> StudyDatastore:
         return StudyDatastore(self.study)
 
     def init_infers(self) -> dict[str, Segmentation]:
-        has_cams = "campus" in self.study.settings.arrays
-        return {MODEL: Segmentation(self.study)} | ({"cam": Cam(self.study)} if has_cams else {})
+        return {MODEL: Segmentation(self.study)} | {
+            name: Segmentation(self.study, name) for name in self.study.other_models
+        }
 
     def init_trainers(self) -> dict[str, Training]:
         return {MODEL: Training(self.study)}
 
     def init_scoring_methods(self) -> dict[str, SliceScoring]:
-        arrays = self.study.settings.arrays
-        return {name: SliceScoring(self.study, name) for name, (_, needs) in METHODS.items() if needs <= arrays}
+        return {name: SliceScoring(self.study, name) for name in self.study.scoring_methods}
 
     def init_strategies(self) -> dict[str, SliceStrategy]:
         """`default` comes first, which is what viewers preselect."""
@@ -74,6 +76,10 @@ class NextSliceApp(MONAILabelApp):
         descriptions = {"default": f"{configured}: {strategies[configured].description}"}
         descriptions |= {name: strategy.description for name, strategy in strategies.items()}
         return {name: SliceStrategy(self.study, name, description) for name, description in descriptions.items()}
+
+    def info(self) -> Json:
+        """The classes may have changed since the start."""
+        return Json(super().info(), labels=list(self.study.classes.names))
 
     def next_sample(self, request: Json) -> Json:
         """The stock method would turn "all handed out" into "all labelled"."""
@@ -86,15 +92,16 @@ class NextSliceApp(MONAILabelApp):
         return {"file": file, "params": params}
 
     def on_init_complete(self) -> None:
-        store, supervisor = self.study.store, self.study.learner.supervisor
         routers = [
-            samples.router(self, store.folder, self.logins),
+            samples.router(self.study, self.info, self._strategies, self._infers, self.logins),
             auth.router(self.logins),
-            datastore.router(self.datastore(), store),
-            jobs.training(self._trainers, self.datastore(), supervisor),
-            jobs.scoring(self._scoring_methods, self.datastore(), supervisor),
+            datastore.router(self.study, self.datastore()),
+            jobs.training(self.study, self._trainers),
+            jobs.scoring(self.study, self._scoring_methods),
             study_routes.router(self.study),
-            web.router(self.study),
+            dashboard.router(self.study),
+            editor.router(self.study),
+            pages.router(self.study),
             ohif.router(),
         ]
         install_routes(api, routers, self.logins)
@@ -106,13 +113,13 @@ class NextSliceApp(MONAILabelApp):
 
 
 def _announce(study: Study) -> None:
-    dataset, masks = study.store.dataset, study.store.catalog.masks
-    logger.info("Labels and models are kept in %s", study.store.folder)
+    dataset, masks = study.dataset, study.files_like_masks
+    logger.info("Labels and models are kept in %s", study.folder)
     logger.info(
-        "%d image(s), %d slices; classes: %s", len(dataset.cases), dataset.total_slices, ", ".join(study.classes)
+        "%d image(s), %d slices; classes: %s", len(dataset.cases), dataset.total_slices, ", ".join(study.classes.names)
     )
     if not dataset.cases:
-        logger.warning("There is no usable image in %s. Is that the right place?", study.store.name)
+        logger.warning("There is no usable image in %s. Is that the right place?", study.name)
     for skipped in study.skipped[:SHOWN_FILES]:
         logger.warning(
             "Skipped %s: %s", "a file (see the dashboard)" if skipped.is_private else skipped.file, skipped.reason

@@ -1,161 +1,145 @@
-"""MONAI Label's `Datastore`, on top of our store. An image id is a volume's or a request's."""
+"""MONAI Label's `Datastore`, on top of the study. An image id is a volume's or a request's."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from monailabel.interfaces.datastore import Datastore
 
-from nextslice.annotations.events import Version
-from nextslice.annotations.service import SubmitResult
-from nextslice.annotations.store import ImageRef
+from nextslice.annotations.image_ref import ImageRef
+from nextslice.annotations.uploads import SubmitResult
 from nextslice.dataset.cases import Case
 from nextslice.errors import ConflictError, NotFoundError, UserError
 from nextslice.images.formats import OWN_MASK_SUFFIX
 from nextslice.server.params import SubmitParams
+from nextslice.server.replies import Counts, ImageInfo, Json, Labelled, Listing, StoredFile, StoredImage
 from nextslice.server.transfer import image_bytes, image_suffix, mask_file, taken
-from nextslice.study.study import Study
+from nextslice.study import Study
+from nextslice.study.history import Saved, slices_in_words
 
-FINAL = "final"
-Json = dict[str, Any]
+FINAL, DRAFT = "final", "draft"
 
 
 class StudyDatastore(Datastore):
+    """It adds and removes nothing: images are the studies folder's, and a stored label is never changed."""
+
     def __init__(self, study: Study) -> None:
         self._study = study
-        self._store = study.store
+
+    def counts(self) -> Counts:
+        dataset = self._study.dataset
+        completed = sum(len(slices) for key, slices in self._study.confirmed_slices().items() if key in dataset.by_key)
+        return Counts(total=dataset.total_slices, completed=completed, label_tags={FINAL: completed})
+
+    def listing(self) -> Listing:
+        objects = {}
+        for case in self._study.dataset.cases:
+            label = StoredFile(ext=OWN_MASK_SUFFIX[case.volume.layout.format], info={})
+            image = StoredFile(ext=image_suffix(case), info=self.image_info(case))
+            objects[case.name] = StoredImage(image=image, labels={FINAL: label} if self._confirmed(case) else {})
+        return Listing(name=self.name(), description=self.description(), objects=objects)
+
+    def labelled(self) -> list[Labelled]:
+        cases = self._study.dataset.cases
+        return [Labelled(image=c.name, label=c.name, slices=slices) for c in cases if (slices := self._confirmed(c))]
+
+    def image_info(self, case: Case) -> ImageInfo:
+        volume = case.volume
+        return ImageInfo(
+            name=case.name if case.source.is_dicom else case.source.paths[0].name,
+            shape=volume.layout.grid.shape,
+            channels=volume.channels,
+            axis=volume.axis,
+            total_slices=volume.slices,
+            confirmed_slices=len(self._confirmed(case)),
+        )
+
+    def find_label(self, label_id: str, tag: str) -> ImageRef:
+        ref = self._study.find(label_id)
+        if tag != FINAL:
+            raise NotFoundError(f"There are no labels with the tag {tag!r}. The one tag is {FINAL}.")
+        return ref
+
+    def label_file(self, ref: ImageRef, version: int | None = None, *, user: str | None = None) -> Path:
+        """Write the confirmed slices, or one version, to a new file, which the caller deletes."""
+        shown = self._study.label(ref, version, client=user)
+        return mask_file(self._study.folder, shown.classes.with_values(shown.mask), ref.volume.layout)
+
+    def submit(
+        self, image_id: str, path: Path, tag: str, params: str | Json, *, shown_as: str, user: str | None
+    ) -> Saved:
+        """Like `save_label`, with the reply that says what the upload came to."""
+        ref = self._study.find(image_id)
+        try:
+            if tag not in (FINAL, DRAFT, ""):
+                raise UserError(f"its tag is {tag!r}, and only a person's {FINAL} labels and {DRAFT}s are kept here")
+            parsed = SubmitParams.parse(params)
+            options = replace(parsed.options(user), slices=()) if tag == DRAFT else parsed.options(user)
+            result = self._study.submit(ref, path, parsed.sender(user), options, names=parsed.names)
+        except UserError as error:
+            raise type(error)(f"{shown_as} cannot be a label of {ref.name}: {error}. Nothing was saved.") from error
+        saved = self._study.saved(result.event, ref)
+        if query := _query(result, saved, is_viewer=options.is_viewer):
+            raise ConflictError(query)
+        return saved
+
+    # MONAI Label's own interface
 
     def name(self) -> str:
-        return self._store.name
+        return self._study.name
 
     def description(self) -> str:
         return "Images with labels that are confirmed slice by slice"
 
     def status(self) -> Json:
-        """Counted in slices, which the viewers' progress bars then show."""
-        dataset = self._store.dataset
-        volumes = self._store.labels.label_index.volumes.items()
-        completed = sum(len(labels.confirmed) for key, labels in volumes if key in dataset.by_key)
-        return {"total": dataset.total_slices, "completed": completed, "label_tags": {FINAL: completed}}
+        return self.counts().model_dump()
 
     def json(self) -> Json:
-        objects = {
-            case.name: {
-                "image": {"ext": image_suffix(case), "info": self._image_info(case)},
-                "labels": {FINAL: {"ext": OWN_MASK_SUFFIX[case.volume.layout.format], "info": {}}}
-                if self._is_labelled(case)
-                else {},
-            }
-            for case in self._store.dataset.cases
-        }
-        return {"name": self.name(), "description": self.description(), "objects": objects}
+        return self.listing().model_dump()
 
     def datalist(self) -> list[Json]:
-        """Ids rather than paths: a label means nothing without its list of confirmed slices."""
-        return [
-            {"image": name, "label": name, "slices": self.get_label_info(name, FINAL)["confirmed"]}
-            for name in self.get_labeled_images()
-        ]
+        return [each.model_dump() for each in self.labelled()]
 
     def list_images(self) -> list[str]:
-        return [case.name for case in self._store.dataset.cases]
+        return [case.name for case in self._study.dataset.cases]
 
     def get_labeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
-        return [case.name for case in self._store.dataset.cases if self._is_labelled(case)]
+        return [each.image for each in self.labelled()]
 
     def get_unlabeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
-        return [case.name for case in self._store.dataset.cases if not self._is_labelled(case)]
+        return [case.name for case in self._study.dataset.cases if not self._confirmed(case)]
 
     def refresh(self) -> None:
-        self._store.scan()
+        self._study.rescan()
 
     def get_image_uri(self, image_id: str) -> str:
-        return str(self._store.find(image_id).on_disk().source.paths[0])
+        return str(self._study.find(image_id).on_disk().source.paths[0])
 
     def get_image(self, image_id: str, params: object = None) -> bytes:
-        return image_bytes(self._store.find(image_id).on_disk(), self._store.folder)
+        return image_bytes(self._study.find(image_id).on_disk(), self._study.folder)
 
     def get_image_info(self, image_id: str) -> Json:
-        return self._image_info(self._store.find(image_id).on_disk())
+        return self.image_info(self._study.find(image_id).on_disk()).model_dump()
 
     def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
-        case = self._store.find(image_id).on_disk()
-        return {FINAL: case.name} if self._is_labelled(case) else {}
+        case = self._study.find(image_id).on_disk()
+        return {FINAL: case.name} if self._confirmed(case) else {}
 
     def get_label_by_image_id(self, image_id: str, tag: str) -> str:
         return self.get_labels_by_image_id(image_id).get(tag, "")
 
     def get_label_uri(self, label_id: str, label_tag: str) -> str:
-        """A new file with the confirmed slices, which the caller deletes."""
-        volume = self._labelled(label_id, label_tag).volume
-        if not self._store.labels.label_index.of(volume.key).confirmed:
-            raise NotFoundError(f"{label_id} has no confirmed slice yet.")
-        return str(mask_file(self._store.folder, self._study.annotations.final(volume), volume.layout))
+        return str(self.label_file(self.find_label(label_id, label_tag)))
 
     def get_label(self, label_id: str, label_tag: str, params: object = None) -> bytes:
-        return taken(Path(self.get_label_uri(label_id, label_tag)))
-
-    def get_version(self, label_id: str, number: int) -> bytes:
-        """One upload, whole."""
-        volume, labels = self._store.find(label_id).volume, self._store.labels
-        mask = labels.whole(labels.label_index.of(volume.key).version(number))
-        return taken(mask_file(self._store.folder, mask, volume.layout))
-
-    def restore(self, label_id: str, number: int, params: Json | None, *, user: str | None) -> Json:
-        ref, parsed = self._store.find(label_id), SubmitParams.parse(params)
-        version = self._study.restore(ref, number, slices=parsed.slices, author=parsed.author(user))
-        return _reply(label_id, ref, version)
-
-    def skip(self, image_id: str, index: int, params: Json | None, *, user: str | None) -> Json:
-        ref, author = self._store.find(image_id), SubmitParams.parse(params).author(user)
-        return _reply(image_id, ref, self._study.skip(ref, index, author=author))
-
-    def resolve_draft(
-        self, image_id: str, index: int, number: int, params: Json | None, *, accept: bool, user: str | None
-    ) -> Json:
-        ref, author = self._store.find(image_id), SubmitParams.parse(params).author(user)
-        return _reply(image_id, ref, self._study.resolve_draft(ref, index, number, accept=accept, author=author))
+        return taken(self.label_file(self.find_label(label_id, label_tag)))
 
     def get_label_info(self, label_id: str, label_tag: str) -> Json:
-        volume = self._labelled(label_id, label_tag).volume
-        labels = self._store.labels.label_index.of(volume.key)
-        shown = {"id", "time", "author", "request", "answered", "confirmed", "drafts", "flagged", "restored_from"}
-        shown |= {"skipped", "discarded"}
-        return {
-            "axis": volume.axis,
-            "classes": self._study.classes,
-            "side": labels.side,
-            "confirmed": sorted(labels.confirmed),
-            "drafts": sorted(labels.drafts),
-            "flagged": sorted(labels.flagged),
-            "skipped": sorted(labels.skipped),
-            "versions": [
-                version.model_dump(mode="json", include=shown)
-                | {"file": str(self._store.labels.files.mask_path(version))}
-                for version in labels.versions
-            ],
-        }
+        return self._study.label_info(self.find_label(label_id, label_tag)).model_dump(mode="json")
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: Json) -> str:
         path = Path(label_filename)
-        return str(self.submit(image_id, path, label_tag, label_info, shown_as=path.name, user=None)["label"])
-
-    def submit(
-        self, image_id: str, path: Path, tag: str, params: str | Json, *, shown_as: str, user: str | None
-    ) -> Json:
-        """`save_label`, with the reply that says what the upload came to."""
-        ref = self._store.find(image_id)
-        try:
-            if tag not in (FINAL, ""):
-                raise UserError(f"its tag is {tag!r}, and only a person's final labels are kept here")
-            parsed = SubmitParams.parse(params)
-            author = parsed.author(user)
-            result = self._study.submit(ref, path, names=parsed.names, slices=parsed.slices, author=author)
-        except UserError as error:
-            raise type(error)(f"{shown_as} cannot be a label of {ref.name}: {error}. Nothing was saved.") from error
-        if result.missed:
-            raise ConflictError(_wrong_slice(result))
-        return _reply(image_id, ref, result.version)
+        return self.submit(image_id, path, label_tag, label_info, shown_as=path.name, user=None).label
 
     def _refuse(self, *arguments: object) -> NoReturn:
         raise UserError("Images are added and removed in the studies folder, and stored labels are never changed.")
@@ -163,67 +147,28 @@ class StudyDatastore(Datastore):
     add_image = remove_image = remove_label = update_image_info = update_label_info = _refuse
     set_name = set_description = get_dataset_archive = _refuse
 
-    def _labelled(self, label_id: str, tag: str) -> ImageRef:
-        ref = self._store.find(label_id)
-        if tag != FINAL:
-            raise NotFoundError(f"There are no labels with the tag {tag!r}. The one tag is {FINAL}.")
-        return ref
-
-    def _is_labelled(self, case: Case) -> bool:
-        return bool(self._store.labels.label_index.of(case.volume.key).confirmed)
-
-    def _image_info(self, case: Case) -> Json:
-        volume = case.volume
-        return {
-            "name": case.name if case.source.is_dicom else case.source.paths[0].name,
-            "shape": volume.layout.grid.shape,
-            "channels": volume.channels,
-            "axis": volume.axis,
-            "total_slices": volume.slices,
-            "confirmed_slices": len(self._store.labels.label_index.of(volume.key).confirmed),
-        }
+    def _confirmed(self, case: Case) -> list[int]:
+        return sorted(self._study.labels_of(case.volume.key).confirmed)
 
 
-def slices_in_words(indices: Iterable[int]) -> str:
-    numbers = [str(index) for index in indices]
-    return f"slice{'s' * (len(numbers) != 1)} {', '.join(numbers[:12])}{', ...' * (len(numbers) > 12)}"
-
-
-def _wrong_slice(result: SubmitResult) -> str:
-    version = result.version
-    return (
-        f"The request is for {slices_in_words(result.missed)} of {version.name}, which came back untouched, "
-        f"while you drew on {slices_in_words(version.drafts)}. That drawing is kept as a draft. "
-        "Label what was requested and submit again; if it is right as it is, just submit again."
-    )
-
-
-def _reply(image_id: str, ref: ImageRef, version: Version) -> Json:
-    return {
-        "image": image_id,
-        "label": ref.name,
-        "version": version.id,
-        "confirmed_slices": len(version.confirmed),
-        "draft_slices": len(version.drafts),
-        "confirmed": sorted(version.confirmed),
-        "drafts": version.drafts,
-        "flagged": version.flagged,
-        "message": _summary(version, ref),
-    }
-
-
-def _summary(version: Version, ref: ImageRef) -> str:
-    if version.skipped:
-        return f"Skipped {slices_in_words(version.skipped)} for good."
-    if version.discarded:
-        return f"Discarded the draft on {slices_in_words(version.discarded)}."
-    parts = [f"Confirmed {slices_in_words(version.confirmed) if version.confirmed else 'no slice'}."]
-    if version.drafts:
-        parts.append(f"Kept as drafts, and not trained on: {slices_in_words(version.drafts)}.")
-    if version.flagged:
-        parts.append(
-            f"Kept and flagged, as someone else answered after your lease: {slices_in_words(version.flagged)}."
+def _query(result: SubmitResult, saved: Saved, *, is_viewer: bool) -> str | None:
+    """What the annotator must be told before their upload counts. Slicer shows a reply only if it is an error."""
+    if result.missed:
+        return (
+            f"The request is for {slices_in_words(result.missed)} of {saved.label}, which came back untouched, "
+            f"while you drew on {slices_in_words(saved.drafts)}. That drawing is kept as a draft. "
+            "Label what was requested and submit again; if it is right as it is, just submit again."
         )
-    if ref.case is None:
-        parts.append("The image has changed or gone; the label stays with the voxels that you saw.")
-    return " ".join(parts)
+    if result.unseen:
+        return (
+            f"The request is for {slices_in_words(result.unseen)} of {saved.label}, which came back blank, and its "
+            "mask was never loaded. Press Run to see the prediction and the frame round the slice. "
+            "If there is really nothing to label there, just submit again."
+        )
+    if saved.conflicts and is_viewer:
+        return (
+            f"{saved.conflicts[0].author} has labelled {slices_in_words(saved.flagged)} of {saved.label}, and you have "
+            "not been shown that. Theirs stands, and yours is kept too. Compare the two and choose on the dashboard, "
+            f"under Conflicts; or press Run to load theirs, and correct it. {saved.message.partition('.')[0]}."
+        )
+    return None

@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 
 from nextslice.server.auth.logins import TOKEN_SECONDS, Logins, User
 from nextslice.server.auth.roles import USER, peer_of
-from nextslice.server.monailabel.datastore import Json
+from nextslice.server.replies import Json
 from nextslice.web.pages import page
 
 Field = Annotated[str, Form()]

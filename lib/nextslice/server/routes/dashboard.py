@@ -1,47 +1,57 @@
-"""The routes that serve our own pages. They may change with them."""
+"""The routes that serve the dashboard alone. They may change with it."""
+
+from typing import Annotated
 
 from fastapi import APIRouter, Response
-from fastapi.responses import JSONResponse
 
+from nextslice.annotations.classes import ClassChange
 from nextslice.server import transfer
-from nextslice.server.auth.roles import USER
-from nextslice.server.monailabel.datastore import Json
-from nextslice.server.routes import editor as slices
-from nextslice.server.routes import pages as files
-from nextslice.study import overview
-from nextslice.study.study import Study
+from nextslice.server.auth.logins import User
+from nextslice.server.auth.roles import ADMIN, USER
+from nextslice.server.page_params import Signed
+from nextslice.study import Study
+from nextslice.study.history import ClassSummaries
+from nextslice.study.overview import Overview
+from nextslice.study.scores import PoolMap
 from nextslice.web import previews
-from nextslice.web.pixels import OpenVolumes
+
+
+class ChangeClasses(Signed, frozen=True):
+    """One change, to the classes as they were at `revision`."""
+
+    revision: int
+    change: ClassChange
 
 
 def router(study: Study) -> APIRouter:
-    api, volumes = APIRouter(prefix="/nextslice/api", dependencies=[USER]), OpenVolumes()
+    routes = APIRouter(prefix="/nextslice/api", dependencies=[USER])
 
-    @api.get("/overview")
-    def dashboard() -> Response:
-        return JSONResponse(overview.overview(study))
+    @routes.get("/overview")
+    def overview() -> Overview:
+        return study.overview()
 
-    @api.get("/map")
-    def pool_map() -> Response:
-        return JSONResponse(overview.pool_map(study))
+    @routes.get("/map")
+    def pool_map() -> PoolMap:
+        return study.pool_map()
 
-    @api.get("/confirmed")
-    def confirmed() -> Response:
-        return JSONResponse(overview.confirmed_slices(study))
+    @routes.get("/confirmed")
+    def confirmed() -> dict[str, list[int]]:
+        """The confirmed slices, by volume key."""
+        return study.confirmed_slices()
 
-    @api.get("/preview")
-    def preview(key: str, index: int, kind: previews.Kind = "image") -> Response:
-        case = study.store.case(key)
-        return transfer.png(previews.preview(study, case, volumes.of(case), index, kind))
+    @routes.get("/preview")
+    def preview(key: str, index: int, kind: str = "image", version: int | None = None) -> Response:
+        """A slice as a small PNG."""
+        return transfer.png(previews.preview(study, study.case(key), index, kind, version))
 
-    @api.post("/open")
-    def open_slice(image: str, index: int) -> Json:
-        """A request for a slice of one's own choice."""
-        ref = study.store.find(image)
-        ref.check_slice(index)
-        return {"id": study.learner.queue.open(ref.on_disk(), index).id}
+    @routes.get("/classes")
+    def classes() -> ClassSummaries:
+        return study.class_summaries()
 
-    api.include_router(slices.router(study, volumes))
-    routes = files.router(study)
-    routes.include_router(api)
+    @routes.post("/classes")
+    def change_classes(body: dict[str, object], user: Annotated[User, ADMIN]) -> ClassSummaries:
+        parsed = ChangeClasses.parse(body)
+        study.change_classes(parsed.change, author=parsed.author_for(user), revision=parsed.revision)
+        return study.class_summaries()
+
     return routes

@@ -3,29 +3,41 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response, UploadFile
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse
 
-from nextslice.annotations.store import Store
 from nextslice.errors import NotFoundError
 from nextslice.images.formats import OWN_MASK_SUFFIX, split_suffix
 from nextslice.server import transfer
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ANNOTATOR, USER
-from nextslice.server.monailabel.datastore import FINAL, Json, StudyDatastore
+from nextslice.server.monailabel.datastore import FINAL, StudyDatastore
+from nextslice.server.params import SubmitParams
+from nextslice.server.replies import Counts, ImageInfo, Json, Labelled, Listing
+from nextslice.study import Study
+from nextslice.study.history import LabelInfo, Saved
+
+Annotator = Annotated[User, ANNOTATOR]
 
 
-def router(datastore: StudyDatastore, store: Store) -> APIRouter:
+def router(study: Study, datastore: StudyDatastore) -> APIRouter:
     routes = APIRouter(prefix="/datastore")
 
     @routes.get("/", dependencies=[USER])
-    def listing(output: Literal["stats", "all", "train"] = "stats") -> Response:
-        return JSONResponse({"stats": datastore.status, "all": datastore.json, "train": datastore.datalist}[output]())
+    def listing(output: Literal["stats", "all", "train"] = "stats") -> Counts | Listing | list[Labelled]:
+        """The counts of slices, or every volume, or the labelled ones."""
+        return (
+            datastore.counts()
+            if output == "stats"
+            else datastore.listing()
+            if output == "all"
+            else datastore.labelled()
+        )
 
     @routes.head("/image", dependencies=[USER], include_in_schema=False)
     @routes.get("/image", dependencies=[USER])
     def image(image: str, channel: int = 0) -> Response:
         """The image's own file. `channel` chooses among the files of one that has a file a channel."""
-        case = store.find(image).on_disk()
+        case = study.find(image).on_disk()
         if case.source.is_dicom:
             return transfer.attachment(datastore.get_image(image), transfer.download_name(case.name, ".nrrd"))
         if not 0 <= channel < len(case.source.paths):
@@ -34,40 +46,38 @@ def router(datastore: StudyDatastore, store: Store) -> APIRouter:
         return FileResponse(path, media_type=transfer.BINARY, filename=transfer.download_name(*split_suffix(path.name)))
 
     @routes.get("/image/info", dependencies=[USER])
-    def image_info(image: str) -> Json:
-        return datastore.get_image_info(image)
+    def image_info(image: str) -> ImageInfo:
+        return datastore.image_info(study.find(image).on_disk())
 
     @routes.put("/label")
     def submit(
-        image: str,
-        label: UploadFile,
-        user: Annotated[User, ANNOTATOR],
-        tag: str = FINAL,
-        params: Annotated[str, Form()] = "{}",
-    ) -> Json:
-        with transfer.received(label, store.folder) as path:
+        image: str, label: UploadFile, user: Annotator, tag: str = FINAL, params: Annotated[str, Form()] = "{}"
+    ) -> Saved:
+        """Upload a whole volume's mask. With the tag `draft`, it confirms no slice."""
+        with transfer.received(label, study.folder) as path:
             return datastore.submit(image, path, tag, params, shown_as=transfer.name_of(label), user=user.name)
 
-    @routes.get("/label", dependencies=[USER])
-    def label(label: str, tag: str = FINAL, version: int | None = None) -> Response:
-        ref = store.find(label)
+    @routes.get("/label")
+    def label(label: str, user: Annotated[User, USER], tag: str = FINAL, version: int | None = None) -> Response:
+        """The confirmed slices, or all that one version stored."""
+        ref = datastore.find_label(label, tag)
         name = transfer.download_name(ref.name, OWN_MASK_SUFFIX[ref.volume.layout.format])
-        return transfer.attachment(
-            datastore.get_label(label, tag) if version is None else datastore.get_version(label, version), name
-        )
+        return transfer.attachment(transfer.taken(datastore.label_file(ref, version, user=user.name)), name)
 
     @routes.get("/label/info", dependencies=[USER])
-    def label_info(label: str, tag: str = FINAL) -> Json:
-        return datastore.get_label_info(label, tag)
+    def label_info(label: str, tag: str = FINAL) -> LabelInfo:
+        return study.label_info(datastore.find_label(label, tag))
 
     @routes.post("/label/restore")
-    def restore(label: str, version: int, user: Annotated[User, ANNOTATOR], params: Json | None = None) -> Json:
-        return datastore.restore(label, version, params, user=user.name)
+    def restore(label: str, version: int, user: Annotator, params: Json | None = None) -> Saved:
+        """Confirm an earlier version again."""
+        ref, parsed = study.find(label), SubmitParams.parse(params)
+        return study.restore(ref, version, parsed.sender(user.name), slices=parsed.slices, base=parsed.base)
 
     @routes.post("/label/skip")
-    def skip(image: str, slice: int, user: Annotated[User, ANNOTATOR], params: Json | None = None) -> Json:
+    def skip(image: str, slice: int, user: Annotator, params: Json | None = None) -> Saved:
         """Never ask for this slice again."""
-        return datastore.skip(image, slice, params, user=user.name)
+        return study.skip(study.find(image), slice, SubmitParams.parse(params).sender(user.name))
 
     @routes.post("/label/draft/{action}")
     def resolve_draft(
@@ -75,9 +85,13 @@ def router(datastore: StudyDatastore, store: Store) -> APIRouter:
         image: str,
         slice: int,
         version: int,
-        user: Annotated[User, ANNOTATOR],
+        user: Annotator,
         params: Json | None = None,
-    ) -> Json:
-        return datastore.resolve_draft(image, slice, version, params, accept=action == "accept", user=user.name)
+    ) -> Saved:
+        """Confirm a slice's draft, or drop it."""
+        ref, parsed = study.find(image), SubmitParams.parse(params)
+        if action == "accept":
+            return study.accept_draft(ref, slice, version, parsed.sender(user.name), base=parsed.base)
+        return study.discard(ref, slice, version, parsed.sender(user.name))
 
     return routes

@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import USER
-from nextslice.study.study import Study
+from nextslice.study import Study
 from nextslice.web.pages import THIS_HOST_ONLY, page, static_file
 
 
@@ -20,9 +20,9 @@ def router(study: Study) -> APIRouter:
 
     def render(template: str, user: User) -> Response:
         # A browser keeps unsent work under this, so that it never reaches another study, or goes under another name.
-        keeper = hashlib.sha256(os.fsencode(f"{study.store.folder}\n{user.name}")).hexdigest()[:16]
-        about = {"name": study.store.name, "user": user.name, "classes": study.classes, "keeper": keeper}
-        return page(template, 200, f"{THIS_HOST_ONLY}; form-action 'self'", setup=study.setup, **about)
+        keeper = hashlib.sha256(os.fsencode(f"{study.folder}\n{user.name}")).hexdigest()[:16]
+        about = {"name": study.name, "user": user.name, "classes": study.classes.names, "keeper": keeper}
+        return page(template, 200, f"{THIS_HOST_ONLY}; form-action 'self'", status=study.status(), **about)
 
     @routes.get("/")
     def home() -> Response:

@@ -1,62 +1,75 @@
 """The app's description, Next Sample and inference."""
 
-import json
-from pathlib import Path
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
-from fastapi.responses import JSONResponse
-from monailabel.interfaces.app import MONAILabelApp
 from requests_toolbelt import MultipartEncoder
 
 from nextslice.errors import UserError
 from nextslice.images.formats import split_suffix
 from nextslice.server import transfer
-from nextslice.server.auth.logins import Logins
-from nextslice.server.auth.roles import USER, peer_of
-from nextslice.server.monailabel.datastore import Json
+from nextslice.server.auth.logins import Logins, User
+from nextslice.server.auth.roles import USER, named, peer_of
+from nextslice.server.monailabel.infer import Segmentation
+from nextslice.server.monailabel.strategy import SliceStrategy
 from nextslice.server.params import InferParams, SampleParams
+from nextslice.server.replies import Inferred, Json, NextSample
+from nextslice.study import Study
 
 
-def router(app: MONAILabelApp, state: Path, logins: Logins) -> APIRouter:
+def router(
+    study: Study,
+    info: Callable[[], Json],
+    strategies: dict[str, SliceStrategy],
+    models: dict[str, Segmentation],
+    logins: Logins,
+) -> APIRouter:
     routes = APIRouter(dependencies=[USER])
 
     @routes.get("/info/")
-    def info() -> Json:
-        return Json(app.info())
+    def describe() -> Json:
+        """MONAI Label's own description of an app: its classes, strategies, models and training progress."""
+        return info()
 
-    @routes.post("/activelearning/{strategy}")
-    def next_sample(request: Request, strategy: str, params: Json | None = None) -> Json:
-        sample = Json(app.next_sample((params or {}) | {"strategy": strategy}))
-        if "id" in sample and SampleParams.parse(params).download_by_ticket:
-            logins.give_ticket(sample["id"], peer_of(request))
+    @routes.post("/activelearning/{strategy}", response_model_exclude_none=True)
+    def next_sample(
+        request: Request, strategy: str, user: Annotated[User, USER], params: Json | None = None
+    ) -> NextSample:
+        """Lease the next slices."""
+        chosen, parsed = named("strategy", strategy, strategies), SampleParams.parse(params)
+        sample = chosen.run(parsed, user=user.name)
+        if sample.id and parsed.download_by_ticket:
+            logins.give_ticket(sample.id, peer_of(request))
         return sample
 
-    @routes.post("/infer/{model}")
+    @routes.post("/infer/{model}", responses={200: {"model": Inferred}})
     def infer(
         model: str,
+        user: Annotated[User, USER],
         image: str = "",
         output: Literal["image", "json", "all"] = "all",
         params: Annotated[str, Form()] = "{}",
         file: UploadFile | None = None,
     ) -> Response:
-        request = InferParams.parse(params).model_dump() | {"model": model}
+        """A mask for an image of the pool, or for an uploaded one; or its description; or both, as multipart."""
+        parsed, task = InferParams.parse(params), named("model", model, models)
         if file:
-            with transfer.received(file, state) as path:
-                result = app.infer(request | {"image": path, "shown_as": transfer.name_of(file)})
+            with transfer.received(file, study.folder) as upload:
+                path, about = task.run(upload, parsed, shown_as=transfer.name_of(file))
         elif image:
-            result = app.infer(request | {"image": image})
+            path, about = task.run(image, parsed, user=user.name)
         else:
             raise UserError("Name an image with ?image=, or upload one as `file`.")
 
-        path = Path(result["file"])
         name, mask = f"prediction{split_suffix(path.name)[1]}", transfer.taken(path)
+        described = about.model_dump_json(exclude_unset=True)
         if output == "json":
-            return JSONResponse(result["params"])
+            return Response(described, media_type="application/json")
         if output == "image":
             return transfer.attachment(mask, name)
         form = MultipartEncoder(
-            {"params": (None, json.dumps(result["params"]), "application/json"), "image": (name, mask, transfer.BINARY)}
+            {"params": (None, described, "application/json"), "image": (name, mask, transfer.BINARY)}
         )
         return Response(form.to_string(), media_type=form.content_type)
 

@@ -1,33 +1,30 @@
-"""What MONAI Label has no route for: the study's status, its rounds, and DEAL's maps."""
-
-from typing import Literal
+"""What MONAI Label has no route for: the study's status, its rounds, and its method's maps."""
 
 import numpy as np
 from fastapi import APIRouter, Response
-from fastapi.responses import JSONResponse
 
 from nextslice.server import transfer
 from nextslice.server.auth.roles import USER
-from nextslice.server.monailabel.datastore import Json
-from nextslice.study import status as views
-from nextslice.study.study import Study
+from nextslice.study import Study
+from nextslice.study.scores import RoundView
+from nextslice.study.status import Status
 
 
 def router(study: Study) -> APIRouter:
-    routes = APIRouter(dependencies=[USER])
+    routes = APIRouter(prefix="/nextslice", dependencies=[USER])
 
-    @routes.get("/nextslice/status")
-    def status() -> Json:
-        return views.status(study)
+    @routes.get("/status")
+    def status() -> Status:
+        return study.status()
 
-    @routes.get("/nextslice/rounds/{number}")
-    def round_record(number: int) -> Response:
-        return JSONResponse(views.round_record(study, number))
+    @routes.get("/rounds/{number}")
+    def round_record(number: int) -> RoundView:
+        return study.round(number)
 
-    @routes.get("/nextslice/maps/{kind}")
-    def deal_map(kind: Literal["cam", "coarse", "standard", "fine"], image: str) -> Response:
-        """One of DEAL's maps for a frame, as a PNG in which 255 stands for 1."""
-        values = study.deal_maps.of_kind(kind, study.learner.predictor, study.store.find(image).on_disk().read())
+    @routes.get("/maps/{kind}")
+    def overlay(kind: str, image: str) -> Response:
+        """One of the method's maps for a frame, as a PNG in which 255 stands for 1."""
+        values = study.overlay(kind, study.find(image).on_disk())
         return transfer.png(np.rint(255 * values[:, :, 0].T).astype(np.uint8))
 
     return routes

@@ -1,0 +1,100 @@
+"""The commands that list and change a study's classes, whether or not its server is running."""
+
+import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nextslice.cli.options import StateDir, Studies
+from nextslice.errors import UserError
+
+if TYPE_CHECKING:
+    from nextslice.annotations.labels import Labels
+
+commands = typer.Typer(help="List and change a study's classes, also while its server runs.")
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The class's name.")]
+Colour = Annotated[str | None, typer.Option(metavar="#RRGGBB", help="Its colour in the pages and in exports.")]
+Value = Annotated[int | None, typer.Option(metavar="N", help="Its value in mask files, from 1 to 255.")]
+Inside = Annotated[str | None, typer.Option(metavar="CLASS", help="The class that it is nested in. '' for none.")]
+
+
+@commands.command("list")
+def list_classes(studies: Studies, state_dir: StateDir = None) -> None:
+    """Print each class's value, name and colour."""
+    _print(_labels(studies, state_dir))
+
+
+@commands.command()
+def add(
+    studies: Studies,
+    name: Name,
+    colour: Colour = None,
+    value: Value = None,
+    inside: Inside = None,
+    state_dir: StateDir = None,
+) -> None:
+    """Add a class. It is unknown on the slices that are labelled already."""
+    labels = _labels(studies, state_dir)
+    _change(labels, "add", name=name, colour=colour, value=value, parent=inside and labels.classes.named(inside).id)
+
+
+@commands.command()
+def rename(
+    studies: Studies, name: Name, new_name: Annotated[str, typer.Argument(metavar="NEW")], state_dir: StateDir = None
+) -> None:
+    """Give a class another name. Its labels and the model stay as they are."""
+    labels = _labels(studies, state_dir)
+    _change(labels, "edit", id=labels.classes.named(name).id, name=new_name)
+
+
+@commands.command("set")
+def set_class(
+    studies: Studies,
+    name: Name,
+    colour: Colour = None,
+    value: Value = None,
+    inside: Inside = None,
+    state_dir: StateDir = None,
+) -> None:
+    """Change a class's colour or mask value, or nest it in another."""
+    labels = _labels(studies, state_dir)
+    parent = inside and labels.classes.named(inside).id
+    _change(labels, "edit", id=labels.classes.named(name).id, colour=colour, value=value, parent=parent)
+
+
+@commands.command()
+def merge(
+    studies: Studies, name: Name, into: Annotated[str, typer.Argument(metavar="INTO")], state_dir: StateDir = None
+) -> None:
+    """Count one class's pixels as another's from now on."""
+    labels = _labels(studies, state_dir)
+    _change(labels, "merge", id=labels.classes.named(name).id, into=labels.classes.named(into).id)
+
+
+def _labels(studies: str, state_dir: Path | None) -> "Labels":
+    from nextslice.annotations.snapshot import Snapshot
+
+    return Snapshot(studies, state_dir).labels
+
+
+def _change(labels: "Labels", action: str, **fields: object) -> None:
+    from nextslice.annotations.classes import AddClass, EditClass, MergeClass
+    from nextslice.settings import validated
+
+    if not labels.classes.revision:
+        raise UserError("Start this study's server once with this release, before you change its classes.")
+    kind: type[AddClass | EditClass | MergeClass] = (
+        AddClass if action == "add" else EditClass if action == "edit" else MergeClass
+    )
+    labels.change_classes(validated(kind, fields, source="The"), author=getpass.getuser())
+    _print(labels)
+
+
+def _print(labels: "Labels") -> None:
+    classes = labels.classes
+    for each in classes.classes:
+        print(
+            f"{each.value:>3}  {each.colour}  {each.name}"
+            + (f", inside {classes.get(each.parent).name}" if each.parent else "")
+        )

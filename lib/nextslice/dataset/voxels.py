@@ -1,0 +1,72 @@
+"""The voxels of the volumes in use, kept so that one slice can be read without reading its whole file again."""
+
+import os
+import shutil
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from cachetools import LRUCache
+
+from nextslice.arrays import Array
+from nextslice.dataset.cases import Case
+from nextslice.dataset.volume_cache import volume_cache
+from nextslice.durable import replacing
+
+SMALL_BYTES = 2**23
+"""A volume up to this size is quick to read again, and is kept in memory alone."""
+MEMORY_BYTES = 2**27
+CACHED_VOLUMES = 64
+DISK_BYTES = 2**34
+DISK_SHARE = 0.25
+"""Of the free space. The labels share the disk, and must never go short."""
+
+
+class VoxelCache:
+    """Large volumes are unpacked to disk slice by slice, and memory-mapped. The folder is safe to delete."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._in_memory: LRUCache[str, Array] = volume_cache(MEMORY_BYTES, CACHED_VOLUMES, lambda kept: kept.nbytes)
+        self._keeping = threading.Lock()
+        self._reading = [threading.Lock() for _ in range(CACHED_VOLUMES)]
+
+    def of(self, case: Case) -> Array:
+        """Return a case's (C, X, Y, Z) voxels, which must not be changed. Callers at the same time share one read."""
+        key, path = case.volume.key, self._folder / f"{case.volume.key}.npy"
+        # Slices first, and within one the file's order, so that both writing and reading a slice are contiguous.
+        order = (1 + case.volume.axis, 0, *(1 + axis for axis in (2, 1, 0) if axis != case.volume.axis))
+        with self._reading[hash(key) % len(self._reading)]:
+            with self._keeping:
+                if (kept := self._in_memory.get(key)) is not None:
+                    return kept
+            with suppress(OSError, ValueError):
+                os.utime(path)
+                # Mapped anew for each caller, so that the pages that it touched leave this process with it.
+                return np.asarray(np.load(path, mmap_mode="r")).transpose(np.argsort(order))
+            voxels = case.read().voxels
+            if voxels.nbytes <= SMALL_BYTES or not self._unpack(voxels.transpose(order), path):
+                with self._keeping:
+                    self._in_memory[key] = voxels
+            return voxels
+
+    def _unpack(self, slices: Array, path: Path) -> bool:
+        """Write a volume, making room by deleting those used longest ago. False if the disk cannot spare it."""
+        try:
+            files = sorted(self._folder.glob("*.npy"), key=lambda file: file.stat().st_mtime)
+            used = sum(file.stat().st_size for file in files)
+            room = min(DISK_BYTES, DISK_SHARE * (used + shutil.disk_usage(self._folder.parents[1]).free))
+            if slices.nbytes > room:
+                return False
+            while used + slices.nbytes > room:
+                used -= files[0].stat().st_size
+                files.pop(0).unlink()
+            with replacing(path) as temporary, temporary.open("wb") as file:
+                header = {"descr": slices.dtype.str, "fortran_order": False, "shape": slices.shape}
+                np.lib.format.write_array_header_1_0(file, header)
+                for one in slices:
+                    file.write(np.ascontiguousarray(one).data)
+        except OSError:
+            return False
+        return True

@@ -1,0 +1,18 @@
+"""Every network by name. A checkpoint names its network, and gives that network's own options."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+
+from nextslice.networks.base import Network
+from nextslice.networks.resunet import ResUNet, ResUNetArchitecture
+from nextslice.networks.unet import UNet, UNetArchitecture
+
+Architecture = Annotated[UNetArchitecture | ResUNetArchitecture, Field(discriminator="network")]
+NETWORKS: dict[str, Callable[..., Network]] = {"unet": UNet, "resunet": ResUNet}
+
+
+def build_network(architecture: Architecture, *, channels: int, classes: int) -> Network:
+    """Make an untrained network, drawing its weights from torch's global generator."""
+    return NETWORKS[architecture.network](architecture, channels=channels, classes=classes)

@@ -1,0 +1,27 @@
+"""What the newest round has left in use."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nextslice.rounds.predictor import Predictor
+from nextslice.rounds.records import Round
+from nextslice.rounds.selection import Selection
+
+
+@dataclass(frozen=True)
+class RoundState:
+    """A round's model, scores and number. The scheduler swaps it whole, so a reader never sees two rounds mixed."""
+
+    number: int
+    """0 before any training."""
+    records: tuple[Round, ...]
+    """Of every round up to this one."""
+    model_path: Path | None
+    predictor: Predictor | None
+    selection: Selection
+    problem: str | None = None
+    """Why the stored model is not in use, or what the round had to leave out."""
+
+    @property
+    def record(self) -> Round | None:
+        return self.records[-1] if self.records else None

@@ -1,0 +1,27 @@
+"""The parts of a running study, as the functions that describe it see them."""
+
+from dataclasses import dataclass
+
+from nextslice.annotations.store import Store
+from nextslice.images.discover import Skipped
+from nextslice.methods.supervised import Method
+from nextslice.rounds.messages import Setup
+from nextslice.rounds.queue import SampleQueue
+from nextslice.rounds.scheduler import Scheduler
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What `Study` is made of. Nothing outside this package sees it."""
+
+    setup: Setup
+    method: Method
+    store: Store
+    scheduler: Scheduler
+    queue: SampleQueue
+    not_imported: list[Skipped]
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """Every file that is left out, with the reason."""
+        return [*self.store.dataset.skipped, *self.not_imported, *self.store.image_classes.skipped]
