@@ -55,6 +55,10 @@ def _fitted(features: Array, seed: int, device: torch.device) -> Floats:
 
     from umap import UMAP
 
+    from nextslice.scoring.umap_cache import cache_kernels
+
+    cache_kernels()
+
     # A start from PCA cannot fail, as the spectral one does on small or disconnected graphs.
     # The jitter gives points on a line a second dimension.
     start = start / (np.abs(start).max() or 1) + np.random.default_rng(seed).normal(0, 1e-4, start.shape)
@@ -78,7 +82,7 @@ def _fitted(features: Array, seed: int, device: torch.device) -> Floats:
 
 
 def warm_up() -> None:
-    """Compile UMAP's kernels, which a process's first fit would otherwise wait for."""
+    """Load or compile UMAP's kernels, which a process's first fit would otherwise wait for."""
     umap(np.random.default_rng(0).normal(size=(64, 4)), seed=0, device=torch.device("cpu"))
 
 
