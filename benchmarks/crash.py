@@ -2,22 +2,23 @@
 
     python benchmarks/crash.py --kills 200
 
-It fails if an acknowledged label is lost or changed, a slice is in two live requests, or a restart fails.
+Half of the clients upload masks, as scripts do, and half answer as the pages do. They repeat every call that is cut
+off, and some that are not. After each kill, every acknowledged answer must be stored exactly once and unchanged, and
+sending old ones again must store nothing. No slice may be in two live requests, and no restart may fail.
 Half of the kills wait for the worker to be at work, and the others may hit it as it starts.
 """
 
 import argparse
 import contextlib
 import json
-import multiprocessing
-import os
 import shutil
 import sys
 import tempfile
 import threading
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+import uuid
+from collections import Counter, defaultdict
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,18 +27,39 @@ import httpx
 import nibabel as nib
 import numpy as np
 import psutil
+from numpy.random import Generator
 
 from nextslice.arrays import Mask
-from nextslice.benchmark.client import Client, ServerGoneError
-from nextslice.benchmark.local_server import free_port
-from nextslice.cli import main as nextslice
+from nextslice.benchmark.client import Client
+from nextslice.benchmark.local_server import LocalServer, is_alive
 from nextslice.images.formats import read_file
 from nextslice.maintenance.check import check
 
 CLIENTS = 8
 SHAPE = (16, 16, 32)
 SLICES_A_KILL = 48
-CONF = {"strategy": "entropy", "batch_size": 4, "steps": 10, "width": 2, "threads": 1, "lease_minutes": 10**6}
+REPEATED_SHARE = 0.25
+REPLAYED_A_KILL = 8
+CONF = {
+    "strategy": "entropy",
+    "batch_size": 4,
+    "steps": 10,
+    "width": 2,
+    "threads": 1,
+    "lease_minutes": 10**6,
+    "device": "cpu",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One slice's answer, with the HTTP request that sends it."""
+
+    volume: str
+    index: int
+    drawn: Mask
+    from_page: bool
+    request: dict[str, Any]
 
 
 @dataclass
@@ -45,114 +67,138 @@ class Log:
     """What the clients were told. Appending to a list is safe across threads."""
 
     handed_out: list[tuple[str, int]] = field(default_factory=list)
-    acknowledged: list[tuple[str, int, int, Mask]] = field(default_factory=list)
-    """Volume, slice, version and what was drawn."""
+    acknowledged: list[tuple[Answer, int]] = field(default_factory=list)
+    """Each answer, with the version that it was stored as."""
+    repeated: list[int] = field(default_factory=list)
+    """The versions whose answer was sent again after it had been acknowledged."""
     cut_off: list[str] = field(default_factory=list)
     """Calls that were under way when the server died."""
 
 
-class Server:
-    """`nextslice serve`, forked from a process that has only imported MONAI, which saves ten seconds a restart."""
+class Annotator:
+    """A client that keeps its work, and so makes every call again until the server has answered."""
 
-    def __init__(self, folder: Path) -> None:
-        port, conf = free_port(), CONF | {"state_dir": folder / "state"}
-        self.client, self._log = Client(f"http://127.0.0.1:{port}"), folder / "log"
-        self._words = ["serve", str(folder / "images"), "--port", str(port)]
-        self._words += [word for key, value in conf.items() for word in ("--conf", key, str(value))]
-        self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["monailabel.interfaces.app", "sklearn.cluster", "SimpleITK", "kneed"])
+    def __init__(self, url: str, number: int, log: Log, stop: threading.Event) -> None:
+        self._http, self._log, self._stop = Client(url).http, log, stop
+        self._name, self._rng = f"client {number}", np.random.default_rng(number)
+        self._next_answer = self._as_page if number % 2 else self._as_upload
 
-    def start(self) -> None:
-        self.process = self._context.Process(target=_serve, args=(self._words, self._log), daemon=True)
-        self.process.start()
-        while self.process.is_alive():
-            with contextlib.suppress(ServerGoneError):
-                self.client.status()
-                return
-            time.sleep(0.1)
-        raise AssertionError(f"the server did not start: {self._log.read_text()[-2000:]}")
+    def work(self, may_go: threading.Semaphore) -> None:
+        """Label one slice for each permit, until told to stop."""
+        with contextlib.closing(self._http), contextlib.suppress(CancelledError):
+            while not self._stop.is_set():
+                if may_go.acquire(timeout=0.1) and (answer := self._next_answer()):
+                    self._log.handed_out.append((answer.volume, answer.index))
+                    reply = self._call(**answer.request).json()
+                    assert reply["confirmed"] == [answer.index], reply
+                    self._log.acknowledged.append((answer, reply["version"]))
+                    if self._rng.random() < REPEATED_SHARE:
+                        check_repeat(self._call(**answer.request), answer, reply["version"], self._log)
 
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.join()
+    def _as_upload(self) -> Answer | None:
+        if "id" not in (sample := self._call("POST", "/activelearning/default").json()):
+            return None
+        [index], mask = sample["slices"], np.zeros(SHAPE, np.uint8)
+        mask[:, :, index] = drawn = self._draw()
+        request = {
+            "method": "PUT",
+            "path": "/datastore/label",
+            "params": {"image": sample["id"]},
+            "data": {"params": json.dumps({"client_id": self._name, "answer_id": uuid.uuid4().hex})},
+            "files": {"label": ("mask.nii", nib.Nifti1Image(mask, np.eye(4)).to_bytes())},
+        }
+        return Answer(sample["volume"], index, drawn, False, request)
 
-    def worker(self, *, ready: bool) -> psutil.Process:
-        while True:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                alive = [p for p in psutil.Process(self.process.pid).children() if p.status() != psutil.STATUS_ZOMBIE]
-                if alive and (not ready or self.client.status().worker_ready):
-                    return alive[0]
-            time.sleep(0.2)
+    def _as_page(self) -> Answer | None:
+        if not (image := self._call("POST", "/nextslice/api/next", json={"author": self._name}).json()["id"]):
+            return None
+        sample = self._call("GET", "/nextslice/api/sample", params={"image": image}).json()
+        [index], drawn = sample["requested"], self._draw()
+        shown = self._call("GET", "/nextslice/api/mask", params={"image": image, "first": index, "stop": index + 1})
+        params = {
+            "id": uuid.uuid4().hex,
+            "image": image,
+            "author": self._name,
+            "classes": [each["id"] for each in sample["classes"]],
+            "slices": [{"index": index, "base": int(shown.headers["x-labels-version"])}],
+        }
+        request = {
+            "method": "POST",
+            "path": "/nextslice/api/answer",
+            "data": {"params": json.dumps(params)},
+            "files": {"pixels": ("pixels", drawn.tobytes())},
+        }
+        return Answer(sample["name"], index, drawn, True, request)
 
+    def _draw(self) -> Mask:
+        return (self._rng.random(SHAPE[:2]) < 0.3).astype(np.uint8)
 
-def _serve(words: list[str], log: Path) -> None:
-    with log.open("ab") as file:
-        for stream in (1, 2):
-            os.dup2(file.fileno(), stream)
-    nextslice(words)
-
-
-def annotate(url: str, seed: int, log: Log, stop: threading.Event, may_go: threading.Semaphore) -> None:
-    """Like a viewer that keeps its work, it sends a label again until the server has answered."""
-    rng = np.random.default_rng(seed)
-
-    def call(method: str, path: str, **request: Any) -> dict[str, Any] | None:
-        while not stop.is_set():
+    def _call(self, method: str, path: str, **request: Any) -> httpx.Response:
+        while not self._stop.is_set():
             try:
-                return dict(http.request(method, path, **request).raise_for_status().json())
+                return self._http.request(method, path, timeout=600, **request).raise_for_status()
             except httpx.ConnectError:
                 time.sleep(0.2)
             except httpx.TransportError:
-                log.cut_off.append(method)
-        return None
-
-    with httpx.Client(base_url=url, trust_env=False, timeout=600) as http:
-        while not stop.is_set():
-            if not may_go.acquire(timeout=0.1) or "id" not in (sample := call("POST", "/activelearning/default") or {}):
-                continue
-            volume, [index] = sample["volume"], sample["slices"]
-            log.handed_out.append((volume, index))
-            mask = np.zeros(SHAPE, np.uint8)
-            mask[:, :, index] = rng.random(SHAPE[:2]) < 0.3
-            files = {"label": ("mask.nii", nib.Nifti1Image(mask, np.eye(4)).to_bytes())}
-            if reply := call("PUT", "/datastore/label", params={"image": sample["id"]}, files=files):
-                assert reply["confirmed"] == [index], reply
-                log.acknowledged.append((volume, index, reply["version"], mask[:, :, index]))
+                self._log.cut_off.append(method)
+        raise CancelledError
 
 
-def verify(server: Server, log: Log, state: Path) -> None:
-    twice = [each for each, count in Counter(log.handed_out).items() if count > 1]
+def check_repeat(response: httpx.Response, answer: Answer, version: int, log: Log) -> None:
+    """Check that an answer which was sent again got its first reply."""
+    reply = response.json()
+    assert (reply["version"], reply["confirmed"]) == (version, [answer.index]), f"{version} came back as {reply}"
+    log.repeated.append(version)
+
+
+def verify(client: Client, log: Log, folder: Path, rng: Generator) -> None:
+    """Send some old answers again, then check that each acknowledged one is stored once and unchanged."""
+    acknowledged = list(log.acknowledged)
+    for row in rng.choice(len(acknowledged), REPLAYED_A_KILL):
+        answer, version = acknowledged[row]
+        check_repeat(client.call(**answer.request), answer, version, log)
+
+    twice = [each for each, count in Counter(list(log.handed_out)).items() if count > 1]
     assert not twice, f"handed out twice: {twice}"
-    assert len({version for _, _, version, _ in log.acknowledged}) == len(log.acknowledged), "a version id was reused"
-    for volume in {volume for volume, *_ in log.acknowledged}:
-        (path := state.with_name("final.nii.gz")).write_bytes(
-            server.client.call("GET", "/datastore/label", params={"label": volume}).content
-        )
-        final, info = (
-            read_file(path).voxels[0],
-            server.client.call("GET", f"/datastore/label/info?label={volume}").json(),
-        )
-        for _, index, version, drawn in (each for each in log.acknowledged if each[0] == volume):
-            assert np.array_equal(final[:, :, index], drawn), f"slice {index} of {volume} is lost or changed"
-            assert version in [each["id"] for each in info["versions"]], f"version {version} is lost"
-    assert check(state).problems == []
+    assert len({version for _, version in acknowledged}) == len(acknowledged), "a version id was reused"
+    by_volume = defaultdict(list)
+    for answer, version in acknowledged:
+        by_volume[answer.volume].append((answer, version))
+    for volume, answers in by_volume.items():
+        _verify_volume(client, volume, answers, folder / "final.nii.gz")
+
+
+def _verify_volume(client: Client, volume: str, answers: list[tuple[Answer, int]], file: Path) -> None:
+    file.write_bytes(client.call("GET", "/datastore/label", params={"label": volume}).content)
+    final = read_file(file).voxels[0]
+    pixels = client.call("GET", "/nextslice/api/mask", params={"image": volume}).content
+    pictures = np.frombuffer(pixels, np.uint8).reshape(-1, *SHAPE[:2])
+    versions_of = defaultdict(list)
+    for event in client.call("GET", "/datastore/label/info", params={"label": volume}).json()["versions"]:
+        for index in (*event["confirmed"], *event["drafts"], *event["flagged"]):
+            versions_of[int(index)].append(event["id"])
+    for answer, version in answers:
+        where = f"slice {answer.index} of {volume}"
+        assert versions_of[answer.index] == [version], f"{where} has {versions_of[answer.index]}, not {version} alone"
+        stored = pictures[answer.index] if answer.from_page else final[:, :, answer.index]
+        assert np.array_equal(stored, answer.drawn), f"{where} is lost or changed"
 
 
 def crash(folder: Path, victims: list[str], *, seed: int = 0) -> dict[str, object]:
-    """`victims` says whom to kill in turn: "server" or "worker"."""
+    """Kill each of `victims`, "server" or "worker", in turn. Returns counts of what happened."""
     rng, log, stop, may_go = np.random.default_rng(seed), Log(), threading.Event(), threading.Semaphore(0)
     (folder / "images").mkdir()
     for number in range(1 + (len(victims) + 1) * SLICES_A_KILL // SHAPE[2]):
         nib.save(nib.Nifti1Image(rng.integers(0, 999, SHAPE, np.int16), np.eye(4)), folder / f"images/v{number}.nii")
-    server, during = Server(folder), Counter[str]()
+    server = LocalServer(folder / "images", CONF | {"state_dir": folder / "state"}, log=folder / "log", fork=True)
+    during = Counter[str]()
 
     with ThreadPoolExecutor(CLIENTS) as threads, contextlib.ExitStack() as running:
-        server.start()
-        running.callback(server.kill)
+        running.enter_context(server)
         running.callback(stop.set)
-        clients = [threads.submit(annotate, server.client.url, n, log, stop, may_go) for n in range(CLIENTS)]
+        clients = [threads.submit(Annotator(server.client.url, n, log, stop).work, may_go) for n in range(CLIENTS)]
         for number, victim in enumerate(victims):
-            worker = server.worker(ready=number % 2 == 0)
+            worker = _await_worker(server, ready=number % 2 == 0)
             # The moment is counted in labels rather than seconds, so that it falls amid work on any machine.
             target = len(log.acknowledged) + (count := int(rng.integers(CLIENTS, SLICES_A_KILL - 2 * CLIENTS)))
             may_go.release(count + 2 * CLIENTS)
@@ -166,14 +212,17 @@ def crash(folder: Path, victims: list[str], *, seed: int = 0) -> dict[str, objec
             _await_end(worker)
             if victim == "server":
                 server.start()
+            verify(server.client, log, folder, rng)
         stop.set()
         for client in clients:
             client.result()
         rounds = server.client.status().round
-        verify(server, log, folder / "state")
+        verify(server.client, log, folder, rng)
+        assert check(folder / "state").problems == []
     return {
         **Counter(victims),
         "acknowledged": len(log.acknowledged),
+        "repeated": len(log.repeated),
         "requests": len(log.handed_out),
         "calls_cut_off": len(log.cut_off),
         "rounds": rounds,
@@ -181,12 +230,19 @@ def crash(folder: Path, victims: list[str], *, seed: int = 0) -> dict[str, objec
     }
 
 
+def _await_worker(server: LocalServer, *, ready: bool) -> psutil.Process:
+    while True:
+        alive = list(filter(is_alive, server.process.children()))
+        if alive and (not ready or server.client.status().worker_ready):
+            return alive[0]
+        time.sleep(0.2)
+
+
 def _await_end(process: psutil.Process) -> None:
     deadline = time.monotonic() + 120
-    with contextlib.suppress(psutil.NoSuchProcess):
-        while process.status() != psutil.STATUS_ZOMBIE:
-            assert time.monotonic() < deadline, "the worker outlived its server"
-            time.sleep(0.02)
+    while is_alive(process):
+        assert time.monotonic() < deadline, "the worker outlived its server"
+        time.sleep(0.02)
 
 
 def main() -> None:

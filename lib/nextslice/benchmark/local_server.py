@@ -69,6 +69,11 @@ class LocalServer:
         return [sys.executable, "-P", "-m", "nextslice", *self._words()]
 
     def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def start(self) -> None:
+        """Start the server, or start it again after `kill`, and wait until it answers."""
         # Where forking fails, the ordinary start either works or logs the cause.
         forked = TEMPLATE.fork(self._words(), self.log) if self._fork else None
         with self.log.open("ab") as log:
@@ -79,7 +84,6 @@ class LocalServer:
         except BaseException:
             self.__exit__()
             raise
-        return self
 
     def __exit__(self, *error: object) -> None:
         with contextlib.suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
