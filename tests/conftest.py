@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from nextslice.dataset import arrivals, pacs_cache
 from tests.helpers import Bench
 
 SLOWEST = (
@@ -45,6 +46,12 @@ def data():
     if not os.environ.get("NEXTSLICE_DATA"):
         pytest.skip("NEXTSLICE_DATA does not name the folder of real images")
     return Path(os.environ["NEXTSLICE_DATA"]).resolve(strict=True)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def series_are_whole_at_once():
+    """Studies in this process do not wait for more files of a series. Servers do."""
+    arrivals.SECONDS_TO_SETTLE = pacs_cache.SECONDS_BETWEEN_FIRST_SEARCHES = 0
 
 
 @pytest.fixture

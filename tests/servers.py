@@ -12,7 +12,9 @@ import numpy as np
 import PIL.Image
 
 from nextslice.benchmark.local_server import LocalServer
+from nextslice.dataset.catalog import STILL_ARRIVING
 from nextslice.images.formats import read_file
+from tests.helpers import eventually
 
 CHECKOUT = Path(__file__).parents[1]
 QUICK = {"labels": "organ,lesion", "batch_size": 4, "steps": 20, "width": 4, "threads": 1}
@@ -43,6 +45,7 @@ class Server(LocalServer):
         write(staging)
         staging.rename(self.studies / "current")
         self.http.get("/datastore/image/info?image=none")  # an unknown id makes it look at the folder at once
+        eventually(lambda: STILL_ARRIVING not in self.http.get("/nextslice/status").text)
 
     def truth(self, name):
         file = nib.load(self.folder / "labels" / f"{name}.nii.gz")

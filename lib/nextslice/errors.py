@@ -18,4 +18,4 @@ class TooLargeError(UserError):
 
 
 class UnavailableError(UserError):
-    """A folder of the study has been moved or unmounted. The same request can succeed once it is back."""
+    """The images or the state are out of reach for now. The same request can succeed once they are back."""

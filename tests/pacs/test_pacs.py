@@ -45,22 +45,15 @@ def login(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
-def opened(bench, address, **conf):
-    bench.close()
-    bench.study = Study(address, Settings.parse({"state_dir": bench.state, **conf}))
-    bench.store = bench.study.store
-    return bench
-
-
 def test_every_page_of_series_arrives_and_an_outage_loses_nothing(pacs, bench, monkeypatch):
     monkeypatch.setattr(dicomweb, "PAGE", 2)
     address = f"{pacs.url}?PatientID=1"
-    assert [case.name for case in opened(bench, address).store.dataset.cases] == MADE_UP
+    assert [case.name for case in bench.open(address).store.dataset.cases] == MADE_UP
     bench.submit(MADE_UP[0], drawn(1))
 
     pacs.stop()
     try:
-        assert "does not answer" in opened(bench, address).store.pacs_cache.problem
+        assert "does not answer" in bench.open(address).store.pacs_cache.problem
         assert np.array_equal(bench.store.find(MADE_UP[1]).on_disk().read().voxels[0], noise(1))
         bench.submit(MADE_UP[0], drawn(2), slices=[2])
         with pytest.raises(UserError, match=f"{pacs.url} does not answer"):
@@ -69,7 +62,8 @@ def test_every_page_of_series_arrives_and_an_outage_loses_nothing(pacs, bench, m
         pacs.start()
 
     pacs.add(write_series(bench.folder / "later", noise(9), AFFINE, uid="1.2"))
-    bench.store.pacs_cache.update()
+    for _ in range(2):  # the second search shows that it has stopped growing
+        bench.store.pacs_cache.update()
     assert bench.store.pacs_cache.problem is None
     assert bench.store.find("1.2").volume.slices == 6
     assert np.array_equal(bench.final(MADE_UP[0]), drawn(1, 2))
@@ -77,18 +71,18 @@ def test_every_page_of_series_arrives_and_an_outage_loses_nothing(pacs, bench, m
 
 def test_what_is_wrong_with_an_address_is_named(pacs, bench, monkeypatch):
     with pytest.raises(UserError, match="DICOMweb root"):
-        opened(bench, f"{pacs.url}-typo")
+        bench.open(f"{pacs.url}-typo")
     with pytest.raises(UserError, match="not in its address"):
-        opened(bench, pacs.url.replace("//", "//reader:s3cret@"))
+        bench.open(pacs.url.replace("//", "//reader:s3cret@"))
     with pytest.raises(UserError, match=r"Patient,.* is no DICOM keyword"):
-        opened(bench, f"{pacs.url}?Patient=1")
+        bench.open(f"{pacs.url}?Patient=1")
     with monkeypatch.context() as patch:
         patch.setattr(dicomweb, "MAX_SERIES", 3)
         with pytest.raises(UserError, match="Narrow its address"):
-            opened(bench, pacs.url)
+            bench.open(pacs.url)
     monkeypatch.setenv("MONAI_LABEL_DICOMWEB_PASSWORD", "wrong")
     with pytest.raises(UserError, match="HTTP 401"):
-        opened(bench, pacs.url)
+        bench.open(pacs.url)
 
 
 def test_ohif_paints_on_a_series_from_the_pacs(pacs, browser, tmp_path):
@@ -103,7 +97,8 @@ def test_ohif_paints_on_a_series_from_the_pacs(pacs, browser, tmp_path):
         assert np.argwhere(server.final(SPOTTED)).tolist() == [[8, 20, index]]
 
 
-def test_real_series_are_served_and_the_liver_survives_import_and_export(pacs, data, bench):
+def test_real_series_are_served_and_the_liver_survives_import_and_export(pacs, data, bench, monkeypatch):
+    monkeypatch.setenv("MONAI_LABEL_DICOMWEB_SEARCH_FILTER", '{"Modality": "CT,MR"}')
     sources = [source for source in discover(data / "formats").sources if source.is_dicom]
     liver = data / "formats/dicom_ct_liver/seg/liver.dcm"
     pacs.add([liver, *(path for source in sources for path in source.paths)])
@@ -132,6 +127,11 @@ def test_real_series_are_served_and_the_liver_survives_import_and_export(pacs, d
     [original] = pacs.rest.post("/tools/lookup", content=pydicom.dcmread(liver).SOPInstanceUID).json()
     pacs.rest.delete(original["Path"]).raise_for_status()
     assert len(pacs.rest.get("/dicom-web/series?Modality=SEG").json()) == 2
-    opened(bench, pacs.url, state_dir=bench.folder / "second", labels="lesion,liver", import_labels="pacs")
+    bench.open(
+        pacs.url,
+        state_dir=bench.folder / "second",
+        labels="lesion,liver",
+        import_labels="pacs",
+    )
     assert np.array_equal(bench.final(series), imported)
     assert list(bench.labels(sample.volume).confirmed) == list(sample.slices)

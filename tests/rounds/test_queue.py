@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nextslice.errors import ConflictError, NotFoundError
+from nextslice.errors import ConflictError, NotFoundError, UnavailableError
 from nextslice.images.formats import read_file
 from nextslice.rounds.queue import AllHandedOut
 from nextslice.settings import Settings
@@ -15,8 +15,10 @@ def slices_of(requests):
     return [(request.name, index) for request in requests for index in request.slices]
 
 
-def test_an_empty_or_finished_study_has_no_sample(bench):
-    assert [bench.open().ask(name) for name in STRATEGIES] == [None] * len(STRATEGIES)
+def test_a_finished_study_has_no_sample_and_an_empty_one_says_so(bench):
+    for name in STRATEGIES:
+        with pytest.raises(UnavailableError, match="no usable image"):
+            bench.open().ask(name)
     bench.add("a").submit("a", drawn(), slices="all")
     assert [bench.ask(name) for name in STRATEGIES] == [None] * len(STRATEGIES)
 

@@ -126,7 +126,7 @@ def test_accounts_are_made_changed_and_removed_by_one_command(server, stranger, 
     assert password not in (server.folder / "state/accounts.json").read_text()
     assert (server.folder / "state/accounts.json").stat().st_mode & 0o077 == 0
     assert account("list") == ["ann", "bob"]
-    second = bearer(server, "bob", account("add", "bob")[-1])
+    second = bearer(server, "bob", account("add", "bob", "--yes")[-1])
     assert [stranger.get("/info/", headers=each).status_code for each in (first, second)] == [401, 200]
     account("remove", "bob")
     assert stranger.get("/info/", headers=second).status_code == 401

@@ -153,6 +153,11 @@ class AnnotationService:
         """Return the event that this very change has already been stored as, if it has."""
         return self._known(ref).with_answer_id(sender.answer_id)
 
+    def next_id(self) -> int:
+        """Return an id for a new event. The caller holds `lock` until that event is stored."""
+        self._last_id += 1
+        return self._last_id
+
     def _known(self, ref: ImageRef) -> VolumeLabels:
         return self._labels.index.of(ref.volume.key)
 
@@ -205,9 +210,8 @@ class AnnotationService:
         return np.array_equal(result, labels.label(old, index))
 
     def _header(self, ref: ImageRef, sender: Sender) -> dict[str, Any]:
-        self._last_id += 1
         return {
-            "id": self._last_id,
+            "id": self.next_id(),
             "time": datetime.now(UTC),
             "author": sender.author,
             "answer_id": sender.answer_id,

@@ -19,7 +19,7 @@ from nextslice.images.dicom_index import DicomIndex
 from nextslice.settings import Settings
 from nextslice.storage.database import Database
 from nextslice.storage.formats import refuse_newer
-from nextslice.storage.paths import StudyPaths, claim
+from nextslice.storage.paths import StudyPaths
 
 LISTED_NAMES = 10
 FROM_PACS = Path("pacs")
@@ -46,7 +46,7 @@ class Store:
         self._validation, self._classify = validation, classify
         self._scanning = threading.Lock()
         refuse_newer(self.folder)
-        self._lock = claim(self.folder, private=bool(paths.pacs))
+        self._lock = paths.prepare_state()
         try:
             self.database = Database(self.folder)
             self.labels = Labels(self.database, self.folder)
@@ -60,7 +60,14 @@ class Store:
                 self.pacs_cache.start()
             ignored = {self.imports.resolve()} if self.imports else set()
             index = DicomIndex(self.folder / "cache" / "dicom.json")
-            self.catalog = Catalog(self.database, paths.images, plane=settings.plane, ignored=ignored, index=index)
+            self.catalog = Catalog(
+                self.database,
+                paths.images,
+                plane=settings.plane,
+                ignored=ignored,
+                index=index,
+                labelled_axis=self._labelled_axis,
+            )
             self.assignments = Assignments(self.database)
             self.served = ServedMasks(self.database)
             self.voxels = VoxelCache(self.folder / "cache" / "voxels")
@@ -110,6 +117,10 @@ class Store:
     def close(self) -> None:
         self.database.close()
         self._lock.release()
+
+    def _labelled_axis(self, name: str) -> int | None:
+        latest = (known.events[-1] for known in self.labels.index.volumes.values())
+        return next((event.volume.axis for event in latest if event.name == name), None)
 
     def _look_up(self, image_id: str) -> ImageRef | None:
         dataset = self.dataset

@@ -3,11 +3,13 @@
 import getpass
 import secrets
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nextslice.cli.options import StateDir, Studies, state_folder
+from nextslice.errors import UserError
 
 commands = typer.Typer(help="Say who may log in.")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The account's name.")]
@@ -21,13 +23,22 @@ def add(
     ask: Annotated[
         bool, typer.Option("--ask", help="Read the password, rather than make one up and print it.")
     ] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Go on even if the name exists, or the folder holds no study.")
+    ] = False,
 ) -> None:
     """Create an account, or give it a new password."""
-    from nextslice.storage.accounts import Accounts
+    from nextslice.storage.accounts import Accounts, valid_name
+    from nextslice.storage.paths import is_state_folder
 
-    state = state_folder(studies, state_dir)
+    state, name = state_folder(studies, state_dir), valid_name(name)
+    accounts = Accounts(state)
+    if name in accounts.all() and not yes:
+        _confirm(f"{name} has an account already. A new password would replace theirs, and end their logins.")
+    if not (yes or accounts.are_required or is_state_folder(state)):
+        _announce_new_state(studies, state)
     password = _read_password() if ask else secrets.token_urlsafe(12)
-    Accounts(state).set(name, password)
+    accounts.set(name, password)
     print(f"{name} can log in to the study in {state}" + ("." if ask else f", with: {password}"))
 
 
@@ -46,6 +57,27 @@ def list_names(studies: Studies, state_dir: StateDir = None) -> None:
     from nextslice.storage.accounts import Accounts
 
     print("\n".join(sorted(Accounts(state_folder(studies, state_dir)).all())) or "There are no accounts.")
+
+
+def _announce_new_state(studies: str, state: Path) -> None:
+    """Say that no server has run here. A script may go on if there are images, as accounts often come first."""
+    from nextslice.images.discover import discover
+    from nextslice.images.pacs import is_address
+
+    notice = f"There is no study in {state} yet. If its server has a state_dir, name that with --state-dir."
+    if not is_address(studies) and not discover(Path(studies)).sources:
+        _confirm(f"{studies} holds no images. {notice}")
+    elif sys.stdin.isatty():
+        _confirm(notice)
+    else:
+        print(notice, file=sys.stderr)
+
+
+def _confirm(notice: str) -> None:
+    """Ask the user at a terminal whether to go on. Anywhere else, stop."""
+    if not sys.stdin.isatty():
+        raise UserError(f"{notice} Nothing was changed. To go on, add --yes.")
+    typer.confirm(f"{notice} Go on?", abort=True, err=True)
 
 
 def _read_password() -> str:

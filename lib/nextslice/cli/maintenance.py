@@ -1,4 +1,4 @@
-"""The commands that verify and copy a study's state."""
+"""The commands that verify, back up and restore a study's state."""
 
 from pathlib import Path
 from typing import Annotated
@@ -42,3 +42,17 @@ def backup(
 
     count = back_up(state_folder(studies, state_dir), out)
     print(f"{out} is up to date, with {count} new label version(s). It works as a state_dir.")
+
+
+@commands.command()
+def restore(
+    studies: Studies,
+    source: Annotated[Path, typer.Option("--from", metavar="DIR", help="A folder that `nextslice backup` wrote.")],
+    state_dir: StateDir = None,
+) -> None:
+    """Bring back what a study has lost from a backup. Newer labels stay."""
+    from nextslice.maintenance.restore import restore as restore_state
+
+    result = restore_state(source, state_folder(studies, state_dir))
+    print(f"Restored {result.versions} label version(s), and kept {result.newer} that the backup lacks.")
+    check(studies, state_dir)

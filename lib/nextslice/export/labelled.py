@@ -6,6 +6,7 @@ from functools import cached_property
 
 from nextslice.annotations.classes import ClassList
 from nextslice.annotations.compose import Coverage
+from nextslice.annotations.following import superseded
 from nextslice.annotations.index import VolumeLabels
 from nextslice.annotations.labels import LabelView
 from nextslice.annotations.snapshot import Snapshot
@@ -70,9 +71,10 @@ class Labelled:
 def labelled(study: Snapshot) -> list[Labelled]:
     """List the labelled volumes. One that has left the pool is named with its key too, as its name may be another's."""
     found, labels = [], study.labels.now()
+    replaced = superseded(labels.index, study.dataset)
     for key, known in labels.index.volumes.items():
         case, last = study.dataset.by_key.get(key), known.events[-1]
         name, volume = (case.name, case.volume) if case else (f"{last.name}-{key[:8]}", last.volume)
-        if known.confirmed:
+        if known.confirmed and key not in replaced:
             found.append(Labelled(name, volume, known, case, labels))
     return sorted(found, key=lambda item: item.name)

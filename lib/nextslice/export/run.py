@@ -77,4 +77,4 @@ def _write(item: Labelled, path: Path, pacs: Pacs | None) -> None:
             write_mask(temporary, item.classes.with_values(item.mask()), layout)
         write_text(record_path(path), record.model_dump_json())
     if pacs and dataset:
-        pacs.store([dataset])
+        pacs.store(dataset)

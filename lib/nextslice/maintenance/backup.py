@@ -9,16 +9,19 @@ from nextslice.annotations.event_files import EventFiles
 from nextslice.annotations.events import MaskEvent
 from nextslice.durable import replacing, write_text
 from nextslice.errors import UserError
+from nextslice.maintenance.rebuild import REPLACED
 from nextslice.storage.database import FILE_NAME, Database
 from nextslice.storage.paths import claim
+from nextslice.storage.privacy import match_privacy
 
 MARKER = "backup-of.txt"
+LOGIN_FILES = ("accounts.json", "logouts.json")
 COPIED_OTHERWISE = ("labels", "rounds", "cache", "pacs", "transfer")
 """These are copied by rules of their own, or are made again."""
 
 
 def back_up(state: Path, out: Path) -> int:
-    """Returns how many label versions are new to `out`. One that is there already is never written over."""
+    """Copy a state to `out`, and return how many label versions were new. None that is there is written over."""
     out, marker = out.resolve(), out / MARKER
     is_ours = marker.exists() and marker.read_text(encoding="utf-8") == ascii(str(state))
     if out.is_relative_to(state) or not (is_ours or not any(out.glob("*"))):
@@ -26,6 +29,7 @@ def back_up(state: Path, out: Path) -> int:
     with closing(Database(state, read_only=True)) as database:
         lock = claim(out)
         try:
+            match_privacy(out, [state / FILE_NAME])
             write_text(marker, ascii(str(state)))
             if any(out.glob(f"{FILE_NAME}-wal")):
                 raise UserError(f"A server has run on {out}, so it is a study of its own now. Choose another folder.")
@@ -35,6 +39,22 @@ def back_up(state: Path, out: Path) -> int:
                 return _copy_files(state, out)
         finally:
             lock.release()
+
+
+def login_files(state: Path) -> list[Path]:
+    return [state / name for name in LOGIN_FILES if (state / name).exists()]
+
+
+def method_files(state: Path) -> list[Path]:
+    """List what a method makes only once, such as a classifier. It is in a folder of its own beside the rounds."""
+    folders = [path for path in state.glob("[!.]*") if not path.name.startswith((*COPIED_OTHERWISE, REPLACED))]
+    return [path for folder in folders for path in folder.glob("*/[!.]*") if path.is_file()]
+
+
+def newest_round_files(state: Path) -> list[Path]:
+    """List the newest round's files. Its record comes last, since a round exists once that does."""
+    newest = sorted(state.glob("rounds/*/round.json"))[-1:]
+    return [path for record in newest for path in record.parent.glob("[!.]*") if path != record] + newest
 
 
 def _copy_files(state: Path, out: Path) -> int:
@@ -54,10 +74,6 @@ def _copy_files(state: Path, out: Path) -> int:
             copy(files.mask_path(event))
         copy(sidecar)
 
-    # A method keeps what it makes only once, such as a classifier, in a folder of its own beside the rounds.
-    stages = [path for path in state.glob("*/*/[!.]*") if path.is_file() and path.parts[-3] not in COPIED_OTHERWISE]
-    newest = sorted(state.glob("rounds/*/round.json"))[-1:]
-    others = [path for record in newest for path in record.parent.glob("[!.]*") if path != record]
-    for path in [*state.glob("accounts.json"), *state.glob("classes/[!.]*"), *stages, *others, *newest]:
+    for path in [*login_files(state), *state.glob("classes/[!.]*"), *method_files(state), *newest_round_files(state)]:
         copy(path)
     return len(new)

@@ -20,17 +20,19 @@ from nextslice.rounds.records import Rounds
 from nextslice.storage.database import FILE_NAME, Database
 
 REBUILD = "`nextslice check --rebuild` mends this."
-RESTORE = "Restore it from a backup."
+RESTORE = "`nextslice restore` brings it back from a backup."
 
 
 @dataclass
 class Findings:
+    """How many label versions are whole, and a sentence for each problem."""
+
     versions: int = 0
     problems: list[str] = field(default_factory=list)
 
 
 def check(state: Path) -> Findings:
-    """It changes nothing, and a server may be running."""
+    """Verify a state's labels, classes, database and newest model. This only reads, so a server may be running."""
     if not ((state / FILE_NAME).exists() or (state / "labels").exists()):
         raise UserError(f"There is no study in {state}. If it has a state_dir, name it with --state-dir.")
     files, findings = EventFiles(state / "labels"), Findings()
@@ -38,8 +40,8 @@ def check(state: Path) -> Findings:
     database, indexed = None, dict[int, Event]()
     try:
         database = Database(state, read_only=True)
-        if (decisions := database.rows("PRAGMA integrity_check")[0][0]) != "ok":
-            raise sqlite3.DatabaseError(decisions)
+        if (verdict := database.rows("PRAGMA integrity_check")[0][0]) != "ok":
+            raise sqlite3.DatabaseError(verdict)
         indexed = {n: EVENTS.validate_json(text) for n, text in database.rows("SELECT id, record FROM versions")}
     except (UserError, sqlite3.Error, ValueError):
         findings.problems.append(f"{state / FILE_NAME} is missing or damaged. {REBUILD}")

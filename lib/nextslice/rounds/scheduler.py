@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from nextslice.annotations.store import Store
-from nextslice.errors import ConflictError, UserError
+from nextslice.errors import ConflictError, UnavailableError, UserError
 from nextslice.inference.model import Model
 from nextslice.rounds.messages import Job, Order, Report, Setup
 from nextslice.rounds.predictor import Predictor
@@ -337,6 +337,11 @@ class Scheduler:
     def _finish(self, task: Task, report: Report) -> None:
         if report.status == "ERROR":
             logger.error("The round failed: %s", report.message)
+            try:
+                self._store.catalog.check_available()
+            except UnavailableError:  # no fault of the round's, so it is due again once the folder is back
+                record = self._state.record
+                self._attempted, self._begun, self._tried = record.labels_version if record else 0, 0, frozenset()
         with self._changed:
             self._running = None
             task.end(report)

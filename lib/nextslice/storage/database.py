@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from nextslice.durable import Anchor
 from nextslice.errors import UserError
 from nextslice.storage import migrations
 
@@ -64,6 +65,7 @@ class Database:
             raise UserError(f"{path} cannot be opened: {error}.") from error
         except sqlite3.DatabaseError as error:
             raise UserError(f"{path} is damaged ({error}). `nextslice check --rebuild` makes it anew.") from error
+        self.folder, self.anchor = folder, Anchor(path)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock, closing(self._connection.execute(query, values)) as cursor:
@@ -72,6 +74,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Open a transaction, which is committed and synced on leaving, or else rolled back."""
+        self.anchor.check()
         with self._lock, self._connection:
             yield self._connection
 
@@ -82,5 +85,6 @@ class Database:
             copy.execute("PRAGMA journal_mode = DELETE")
 
     def close(self) -> None:
+        self.anchor.release()
         with self._lock:
             self._connection.close()

@@ -1,6 +1,6 @@
-"""Where a study's state lives, and that only one server uses it."""
+"""Choose the folder for a study's state, and lock it so that only one server uses it."""
 
-import hashlib
+import logging
 import os
 import stat
 from dataclasses import dataclass
@@ -8,20 +8,22 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-import psutil
 from filelock import BaseFileLock, FileLock, Timeout
-from platformdirs import user_data_path
 
 from nextslice.errors import UserError
 from nextslice.images.pacs import Pacs, is_address
+from nextslice.storage import lookup, mounts, privacy
 from nextslice.storage.database import FILE_NAME
 
+logger = logging.getLogger(__name__)
+
 LOCK_NAME = "nextslice.lock"
-NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afp", "9p", "ceph", "lustre", "gpfs", "fuse.", "webdav", "davfs")
 
 
 @dataclass(frozen=True)
 class StudyPaths:
+    """Where a study's images and state are."""
+
     name: str
     images: Path
     """For a PACS, the folder that its series are copied to."""
@@ -30,11 +32,11 @@ class StudyPaths:
 
     @classmethod
     def of(cls, studies: str | Path, state_dir: Path | None) -> Self:
+        """Resolve what the user gave as `--studies` and `state_dir`. No folder is created."""
         if is_address(studies):
             pacs = Pacs(str(studies))
-            name, digest = urlsplit(pacs.url).hostname or "pacs", hashlib.sha256(pacs.url.encode()).hexdigest()[:12]
-            state = (state_dir or user_data_path("nextslice") / f"pacs-{digest}").resolve()
-            return cls(name, state / "pacs" / "images", state, pacs)
+            state = (state_dir or _default_pacs_state(pacs)).resolve()
+            return cls(urlsplit(pacs.url).hostname or "pacs", state / "pacs" / "images", state, pacs)
         images = Path(studies).resolve()
         if not images.is_dir():
             raise UserError(f"{images} is not a folder of images.")
@@ -43,32 +45,46 @@ class StudyPaths:
             raise UserError(f"state_dir {state} holds the images. Give the state a folder of its own.")
         return cls(images.name, images, state)
 
+    def prepare_state(self) -> BaseFileLock:
+        """Create and lock the state folder for a server, make it private, and warn if it may not last."""
+        lock = claim(self.state)
+        try:
+            if self.pacs:
+                privacy.close_to(self.state)
+            else:
+                privacy.match_privacy(self.state, [self.images])
+            lookup.remember(self.state, self.pacs or self.images)
+        except BaseException:
+            lock.release()
+            raise
+        if risk := mounts.risk_of_loss(self.state):
+            logger.warning(
+                "Labels are not safe: %s %s. Put --conf state_dir on a lasting local disk.", self.state, risk
+            )
+        return lock
+
 
 def is_state_folder(folder: Path) -> bool:
     return any(os.path.exists(folder / name) for name in (FILE_NAME, LOCK_NAME))  # Path.exists may raise
 
 
 def default_state_folder(studies: Path) -> Path:
-    """Beside the images, unless SQLite is not safe there. A state that exists always wins."""
-    beside = studies / "nextslice"
-    digest = hashlib.sha256(os.fsencode(studies)).hexdigest()[:12]
-    apart = user_data_path("nextslice") / f"{studies.name}-{digest}"
+    """Return the images' existing state, else a folder beside them, unless they are read-only or on a share."""
+    beside, apart = studies / "nextslice", lookup.own_state(studies)
     for folder in (beside, apart):
         if is_state_folder(folder):
             return folder
     # The mode counts too, because root may write to a folder that its owner marked read-only.
     writable = os.access(studies, os.W_OK) and studies.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
-    return beside if writable and not _on_network(studies) else apart
+    fits_beside = bool(writable) and not mounts.is_on_network(studies)
+    return lookup.state_of_same_images(studies, is_writable=fits_beside) or (beside if fits_beside else apart)
 
 
-def claim(folder: Path, *, private: bool = False) -> BaseFileLock:
-    """Take the folder's lock. The system releases it when the process ends, however it ends.
-
-    With `private`, a new folder is for this user alone.
-    """
+def claim(folder: Path) -> BaseFileLock:
+    """Take the folder's lock, creating the folder if need be. The system releases it when the process ends."""
     lock = FileLock(folder / LOCK_NAME, thread_local=False)
     try:
-        folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)
     except Timeout:
         raise UserError(f"Another server is using {folder}. Stop it, or choose another state_dir.") from None
@@ -77,9 +93,6 @@ def claim(folder: Path, *, private: bool = False) -> BaseFileLock:
     return lock
 
 
-def _on_network(folder: Path) -> bool:
-    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
-    if not mounts:
-        return folder.drive.startswith("\\\\")
-    mount = max(mounts, key=lambda mount: len(mount.mountpoint))
-    return mount.fstype.startswith(NETWORK_FILE_SYSTEMS) or "remote" in mount.opts.split(",")
+def _default_pacs_state(pacs: Pacs) -> Path:
+    own = lookup.own_state(pacs)
+    return own if own.is_dir() else lookup.shared_pacs_state(pacs) or own

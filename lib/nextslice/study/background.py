@@ -4,6 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 
+from nextslice.errors import UnavailableError
+
 logger = logging.getLogger(__name__)
 
 
@@ -33,5 +35,7 @@ class Background:
                 return
             try:
                 self._work()
+            except UnavailableError:
+                continue  # every request says which folder is missing, and the work is tried again later
             except Exception:
                 logger.exception("Background work (%s) failed", self._thread.name)

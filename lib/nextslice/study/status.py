@@ -4,6 +4,7 @@ import os
 
 from pydantic import BaseModel
 
+from nextslice.annotations.following import superseded
 from nextslice.evaluation.advice import Advice
 from nextslice.rounds.state import RoundState
 from nextslice.study.parts import Parts
@@ -49,6 +50,7 @@ def status(parts: Parts) -> Status:
     state, dataset, labels = scheduler.state, store.dataset, store.labels.now()
     volumes = labels.index.volumes
     present = [known for key, known in volumes.items() if key in dataset.by_key]
+    gone = volumes.keys() - dataset.by_key.keys() - superseded(labels.index, dataset)
     last = active[0] if active else history[-1] if history else None
     failure = last.report.message if last and last.report.status == "ERROR" else None
     problems = [failure or state.problem, store.pacs_cache.problem if store.pacs_cache else None]
@@ -59,9 +61,7 @@ def status(parts: Parts) -> Status:
         skipped_slices=sum(len(known.skipped) for known in present),
         total_slices=dataset.total_slices,
         volumes=len(dataset.cases),
-        labelled_volumes_gone=sorted(
-            known.events[-1].name for key, known in volumes.items() if key not in dataset.by_key
-        ),
+        labelled_volumes_gone=sorted(volumes[key].events[-1].name for key in gone),
         round=state.number,
         busy=bool(active),
         worker_ready=scheduler.is_worker_ready,

@@ -12,6 +12,7 @@ import torch
 from nextslice.annotations.assignments import Assignment
 from nextslice.annotations.classes import ClassChange, ClassList
 from nextslice.annotations.events import Event, MaskEvent
+from nextslice.annotations.following import LabelFollower
 from nextslice.annotations.image_ref import ImageRef
 from nextslice.annotations.importing import import_labels
 from nextslice.annotations.index import VolumeLabels, on_top
@@ -91,6 +92,8 @@ class Study:
             )
             self._annotations = AnnotationService(store)
             self._uploads = Uploads(store, self._annotations)
+            self._follower = LabelFollower(store, self._annotations)
+            self._follower.follow()
             skipped = (
                 import_labels(store.imports, store, self._annotations, settings.import_as) if store.imports else []
             )
@@ -157,6 +160,11 @@ class Study:
 
     def rescan(self) -> None:
         self._store.scan()
+        self._follower.follow()
+
+    def check_available(self) -> None:
+        """Raise `UnavailableError` if the images or the state have been moved or unmounted."""
+        self._store.catalog.check_available()
 
     # Classes
 
@@ -184,6 +192,8 @@ class Study:
         answer = self._queue.next(
             state.selection, strategy, count=count, has_model=bool(state.predictor), holder=holder
         )
+        if answer is None:
+            self._store.catalog.check_has_images()
         self._scheduler.score_if_needed(strategy)
         self._wake()
         return answer
@@ -415,7 +425,7 @@ class Study:
 
     def _scan(self) -> None:
         started, before = time.thread_time(), self._store.dataset
-        self._store.scan()
+        self.rescan()
         if self._store.dataset is before:
             self._scan_seconds = time.thread_time() - started
         self._scheduler.train_if_due()

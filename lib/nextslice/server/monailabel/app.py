@@ -11,6 +11,7 @@ from monailabel.interfaces.app import MONAILabelApp
 
 from nextslice import __version__
 from nextslice.errors import UserError
+from nextslice.images.pacs_query import FILTER_VARIABLE
 from nextslice.methods.registry import parse_settings
 from nextslice.server import transfer
 from nextslice.server.auth.logins import Logins
@@ -22,7 +23,7 @@ from nextslice.server.monailabel.scoring import SliceScoring
 from nextslice.server.monailabel.strategy import SliceStrategy
 from nextslice.server.monailabel.train import Training
 from nextslice.server.replies import Json
-from nextslice.server.routes import auth, dashboard, datastore, editor, jobs, ohif, pages, samples
+from nextslice.server.routes import dashboard, datastore, editor, jobs, ohif, pages, samples
 from nextslice.server.routes import study as study_routes
 from nextslice.study import Study
 
@@ -36,6 +37,8 @@ class NextSliceApp(MONAILabelApp):
     """What `monailabel start_server` loads."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        if FILTER_VARIABLE not in monailabel_settings.model_fields_set:
+            os.environ.pop(FILTER_VARIABLE, None)  # MONAI Label exports its own default, which the user did not choose
         try:
             self.study = Study(studies, parse_settings(conf), model_folder=Path(app_dir, "model"))
             self.logins = Logins(self.study.folder)
@@ -94,7 +97,6 @@ class NextSliceApp(MONAILabelApp):
     def on_init_complete(self) -> None:
         routers = [
             samples.router(self.study, self.info, self._strategies, self._infers, self.logins),
-            auth.router(self.logins),
             datastore.router(self.study, self.datastore()),
             jobs.training(self.study, self._trainers),
             jobs.scoring(self.study, self._scoring_methods),
@@ -104,11 +106,11 @@ class NextSliceApp(MONAILabelApp):
             pages.router(self.study),
             ohif.router(),
         ]
-        install_routes(api, routers, self.logins)
+        install_routes(api, routers, self.logins, self.study.check_available)
         self.study.start()
         _announce(self.study)
         logger.info(
-            "Everyone must log in" if self.logins.are_required else "With no accounts, only this machine gets in"
+            "Everyone must log in" if self.logins.are_required else "With no accounts, only your own user gets in"
         )
 
 
