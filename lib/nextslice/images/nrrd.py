@@ -31,7 +31,7 @@ def read(path: Path, check: SizeCheck) -> Image:
 
 
 def write(path: Path, voxels: Array, layout: Layout, *, segments: Sequence[Segment] = ()) -> None:
-    """(X, Y, Z), or (C, X, Y, Z). `segments` names a mask's values as 3D Slicer does."""
+    """Write voxels of (X, Y, Z) or (C, X, Y, Z). `segments` names a mask's values as 3D Slicer does."""
     image = sitk.GetImageFromArray(np.ascontiguousarray(voxels.T), isVector=voxels.ndim == 4)
     for number, (name, value, rgb) in enumerate(segments):
         colour = " ".join(f"{part / 255:.3f}" for part in bytes.fromhex(rgb[1:]))
@@ -46,7 +46,7 @@ def write(path: Path, voxels: Array, layout: Layout, *, segments: Sequence[Segme
 
 
 def _refuse_detached_data(path: Path) -> None:
-    """A header may name any file on this machine as its voxels, and ITK would open it."""
+    """Refuse a header that names another file as its voxels: ITK would open any file on this machine."""
     with path.open("rb") as file:
         header, *data = re.split(rb"\n\r?\n", file.read(MAX_HEADER_BYTES), maxsplit=1)
     if re.search(rb"(?i)[\r\n]\s*data ?file\s*:", header):

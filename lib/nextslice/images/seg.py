@@ -64,7 +64,7 @@ class Seg:
         )
 
     def drawing(self, grid: Grid, classes: Legend | Sequence[str]) -> Drawing:
-        """Frames are placed by their geometry, and segments become classes by name, whatever their numbers."""
+        """Read it as a mask on `grid`. Frames are placed by their geometry, and segments become classes by name."""
         dataset, count = self.dataset, int(self.dataset.get("NumberOfFrames") or 1)
         check_size((count, dataset.Rows, dataset.Columns))
         legend = Legend.of(classes)
@@ -88,7 +88,7 @@ class Seg:
 
 
 def build(mask: Mask, files: Sequence[Path], record: Record, *, edition: str, is_assisted: bool) -> Dataset:
-    """A segment for every class, numbered as the class is. The same `edition` gives the same UIDs."""
+    """Build a SEG with a segment for every class, numbered as the class is. The same `edition` gives the same UIDs."""
     import highdicom
 
     headers = [dicom.header(path) for path in files]

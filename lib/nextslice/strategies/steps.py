@@ -1,11 +1,13 @@
-"""The steps that strategies are made of."""
+"""The steps that strategies are made of.
+
+Strategies import scikit-learn only when they run. It takes over a second, and the worker reads only their needs.
+"""
 
 from collections import deque
 from functools import cache
 
 import numpy as np
 from numpy.random import Generator
-from sklearn.cluster import KMeans
 from threadpoolctl import ThreadpoolController
 
 from nextslice.arrays import Array, Floats, Indices
@@ -18,6 +20,8 @@ def highest(scores: Array, count: int) -> Indices:
 
 def cluster(points: Array, count: int, seed: int) -> Indices:
     """Return each point's k-means cluster, from 0. There are fewer than `count` if fewer points are distinct."""
+    from sklearn.cluster import KMeans
+
     points = np.ascontiguousarray(points, np.float32)
     distinct: set[bytes] = set()
     for point in points:

@@ -5,7 +5,6 @@ Departure: uncertainty is one model's entropy, where the original takes the vari
 
 import numpy as np
 from numpy.random import Generator
-from sklearn.metrics.pairwise import cosine_similarity
 
 from nextslice.strategies.base import Choice, Pool, Strategy
 from nextslice.strategies.reasons import least_sure
@@ -15,6 +14,8 @@ from nextslice.strategies.steps import highest
 @Strategy.needing("entropy", "sketch")
 def suggestive(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """Among the most uncertain slices, those that together resemble most of the pool."""
+    from sklearn.metrics.pairwise import cosine_similarity
+
     candidates = highest(pool["entropy"], pool.candidates_for(count))
     features = pool["sketch"].astype(np.float32)
     similarity = cosine_similarity(features[candidates], features)

@@ -8,7 +8,6 @@ where the anatomy that was aimed at usually is.
 
 import numpy as np
 from numpy.random import Generator
-from sklearn.metrics import pairwise_distances
 
 from nextslice.arrays import Array, Floats, Indices
 from nextslice.strategies.base import Choice, Pool, Strategy
@@ -44,6 +43,8 @@ def most_typical(points: Floats, clusters: Indices, *, unlabelled: int, count: i
     Args:
         unlabelled: How many of the first points may be chosen. The rest are labelled.
     """
+    from sklearn.metrics import pairwise_distances
+
     sizes = np.bincount(clusters)
     labels = np.bincount(clusters[unlabelled:], minlength=len(sizes))
     is_open = np.arange(len(points)) < unlabelled

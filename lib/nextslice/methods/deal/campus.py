@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from kneed import KneeLocator
 
 from nextslice.arrays import Array, Floats, Indices
 from nextslice.methods.deal.frames import STANDARD
@@ -43,6 +42,8 @@ class Campus:
 
 def above_knee(scores: Floats, eligible: Array) -> Indices:
     """The eligible rows above the knee of their rising, convex curve. With no knee, none."""
+    from kneed import KneeLocator  # it imports matplotlib, which would delay every worker by a second
+
     rows = np.flatnonzero(eligible)
     rising = np.sort(scores[rows])
     if len(rows) < MIN_FRAMES_FOR_KNEE or rising[0] == rising[-1]:
