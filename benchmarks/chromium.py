@@ -24,6 +24,7 @@ def chromium() -> Iterator[Browser]:
 def new_page(browser: Browser) -> Iterator[Page]:
     with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
         context.set_default_timeout(300_000)
+        context.add_init_script("if (location.host) localStorage['nextslice author'] = 'simulated annotator'")
         page = context.new_page()
         page.on("dialog", lambda dialog: dialog.accept())
         yield page

@@ -36,7 +36,7 @@ from nextslice.benchmark.local_server import LocalServer
 SECONDS_TO_LABEL = 4
 """Between samples, untimed. A person takes longer, which would give the server more time to predict ahead."""
 FIRST_LABELS = 8
-READY = ".ns-panel[aria-busy=false] .ns-main:enabled"
+READY = "[data-action=accept]:enabled"
 STOCK_VOLUME_DRAWN = """() => {
     const [volume] = window.cornerstone?.cache.getVolumes() ?? [];
     const viewport = window.services?.cornerstoneViewportService.getCornerstoneViewport("mpr-axial");
@@ -68,7 +68,7 @@ def add_on(page: Page, url: str, samples: int) -> Iterator[Timing]:
     page.get_by_label("Strategy").select_option("random")
     page.get_by_role("button", name="Next Sample").click()
     for _ in range(samples):
-        page.wait_for_selector(READY)
+        page.wait_for_selector(f"html:not([data-settling]) {READY}")
         page.mouse.click(500, 380)
         page.wait_for_timeout(1000 * SECONDS_TO_LABEL)
         before, started = page.url, time.perf_counter()
@@ -77,7 +77,7 @@ def add_on(page: Page, url: str, samples: int) -> Iterator[Timing]:
             "([before, ready]) => location.href !== before && !!document.querySelector(ready)", arg=[before, READY]
         )
         yield "add-on", since(started, page)
-        assert "requested" in page.locator(".ns-badge").inner_text()
+        assert "requested" in page.locator("#badge").inner_text()
 
 
 def stock(page: Page, url: str, samples: int) -> Iterator[Timing]:

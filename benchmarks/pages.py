@@ -27,7 +27,7 @@ SAMPLES = 20
 SECONDS_TO_LOOK = 1
 POINTS = 100_000
 ACCEPT = f"""async () => {{
-    const title = () => document.querySelector("#curtain").hidden && document.querySelector("#title").textContent;
+    const title = () => document.querySelector("#placeholder").hidden && document.querySelector("#title").textContent;
     const [before, started] = [title(), performance.now()];
     document.body.dispatchEvent(new KeyboardEvent("keydown", {{ key: "Enter", bubbles: true }}));
     while (!title() || title() === before) await new Promise(requestAnimationFrame);
@@ -43,7 +43,7 @@ def tell(what: str, milliseconds: list[float]) -> None:
 
 def annotate(page: Page, url: str, state: str) -> None:
     page.goto(f"{url}/nextslice/label/")
-    page.locator("#curtain").wait_for(state="hidden")
+    page.locator("#placeholder").wait_for(state="hidden")
     waits = []
     for _ in range(SAMPLES):
         page.wait_for_timeout(1000 * SECONDS_TO_LOOK)

@@ -37,6 +37,11 @@ class Pool:
     def labels(self):
         return self.server.client.call("GET", "/datastore/label/info", params={"label": self.name}).json()
 
+    def history(self, index):
+        """A slice's versions, newest first."""
+        query = {"image": self.name, "index": index}
+        return self.server.client.call("GET", "/nextslice/api/history", params=query).json()["versions"]
+
     def final(self):
         return self.server.final(self.name)
 

@@ -49,7 +49,8 @@ def test_serve_runs_from_a_git_url_and_keeps_its_state_beside_the_images(install
     write_phantoms(tmp_path / "my scans", 2)
     with LocalServer(tmp_path / "my scans", {}, log=tmp_path / "log") as server:
         assert server.client.next_sample().volume.startswith("images/phantom")
-        assert "foreground" in server.client.call("GET", "/nextslice/").text
+        assert "Confirmed slices" in server.client.call("GET", "/nextslice/").text
+        assert server.client.call("GET", "/nextslice/status").json()["classes"] == ["foreground"]
         for path in ("dashboard/main.js", "plotly.min.js"):
             assert server.client.call("GET", f"/nextslice/static/{path}").content
     log = (tmp_path / "log").read_text()

@@ -8,13 +8,14 @@ import PIL.Image
 from scipy import ndimage
 
 from tests.helpers import eventually
+from tests.web.annotator import READY, named
 
 CLASSES = ("zone", "<img src=x onerror=alert(1)>", "atrium")
 """Not in alphabetical order, which is how the bundled panel numbers them."""
 PATIENCE_MS = 120_000
 FAULTS = re.compile("Content Security Policy|Error Boundary")
 """OHIF catches what is thrown, and logs it under the second name."""
-TEXT_OVER_THE_IMAGE = ".viewport-wrapper .noselect, .ns-ring { opacity: 0 }"
+TEXT_OVER_THE_IMAGE = ".viewport-wrapper .noselect, .ns-ring, #overlay { opacity: 0 }"
 
 
 class Annotator:
@@ -26,8 +27,9 @@ class Annotator:
         page.on("console", lambda line: FAULTS.search(line.text) and self.errors.append(line.text))
         page.on("request", lambda request: self.urls.append(request.url))
         page.on("dialog", self._answer)
-        self.panel = page.locator(".ns-panel")
+        self.panel = page.locator("#panel")
         self.view = page.locator(".cornerstone-viewport-element")
+        page.add_init_script(named("ann"))
         page.goto(f"{url}/ohif/")
 
     def start_afresh(self):
@@ -38,30 +40,36 @@ class Annotator:
         self.panel.get_by_label("Slices", exact=True).select_option("")
 
     def press(self, name):
+        self.wait()
         self.panel.get_by_role("button", name=name, exact=True).click()
         self.wait()
 
     def type(self, *keys):
         for key in keys:
+            self.wait()
             self.page.keyboard.press(key)
         self.wait()
 
     def wait(self):
-        self.page.wait_for_selector(".ns-panel[aria-busy=false]")
+        self.page.wait_for_selector(READY)
 
     def next_sample(self, *, brush=3):
-        """Returns the server's reply."""
-        with self.page.expect_response("**/activelearning/*") as reply:
+        """Returns what the server says about the sample, with the requested slices as `slices`."""
+        with self.page.expect_response("**/api/next") as reply:
             self.press("Next Sample")
-        sample = reply.value.json()
+        return self.opened(reply.value.json()["id"], brush=brush)
+
+    def opened(self, request, *, brush=3):
+        sample = self.page.request.get(f"{self.url}/nextslice/api/sample?image={request}").json()
+        sample["slices"] = sample["requested"]
         self.is_on(sample["slices"][0])
         self.panel.get_by_role("slider").fill(str(brush))
         self.panel.get_by_role("slider").blur()
-        self.type("1")
+        self.type("1", "b")
         return sample
 
     def is_on(self, index, standing=""):
-        self.page.locator(".ns-badge", has_text=re.compile(f"^Slice {index} · {standing}")).wait_for()
+        self.page.locator("#badge", has_text=re.compile(f"^Slice {index} · {standing}")).wait_for()
 
     def scroll_off(self, index):
         """To a neighbouring slice, which is returned."""
@@ -71,10 +79,14 @@ class Annotator:
 
     @property
     def notice(self):
-        return self.panel.get_by_role("status").inner_text()
+        return self.page.locator("#notices").inner_text()
+
+    def reads(self, text):
+        self.page.get_by_text(text).first.wait_for()
 
     def drag(self, *points):
         """Points are (x, y) in the viewport. The mouse jumps from each to the next."""
+        self.wait()
         box, mouse = self.view.bounding_box(), self.page.mouse
         for number, (x, y) in enumerate(points):
             mouse.move(box["x"] + x, box["y"] + y)

@@ -20,16 +20,16 @@ def pool(server):
 
 
 @pytest.fixture(scope="package")
-def sitting(browser, server):
+def shared_page(browser, server):
     """One page for all tests, as OHIF takes seconds to start."""
-    with browser.new_page(viewport={"width": 760, "height": 600}) as page:
-        yield Annotator(page, server.client.url)
+    with browser.new_context(viewport={"width": 760, "height": 600}) as context:
+        yield Annotator(context.new_page(), server.client.url)
 
 
 @pytest.fixture
-def annotator(sitting):
-    sitting.start_afresh()
-    yield sitting
-    sitting.page.unroute_all()
-    assert not sitting.errors
-    assert {url.split("/")[2] for url in sitting.urls if url.startswith("http")} == {sitting.url.split("/")[2]}
+def annotator(shared_page):
+    shared_page.start_afresh()
+    yield shared_page
+    shared_page.page.unroute_all(behavior="ignoreErrors")
+    assert not shared_page.errors
+    assert {url.split("/")[2] for url in shared_page.urls if url.startswith("http")} == {shared_page.url.split("/")[2]}

@@ -40,6 +40,22 @@ def test_a_fast_stroke_has_no_gaps_and_the_eraser_cuts_it(annotator, pool):
     assert ndimage.label(pool.final(), np.ones((3, 3, 3)))[1] == 2
 
 
+def test_the_toolbar_fills_a_box_and_a_slice_can_be_skipped(annotator, pool):
+    pool.holds()
+    annotator.panel.get_by_label("Slices", exact=True).select_option("2")
+    skipped, filled = annotator.next_sample()["slices"]
+    annotator.press("Skip")
+    annotator.is_on(filled, "requested")
+    annotator.page.locator("[data-cy=box]").click()
+    annotator.drag((120, 200), (235, 330))
+    annotator.page.locator("[data-cy=fill]").click()
+    annotator.drag((180, 270))
+    annotator.press("Submit Label")
+    left, top, right, bottom = pool.history(filled)[0]["region"]
+    assert 0 < pool.final()[:, :, filled].sum() == (right - left) * (bottom - top) < SHAPE[0] * SHAPE[1] / 4
+    assert (pool.labels()["confirmed"], pool.labels()["skipped"]) == ([filled], [skipped])
+
+
 def test_the_brush_is_as_wide_as_it_says(annotator, pool):
     pool.holds()
     annotator.next_sample(brush=10)

@@ -56,11 +56,10 @@ def test_a_dot_on_a_bright_spot_is_stored_on_that_spot(annotator, pool, scan):
     x, y = dot_the_spot(annotator)
     annotator.press("Submit Label")
 
-    assert sample["axis"] == orientation[2][0]
     assert x > 0.5, "the patient's left, or back, is on the right"
     assert y < 0.5, "the patient's front, or head, is at the top"
     stored_spots, _ = reoriented(spots, affine, np.array(orientation))
-    assert np.array_equal(pool.final(), only(stored_spots, sample["axis"], sample["slices"][0]))
+    assert np.array_equal(pool.final(), only(stored_spots, orientation[2][0], sample["slices"][0]))
 
 
 @pytest.mark.parametrize("scale", [1e-7, 1e9])
@@ -81,7 +80,7 @@ def test_channels_share_one_mask(annotator, pool):
     sample = annotator.next_sample(brush=1)
     dot_the_spot(annotator)
     first = centre(annotator.sees(green))
-    annotator.press("1")
+    annotator.press("Channel")
     assert centre(annotator.sees(green)) == pytest.approx(first, abs=1)
     annotator.press(CLASSES[1])
     annotator.drag(centre(annotator.sees(white)))
@@ -115,7 +114,7 @@ def test_a_stroke_on_a_real_heart_covers_the_anatomy_that_it_covered_on_screen(a
     file = nib.load(sorted((data / "msd_heart" / "images").iterdir())[0])
     pool.holds(np.asarray(file.dataobj), file.affine)
     sample = annotator.next_sample(brush=50)
-    assert sample["strategy_used"] == "random"
+    assert sample["strategy"] == "random"
     bare = annotator.screen()[..., 0]
     annotator.drag((170, 220), (280, 290))
     far_end = np.indices(bare.shape)[1] > 300

@@ -7,7 +7,7 @@ from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
 
 from nextslice.server.auth.roles import USER
-from nextslice.server.routes import dashboard as routes
+from nextslice.server.routes import dashboard, editor, pages
 from nextslice.server.routes import ohif as files
 
 BUNDLE = next(files.BUNDLED.glob("app.bundle.*.js")).name
@@ -16,13 +16,10 @@ BUNDLE = next(files.BUNDLED.glob("app.bundle.*.js")).name
 @pytest.mark.parametrize(
     "path",
     [
-        "addon/%2e%2e/files.py",
-        "addon/..%2ffiles.py",
         "%2e%2e/%2e%2e/ohif.py",
         "..%5c..%5cohif.py",
-        f"{files.ADDON.parent}/files.py",
-        f"addon/{files.ADDON.parent}/files.py",
-        "addon/config.js%00",
+        files.__file__,
+        "app-config.js%00",
         "x" * 5000,
         "assets",
         "index.html",
@@ -39,10 +36,10 @@ def test_code_is_cached_and_images_are_not(server, pool):
     pool.holds()
     sample = server.http.get("/nextslice/api/sample", params={"image": pool.name})
     picture = server.http.get("/nextslice/api/slice", params={"key": sample.json()["key"], "index": 0})
-    mask = server.http.post("/nextslice/api/mask", params={"image": pool.name})
+    mask = server.http.get("/nextslice/api/mask", params={"image": pool.name})
     assert {(r.status_code, r.headers["cache-control"]) for r in (sample, picture, mask)} == {(200, "no-store")}
     assert "immutable" in server.http.get(f"/ohif/{BUNDLE}").headers["cache-control"]
-    addon = server.http.get("/ohif/addon/config.js")
+    addon = server.http.get("/nextslice/static/ohif/config.js")
     assert "no-cache" in addon.headers["cache-control"]
     assert server.http.get(addon.url, headers={"if-none-match": addon.headers["etag"]}).status_code == 304
 
@@ -59,12 +56,13 @@ def test_every_route_is_behind_the_login(bench):
         raise HTTPException(401)
 
     app = FastAPI()
-    app.include_router(files.router())
-    app.include_router(routes.router(bench.open().study))
+    study = bench.open().study
+    for routes in (files, pages, dashboard, editor):
+        app.include_router(routes.router(study))
     app.dependency_overrides[USER.dependency] = signed_out
-    paths = ["", "/", "/app.bundle.css", f"/{BUNDLE}", "/addon/config.js"]
+    paths = ["", "/", "/app.bundle.css", f"/{BUNDLE}"]
     with TestClient(app, follow_redirects=False) as client:
-        replies = [client.get(f"/ohif{path}") for path in paths] + [client.post("/nextslice/api/mask")]
+        replies = [client.get(f"/ohif{path}") for path in paths] + [client.post("/nextslice/api/answer")]
         replies += [client.get(f"/nextslice/{path}") for path in ("", "label/", "api/slice", "static/common/api.js")]
     assert {reply.status_code for reply in replies} == {401}
 

@@ -1,8 +1,5 @@
 """The geometry and the pixels, without a browser."""
 
-from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,11 +7,12 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from nextslice.dataset.cases import Volume
+from nextslice.images.display import Display
 from nextslice.images.grid import Grid, place
 from nextslice.images.image import Image, Layout
 from nextslice.images.summary import intensities
 from nextslice.web import stack
-from nextslice.web.pixels import OpenVolumes, Pixels
+from nextslice.web.pixels import Pixels
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented
 
 
@@ -69,7 +67,7 @@ def test_slices_are_turned_as_radiologists_read_them(scan):
 def test_grey_values_arrive_as_they_are(dtype, seed):
     limit = 2**24 if "f" in dtype else min(np.iinfo(dtype).max, 2**24)
     voxels = np.random.default_rng(seed).integers(0, limit, (5, 4, 3), endpoint=True).astype(dtype)
-    pixels = Pixels(volume_of(voxels), voxels[None])
+    pixels = Pixels(volume_of(voxels), voxels[None], Display("scan"))
     sent = np.frombuffer(pixels.picture(1, 0), pixels.encoding).reshape(4, 5).astype(float)
     assert sent / pixels.windows[0].gain == pytest.approx(voxels[::-1, ::-1, 1].T, rel=1e-7)
 
@@ -77,24 +75,13 @@ def test_grey_values_arrive_as_they_are(dtype, seed):
 @pytest.mark.parametrize("value", [0, -3e-9, 7e20, np.nan])
 def test_a_constant_image_has_a_window(value):
     voxels = np.full((2, 2, 2), value, float)
-    pixels = Pixels(volume_of(voxels), voxels[None])
+    pixels = Pixels(volume_of(voxels), voxels[None], Display("scan"))
     assert pixels.windows[0].high - pixels.windows[0].low >= 100
     assert np.isfinite(np.frombuffer(pixels.picture(0, 0), "<f4")).all()
 
 
-def test_open_volumes_are_read_once_and_bounded():
-    reads = []
-
-    def entry(key, size):
-        def read():
-            reads.append(key)
-            return SimpleNamespace(voxels=np.zeros(size, np.uint8))
-
-        return SimpleNamespace(volume=SimpleNamespace(key=key), read=read)
-
-    volumes, first, second, huge = OpenVolumes(1000), entry("a", 400), entry("b", 400), entry("huge", 5000)
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(volumes.of, [first, second] * 8))
-    for one in (huge, huge, first):
-        volumes.of(one)
-    assert (sorted(reads[:2]), reads[2:]) == (["a", "b"], ["huge", "a"])
+@pytest.mark.parametrize(("given", "shown"), [((-160, 240), (-160, 240)), ((5000, 6000), (0, 100)), (None, (0, 100))])
+def test_a_headers_window_is_used_unless_it_misses_the_image(given, shown):
+    voxels = np.arange(64, dtype=np.int16).reshape(4, 4, 4) % 2 * 100
+    [window] = Pixels(volume_of(voxels), voxels[None], Display("scan", given)).windows
+    assert (window.low, window.high) == shown

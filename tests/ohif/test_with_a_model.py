@@ -14,11 +14,11 @@ def test_the_prediction_is_loaded_and_can_be_accepted(annotator, pool, server):
     server.put(pool.name, truth * (np.arange(SHAPE[2]) < 3).astype(np.uint8), pool.affine, slices=[0, 1, 2])
     annotator.press("Train now")
     eventually(lambda: server.client.wait().round, seconds=600)
-    annotator.panel.get_by_text("round 1", exact=True).wait_for()
+    annotator.reads("Round 1 learnt")
 
     annotator.panel.get_by_label("Strategy").select_option("entropy")
     sample = annotator.next_sample()
-    assert (sample["strategy_used"], sample["round"]) == ("entropy", 1)
+    assert sample["strategy"] == "entropy"
     (index,) = sample["slices"]
     predicted = server.client.infer(pool.name)
     assert (predicted == truth)[..., index].mean() > 0.95, "the model is too poor for this test"
@@ -31,3 +31,7 @@ def test_the_prediction_is_loaded_and_can_be_accepted(annotator, pool, server):
     labels = pool.labels()
     assert np.array_equal(pool.final()[..., index], predicted[..., index])
     assert (labels["versions"][-1]["confirmed"], labels["drafts"]) == ({str(index): "accepted"}, [])
+
+    annotator.sees(green)
+    annotator.type("x", "Enter")
+    assert list(pool.labels()["versions"][-1]["confirmed"].values()) == ["corrected"]

@@ -214,8 +214,7 @@ class ClassList(BaseModel, frozen=True):
         taken = {key for each in others for key in each.ids}
         key = next(k for n in count(1) if (k := name_key(name) + (f"-{n}" if n > 1 else "")) not in taken)
         value = next(n for n in count(1) if n not in {each.value for each in others})
-        colour = next(c for c in map(_colour, count()) if c not in {each.colour for each in others})
-        return LabelClass(id=key, name=name, colour=colour, value=value, required=(key,))
+        return LabelClass(id=key, name=name, colour=free_colour(others), value=value, required=(key,))
 
     def _edited(self, old: LabelClass, change: AddClass | EditClass) -> LabelClass:
         parent = old.parent if change.parent is None else self.get(change.parent).id if change.parent else None
@@ -237,6 +236,11 @@ class ClassList(BaseModel, frozen=True):
             raise UserError(f"Another class has the value {twice} already.")
         is_new_edition = {each.id for each in classes} != set(self.ids)
         return self.replaced(classes=tuple(classes), edition=self.edition + is_new_edition, **changes)
+
+
+def free_colour(classes: Sequence[LabelClass]) -> str:
+    """Return the first colour that none of these classes has."""
+    return next(colour for colour in map(_colour, count()) if colour not in {each.colour for each in classes})
 
 
 def _with(old: LabelClass, **changes: object) -> LabelClass:

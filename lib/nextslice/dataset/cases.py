@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from nextslice.arrays import Array, Floats, Indices
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.discover import Skipped, Source
+from nextslice.images.display import Display, display_of
 from nextslice.images.formats import read_image
 from nextslice.images.image import Image, Layout
 from nextslice.images.intensity import Intensity
@@ -64,6 +65,10 @@ class Case:
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def display(self) -> Display:
+        return display_of(self.source, self.signature)
 
     @property
     def is_current(self) -> bool:

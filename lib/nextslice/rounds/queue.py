@@ -94,8 +94,10 @@ class SampleQueue:
             selection.fill(VALIDATION)
 
     def _unanswered(self) -> list[Assignment]:
-        index = self._store.labels.index
-        return [each for each in self._store.assignments.live() if not all(map(index.is_closed, each.slice_ids))]
+        """The leases that keep an open slice of the pool from others."""
+        index, present = self._store.labels.index, self._store.dataset.by_key
+        live = [each for each in self._store.assignments.live() if each.key in present]
+        return [each for each in live if not all(map(index.is_closed, each.slice_ids))]
 
     def _sources(self, selection: Selection, strategy: str) -> Iterator[str]:
         """The strategy asked for and its fallbacks. Now and then a validation slice or a revisit goes first."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from nextslice.annotations.classes import LabelClass
+from nextslice.annotations.classes import LabelClass, free_colour
 from nextslice.annotations.events import Discard, Event, MaskEvent, Origin, Restore, Skip, Split
 from nextslice.annotations.image_ref import ImageRef
 from nextslice.annotations.index import VolumeLabels
@@ -109,6 +109,9 @@ class ClassView(BaseModel, frozen=True):
     colour: str
     value: int
     parent: str | None
+    merged: tuple[str, ...]
+    former_names: tuple[str, ...]
+    """With `merged`, these let an editor keep work that was drawn under an older list."""
 
     @classmethod
     def of(cls, each: LabelClass) -> "ClassView":
@@ -128,6 +131,8 @@ class ClassSummaries(BaseModel, frozen=True):
 
     revision: int
     max_classes: int
+    next_colour: str
+    """What a new class would get."""
     classes: list[ClassSummary]
 
 
@@ -138,7 +143,12 @@ def class_summaries(labels: Labels) -> ClassSummaries:
         ClassSummary(**dict(each), has_example=not drawn.isdisjoint(each.ids), missing_slices=missing[number])
         for number, each in enumerate(now.classes.classes, 1)
     ]
-    return ClassSummaries(revision=now.classes.revision, max_classes=now.classes.max_classes, classes=classes)
+    return ClassSummaries(
+        revision=now.classes.revision,
+        max_classes=now.classes.max_classes,
+        next_colour=free_colour(now.classes.classes),
+        classes=classes,
+    )
 
 
 def label_info(labels: Labels, ref: ImageRef) -> LabelInfo:

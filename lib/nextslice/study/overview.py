@@ -21,6 +21,7 @@ class Card(BaseModel, frozen=True):
     key: str
     slice: int
     volume: str
+    title: str
     is_frame: bool
     reason: str | None = None
     strategy: str | None = None
@@ -96,7 +97,14 @@ def overview(parts: Parts) -> Overview:
     def cards(found: Iterable[tuple[SliceId, dict[str, Any]]]) -> Cards:
         rows = [(by_key[at.key], at, about) for at, about in found if at.key in by_key]
         first = [
-            Card(key=at.key, slice=at.slice, volume=case.name, is_frame=case.volume.slices == 1, **about)
+            Card(
+                key=at.key,
+                slice=at.slice,
+                volume=case.name,
+                title=case.display.title,
+                is_frame=case.volume.slices == 1,
+                **about,
+            )
             for case, at, about in rows[:SHOWN_CARDS]
         ]
         return Cards(count=len(rows), first=first)

@@ -63,8 +63,9 @@ class MapVolume(BaseModel, frozen=True):
     """A volume on the map. It has no name if it has left the pool."""
 
     key: str
-    volume: str | None
-    is_frame: bool
+    volume: str | None = None
+    title: str | None = None
+    is_frame: bool = False
 
 
 class PoolMap(BaseModel, frozen=True):
@@ -114,7 +115,9 @@ def pool_map(parts: Parts) -> PoolMap:
     entropy = scores.arrays.get("entropy")
     return PoolMap(
         volumes=[
-            MapVolume(key=key, volume=_name(parts, key), is_frame=key in by_key and by_key[key].volume.slices == 1)
+            MapVolume(key=key, volume=case.name, title=case.display.title, is_frame=case.volume.slices == 1)
+            if (case := by_key.get(key))
+            else MapVolume(key=key)
             for key in numbers
         ],
         is_whole=parts.scheduler.has_scored(state, ()),

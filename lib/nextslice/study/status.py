@@ -36,6 +36,7 @@ class Status(BaseModel, frozen=True):
     advice: Advice
     skipped: list[SkippedFile]
     classes: tuple[str, ...]
+    classes_revision: int
     strategy: str
     recipe: str
     batch_size: int
@@ -70,6 +71,7 @@ def status(parts: Parts) -> Status:
         advice=_advice(parts, state),
         skipped=[SkippedFile(file=each.file, reason=each.reason) for each in parts.skipped],
         classes=labels.classes.names,
+        classes_revision=labels.classes.revision,
         strategy=settings.strategy,
         recipe=settings.recipe,
         batch_size=settings.batch_size,

@@ -172,6 +172,11 @@ class Study:
     def classes(self) -> ClassList:
         return self._store.labels.classes
 
+    @property
+    def labels_version(self) -> int:
+        """The number of the newest label event."""
+        return self._store.labels.index.latest
+
     def class_summaries(self) -> history.ClassSummaries:
         return history.class_summaries(self._store.labels)
 

@@ -1,5 +1,7 @@
 """Pages that the server renders, and their static files. Everything put into a page is escaped."""
 
+import hashlib
+import os
 import re
 
 from fastapi import Request, Response
@@ -7,13 +9,15 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.staticfiles import StaticFiles
 
+from nextslice.study import Study
+
 TEMPLATES = Environment(loader=PackageLoader("nextslice.web"), autoescape=True, undefined=StrictUndefined)
 NO_SCRIPTS = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'"
 THIS_HOST_ONLY = (
     "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data: blob:; font-src 'self' data:; object-src 'none'; base-uri 'none'"
+    "img-src 'self' data: blob:; font-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'none'"
 )
-"""OHIF, and Plotly's WebGL plots, compile code as they run. Each page adds where its forms may go."""
+"""OHIF, and Plotly's WebGL plots, compile code as they run."""
 NAMED_BY_HASH = re.compile(r"[0-9a-f]{20}\.(js|wasm)$")
 FOR_GOOD = "private, max-age=31536000, immutable"
 WHILE_UNCHANGED = "private, no-cache"
@@ -21,6 +25,14 @@ WHILE_UNCHANGED = "private, no-cache"
 
 def page(template: str, code: int = 200, policy: str = NO_SCRIPTS, **values: object) -> HTMLResponse:
     return HTMLResponse(TEMPLATES.get_template(template).render(values), code, {"content-security-policy": policy})
+
+
+def study_page(template: str, study: Study, user: str | None, **values: object) -> HTMLResponse:
+    """Render a page that runs scripts, for an account or with None for a study without accounts."""
+    # A browser keeps unsent work under this name, so that it never reaches another study, or goes under another
+    # account. Changing the formula would strand that work.
+    store = hashlib.sha256(os.fsencode(f"{study.folder}\n{user}")).hexdigest()[:16]
+    return page(template, 200, THIS_HOST_ONLY, name=study.name, user=user, store=store, **values)
 
 
 async def static_file(folder: StaticFiles, path: str, request: Request) -> Response:

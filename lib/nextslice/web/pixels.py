@@ -1,26 +1,23 @@
 """Slices as the bytes that a browser displays."""
 
 import math
-import threading
 from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from cachetools import LRUCache
 from pydantic import BaseModel
 
 from nextslice.arrays import Array
-from nextslice.dataset.cases import Case, Volume
-from nextslice.dataset.volume_cache import volume_cache
+from nextslice.dataset.cases import Volume
 from nextslice.errors import NotFoundError
-from nextslice.images.intensity import Intensity
+from nextslice.images.display import Display
 from nextslice.web import stack
 
-CACHE_BYTES = 2**29
-CACHED_VOLUMES = 16
 USABLE_WIDTHS = (1e2, 1e6)
 """Of a grey window. OHIF's arithmetic takes grey values for whole numbers, and its shaders are float32."""
 LARGEST_VALUE = 1e30
+BELOW_TISSUE_HU = -500
+"""An image that reaches below this is offered the windows for CT, even if no header says what it is."""
 
 Encoding = Literal["rgb", "int16", "float32"]
 
@@ -31,21 +28,23 @@ class Window(BaseModel, frozen=True):
     low: float
     high: float
     gain: float = 1
+    is_ct: bool = False
 
     @classmethod
-    def of(cls, intensity: Intensity, encoding: Encoding) -> Self:
-        if encoding == "rgb":
-            return cls(low=0, high=255)
-        width = (intensity.high - intensity.low) or abs(intensity.low) or 1
+    def of(cls, low: float, high: float, encoding: Encoding, *, is_ct: bool) -> Self:
+        width = (high - low) or abs(low) or 1
         usable = encoding == "int16" or USABLE_WIDTHS[0] <= width <= USABLE_WIDTHS[1]
         gain = 1 if usable else 10.0 ** (3 - math.floor(math.log10(width)))
-        return cls(low=intensity.low * gain, high=(intensity.low + width) * gain, gain=gain)
+        return cls(low=low * gain, high=(low + width) * gain, gain=gain, is_ct=is_ct)
 
 
 @dataclass(frozen=True)
 class Pixels:
+    """A volume's slices, encoded for a browser."""
+
     volume: Volume
     voxels: Array
+    display: Display
 
     @property
     def encoding(self) -> Encoding:
@@ -56,8 +55,15 @@ class Pixels:
     @property
     def windows(self) -> list[Window]:
         """One for each channel that can be chosen. Red, green and blue are shown together."""
-        intensities = self.volume.intensity[:1] if self.encoding == "rgb" else self.volume.intensity
-        return [Window.of(intensity, self.encoding) for intensity in intensities]
+        if self.encoding == "rgb":
+            return [Window(low=0, high=255)]
+        ranges = [(intensity.low, intensity.high) for intensity in self.volume.intensity]
+        (low, high), own = ranges[0], self.display.window
+        # A header's window is for one channel, and some miss the image's values altogether.
+        if own and len(ranges) == 1 and own[0] < high and low < own[1]:
+            ranges = [own]
+        is_ct = self.display.is_ct or (len(ranges) == 1 and low < BELOW_TISSUE_HU)
+        return [Window.of(*limits, self.encoding, is_ct=is_ct) for limits in ranges]
 
     def picture(self, index: int, channel: int) -> bytes:
         """Row by row, little-endian."""
@@ -81,24 +87,3 @@ class Pixels:
         window = windows[channel]
         values = np.nan_to_num(channels[channel].astype(float) * window.gain, nan=window.low)
         return values.clip(-LARGEST_VALUE, LARGEST_VALUE).astype("<f4")
-
-
-class OpenVolumes:
-    """The volumes last shown, so that scrolling does not read a file again for each slice."""
-
-    def __init__(self, limit_bytes: int = CACHE_BYTES) -> None:
-        self._kept: LRUCache[str, Pixels] = volume_cache(limit_bytes, CACHED_VOLUMES, lambda kept: kept.voxels.nbytes)
-        self._keeping = threading.Lock()
-        self._reading = [threading.Lock() for _ in range(CACHED_VOLUMES)]
-
-    def of(self, case: Case) -> Pixels:
-        """Callers that want the same volume at the same time share one read."""
-        key = case.volume.key
-        with self._reading[hash(key) % len(self._reading)]:
-            with self._keeping:
-                pixels = self._kept.get(key)
-            if pixels is None:
-                pixels = Pixels(case.volume, case.read().voxels)
-                with self._keeping:
-                    self._kept[key] = pixels
-            return pixels

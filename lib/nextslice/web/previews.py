@@ -29,7 +29,7 @@ def preview(study: Study, case: Case, index: int, kind: str, version: int | None
         version: For `label`, the version to show in place of the current one.
     """
     volume = case.volume
-    canvas = _Canvas(volume, Pixels(volume, study.voxels(case)).shades(index))
+    canvas = _Canvas(volume, Pixels(volume, study.voxels(case), case.display).shades(index))
     if kind in ("uncertainty", "disagreement"):
         p = stack.turned(study.probabilities(case, index))
         if kind == "uncertainty":

@@ -104,7 +104,7 @@ class NextSliceApp(MONAILabelApp):
             dashboard.router(self.study),
             editor.router(self.study),
             pages.router(self.study),
-            ohif.router(),
+            ohif.router(self.study),
         ]
         install_routes(api, routers, self.logins, self.study.check_available)
         self.study.start()

@@ -47,6 +47,7 @@ class Sample(BaseModel, frozen=True):
     key: str
     classes: list[ClassView]
     classes_revision: int
+    labels_version: int
     requested: tuple[int, ...]
     reason: str | None
     strategy: str | None
@@ -142,21 +143,23 @@ def _pictures(study: Study) -> APIRouter:
     routes = APIRouter()
 
     def pixels_of(case: Case) -> Pixels:
-        return Pixels(case.volume, study.voxels(case))
+        return Pixels(case.volume, study.voxels(case), case.display)
 
     @routes.get("/sample")
     def sample(image: str) -> Sample:
         ref, classes = study.find(image), study.classes
         volume, assignment = ref.volume, ref.assignment
-        pixels, labels = pixels_of(ref.on_disk()), study.labels_of(volume.key)
+        case, labels_version = ref.on_disk(), study.labels_version
+        pixels, labels = pixels_of(case), study.labels_of(volume.key)
         *steps, origin = stack.to_lps(volume)[:3].T.tolist()
         return Sample(
             id=image,
             name=ref.name,
-            title=ref.name,
+            title=case.display.title,
             key=volume.key,
             classes=[ClassView.of(each) for each in classes.classes],
             classes_revision=classes.revision,
+            labels_version=labels_version,
             requested=assignment.slices if assignment else (),
             reason=assignment.reason if assignment else None,
             strategy=assignment.strategy if assignment else None,

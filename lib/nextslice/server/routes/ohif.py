@@ -1,55 +1,47 @@
-"""The page, the add-on, and OHIF's own files, which are served from MONAI Label's package."""
+"""OHIF's page, and its own files, which are served from MONAI Label's package."""
 
 import re
 from pathlib import Path
+from typing import Annotated
 
 import monailabel
 from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 from starlette.staticfiles import StaticFiles
 
-from nextslice import web
+from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import USER
-from nextslice.web.pages import THIS_HOST_ONLY, static_file
+from nextslice.study import Study
+from nextslice.web.pages import static_file, study_page
 
 BUNDLED = Path(monailabel.__file__).parent / "endpoints" / "static" / "ohif"
-ADDON = Path(web.__file__).with_name("static") / "ohif"
 
 
-def router() -> APIRouter:
+def router(study: Study) -> APIRouter:
     routes = APIRouter(include_in_schema=False, dependencies=[USER])
-    bundled, addon = StaticFiles(directory=BUNDLED, check_dir=False), StaticFiles(directory=ADDON)
+    bundled = StaticFiles(directory=BUNDLED, check_dir=False)
 
     @routes.get("/ohif")
     def without_slash(request: Request) -> Response:
         return RedirectResponse(f"ohif/?{request.url.query}".rstrip("?"))
 
     @routes.get("/ohif/")
-    def page() -> Response:
-        """Ours, as the bundled one fetches fonts from Google."""
+    def page(user: Annotated[User, USER]) -> Response:
+        """Our own page, since the bundled one fetches fonts from Google."""
         bundle = next(BUNDLED.glob("app.bundle.*.js"), None)
         if bundle is None:
             raise HTTPException(404, "This installation of MONAI Label has no OHIF. Its wheel from PyPI does.")
-        html = (
-            (Path(web.__file__).with_name("templates") / "ohif.html")
-            .read_text(encoding="utf-8")
-            .replace("{bundle}", bundle.name)
-        )
-        return HTMLResponse(html, headers={"content-security-policy": f"{THIS_HOST_ONLY}; form-action 'none'"})
+        return study_page("ohif.html", study, user.name, bundle=bundle.name)
 
     @routes.get("/ohif/app.bundle.css")
     def styles() -> Response:
-        """Less its imports of those fonts."""
+        """OHIF's style sheet, without its imports of those fonts."""
         css = re.sub(rb"@import url\(https:[^)]*\);", b"", (BUNDLED / "app.bundle.css").read_bytes())
         return Response(css, media_type="text/css", headers={"cache-control": "private, max-age=3600"})
 
-    @routes.get("/ohif/addon/{path:path}")
-    async def addon_file(path: str, request: Request) -> Response:
-        return await static_file(addon, path, request)
-
     @routes.get("/ohif/{path:path}")
     async def bundled_file(path: str, request: Request) -> Response:
-        if ".html" in path.lower():  # OHIF's own pages would run without the policy above
+        if ".html" in path.lower():  # OHIF's own pages would run without our content security policy
             raise HTTPException(404, "The viewer is at /ohif/.")
         return await static_file(bundled, path, request)
 

@@ -1,56 +1,28 @@
-// The quick annotator: wiring only.
+// The quick annotator: the editor on a plain canvas, one slice at a time.
 
-import { setName, typedName } from "../common/author.js";
 import { find } from "../common/dom.js";
-import { actionsOf, keyOf } from "./actions.js";
-import { Editor } from "./editor.js";
-import { showPanel } from "./panel.js";
-import { Sitting } from "./sitting.js";
+import { createEditor } from "../editor/start.js";
+import { Viewport } from "./viewport.js";
 
-export const sitting = new Sitting(update);
-export const editor = new Editor(find("#stage"), { onChange: update, onEdit: (task) => sitting.edited(task) });
-const actions = actionsOf(sitting, editor);
+const SIDES = ["RL", "AP", "IS"];
+const SLANT = 0.25;
 
-function update() {
-  editor.show(sitting.task?.drawing ? sitting.task : null);
-  showPanel(sitting, editor, actions);
+/** The patient's side that a direction in LPS points to, and the next most where it is oblique. */
+function sideOf(direction) {
+  return [0, 1, 2]
+    .filter((axis) => Math.abs(direction[axis]) > SLANT * Math.hypot(...direction))
+    .sort((a, b) => Math.abs(direction[b]) - Math.abs(direction[a]))
+    .map((axis) => SIDES[axis][Number(direction[axis] > 0)])
+    .join("");
 }
 
-addEventListener("keydown", (event) => {
-  const action = Object.values(actions).find(({ keys }) => keys.includes(keyOf(event)));
-  const isTheirs = { Enter: "button, a, #author", ArrowUp: "input", ArrowDown: "input" }[event.key] ?? "#author";
-  if (!action || event.target.matches(isTheirs)) return;
-  event.preventDefault();
-  // A key that is held down must not answer for slices that nobody has seen.
-  if (action.can() && (action.repeats || !event.repeat)) action.run();
-});
-
-addEventListener("click", ({ target, detail }) => {
-  const control = target.closest("button, [type=range]");
-  // Left in focus after a click, it would take Enter and the arrows for itself.
-  if (detail) control?.blur();
-  actions[control?.dataset.action]?.run();
-});
-
-addEventListener("beforeunload", (event) => {
-  editor.finish();
-  if (!sitting.isSafeToLeave) event.preventDefault();
-});
-
-// A page that comes back from the browser's cache has missed what other pages did with the shelf.
-addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
-find("#resume").onclick = () => location.reload();
-
-for (const name of ["size", "level", "width"]) {
-  find(`#${name}`).oninput = ({ target }) => editor.change({ [name]: target.valueAsNumber });
+function showEdges(sample) {
+  const directions = (sample?.steps ?? []).slice(0, 2).flatMap((step) => [step.map((mm) => -mm), step]);
+  [...find("#edges").children].forEach((edge, n) => {
+    edge.textContent = sample && !sample.photograph ? sideOf(directions[n]) : "";
+  });
 }
-Object.assign(find("#author") ?? {}, {
-  value: typedName(),
-  oninput: ({ target }) => setName(target.value),
-  onchange: ({ target }) => target.blur(),
-});
 
-const query = new URLSearchParams(location.search);
-history.replaceState(null, "", location.pathname);
-update();
-sitting.run(query.has("image") ? { image: query.get("image"), index: Number(query.get("slice")) } : null);
+const editor = createEditor(new Viewport(find("#viewport")), { page: "annotator", ahead: 2, wholeVolumes: false });
+editor.addEventListener("change", () => showEdges(editor.task?.sample));
+editor.session.run();

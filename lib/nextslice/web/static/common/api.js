@@ -1,7 +1,8 @@
-// The server. Every failure becomes a ServerError whose message an annotator can act on.
+// Calls to the server. Every failure becomes a ServerError whose message an annotator can act on.
 
 const ROOT = new URL("../../../", import.meta.url);
-const PATIENCE_MS = 10 * 60 * 1000;
+const TIMEOUT_MS = 90_000;
+const TEMPORARY = [0, 401, 403, 408, 429];
 
 export function address(path, query = {}) {
   const url = new URL(path, ROOT);
@@ -9,9 +10,7 @@ export function address(path, query = {}) {
   return url.href;
 }
 
-export const DASHBOARD = address("nextslice/");
-
-/** What a slice's bytes are, by the sample's `encoding`. */
+/** The type of a slice's pixels, by the sample's `encoding`. */
 export const ARRAYS = { rgb: Uint8Array, int16: Int16Array, float32: Float32Array };
 
 export class ServerError extends Error {
@@ -21,57 +20,51 @@ export class ServerError extends Error {
     this.status = status;
   }
 
-  /** Whether the call never got through, and so is worth making again. */
-  get isPassing() {
-    return this.status === 0 || this.status === 401;
+  /** Whether the same call may succeed later, after a restart or a login for example. */
+  get isTemporary() {
+    return TEMPORARY.includes(this.status) || this.status >= 500;
   }
 }
 
-export async function call(method, path, { query = {}, read = "json", ...request } = {}) {
-  const url = address(path, query);
+/** Make one call, and return what `read` makes of the response. A 401 also sends "loggedout" to the window. */
+export async function call(method, path, { query, json, read = (reply) => reply.json(), timeout, ...request } = {}) {
+  if (json) Object.assign(request, { headers: { "content-type": "application/json" }, body: JSON.stringify(json) });
+  const signal = AbortSignal.timeout(timeout ?? TIMEOUT_MS);
   let response;
   try {
     // A redirect that was followed to a login page would look like success.
-    response = await fetch(url, { method, redirect: "manual", signal: AbortSignal.timeout(PATIENCE_MS), ...request });
-    if (response.ok) return await response[read]();
+    response = await fetch(address(path, query), { method, redirect: "manual", signal, ...request });
+    if (response.ok) return await read(response);
   } catch {
     throw new ServerError("The server does not answer.", 0);
   }
   if (response.status === 401 || response.type === "opaqueredirect") {
-    throw new ServerError("You are not signed in. Open the dashboard in another tab, and sign in there.", 401);
+    dispatchEvent(new Event("loggedout"));
+    throw new ServerError("You are logged out.", 401);
   }
   const detail = (await response.json().catch(() => null))?.detail;
   const message = typeof detail === "string" ? detail : `The server answered ${response.status}.`;
   throw new ServerError(message, response.status);
 }
 
-const asJson = (body) => ({ headers: { "content-type": "application/json" }, body: JSON.stringify(body) });
+/** Read from one of the pages' own routes. */
+export const get = (route, query, options) => call("GET", `nextslice/api/${route}`, { query, ...options });
 
-export const info = () => call("GET", "info/");
-export const status = () => call("GET", "nextslice/status");
-export const train = () => call("POST", "train/");
-export const sample = (image) => call("GET", "nextslice/api/sample", { query: { image } });
-export const slice = (query) => call("GET", "nextslice/api/slice", { query, read: "arrayBuffer" });
+/** Send JSON to one of the pages' own routes. */
+export const post = (route, json, options) => call("POST", `nextslice/api/${route}`, { json, ...options });
 
-/** `range` may hold the `first` slice, and the one to `stop` before. */
-export async function mask(image, range = {}) {
-  return new Uint8Array(await call("POST", "nextslice/api/mask", { query: { image, ...range }, read: "arrayBuffer" }));
+/** One slice's grey values or colours, row by row. */
+export async function picture({ key, encoding }, index, channel) {
+  return new ARRAYS[encoding](await get("slice", { key, index, channel }, { read: (reply) => reply.arrayBuffer() }));
 }
 
-/** A `size` of null leaves it to the server. */
-export function nextSample(strategy, size) {
-  return call("POST", `activelearning/${encodeURIComponent(strategy)}`, asJson({ request_size: size }));
-}
-
-/** A skip, or a draft's fate. A login overrules `author`, here and in a submit. */
-export function decide(path, query, author) {
-  return call("POST", `datastore/label/${path}`, { query, ...asJson({ client_id: author }) });
-}
-
-/** The classes are named, so their values mean the same even if the server has restarted with others. */
-export function submit({ id, classes }, nrrd, slices, author) {
-  const body = new FormData();
-  body.set("label", nrrd, "label.nrrd");
-  body.set("params", JSON.stringify({ slices, label_info: classes.map((name) => ({ name })), client_id: author }));
-  return call("PUT", "datastore/label", { query: { image: id }, body });
+/** A mask from the route `mask` or `version`, with what its headers say about it. */
+export function mask(route, query) {
+  const read = async (reply) => ({
+    pixels: new Uint8Array(await reply.arrayBuffer()),
+    base: Number(reply.headers.get("x-labels-version")),
+    classesRevision: Number(reply.headers.get("x-classes-revision")),
+    hasModel: reply.headers.has("x-model-round"),
+  });
+  return get(route, query, { read });
 }

@@ -30,3 +30,6 @@ export function list(container, items, build) {
 }
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** A name that no other tab or browser makes. `crypto.randomUUID` is missing on plain HTTP. */
+export const uniqueId = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");

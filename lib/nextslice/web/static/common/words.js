@@ -15,3 +15,7 @@ export function waitInWords(seconds) {
 }
 
 export const placeInWords = (volume, slice, isFrame) => (isFrame ? volume : `${volume} · slice ${slice}`);
+
+const TIME = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
+
+export const timeInWords = (time) => TIME.format(new Date(time));

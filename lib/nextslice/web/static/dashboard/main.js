@@ -1,21 +1,27 @@
 // The dashboard. It asks the server how things stand, and changes only what has changed.
 
-import { call } from "../common/api.js";
+import { watchAccount } from "../common/account.js";
+import { call, get } from "../common/api.js";
 import { element, find, list, pause, say } from "../common/dom.js";
-import { counted } from "../common/words.js";
+import { counted, timeInWords } from "../common/words.js";
+import { Outbox } from "../editor/outbox.js";
 import { showCards } from "./cards.js";
+import { showClasses } from "./classes.js";
 import { showCurve } from "./curve.js";
 import { showMap } from "./map.js";
 
 const POLL_MS = 1500;
 const SHOWN_FILES = 500;
-const TIME = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
-function showTiles({ status, progress }) {
-  const { advice, flagged_slices: flagged } = status;
-  const late = flagged ? ` ${counted(flagged, "late answer")} kept and flagged.` : "";
+const troubles = { connection: null, update: null };
+
+function showTiles({ status, progress, conflicts: { count } }) {
+  const { advice } = status;
+  const conflicts = count ? ` ${counted(count, "conflict")} to settle.` : "";
+  say("#setup", `${status.strategy} · ${status.recipe} recipe on ${status.device}`);
+  say("#state", `Labels and models are kept in ${status.state_dir}.`);
   say("#confirmed", status.confirmed_slices.toLocaleString("en"));
-  say("#pool", `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${late}`);
+  say("#pool", `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${conflicts}`);
   say("#dice", advice.estimated_dice?.toFixed(2) ?? "–");
   say("#gain", advice.message);
   find("#advice").classList.toggle("stop", advice.stop);
@@ -36,7 +42,7 @@ function showAuthors({ authors }) {
       element("span", {}, name),
       element("strong", {}, slices.toLocaleString("en")),
       element("i", { style: `width: ${100 * share}%` }),
-      element("small", { className: "soft" }, `Last on ${TIME.format(new Date(latest))}`),
+      element("small", { className: "soft" }, `Last on ${timeInWords(latest)}`),
     ),
   );
 }
@@ -51,16 +57,30 @@ function showFiles({ status: { skipped, labelled_volumes_gone: gone } }) {
   say("#gone-names", gone.join(", "));
 }
 
+function report(source, trouble) {
+  troubles[source] = trouble;
+  const shown = troubles.connection ?? troubles.update;
+  keepingPlace(() => say("#offline", shown && `${shown} Trying again…`));
+}
+
+/** Run `change`, and scroll so that a card under the pointer stays where it is. */
+function keepingPlace(change) {
+  const card = find(".card:hover");
+  const top = card?.getBoundingClientRect().top;
+  const result = change();
+  if (card) scrollBy(0, card.getBoundingClientRect().top - top);
+  return result;
+}
+
 async function update() {
   try {
-    const overview = await call("GET", "nextslice/api/overview");
+    const overview = await get("overview");
     find("main").hidden = false;
-    for (const show of [showTiles, showAuthors, showFiles]) show(overview);
-    showCards(overview, refresh);
-    await Promise.all([showCurve(overview), showMap(overview)]);
-    say("#offline", null);
+    const parts = [showTiles, showAuthors, showFiles, showCards, showClasses, showCurve, showMap];
+    await Promise.all(keepingPlace(() => parts.map((show) => show(overview, refresh))));
+    report("update", null);
   } catch (error) {
-    say("#offline", `${error.message} Trying again…`);
+    report("update", error.message);
   }
 }
 
@@ -73,9 +93,14 @@ function refresh() {
 
 find("#colouring").onchange = refresh;
 find("#draw-map").onclick = () =>
-  call("POST", "scoring/entropy-umap").then(refresh, (error) => say("#offline", error.message));
+  call("POST", "scoring/entropy-umap").then(refresh, (error) => report("update", error.message));
+watchAccount((trouble) => report("connection", trouble));
+
+// It sends the answers that an editor in this browser could not, even if no editor is opened again.
+const outbox = new Outbox(() => {});
 
 for (;;) {
+  outbox.send();
   if (!document.hidden) await refresh();
   await pause(POLL_MS);
 }

@@ -65,7 +65,7 @@ function sliceAt({ points: [{ customdata: row }] }) {
 }
 
 function hover(event) {
-  const { key, volume: name, is_frame: isFrame, slice, entropy, cluster } = sliceAt(event);
+  const { key, title: name, is_frame: isFrame, slice, entropy, cluster } = sliceAt(event);
   if (!name) return;
   const facts = [entropy >= 0 && `Entropy ${entropy}`, cluster >= 0 && `cluster ${cluster + 1}`].filter(Boolean);
   const { clientX, clientY } = event.event;

@@ -4,7 +4,5 @@ import { address } from "../common/api.js";
 
 export const labelling = (volume, slice) => address("nextslice/label/", { image: volume, slice });
 
-/** `edition` is anything that changes with the picture, as a page reuses one that it has loaded before. */
-export function previewOf(key, index, kind = "image", edition = "") {
-  return address("nextslice/api/preview", { key, index, kind, edition });
-}
+/** `more` may hold a `kind`, a `version`, and an `edition`: anything that changes with the picture, as pages cache. */
+export const previewOf = (key, index, more = {}) => address("nextslice/api/preview", { key, index, ...more });

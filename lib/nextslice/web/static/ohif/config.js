@@ -1,18 +1,20 @@
 // OHIF's configuration. It adds one extension and one mode, in the way that OHIF provides for plug-ins.
 
 import { createExtension } from "./extension.js";
+import { updateStoredKeys } from "./keys.js";
 import { mode } from "./mode.js";
-import { adoptReact } from "./react.js";
+import { adoptReact } from "./panel.js";
 
 window.PUBLIC_URL = "/ohif/";
 
 window.config = () => {
+  updateStoredKeys();
   // The bundled modes need a PACS, and MONAI Label's own panel cannot paint or submit.
   window.modes.length = 0;
   window.extensions.splice(0, Infinity, ...Object.keys(mode.extensions));
 
   return {
-    routerBasename: new URL("..", import.meta.url).pathname,
+    routerBasename: location.pathname,
     extensions: [createExtension()],
     modes: [mode],
     dataSources: [{ namespace: "nextslice.dataSourcesModule.study", sourceName: "study" }],

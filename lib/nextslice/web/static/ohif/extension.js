@@ -1,17 +1,19 @@
-// The OHIF extension: a data source, a panel, commands, and the text in the viewport's corners.
+// The OHIF extension, which puts the editor on OHIF's viewport, toolbar and side panel.
 
-import { registerBrush } from "./brush.js";
-import { createCommands } from "./commands.js";
-import { corners } from "./corners.js";
+import { say } from "../common/dom.js";
+import { ACTIONS, runAction } from "../editor/actions.js";
+import { createEditor } from "../editor/start.js";
 import { registerImages } from "./images.js";
-import { keysOf } from "./keys.js";
-import { PANEL, Panel } from "./panel.js";
+import { takeOverKeys } from "./keys.js";
+import { Panel, wirePanel } from "./panel.js";
 import { replacePrefetch } from "./prefetch.js";
-import { h } from "./react.js";
-import { Session } from "./session.js";
-import { Viewer } from "./viewer.js";
+import { VIEWPORT, Viewport } from "./viewport.js";
 
-/** The viewer brings its own stacks, so there is nothing for OHIF to query. It only needs a study to enter a mode. */
+const CORNERS = ["TopLeft", "TopRight", "BottomLeft", "BottomRight"];
+const ACTIVE_BUTTON = "!text-black bg-primary-light rounded";
+const BUTTON = "!text-common-bright hover:!bg-primary-dark hover:!text-primary-light rounded";
+
+/** The viewport brings its own stacks, so there is nothing for OHIF to query. It only needs a study to enter a mode. */
 const dataSource = {
   initialize() {},
   getConfig: () => ({}),
@@ -20,52 +22,58 @@ const dataSource = {
   retrieve: { series: { metadata: async () => [] } },
 };
 
-/** A folded panel must not hide that a submit failed, or that there is nothing left to do. */
-function openPanelForNotices(session, panelService) {
-  let last = null;
-  session.subscribe(() => {
-    const { notice, sample } = session.state;
-    if (notice && notice !== last && (notice.kind !== "success" || !sample)) panelService.activatePanel(PANEL, true);
-    last = notice;
-  });
+/** Without WebGL OHIF shows nothing and says nothing, and a sample would be leased in vain. */
+function start(editor) {
+  wirePanel(editor);
+  if (document.createElement("canvas").getContext("webgl2")) return editor.session.run();
+  say("#placeholder h2", "This browser cannot show images");
+  say("#placeholder p", "OHIF needs WebGL 2. Turn on graphics acceleration, or use the quick annotator.");
 }
 
 export function createExtension() {
-  let session;
+  let editor;
   return {
     id: "nextslice",
 
-    preRegistration({ servicesManager }) {
-      const viewer = new Viewer(servicesManager.services);
-      session = new Session(viewer);
+    preRegistration({ servicesManager: { services }, hotkeysManager }) {
       registerImages();
       replacePrefetch();
-      registerBrush(session, viewer);
-      openPanelForNotices(session, servicesManager.services.panelService);
-      cornerstone.eventTarget.addEventListener(cornerstoneTools.Enums.Events.TOOL_ACTIVATED, ({ detail }) => {
-        const primary = cornerstoneTools.ToolGroupManager.getToolGroup(detail.toolGroupId);
-        session.set({ tool: primary.getActivePrimaryMouseButtonTool() });
+      const keysOf = takeOverKeys(hotkeysManager);
+      editor = createEditor(new Viewport(services), { page: "ohif", ahead: 0, wholeVolumes: true, keysOf });
+      let { tool } = editor;
+      editor.addEventListener("change", () => {
+        if (tool !== editor.tool) services.toolbarService.refreshToolbarState({ viewportId: VIEWPORT });
+        tool = editor.tool;
       });
     },
 
     onModeEnter({ servicesManager }) {
       servicesManager.services.customizationService.addModeCustomizations([
-        ...corners(session),
+        // OHIF's own text would count slices from 1, unlike the server.
+        ...CORNERS.map((corner) => ({ id: `cornerstoneOverlay${corner}`, items: [] })),
         { id: "cornerstoneViewportClickCommands" }, // there is no layout to toggle, and no measurement's menu
       ]);
     },
 
     getDataSourcesModule: () => [{ name: "study", type: "webApi", createDataSource: () => dataSource }],
 
-    getCommandsModule: ({ commandsManager }) => ({
+    getCommandsModule: () => ({
       defaultContext: "NEXTSLICE",
-      definitions: { ...createCommands(session, commandsManager), startSession: { commandFn: () => session.start() } },
+      definitions: {
+        runAction: { commandFn: ({ name }) => runAction(editor, name) },
+        startSession: { commandFn: () => void start(editor) },
+      },
     }),
 
-    getPanelModule({ commandsManager, hotkeysManager }) {
-      const run = (command, options) => commandsManager.runCommand(command, options);
-      const component = () => h(Panel, { session, run, keys: (label) => keysOf(hotkeysManager, label) });
-      return [{ name: "label", label: "nextslice", iconName: "tab-segmentation", iconLabel: "nextslice", component }];
-    },
+    getToolbarModule: () => [
+      {
+        name: "nextslice.action",
+        evaluate: ({ button }) => ({ className: ACTIONS[button.id].isOn?.(editor) ? ACTIVE_BUTTON : BUTTON }),
+      },
+    ],
+
+    getPanelModule: () => [
+      { name: "label", label: "nextslice", iconName: "tab-segmentation", iconLabel: "nextslice", component: Panel },
+    ],
   };
 }

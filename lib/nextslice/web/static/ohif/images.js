@@ -1,6 +1,6 @@
 // The server's slices as Cornerstone images.
 
-import * as api from "../../nextslice/static/common/api.js";
+import * as api from "../common/api.js";
 
 const SCHEME = "nextslice";
 
@@ -25,13 +25,14 @@ export function registerImages() {
 }
 
 /** Ids for one channel's slices, in the file's order. They load when they are shown. */
-export function imageStack(sample, channel) {
+export function imageStack(task, channel) {
+  const { sample } = task;
   const stack = cornerstone.utilities.uuidv4();
   const imagePixelModule = pixelFormat(sample.encoding);
   return Array.from({ length: sample.size[2] }, (_, index) => {
     const imageId = `${SCHEME}:${stack}/${index}`;
     const modules = { imagePixelModule, imagePlaneModule: plane(sample, index), generalSeriesModule: {} };
-    known.set(imageId, { sample, channel, index, modules });
+    known.set(imageId, { task, sample, channel, index, modules });
     return imageId;
   });
 }
@@ -76,8 +77,8 @@ function plane({ key, size, steps: [across, down, through], origin, photograph }
 
 async function load(imageId) {
   if (!known.has(imageId)) throw new Unwanted();
-  const { sample, channel, index, modules } = known.get(imageId);
-  const scalarData = new api.ARRAYS[sample.encoding](await api.slice({ key: sample.key, index, channel }));
+  const { task, sample, channel, index, modules } = known.get(imageId);
+  const scalarData = await task.picture(index, channel);
   if (!known.has(imageId)) throw new Unwanted();
 
   const { low, high } = sample.windows[channel];

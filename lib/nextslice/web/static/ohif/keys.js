@@ -1,48 +1,52 @@
-// Key bindings. OHIF lists them under Preferences, where they can be changed.
+// The editor's keys in OHIF's Preferences, where they can be changed. OHIF only keeps the table; the editor listens.
 
-import { BRUSH, ERASER } from "./brush.js";
+import { ACTIONS } from "../editor/actions.js";
 
-const MOD = navigator.platform.startsWith("Mac") ? "command" : "ctrl";
+const STORED = "hotkey-definitions";
 
-const bind = (keys, label, commandName, commandOptions = {}) => ({
-  keys,
-  label,
-  commandName,
-  commandOptions,
-  isEditable: true,
-});
+/** The actions of keys that were changed in release 0.2.0, by their labels then. Other labels are unchanged. */
+const FORMER_LABELS = {
+  "Submit Label": "accept",
+  "Next Sample": "leave",
+  "Clear Slice": "clear",
+  "Show or Hide Mask": "hide",
+  "Window Level": "window",
+  "Next Image": "after",
+  "Previous Image": "before",
+  "First Image": "first",
+  "Last Image": "last",
+};
 
-export const KEYS = [
-  bind([MOD, "enter"], "Submit Label", "submitLabel"),
-  bind(["n"], "Next Sample", "nextSample"),
-  bind(["."], "Next Requested Slice", "stepRequested", { direction: 1 }),
-  bind([","], "Previous Requested Slice", "stepRequested", { direction: -1 }),
-  bind(["b"], "Brush", "useTool", { toolName: BRUSH }),
-  bind(["e"], "Eraser", "useTool", { toolName: ERASER }),
-  bind(["]"], "Larger Brush", "growBrush", { direction: 1 }),
-  bind(["["], "Smaller Brush", "growBrush", { direction: -1 }),
-  bind([MOD, "z"], "Undo", "undoEdit"),
-  bind([MOD, "shift", "z"], "Redo", "redoEdit"),
-  bind(["x"], "Clear Slice", "clearSlice"),
-  bind(["m"], "Show or Hide Mask", "toggleMask"),
-  bind(["c"], "Next Channel", "nextChannel"),
-  ...[1, 2, 3, 4, 5, 6, 7, 8, 9].map((value) => bind([`${value}`], `Class ${value}`, "useClass", { value })),
-  bind(["w"], "Window Level", "useTool", { toolName: "WindowLevel" }),
-  bind(["p"], "Pan", "useTool", { toolName: "Pan" }),
-  bind(["z"], "Zoom", "useTool", { toolName: "Zoom" }),
-  bind(["down"], "Next Image", "nextImage"),
-  bind(["up"], "Previous Image", "previousImage"),
-  bind(["home"], "First Image", "firstImage"),
-  bind(["end"], "Last Image", "lastImage"),
-  bind(["+"], "Zoom In", "scaleUpViewport"),
-  bind(["-"], "Zoom Out", "scaleDownViewport"),
-  bind(["="], "Zoom to Fit", "fitViewportToWindow"),
-];
+const split = (key) => key.split(/\+(?=.)/);
 
-const NAMES = { ctrl: "Ctrl", command: "⌘", shift: "Shift", enter: "Enter" };
+export const KEYS = Object.entries(ACTIONS)
+  .filter(([, { keys }]) => keys.length)
+  .map(([name, { label, keys }]) => ({
+    label,
+    keys: split(keys[0]),
+    commandName: "runAction",
+    commandOptions: { name },
+    isEditable: true,
+  }));
 
-/** The keys that a binding has now, as they are printed on a keyboard. */
-export function keysOf(hotkeysManager, label) {
-  const keys = Object.values(hotkeysManager.hotkeyDefinitions).find((binding) => binding.label === label)?.keys ?? [];
-  return keys.map((key) => NAMES[key] ?? key.toUpperCase()).join("+");
+/** OHIF prefers a stored table to ours, whole. So it is given today's actions, with the keys that the person chose. */
+export function updateStoredKeys() {
+  const stored = JSON.parse(localStorage.getItem(STORED));
+  if (!stored) return;
+  const withChosenKeys = (binding) => {
+    const isIt = ({ label }) =>
+      label.toLowerCase() === binding.label.toLowerCase() || FORMER_LABELS[label] === binding.commandOptions.name;
+    return { ...binding, keys: stored.find(isIt)?.keys ?? binding.keys };
+  };
+  localStorage.setItem(STORED, JSON.stringify(KEYS.map(withChosenKeys)));
+}
+
+/** Stop OHIF from listening, which it also does under dialogs, and return the function that gives an action's keys. */
+export function takeOverKeys(hotkeysManager) {
+  hotkeysManager._bindHotkeys = () => {};
+  return (name) => {
+    const binding = Object.values(hotkeysManager.hotkeyDefinitions).find((one) => one.commandOptions.name === name);
+    const chosen = binding?.keys.join("+").replace(/command|meta/, "ctrl");
+    return chosen && !ACTIONS[name].keys.includes(chosen) ? [chosen] : ACTIONS[name].keys;
+  };
 }

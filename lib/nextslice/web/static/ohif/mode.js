@@ -1,25 +1,34 @@
 // The OHIF mode at /ohif/: one viewport, a toolbar and the panel.
 
-import { BRUSH, ERASER } from "./brush.js";
+import { TOOLS } from "../editor/tools.js";
 import { KEYS } from "./keys.js";
 import { PANEL } from "./panel.js";
-import { STACK_HANDLER, TOOL_GROUP, VIEWPORT } from "./viewer.js";
+import { STACK_HANDLER, TOOL_GROUP, VIEWPORT } from "./viewport.js";
 
-const button = (id, icon, label, commands, evaluate) => ({
-  id,
+const ICONS = {
+  brush: "icon-tool-brush",
+  eraser: "icon-tool-eraser",
+  fill: "icon-tool-freehand-roi",
+  box: "tool-rectangle",
+  pan: "tool-move",
+  zoom: "tool-zoom",
+  window: "tool-window-level",
+};
+
+const button = (name, icon, label) => ({
+  id: name,
   uiType: "ohif.radioGroup",
-  props: { icon, label, commands, evaluate },
+  props: {
+    icon,
+    label,
+    commands: { commandName: "runAction", commandOptions: { name } },
+    evaluate: "nextslice.action",
+  },
 });
-const tool = (toolName, icon, label) =>
-  button(toolName, icon, label, { commandName: "useTool", commandOptions: { toolName } }, "evaluate.cornerstoneTool");
 
 const TOOLBAR = [
-  tool(BRUSH, "icon-tool-brush", "Brush"),
-  tool(ERASER, "icon-tool-eraser", "Eraser"),
-  tool("WindowLevel", "tool-window-level", "Window Level"),
-  tool("Pan", "tool-move", "Pan"),
-  tool("Zoom", "tool-zoom", "Zoom"),
-  button("Reset", "tool-reset", "Reset View", "resetViewport", "evaluate.action"),
+  ...Object.entries(TOOLS).map(([name, { label }]) => button(name, ICONS[name], label)),
+  button("reset", "tool-reset", "Reset the view"),
 ];
 
 const LAYOUT = {
@@ -43,12 +52,8 @@ export const mode = {
 
   onModeEnter({ servicesManager }) {
     const { toolGroupService, toolbarService } = servicesManager.services;
-    const { Primary, Auxiliary, Secondary, Wheel } = cornerstoneTools.Enums.MouseBindings;
-    const on = (mouseButton, toolName) => ({ toolName, bindings: [{ mouseButton }] });
-    toolGroupService.createToolGroupAndAddTools(TOOL_GROUP, {
-      active: [on(Primary, BRUSH), on(Auxiliary, "Pan"), on(Secondary, "Zoom"), on(Wheel, "StackScroll")],
-      passive: [{ toolName: ERASER }, { toolName: "WindowLevel" }],
-    });
+    // The tools are the editor's. Cornerstone's brush is not round on an oblique slice, leaves gaps, and has no undo.
+    toolGroupService.createToolGroupAndAddTools(TOOL_GROUP, {});
     toolbarService.addButtons(TOOLBAR);
     toolbarService.createButtonSection(
       "primary",

@@ -1,206 +1,83 @@
-// The side panel.
+// Places the controls of templates/ohif.html in OHIF's layout, and wires those that only this page has.
 
-import { DASHBOARD } from "../../nextslice/static/common/api.js";
-import { BRUSH, ERASER } from "./brush.js";
-import { cssColourOf } from "../../nextslice/static/common/colours.js";
-import { Button, Check, Group, Section, Select } from "./controls.js";
-import { h, useSession } from "./react.js";
-import { MAX_BRUSH_SIZE } from "./session.js";
-import { slicesInWords } from "../../nextslice/static/common/words.js";
+import * as api from "../common/api.js";
+import { element, find, list, say } from "../common/dom.js";
+import { slicesInWords } from "../common/words.js";
+import { recall, remember } from "../editor/preferences.js";
 
 export const PANEL = "nextslice.panelModule.label";
 
-const REQUEST_SIZES = [1, 2, 3, 5, 10];
+const [panel, overlay, parking] = ["#panel", "#overlay", "#parking"].map(find);
+let React;
 
-export function Panel({ session, run, keys }) {
-  const state = useSession(session);
-  const props = { state, session, run, keys };
-  return h(
-    "div",
-    { className: "ns-panel", "aria-busy": Boolean(state.busy) },
-    h(
-      "div",
-      { className: "ns-scroll ohif-scrollbar" },
-      h(Sample, props),
-      state.sample && h(Tools, props),
-      h(Next, props),
-      h(Progress, props),
-    ),
-    h(Footer, props),
-  );
+/** OHIF hands out its React only to the function that draws the logo. This returns nothing, so the logo stays. */
+export function adoptReact(theirs) {
+  React = theirs;
 }
 
-function Sample({ state, session, keys }) {
-  const { sample, slice, seen, busy } = state;
-  if (!sample) {
-    const hint = busy ?? "Press Next Sample to get a slice to label.";
-    return h(Section, { title: "Sample" }, h("p", { className: "ns-quiet" }, hint));
-  }
-  const chip = (index) =>
-    h(
-      Button,
-      {
-        key: index,
-        pressed: index === slice,
-        "data-seen": seen.includes(index),
-        title: `Step with ${keys("Previous Requested Slice")} and ${keys("Next Requested Slice")}`,
-        onClick: () => session.goTo(index),
-      },
-      `Slice ${index}`,
-    );
-  const channel = (_, index) =>
-    h(Button, { key: index, pressed: index === state.channel, onClick: () => session.showChannel(index) }, index);
-  return h(
-    Section,
-    { title: "Sample", aside: sample.strategy },
-    h("h3", null, sample.name),
-    h("p", { className: "ns-quiet ns-reason" }, sample.reason ?? "Opened by name. The slices that you edit count."),
-    sample.requested.length > 0 &&
-      h(Group, { label: "Requested slices", className: "ns-chips" }, sample.requested.map(chip)),
-    sample.windows.length > 1 &&
-      h(Group, { label: "Channel", className: "ns-chips" }, h("span", null, "Channel"), sample.windows.map(channel)),
-  );
+/** While OHIF has the panel folded, its controls wait in a hidden element. */
+const mount = (slot) => (slot ?? parking).append(panel);
+
+export const Panel = () => React.createElement("div", { className: "ns-slot", ref: mount });
+
+function showRequested(editor) {
+  const { task, slice } = editor;
+  const requested = task?.requested ?? [];
+  const chip = (index) => element("button", { onclick: () => editor.goTo(index) }, `Slice ${index}`);
+  list(find("#requested"), requested, chip);
+  [...find("#requested").children].forEach((button, at) => {
+    button.ariaPressed = requested[at] === slice;
+    button.dataset.seen = task.seen.has(requested[at]);
+  });
+  const extra = task?.extra ?? [];
+  find("#extra").hidden = !extra.length;
+  find("#extra input").checked = task?.confirmsEdited;
+  say("#extra span", `${requested.length ? "Also confirm" : "Confirm"} ${slicesInWords(extra)}`);
 }
 
-function Tools({ state, session, run, keys }) {
-  const { sample, drawing, tool, size, busy, maskVisible } = state;
-  const action = (text, label, command, { options, ...rest } = {}) =>
-    h(Button, { title: `${label} (${keys(label)})`, onClick: () => run(command, options), ...rest }, text);
-  const choice = (label, toolName) =>
-    h(
-      Button,
-      { pressed: tool === toolName, shortcut: keys(label), onClick: () => run("useTool", { toolName }) },
-      label,
-    );
-  const className = (name, at) =>
-    h(
-      Button,
-      {
-        key: name,
-        pressed: state.value === at + 1,
-        shortcut: keys(`Class ${at + 1}`),
-        onClick: () => run("useClass", { value: at + 1 }),
-      },
-      h("i", { style: { background: cssColourOf(at + 1) } }),
-      h("span", { title: name }, name),
-    );
-  return h(
-    Section,
-    { title: "Label" },
-    h(Group, { label: "Class", className: "ns-classes ohif-scrollbar" }, sample.classes.map(className)),
-    h(Group, { label: "Tool" }, choice("Brush", BRUSH), choice("Eraser", ERASER)),
-    h(
-      "label",
-      { className: "ns-field", title: `${keys("Smaller Brush")} and ${keys("Larger Brush")}` },
-      h("span", null, "Size"),
-      h("input", {
-        type: "range",
-        min: 1,
-        max: MAX_BRUSH_SIZE,
-        value: size,
-        onChange: ({ target }) => session.resizeBrush(target.valueAsNumber),
-        onPointerUp: ({ target }) => target.blur(),
-      }),
-      h("span", { className: "ns-size" }, `${size} px`),
-    ),
-    h(
-      Group,
-      { label: "Edit" },
-      action("Undo", "Undo", "undoEdit", { disabled: busy || !drawing?.canUndo }),
-      action("Redo", "Redo", "redoEdit", { disabled: busy || !drawing?.canRedo }),
-      action("Clear", "Clear Slice", "clearSlice", { disabled: busy || !drawing }),
-      action("Hide", "Show or Hide Mask", "toggleMask", { pressed: !maskVisible }),
-    ),
-    h(Check, {
-      label: "Keep the window level",
-      title: "Show the next sample with this window, as suits CT, rather than with its own",
-      checked: state.keepWindow,
-      onChange: (keepWindow) => session.set({ keepWindow }),
-    }),
-  );
+function showStudy({ status }) {
+  say("#activity", status?.error ?? status?.activity);
+  find("#activity").title = find("#activity").textContent;
+  find("#train").hidden = !status?.confirmed_slices || status.busy;
 }
 
-function Next({ state, session }) {
-  const { strategies, strategy, requestSize } = state;
-  const sizes = [["", "default"], ...REQUEST_SIZES.map((size) => [size, size === 1 ? "1" : `up to ${size}`])];
-  return h(
-    Section,
-    { title: "Active learning" },
-    h(Select, {
-      label: "Strategy",
-      title: strategies?.[strategy]?.description,
-      value: strategy,
-      options: Object.keys(strategies ?? { [strategy]: null }).map((name) => [name, name]),
-      onChange: (name) => session.choose({ strategy: name }),
-    }),
-    h(Select, {
-      label: "Slices",
-      title: "How many slices of one volume to ask for at a time",
-      value: requestSize ?? "",
-      options: sizes,
-      onChange: (size) => session.choose({ requestSize: Number(size) || null }),
-    }),
-  );
+/** The strategy and the size of the next request, which the browser remembers. */
+function wireRequest(session) {
+  const [strategies, sizes] = [find("#strategy"), find("#request-size")];
+  const { strategy, requestSize } = recall();
+  session.request = { strategy, count: requestSize };
+  sizes.value = requestSize ?? "";
+  const choose = (event) => {
+    session.request = { strategy: strategies.value || session.request.strategy, count: Number(sizes.value) || null };
+    remember({ strategy: session.request.strategy, requestSize: session.request.count });
+    event?.target.blur();
+  };
+  strategies.onchange = sizes.onchange = choose;
+  session.addEventListener("poll", async () => {
+    const known = strategies.length ? null : (await api.call("GET", "info/").catch(() => null))?.strategies;
+    if (!known) return;
+    const option = ([name, { description }]) => element("option", { title: description }, name);
+    strategies.replaceChildren(...Object.entries(known).map(option));
+    strategies.value = strategy in known ? strategy : "default";
+    choose();
+  });
 }
 
-function Progress({ state: { status, offline }, session }) {
-  const count = (number) => number.toLocaleString("en");
-  const summary = status && `${count(status.confirmed_slices)} of ${count(status.total_slices)} slices labelled`;
-  const canTrain = status?.confirmed_slices > 0 && !status.busy && !offline;
-  return h(
-    Section,
-    { title: "Study", aside: status?.round > 0 && `round ${status.round}` },
-    summary && h("p", null, summary),
-    h("p", { className: "ns-quiet" }, offline ?? status?.error ?? status?.activity ?? "Connecting…"),
-    h(
-      "p",
-      { className: "ns-links" },
-      h("a", { href: DASHBOARD, target: "_blank" }, "Dashboard"),
-      canTrain && h("button", { type: "button", onClick: () => session.train() }, "Train now"),
-    ),
-  );
-}
-
-function Footer({ state, session, run, keys }) {
-  const { sample, drawing, edited, confirmEdited, notice, busy } = state;
-  const others = edited.filter((slice) => !sample.requested.includes(slice));
-  return h(
-    "footer",
-    null,
-    h(
-      "div",
-      { role: "status" },
-      notice &&
-        h(
-          "div",
-          { className: "ns-notice", "data-kind": notice.kind },
-          h("b", null, notice.title),
-          h("p", null, notice.text),
-        ),
-    ),
-    others.length > 0 &&
-      h(Check, {
-        label: `${sample.requested.length ? "Also confirm" : "Confirm"} ${slicesInWords(others)}`,
-        title: "Otherwise they are kept as drafts, and not trained on",
-        checked: confirmEdited,
-        onChange: (checked) => session.set({ confirmEdited: checked }),
-      }),
-    sample &&
-      h(
-        Button,
-        { main: true, disabled: busy || !drawing, shortcut: keys("Submit Label"), onClick: () => run("submitLabel") },
-        "Submit Label",
-      ),
-    h(
-      Button,
-      {
-        main: !sample,
-        disabled: busy || !state.strategies,
-        shortcut: keys("Next Sample"),
-        onClick: () => run("nextSample"),
-      },
-      "Next Sample",
-    ),
-    h("small", null, "For research. Not a medical device."),
-  );
+export function wirePanel(editor) {
+  const { session } = editor;
+  wireRequest(session);
+  find("#extra input").onchange = ({ target }) => (editor.task.confirmsEdited = target.checked);
+  find("#train").onclick = () =>
+    api.call("POST", "train/").catch((error) => session.tell(`Training did not start. ${error.message}`));
+  // OHIF makes its viewport's pane late, and may make it again.
+  const placeOverlay = () => overlay.closest("#root") || find("[data-cy=viewport-pane]")?.after(overlay);
+  new MutationObserver(() => {
+    if (!overlay.isConnected) parking.append(overlay);
+    placeOverlay();
+  }).observe(find("#root"), { childList: true, subtree: true });
+  placeOverlay();
+  editor.addEventListener("change", () => {
+    showRequested(editor);
+    showStudy(session);
+  });
 }

@@ -4,7 +4,7 @@ const NEIGHBOURS = 12;
 
 /**
  * Cornerstone's own prefetch fetches a whole volume while the first slice still waits for its mask. It also leaves
- * more listeners behind for every stack, so that a long sitting would get slower and slower.
+ * more listeners behind for every stack, so that a long session would get slower and slower.
  */
 export function replacePrefetch() {
   cornerstoneTools.utilities.stackContextPrefetch.enable = () => {};

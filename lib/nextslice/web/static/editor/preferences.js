@@ -1,7 +1,7 @@
 // The choices that this browser remembers.
 
 const KEY = "nextslice";
-const DEFAULTS = { strategy: "default", requestSize: null, size: 8 };
+const DEFAULTS = { strategy: "default", requestSize: null, size: null };
 
 export function recall() {
   try {
@@ -15,6 +15,6 @@ export function remember(choices) {
   try {
     localStorage.setItem(KEY, JSON.stringify({ ...recall(), ...choices }));
   } catch {
-    // Storage is off or full. The choices still hold until the page is closed.
+    // Storage is full. The choices still hold until the page is closed.
   }
 }

@@ -1,0 +1,112 @@
+// The controls of templates/editor.html, which each page lays out in its own way.
+
+import { asTree } from "../common/classes.js";
+import { element, find, list, say } from "../common/dom.js";
+import { isHasty } from "../common/settling.js";
+import { counted, placeInWords } from "../common/words.js";
+import { ACTIONS, canRun, runAction } from "./actions.js";
+import { CT_PRESETS } from "./grey-window.js";
+import { printed } from "./keys.js";
+import { badgeOf, placeholderOf, progressOf, reasonOf, troubleOf } from "./messages.js";
+
+const [OWN_WINDOW, SET_BY_HAND] = ["The image's own", "Set by hand"];
+
+export function wireControls(editor) {
+  addEventListener("click", (event) => {
+    const control = event.target.closest("button, [type=range], [type=checkbox]");
+    // Left in focus after a click, it would take Enter and the arrows for itself.
+    if (event.detail) control?.blur();
+    const name = control?.dataset.action;
+    if (name && !(ACTIONS[name].decides && isHasty(event))) runAction(editor, name);
+  });
+  find("#size").oninput = ({ target }) => editor.resizeBrush(target.valueAsNumber);
+  for (const name of ["width", "level"]) {
+    const field = find(`#${name}`);
+    field.oninput = () => editor.task && editor.setWindow({ [name]: field.valueAsNumber });
+    field.onkeydown = ({ key }) => key === "Enter" && field.blur();
+    field.onblur = () => showWindow(editor);
+  }
+  find("#preset").onchange = ({ target }) => {
+    editor.setWindow(CT_PRESETS[target.value] ?? null);
+    target.blur();
+  };
+}
+
+function showButtons(editor, keysOf) {
+  for (const button of document.querySelectorAll("[data-action]")) {
+    const name = button.dataset.action;
+    const [{ label, isOn }, keys] = [ACTIONS[name], keysOf(name).map(printed)];
+    Object.assign(button, { disabled: !canRun(editor, name), ariaPressed: isOn?.(editor) ?? null });
+    if (label) button.title = `${label} (${keys.join(" or ")})`;
+    const hint = button.querySelector("kbd");
+    if (hint && hint.textContent !== keys[0]) hint.textContent = keys[0];
+  }
+}
+
+function showClasses(editor) {
+  if (!editor.task) return;
+  const tree = asTree(editor.task.labelMap.classes);
+  const items = tree.map(({ name, colour, number, depth }) => ({ name, colour, number, depth }));
+  list(find("#class-list"), items, ({ name, colour, number, depth }) =>
+    element(
+      "button",
+      { title: name, style: `margin-left: ${depth}rem`, onclick: () => editor.task && editor.useClass(number) },
+      element("i", { className: "swatch", style: `background: ${colour}` }),
+      element("span", {}, name),
+      number <= 9 && element("kbd", { ariaHidden: true }, number),
+    ),
+  );
+  [...find("#class-list").children].forEach((button, at) => (button.ariaPressed = tree[at].number === editor.value));
+}
+
+function showWindow(editor) {
+  find("#window").disabled = !editor.task;
+  if (!editor.task) return;
+  const { width, level } = editor.window;
+  const presets = editor.ownWindow.is_ct ? Object.keys(CT_PRESETS) : [];
+  const preset = presets.find((name) => CT_PRESETS[name].width === width && CT_PRESETS[name].level === level);
+  const chosen = editor.greyWindow.isOwn ? OWN_WINDOW : (preset ?? SET_BY_HAND);
+  const option = (name) => element("option", { hidden: name === SET_BY_HAND }, name);
+  list(find("#preset"), [OWN_WINDOW, ...presets, SET_BY_HAND], option);
+  if (find("#preset").value !== chosen) find("#preset").value = chosen;
+  for (const [name, value] of Object.entries({ width, level })) {
+    const field = find(`#${name}`);
+    if (field !== document.activeElement) field.value = width >= 50 ? Math.round(value) : Number(value.toPrecision(3));
+  }
+}
+
+function showTexts(editor) {
+  const { task, session, channel } = editor;
+  const isOneOfMany = task && !session.wholeVolumes && task.sample.size[2] > 1;
+  const title = task && placeInWords(task.sample.title, task.index, !isOneOfMany);
+  say("#title", task && (task.sample.windows.length > 1 ? `${title} · channel ${channel}` : title));
+  say("#reason", task && reasonOf(editor));
+  find("#reason").title = find("#reason").textContent;
+  const [kind, badge] = badgeOf(editor);
+  say("#badge", badge);
+  find("#badge").dataset.kind = kind;
+
+  const [heading, text] = placeholderOf(session);
+  find("#placeholder").hidden = Boolean(task);
+  say("#placeholder h2", heading);
+  say("#placeholder p", text);
+  find("#placeholder button").hidden = Boolean(session.task) || !canRun(editor, "takeBack");
+
+  const waiting = session.outbox.size;
+  say("#tally", session.status && progressOf(session.status));
+  say("#saving", waiting ? `${counted(waiting, "answer")} to send` : "All answers saved");
+  find("#saving").classList.toggle("waiting", Boolean(session.outbox.trouble));
+  say("#trouble", troubleOf(editor));
+  say("#notice", session.notice ?? (session.task?.refusal && `Not saved. ${session.task.refusal}`));
+}
+
+export function showControls(editor, keysOf) {
+  showButtons(editor, keysOf);
+  showClasses(editor);
+  showWindow(editor);
+  showTexts(editor);
+  find("#size").value = editor.size ?? 1;
+  say("#size-text", editor.size && `${editor.size} px`);
+  const isLoading = !editor.task && !find("#placeholder h2").textContent;
+  find("#overlay").ariaBusy = editor.isBusy || isLoading;
+}

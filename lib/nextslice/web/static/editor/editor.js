@@ -1,0 +1,280 @@
+// The editor: it keeps a viewport on the session's task, and holds the tool, the class and the view.
+//
+// A page supplies the viewport, which shows images and knows nothing of labels:
+//   element                       where the image is, or null
+//   slice                         the slice on screen, or null
+//   matrix                        a DOMMatrix from that slice's pixels to CSS pixels in `element`
+//   show(task, slice, channel, range)    resolves once that slice is on screen
+//   clear(), fit(), pan([x, y]), zoom(factor), setRange([black, white])
+//   "drawn"                       an event, sent after each drawing
+//   "failed"                      an event, whose detail is a slice that it moved to by itself and could not load
+
+import { ServerError } from "../common/api.js";
+import { numberOf } from "../common/classes.js";
+import { unsettle } from "../common/settling.js";
+import { GreyWindow } from "./grey-window.js";
+import { MaskLayer } from "./mask-layer.js";
+import { recall, remember } from "./preferences.js";
+import { TOOLS } from "./tools.js";
+
+const MAX_BRUSH_SIZE = 100;
+const BRUSHES_ACROSS = 32;
+const MASKS_AHEAD = 2;
+
+const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+
+/** Sends "change" whenever its state or the session's has. */
+export class Editor extends EventTarget {
+  /** The task on screen, or null. */
+  task = null;
+  tool = "brush";
+  /** The brush's width in pixels. */
+  size = recall().size;
+  channel = 0;
+  hidesMask = false;
+  greyWindow = new GreyWindow();
+  maskLayer = new MaskLayer(this);
+  /** Why the slice or its mask did not load. */
+  trouble = null;
+  #classId = null;
+  #drag = null;
+  /** The task that the viewport was last given. */
+  #given = null;
+  /** The slice and channel to move to, until they are on screen. */
+  #wanted = null;
+  /** Which of the two kinds of loading are under way. */
+  #running = new Set();
+  #lastSlice = null;
+
+  constructor(session, viewport) {
+    super();
+    Object.assign(this, { session, viewport });
+    session.addEventListener("change", () => this.#update());
+    session.addEventListener("poll", () => this.#catchUp());
+    viewport.addEventListener("drawn", () => {
+      this.maskLayer.draw();
+      if (this.slice !== this.#lastSlice) this.#update();
+    });
+    viewport.addEventListener("failed", ({ detail }) => this.goTo(detail));
+  }
+
+  /** The slice on screen, or null. */
+  get slice() {
+    return this.task ? this.viewport.slice : null;
+  }
+
+  /** That slice in the label map, once its mask has come. */
+  get mask() {
+    return this.task?.labelMap.get(this.slice);
+  }
+
+  get isBusy() {
+    return Boolean(this.#wanted) || (Boolean(this.task) && !this.mask);
+  }
+
+  get isDragging() {
+    return Boolean(this.#drag);
+  }
+
+  get canEdit() {
+    const isOpen = () => this.session.wholeVolumes || this.task.requested.includes(this.slice);
+    return Boolean(this.mask) && !this.#wanted && isOpen();
+  }
+
+  /** The pixel value of the class to paint with. */
+  get value() {
+    return numberOf(this.task.labelMap.classes, this.#classId) || 1;
+  }
+
+  get currentClass() {
+    return this.task?.labelMap.classes[this.value - 1];
+  }
+
+  /** The image's own window, as the server gives it. */
+  get ownWindow() {
+    return this.task.sample.windows[this.channel];
+  }
+
+  get window() {
+    return this.greyWindow.get(this.ownWindow);
+  }
+
+  change(settings) {
+    Object.assign(this, settings);
+    this.#update();
+  }
+
+  useClass(value) {
+    this.#classId = this.task.labelMap.classes[value - 1].id;
+    this.change({ tool: this.tool === "fill" ? "fill" : "brush" });
+  }
+
+  resizeBrush(size) {
+    this.change({ size: clamp(size, 1, MAX_BRUSH_SIZE) });
+    remember({ size: this.size });
+  }
+
+  // The view
+
+  goTo(slice, channel = this.#wanted?.channel ?? this.channel) {
+    if (!this.task) return;
+    this.endDrag();
+    this.#wanted = { slice: clamp(slice, 0, this.task.sample.size[2] - 1), channel };
+    this.change({ trouble: null });
+  }
+
+  step(by) {
+    this.goTo((this.#wanted?.slice ?? this.slice) + by);
+  }
+
+  /** The [column, row] under a point of the viewport, whole at a pixel's centre. */
+  pixelAt([x, y]) {
+    const pixel = this.viewport.matrix.inverse().transformPoint({ x, y });
+    return [pixel.x - 0.5, pixel.y - 0.5];
+  }
+
+  /** What is under `point` stays there. It defaults to the middle. */
+  zoom(factor, point = [this.viewport.element.clientWidth / 2, this.viewport.element.clientHeight / 2]) {
+    const [column, row] = this.pixelAt(point);
+    this.viewport.zoom(factor);
+    const { x, y } = this.viewport.matrix.transformPoint({ x: column + 0.5, y: row + 0.5 });
+    this.viewport.pan([point[0] - x, point[1] - y]);
+  }
+
+  /** Change the window's `width` or `level`. Null returns to each image's own. */
+  setWindow(change) {
+    this.greyWindow.set(this.ownWindow, change);
+    this.viewport.setRange(this.greyWindow.range(this.ownWindow));
+    this.#update();
+  }
+
+  resetView() {
+    this.viewport.fit();
+    this.setWindow(null);
+  }
+
+  // Editing
+
+  startDrag(name, point) {
+    const { edits, start } = TOOLS[name];
+    if (edits && !this.canEdit) return;
+    if (edits) {
+      this.task.labelMap.begin(this.slice);
+      this.task.renew();
+    }
+    this.#drag = { edits, slice: this.slice, ...start(this, point) };
+    if (edits) this.change({ hidesMask: false });
+  }
+
+  moveDrag(point) {
+    this.#drag?.move?.(point);
+    if (this.#drag?.edits) this.maskLayer.drawSoon();
+  }
+
+  endDrag() {
+    const drag = this.#drag;
+    this.#drag = null;
+    drag?.end?.();
+    if (drag?.edits) this.edit((labelMap) => labelMap.end());
+  }
+
+  cancelDrag() {
+    this.#drag = null;
+    this.task?.labelMap.cancel();
+    this.#update();
+  }
+
+  /** Change the label map, and save the work. `change` may return a slice to turn to, so that no edit goes unseen. */
+  edit(change) {
+    this.endDrag();
+    const slice = change(this.task.labelMap);
+    this.session.edited(this.task);
+    if (slice !== undefined && slice !== this.slice) this.goTo(slice);
+    this.change({ hidesMask: false });
+  }
+
+  // Following the session
+
+  get #next() {
+    const { task } = this.session;
+    return task?.labelMap ? task : null;
+  }
+
+  #update() {
+    if (this.task && this.task !== this.#next) {
+      this.task.labelMap?.end();
+      [this.task, this.#drag, this.#wanted, this.trouble] = [null, null, null, null];
+    }
+    this.#lastSlice = this.slice;
+    // A stroke ends when its slice leaves the screen.
+    if (this.#drag?.edits && this.#drag.slice !== this.slice) return this.endDrag();
+    if (this.mask) this.task.seen.add(this.slice);
+    if (!this.trouble) this.#catchUp();
+    this.maskLayer.drawSoon();
+    this.dispatchEvent(new Event("change"));
+  }
+
+  /** The next step that brings the screen in line with what is wanted, or null if there is none. */
+  #nextViewStep() {
+    const [next, { task, isAsking, end }] = [this.#next, this.session];
+    if (next && next !== this.task) return () => this.#open(next);
+    if (this.#wanted) return () => this.#move(this.#wanted);
+    // Between two tasks the old image stays under the placeholder, as OHIF is slow to set up a viewport.
+    const isWaiting = task ? !task.problem : isAsking && !end;
+    return !next && this.#given && !isWaiting ? () => this.#close() : null;
+  }
+
+  #nextMaskStep() {
+    return this.slice !== null && !this.mask ? () => this.task.loadMask(this.slice, MASKS_AHEAD) : null;
+  }
+
+  /** Images and masks load side by side, so that scrolling never waits for a prediction. */
+  #catchUp() {
+    this.#runSteps("view", () => this.#nextViewStep());
+    this.#runSteps("mask", () => this.#nextMaskStep());
+  }
+
+  /** After a failure it stops, and the session's next poll starts it again. */
+  async #runSteps(kind, nextStep) {
+    if (this.#running.has(kind)) return;
+    this.#running.add(kind);
+    try {
+      for (let step; (step = nextStep());) {
+        await step();
+        this.change({ trouble: null });
+      }
+    } catch (error) {
+      if (!(error instanceof ServerError)) throw error;
+      this.change({ trouble: `The slice did not load. ${error.message}` });
+    } finally {
+      this.#running.delete(kind);
+    }
+  }
+
+  #show(task, slice, channel) {
+    return this.viewport.show(task, slice, channel, this.greyWindow.range(task.sample.windows[channel]));
+  }
+
+  async #open(task) {
+    const { windows, size } = task.sample;
+    const channel = Math.min(this.channel, windows.length - 1);
+    this.#given = task;
+    await this.#show(task, task.index, channel);
+    if (task !== this.#next) return;
+    this.size ??= clamp(Math.round(Math.max(size[0], size[1]) / BRUSHES_ACROSS), 2, 40);
+    Object.assign(this, { task, channel, hidesMask: false });
+    this.maskLayer.draw();
+    unsettle();
+  }
+
+  async #move(wanted) {
+    await this.#show(this.task, wanted.slice, wanted.channel);
+    this.channel = wanted.channel;
+    if (this.#wanted === wanted) this.#wanted = null;
+  }
+
+  #close() {
+    this.#given = null;
+    return this.viewport.clear();
+  }
+}

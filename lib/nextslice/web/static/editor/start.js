@@ -1,0 +1,28 @@
+// Puts the editor together for a page.
+
+import { ACTIONS } from "./actions.js";
+import { showControls, wireControls } from "./controls.js";
+import { Editor } from "./editor.js";
+import { watchKeys } from "./keys.js";
+import { watchPointers } from "./pointers.js";
+import { Session } from "./session.js";
+import { watchConflicts } from "./versions.js";
+
+/**
+ * Make the editor, and wire it to the page's controls, keys and pointers. `editor.session.run()` then starts it.
+ * `options` are the session's, and `keysOf` for a page whose keys can be changed.
+ */
+export function createEditor(viewport, { keysOf = (name) => ACTIONS[name].keys, ...options }) {
+  const editor = new Editor(new Session(options), viewport);
+  wireControls(editor);
+  watchKeys(editor, keysOf);
+  watchPointers(editor);
+  watchConflicts(editor);
+  editor.addEventListener("change", () => showControls(editor, keysOf));
+  showControls(editor, keysOf);
+  addEventListener("beforeunload", (event) => {
+    editor.endDrag();
+    if (!editor.session.isSafeToLeave) event.preventDefault();
+  });
+  return editor;
+}

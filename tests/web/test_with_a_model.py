@@ -1,0 +1,104 @@
+"""This file's name sorts last: once the shared server has a model, no mask starts blank."""
+
+import io
+
+import numpy as np
+import PIL.Image
+import pytest
+from scipy import ndimage
+
+from nextslice.demo.phantoms import write_phantoms
+from tests.helpers import eventually
+from tests.servers import preview
+
+
+@pytest.fixture(scope="module")
+def mislabelled(server):
+    """Phantoms after two rounds, in which one label lies beside its organ. Gives that slice."""
+    for old in server.studies.iterdir():
+        old.unlink()
+    write_phantoms(server.folder, 6)
+    eventually(lambda: server.client.status().total_slices > 50)
+    for names in (["phantom_01", "phantom_02"], ["phantom_03"]):
+        for name in names:
+            mask, affine = server.truth(name)
+            middle = int(mask.sum(axis=(0, 1)).argmax())
+            if name == "phantom_03":
+                mask[:, :, middle] = np.roll(mask[:, :, middle], 16, axis=0)
+            server.put(name, mask, affine, slices="all", client_id="simulated annotator")
+        server.client.call("POST", "/train/?run_sync=true")
+    return f"phantom_03 · slice {middle}"
+
+
+def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, server, mislabelled):
+    page.goto("/nextslice/")
+    page.locator("#curve .point").wait_for()
+    assert page.locator("#dice").inner_text() == f"{server.client.status().advice.estimated_dice:.2f}"
+    assert page.locator("#suspects strong").first.inner_text() == mislabelled
+
+    card = server.http.get("/nextslice/api/overview").json()["queue"]["first"][0]
+    assert card["reason"] in page.locator("#queue .card").first.inner_text()
+    page.locator("#queue img").first.scroll_into_view_if_needed()
+    eventually(lambda: page.locator("#queue img").first.evaluate("image => image.naturalWidth"))
+    assert (
+        0 < (preview(server, card, "uncertainty")[..., 0] > preview(server, card, "image")[..., 0] + 40.0).mean() < 0.5
+    )
+
+    page.locator("#suspects a").first.click()
+    page.get_by_text("This slice has a label").wait_for()
+    assert page.locator("#title").inner_text() == mislabelled
+
+
+def test_hovering_on_the_map_shows_a_queued_slice_and_a_click_opens_it(page, mislabelled):
+    def marks(colour):
+        pixels = np.asarray(PIL.Image.open(io.BytesIO(page.locator("#map").screenshot())))[..., :3]
+        return (np.abs(pixels - np.array(colour)) < 8).all(axis=2)
+
+    page.goto("/nextslice/")
+    eventually(lambda: marks((77, 228, 121)).any())
+    before = page.locator("#map").screenshot()
+    page.get_by_label("Colour by").select_option("cluster")
+    eventually(lambda: page.locator("#map").screenshot() != before)
+
+    depth, box = ndimage.distance_transform_edt(marks((255, 110, 199))), page.locator("#map").bounding_box()
+    y, x = np.unravel_index(depth.argmax(), depth.shape)
+    page.mouse.move(box["x"] + x, box["y"] + y)
+    eventually(lambda: page.locator("#peek img").evaluate("image => image.naturalWidth"))
+    title = page.locator("#peek figcaption").inner_text().partition("\n")[0]
+    assert title in page.locator("#queue strong").all_inner_texts()
+    page.mouse.click(box["x"] + x, box["y"] + y)
+    page.get_by_text("You opened this slice").wait_for()
+    assert page.locator("#title").inner_text() == title
+
+
+def test_a_slice_that_is_corrected_from_up_next_does_not_come_back(ann, page, server, mislabelled):
+    page.goto("/nextslice/")
+    page.locator("#queue a").first.click()
+    ann.stroke((0.1, 0.1))
+    first = page.locator("#title").inner_text()
+    for _ in range(3):
+        ann.press("Enter")
+        ann.wait()
+        assert page.locator("#title").inner_text() != first
+
+
+def test_slices_that_were_loaded_before_the_first_model_get_its_prediction(ann, page, server, mislabelled):
+    """The page is shown the study as it was without a model, until the next slices are loaded."""
+    masks = []
+
+    def blank(route):
+        masks.append(reply := route.fetch())
+        headers = {name: reply.headers[name] for name in ("x-labels-version", "x-classes-revision")}
+        route.fulfill(body=bytes(len(reply.body())), headers=headers)
+
+    page.route("**/api/mask?*", blank, times=3)
+    page.route("**/nextslice/status", lambda route: route.fulfill(json=route.fetch().json() | {"round": 0}))
+    ann.start()
+    eventually(lambda: page.wait_for_timeout(50) or len(masks) == 3)
+    with page.expect_response("**/api/mask?*"):
+        page.unroute("**/nextslice/status")
+    ann.press("Escape")
+    place = {"index": ann.slice, "image": page.locator("#title").inner_text().split(" · ")[0]}
+    ann.accept()
+    [answer] = server.http.get("/nextslice/api/history", params=place).json()["versions"]
+    assert answer["origin"] == "accepted"
