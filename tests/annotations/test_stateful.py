@@ -1,5 +1,9 @@
-"""The store against a model of it that fits on a page."""
+"""Two people with two tabs each, a script, and a class list that changes, against a model that fits on a page.
 
+No confirmed pixel changes unless someone who was shown it changed it, or a script said so outright.
+"""
+
+import itertools
 import shutil
 import tempfile
 import time
@@ -15,21 +19,29 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from nextslice.annotations.assignments import Assignment
+from nextslice.annotations.classes import AddClass, EditClass, MergeClass
+from nextslice.annotations.service import Sender
 from nextslice.errors import ConflictError
 from nextslice.maintenance.check import check
 from nextslice.maintenance.rebuild import rebuild
 from tests.helpers import Bench
 
-SHAPE, NAMES, LEASE = (6, 5, 3), ("a", "b"), 3600
-EVERY_SLICE = {(name, index) for name in NAMES for index in range(SHAPE[2])}
+SHAPE, LEASE = (6, 5, 3), 3600
+SLICES = st.integers(0, SHAPE[2] - 1)
+TABS = st.sampled_from(list(itertools.product(["ann", "bo"], [1, 2])))
 
 
 @dataclass
-class Asked:
-    id: str
-    place: tuple
-    is_live: bool = True
-    is_overtaken: bool = False
+class Tab:
+    """What a page, or a viewer, has on its screen."""
+
+    request: str
+    index: int
+    base: int
+    classes: tuple
+    shown_change: int
+    is_viewer: bool
+    last_answer: str | None = None
 
 
 class Annotators(RuleBasedStateMachine):
@@ -38,8 +50,17 @@ class Annotators(RuleBasedStateMachine):
         self.now = time.time()
         self.clock = patch("time.time", lambda: self.now)
         self.clock.start()
-        self.bench = Bench(Path(tempfile.mkdtemp())).add(*NAMES, shape=SHAPE).open(strategy="random", auto_train=False)
-        self.asked, self.current, self.history, self.skipped = [], {}, [], set()
+        self.bench = Bench(Path(tempfile.mkdtemp())).add("a", shape=SHAPE)
+        self.restart(rebuilt=False)
+        self.numbers, self.tabs, self.leases, self.sent, self.skipped = itertools.count(1), {}, {}, [], set()
+        self.current, self.changes = {}, dict.fromkeys(range(SHAPE[2]), 0)
+        """Each slice's pixels of `organ`, and how often they have changed."""
+        self.stored = {}
+        """Every version's slice and pixels, whether it won or not."""
+
+    @property
+    def study(self):
+        return self.bench.study
 
     def teardown(self):
         self.clock.stop()
@@ -48,87 +69,141 @@ class Annotators(RuleBasedStateMachine):
         shutil.rmtree(self.bench.folder)
         assert problems == []
 
-    def draw(self, image_id, place, **options):
-        """A drawing that no earlier one equals."""
-        plane = np.unpackbits(np.array([len(self.history) + 1], ">u4").view(np.uint8))[2:].reshape(SHAPE[:2])
+    def drawing(self):
+        """One that no earlier one equals."""
+        return np.unpackbits(np.array([next(self.numbers)], ">u4").view(np.uint8))[2:].reshape(SHAPE[:2])
+
+    def upload(self, image_id, index, plane, **options):
         mask = np.zeros(SHAPE, np.uint8)
-        mask[:, :, place[1]] = plane
-        version = self.bench.submit(image_id, mask, author=f"author {len(self.history)}", **options).event
-        self.history.append((version.id, place, plane))
-        return version, plane
+        mask[:, :, index] = plane
+        return self.bench.submit(image_id, mask, names=["organ"], **options).event
 
-    def confirm(self, place, plane, *, by=None):
-        self.current[place] = plane
-        self.skipped.discard(place)
-        for other in self.asked:
-            other.is_overtaken |= other.place == place and other is not by
+    def confirm(self, index, plane):
+        self.changes[index] += not np.array_equal(self.current.get(index), plane)
+        self.current[index] = plane
+        self.skipped.discard(index)
 
-    @rule()
-    def ask(self):
-        free = EVERY_SLICE - self.current.keys() - self.skipped - {asked.place for asked in self.asked if asked.is_live}
-        answer = self.bench.ask()
+    def show(self, tab, request, is_viewer):
+        [index], ref = request.slices, self.study.find(request.id)
+        shown = self.study.show(ref) if is_viewer else self.study.show_slices(ref, index, index + 1)
+        self.tabs[tab] = Tab(request.id, index, shown.version, shown.classes.ids, self.changes[index], is_viewer)
+
+    @rule(tab=TABS, is_viewer=st.booleans())
+    def ask(self, tab, is_viewer):
+        leased = {index for index, ends in self.leases.values() if ends > self.now}
+        free = set(self.changes) - self.current.keys() - self.skipped - leased
+        answer = self.bench.ask(holder=tab[0])
         if isinstance(answer, Assignment):
-            place = (answer.name, *answer.slices)
-            assert place in free
-            self.asked.append(Asked(answer.id, place))
+            assert answer.slices[0] in (self.current.keys() - leased if answer.strategy == "revisit" else free)
+            self.leases[answer.id] = (answer.slices[0], answer.expires)
+            self.show(tab, answer, is_viewer)
         else:
             assert not free
-            assert (answer is None) == (self.current.keys() | self.skipped == EVERY_SLICE)
+            assert (answer is None) == (self.current.keys() | self.skipped == set(self.changes))
 
-    @precondition(lambda self: self.asked)
+    @rule(tab=TABS, index=SLICES, is_viewer=st.booleans())
+    def open_a_slice(self, tab, index, is_viewer):
+        request = self.study.open_slice(self.study.find("a"), index, holder=tab[0])
+        self.leases[request.id] = (index, request.expires)
+        self.show(tab, request, is_viewer)
+
+    @precondition(lambda self: any(not tab.is_viewer for tab in self.tabs.values()))
+    @rule(data=st.data(), tab=TABS)
+    def duplicate_a_tab(self, data, tab):
+        other = data.draw(st.sampled_from([each for each in self.tabs.values() if not each.is_viewer]))
+        self.show(tab, self.study.find(other.request).assignment, is_viewer=False)
+
+    @precondition(lambda self: self.tabs)
     @rule(data=st.data())
-    def answer_in_time_or_late_or_again(self, data):
-        asked = data.draw(st.sampled_from(self.asked))
-        version, plane = self.draw(asked.id, asked.place)
-        is_flagged = asked.is_overtaken and not asked.is_live
-        assert (bool(version.flagged), bool(version.confirmed)) == (is_flagged, not is_flagged)
-        if not is_flagged:
-            self.confirm(asked.place, plane, by=asked)
+    def answer_from_a_fresh_or_stale_screen(self, data):
+        (author, _), tab = data.draw(st.sampled_from(sorted(self.tabs.items(), key=lambda item: item[0])))
+        plane, answer_id = self.drawing(), f"answer {len(self.sent)}"
+        request, index, about = tab.request, tab.index, {"author": author, "answer_id": answer_id}
+        if tab.is_viewer:
+            send = lambda: self.study.saved(self.upload(request, index, plane, **about), self.study.find(request))  # noqa: E731
+        else:
+            about |= {"base": tab.base, "follows": tab.last_answer, "classes": tab.classes}
+            send = lambda: self.bench.answer(request, index, plane, **about)  # noqa: E731
+        saved, tab.last_answer = send(), answer_id
+        self.sent.append((send, saved))
+        self.stored[saved.version] = (index, plane)
+        has_seen_it = tab.shown_change == self.changes[index]
+        assert (saved.confirmed, saved.flagged) == (([index], []) if has_seen_it else ([], [index]))
+        if has_seen_it:
+            self.confirm(index, plane)
+            tab.shown_change = self.changes[index]
 
-    @rule(place=st.sampled_from(sorted(EVERY_SLICE)))
-    def correct(self, place):
-        self.confirm(place, self.draw(place[0], place, slices=[place[1]])[1])
-
-    @precondition(lambda self: self.history)
+    @precondition(lambda self: self.sent)
     @rule(data=st.data())
-    def restore(self, data):
-        number, place, plane = data.draw(st.sampled_from(self.history))
-        restored = self.bench.study.restore(self.bench.store.find(place[0]), number, author="restorer")
-        self.history.append((restored.id, place, plane))
-        self.confirm(place, plane)
+    def send_again_after_a_lost_reply(self, data):
+        send, saved = data.draw(st.sampled_from(self.sent))
+        assert send() == saved
 
-    @rule(place=st.sampled_from(sorted(EVERY_SLICE)))
-    def skip(self, place):
-        with pytest.raises(ConflictError) if place in self.current else nullcontext():
-            self.bench.study.skip(self.bench.store.find(place[0]), place[1], author="skipper")
-            self.skipped.add(place)
+    @rule(index=SLICES)
+    def a_script_says_so_outright(self, index):
+        plane = self.drawing()
+        self.stored[self.upload("a", index, plane, slices=[index]).id] = (index, plane)
+        self.confirm(index, plane)
 
-    @rule()
-    def expire(self):
-        self.now += LEASE + 1
-        for asked in self.asked:
-            asked.is_live = False
+    @precondition(lambda self: self.stored)
+    @rule(data=st.data())
+    def look_at_the_history_and_restore(self, data):
+        version, ref = data.draw(st.sampled_from(sorted(self.stored))), self.study.find("a")
+        index, plane = self.stored[version]
+        if not np.array_equal(plane, self.current[index]):
+            saved = self.study.restore(
+                ref, version, Sender("restorer"), base=self.study.slice_versions(ref, index).base
+            )
+            self.stored[saved.version] = (index, plane)
+            self.confirm(index, plane)
+
+    @rule(index=SLICES)
+    def skip(self, index):
+        with pytest.raises(ConflictError) if index in self.current else nullcontext():
+            self.study.skip(self.study.find("a"), index, Sender("skipper"))
+            self.skipped.add(index)
+
+    @rule(kind=st.sampled_from(["add", "rename", "renumber", "merge"]))
+    def change_the_classes(self, kind):
+        number, last = next(self.numbers), self.study.classes.ids[-1]
+        changes = {
+            "add": AddClass(name=f"class {number}"),
+            "rename": EditClass(id="organ", name=f"organ {number}"),
+            "renumber": EditClass(id="organ", value=100 + number),
+            "merge": MergeClass(id=last, into="organ"),
+        }
+        if kind != "merge" or last != "organ":
+            self.study.change_classes(changes[kind], author="admin")
+
+    @precondition(lambda self: self.tabs)
+    @rule(data=st.data())
+    def draw_and_so_renew_a_lease(self, data):
+        tab = data.draw(st.sampled_from(list(self.tabs.values())))
+        self.leases[tab.request] = (tab.index, self.now + self.study.renew(self.study.find(tab.request)))
+
+    @rule(seconds=st.sampled_from([200, LEASE + 1]))
+    def wait(self, seconds):
+        self.now += seconds
 
     @rule(rebuilt=st.booleans())
     def restart(self, rebuilt):
         self.bench.close()
-        if rebuilt and self.history:
+        if rebuilt and self.stored:
             rebuild(self.bench.state)
-        self.bench.open(strategy="random", auto_train=False)
+        self.bench.open(labels="organ", strategy="random", auto_train=False)
 
     @invariant()
-    def labels_are_the_models(self):
-        for name in NAMES:
-            expected = np.zeros(SHAPE, np.uint8)
-            own = {index: plane for (volume, index), plane in self.current.items() if volume == name}
-            for index, plane in own.items():
-                expected[:, :, index] = plane
-            assert self.bench.labels(name).confirmed.keys() == own.keys()
-            assert np.array_equal(self.bench.final(name), expected)
-            versions = [number for number, (volume, _), _ in self.history if volume == name]
-            assert [version.id for version in self.bench.labels(name).events if not version.skipped] == versions
-            assert self.bench.labels(name).skipped == {index for volume, index in self.skipped if volume == name}
+    def the_labels_are_the_models_and_every_answer_can_be_seen(self):
+        expected, labels, ref = np.zeros(SHAPE, np.uint8), self.bench.labels("a"), self.study.find("a")
+        for index, plane in self.current.items():
+            expected[:, :, index] = plane
+        assert (labels.confirmed.keys(), labels.skipped) == (self.current.keys(), self.skipped)
+        assert np.array_equal(self.bench.final("a"), expected)
+        assert [event.id for event in labels.mask_events] == sorted(self.stored)
+        for version in sorted(self.stored)[-2:]:
+            index, plane = self.stored[version]
+            assert np.array_equal(self.study.label(ref, version).mask[:, :, index], plane)
 
 
 TestAnnotators = Annotators.TestCase
-TestAnnotators.settings = settings(max_examples=20, stateful_step_count=25)
+TestAnnotators.settings = settings(max_examples=30, stateful_step_count=30)

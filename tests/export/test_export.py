@@ -51,6 +51,16 @@ def test_an_export_imports_as_the_same_confirmed_slices(labelled, kind):
     assert np.array_equal(labelled.final("1.1"), drawn(1, value=1))
 
 
+def test_our_sparse_seg_is_not_taken_as_complete_once_its_private_tag_is_gone(labelled):
+    labelled.submit("1.1", drawn(2, value=2), slices=[2])
+    out = export(labelled, "dicom-seg")
+    seg = pydicom.dcmread(out / "1.1.dcm")
+    seg.remove_private_tags()
+    seg.save_as(out / "1.1.dcm")
+    labelled.open(state_dir=labelled.folder / "second", labels="liver,tumour", import_labels=out)
+    assert (list(labelled.labels("1.1").confirmed), labelled.known("1.1", 1)) == ([1, 2], {2})
+
+
 def test_other_readers_find_class_2_where_it_was_drawn(labelled):
     file = nib.load(export(labelled, "nifti", "a") / "1.1.nii.gz")
     assert np.array_equal(file.dataobj, drawn(1, value=2))

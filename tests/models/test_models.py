@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -99,6 +101,18 @@ def test_losses_ignore_padding_and_classes_that_were_not_answered_for(loss):
     assert loss(logits[:, [1, 0, 2]], batch) != loss(logits, batch)
 
 
+@pytest.mark.parametrize("loss", LOSSES.values())
+def test_nothing_outside_a_labelled_box_reaches_the_loss_also_after_augmentation(loss):
+    plan, box = Plan(size=(32, 32), spacing_mm=(1, 1), channels=1, intensity=None), np.zeros((32, 32), bool)
+    box[4:20, 8:24] = True
+    target = Target.of((box & (np.arange(32) < 16)).astype(np.uint8), set(), plan, Box(0, 0, 32, 32), {1: box})
+    batch = augment(Batch.of([Example(100 * box[None], target)] * 4, classes=1, device=CPU), np.random.default_rng(0))
+    logits = torch.randn(4, 2, 32, 32, requires_grad=True)
+    loss(logits, batch).backward()
+    assert not logits.grad[:, 1][batch.images[:, 0].abs() < 0.6].any()
+    assert logits.grad[:, 1][batch.images[:, 0] > 50].ne(0).float().mean() > 0.8
+
+
 def test_augmentation_moves_image_and_label_together():
     labels = torch.zeros(8, 32, 48).long()
     labels[:, 8:16, 10:30] = 1
@@ -191,6 +205,16 @@ def test_mixed_precision_on_a_device_agrees_with_float32_on_the_cpu(learnt, devi
     for name, values in exact.items():
         gap = np.linalg.norm(mixed[name].astype(float) - values) / np.linalg.norm(values.astype(float))
         assert 0 < gap < (0.5 if name == "gradient" else 0.05) or (name == "predicted" and gap == 0), name
+
+
+@given(first=st.integers(0, 4), count=st.integers(1, 5))
+def test_a_run_of_slices_is_predicted_as_in_the_whole_volume(learnt, first, count):
+    model, voxels, _, _ = learnt
+    segmenter = replace(model.segmenter(), blends_slices=True)
+    scan, stop = Scan(voxels[None], Slicing.of(Grid.of(voxels.shape, np.eye(4)), 2)), min(5, first + count)
+    torch.testing.assert_close(
+        list(segmenter.logits(scan, first, stop)), list(segmenter.logits(scan))[first:stop], atol=1e-3, rtol=0
+    )
 
 
 def test_a_checkpoint_carries_everything(learnt, tmp_path):

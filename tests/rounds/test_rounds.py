@@ -6,11 +6,15 @@ import numpy as np
 import PIL.Image
 import pytest
 import SimpleITK as sitk
+import torch
 
 from nextslice.errors import UserError
 from nextslice.images.formats import read_file
+from nextslice.inference.model import Model
+from nextslice.training.recipes import recipe_for
 from tests.helpers import SHAPE, drawn, eventually, noise, save
 
+CPU = torch.device("cpu")
 QUICK = {"strategy": "entropy", "steps": 3, "width": 4, "auto_train": False, "threads": 1}
 
 
@@ -106,6 +110,22 @@ def test_a_model_through_its_life(bench):
     request = bench.ask("entropy")
     assert (request.strategy, request.round) == ("entropy", 0)
     assert bench.setup.recipe.architecture.width == 4
+
+
+def test_a_model_from_a_gpu_goes_on_on_a_cpu_and_old_models_are_pruned(bench):
+    study = start(bench.add("a"), width=None, keep_models=2)
+    bench.submit("a", drawn(1))
+    study.train(steps=1, wait=True)
+    rounds, on_gpu = bench.scheduler.rounds, recipe_for("default", gpu=True).architecture
+    card = Model.load(rounds.model_path(1), CPU).card.model_copy(update={"architecture": on_gpu})
+    (wide := Model.new(card, seed=5, device=CPU)).save(rounds.model_path(1))
+
+    study = start(bench, width=None, keep_models=2)
+    for _ in range(2):
+        study.train(steps=1, wait=True)
+    kernels = [model.network.down[1][0].weight.flatten() for model in (wide, Model.load(rounds.model_path(3), CPU))]
+    assert torch.cosine_similarity(*kernels, dim=0) > 0.9
+    assert [study.round(number).model is not None for number in (1, 2, 3)] == [False, True, True]
 
 
 def test_validation_slices_are_not_trained_on_and_keep_a_worse_model_out(bench):

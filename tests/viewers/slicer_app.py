@@ -21,6 +21,8 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 PLUGIN = Path(next(f.locate() for f in distribution("monailabel").files if f.match("slicer/MONAILabel/MONAILabel.py")))
+ON_A_NEW_INSTALLATION = {"autoRunSegmentationOnNextSample": False}
+"""The plugin's settings panel stores this, which overrules the default that its code reads it with."""
 
 
 class Widget:
@@ -84,7 +86,9 @@ class Slicer:
             confirmOkCancelDisplay=lambda text: True,
             createProgressDialog=MagicMock(),
             mainWindow=MagicMock(),
-            settingsValue=lambda key, default, **_: settings.get(key.removeprefix("MONAILabel/"), default),
+            settingsValue=lambda key, default, **_: (ON_A_NEW_INSTALLATION | settings).get(
+                key.removeprefix("MONAILabel/"), default
+            ),
             loadVolume=self._load_volume,
             saveNode=self._save_node,
         )
@@ -112,8 +116,11 @@ class Slicer:
         atexit.register(self.context.RemoveObserver, observer)
         widget.fetchInfo()
 
-    def next_sample(self):
+    def next_sample(self, *, run=True):
+        """Press Next Sample, and then Run as the manual says."""
         self.widget.onNextSampleButton()
+        if run:
+            self.widget.onClickSegmentation()
         return self.widget.current_sample
 
     @property

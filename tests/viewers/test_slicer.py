@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from nextslice.cli import main
 from nextslice.images.guide import GUIDE
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, ORIENTATIONS, eventually, noise, reoriented, save
@@ -35,10 +36,10 @@ def server(tmp_path_factory):
 def open_sample(server, tmp_path, request):
     """Slicer, on a sample from a new volume that is the only one in the pool."""
 
-    def start(kind="plain", **settings):
+    def start(kind="plain", *, run=True, **settings):
         server.replace_images(lambda folder: KINDS[kind](folder, noise(list(request.node.name.encode()), SHAPE)))
         app = Slicer(server.client.url, tmp_path, **settings)
-        sample = app.next_sample()
+        sample = app.next_sample(run=run)
         assert not app.errors
         return app, sample
 
@@ -85,6 +86,64 @@ def test_a_blank_slice_is_an_answer(server, open_sample, settings):
     assert not app.errors
     assert not server.final(sample["volume"]).any()
     assert server.client.status().confirmed_slices == 1
+
+
+def test_a_blank_answer_whose_mask_was_never_loaded_is_queried_once(server, open_sample):
+    app, _ = open_sample(run=False)
+    assert GUIDE not in app.segments
+    app.widget.onSaveLabel()
+    assert "Press Run" in app.errors.pop()
+    assert server.client.status().confirmed_slices == 0
+    app.widget.onSaveLabel()
+    assert (app.errors, server.client.status().confirmed_slices) == ([], 1)
+
+
+def test_with_auto_run_on_next_sample_alone_loads_the_mask(open_sample):
+    assert GUIDE in open_sample(run=False, autoRunSegmentationOnNextSample=True)[0].segments
+
+
+def test_a_colleagues_answer_is_not_replaced_until_it_has_been_loaded(server, open_sample):
+    app, sample = open_sample()
+    theirs = np.zeros(SHAPE, np.uint8)
+    theirs[:3, :3, sample["slices"]] = 2
+    server.put(sample["volume"], theirs, AFFINE, slices=sample["slices"], client_id="bo")
+    app.paint("organ", plane(app, server, sample))
+    app.widget.onSaveLabel()
+    assert f"bo has labelled slice {sample['slices'][0]}" in app.errors.pop()
+    assert np.array_equal(server.final(sample["volume"]), theirs)
+
+    app.widget.onClickSegmentation()
+    app.paint("lesion", plane(app, server, sample))
+    app.widget.onSaveLabel()
+    assert not app.errors
+    assert (server.final(sample["volume"])[:, :, sample["slices"]] == 2).all()
+
+
+def test_mask_values_do_not_mix_up_slicers_segments(server, open_sample):
+    def set_value(value):
+        main(
+            [
+                "classes",
+                "set",
+                str(server.studies),
+                "organ",
+                "--value",
+                value,
+                "--state-dir",
+                str(server.folder / "state"),
+            ]
+        )
+
+    set_value("4")
+    try:
+        app, sample = open_sample()
+        app.paint("organ", organ := plane(app, server, sample))
+        app.widget.onSaveLabel()
+        assert set(np.unique(server.final(sample["volume"]))) == {0, 4}
+        app.next_sample()
+        assert np.array_equal(app.segment("organ"), organ)
+    finally:
+        set_value("1")
 
 
 def test_deleting_a_segment_does_not_renumber_the_others(server, open_sample):

@@ -9,7 +9,7 @@ import torch
 from nextslice.arrays import Floats
 from nextslice.inference.forward import run_network
 from nextslice.networks.base import Network, Output
-from nextslice.training.examples import Example, known_logits, stacked_targets
+from nextslice.training.examples import Example, known_only, stacked_targets
 
 
 class SegmentationCounts(NamedTuple):
@@ -35,7 +35,7 @@ def segmentation_counts(network: Network, examples: Sequence[Example]) -> Segmen
 
     def counted(output: Output, rows: slice) -> torch.Tensor:
         coverage, known = stacked_targets([example.target for example in examples[rows]], classes, network.device)
-        p = known_logits(output.logits, coverage, known).softmax(dim=1)
+        p = known_only(output.logits, coverage, known)[0].softmax(dim=1)
         judged = coverage.sum(dim=1, keepdim=True) * known
         winner = torch.zeros_like(p).scatter(1, p.max(dim=1, keepdim=True).indices, 1)
         p, predicted, true = p[:, 1:], winner[:, 1:] * judged, coverage[:, 1:] * known

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nextslice.arrays import Array, Mask
 from nextslice.inference.forward import stacked
@@ -94,10 +95,10 @@ def stacked_targets(targets: Sequence[Target], classes: int, device: torch.devic
     return coverage.to(device) / 255, known.to(device)
 
 
-def known_logits(logits: Tensor, coverage: Tensor, known: Tensor) -> Tensor:
-    """Rule out each class wherever the label says nothing about it.
+def known_only(logits: Tensor, coverage: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """Rule each class out of the logits and the coverage, wherever the label says nothing about it.
 
     A softmax then chooses among the known classes alone, so the others are neither rewarded nor punished there.
     """
-    unknown = ~known & (coverage[:, 1:] == 0)
-    return torch.cat([logits[:, :1], logits[:, 1:].masked_fill(unknown, NEVER)], dim=1)
+    unknown = functional.pad(~known, (0, 0, 0, 0, 1, 0)) & (coverage < WHOLLY)  # background is always known
+    return logits.masked_fill(unknown, NEVER), coverage.masked_fill(unknown, 0)

@@ -5,35 +5,35 @@ from typing import Literal
 
 from torch import Tensor
 
-from nextslice.training.examples import Batch, known_logits
+from nextslice.training.examples import Batch, known_only
 
 LossName = Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"]
 
 
 def dice_ce(logits: Tensor, batch: Batch) -> Tensor:
     """Cross-entropy plus Dice over the whole batch, which blank slices cannot upset."""
-    log_p = _log_probabilities(logits, batch)
-    overlap, total = _overlap(log_p, batch)
-    return _cross_entropy(log_p, batch) + 1 - _dice(overlap.sum(0), total.sum(0)).mean()
+    log_p, coverage = _known_part(logits, batch)
+    overlap, total = _overlap(log_p, coverage)
+    return _cross_entropy(log_p, coverage) + 1 - _dice(overlap.sum(0), total.sum(0)).mean()
 
 
 def dice_bce(logits: Tensor, batch: Batch) -> Tensor:
     """The paper's loss for the heart: 1 − Dice + ½ BCE, slice by slice."""
-    log_p = _log_probabilities(logits, batch)
-    return 1 - _dice(*_overlap(log_p, batch)).mean() + _cross_entropy(log_p, batch) / 2
+    log_p, coverage = _known_part(logits, batch)
+    return 1 - _dice(*_overlap(log_p, coverage)).mean() + _cross_entropy(log_p, coverage) / 2
 
 
 def focal_dice(logits: Tensor, batch: Batch) -> Tensor:
     """The paper's loss for the prostate: 1 − Dice³, slice by slice."""
-    return 1 - _dice(*_overlap(_log_probabilities(logits, batch), batch)).pow(3).mean()
+    return 1 - _dice(*_overlap(*_known_part(logits, batch))).pow(3).mean()
 
 
 def frame_dice_ce(logits: Tensor, batch: Batch) -> Tensor:
     """Cross-entropy plus the Dice of each frame that has foreground, so that a small finding counts as a large one."""
-    log_p = _log_probabilities(logits, batch)
-    present = batch.coverage[:, 1:].sum((2, 3)) > 0
-    missed = (1 - _dice(*_overlap(log_p, batch))) * present
-    return _cross_entropy(log_p, batch) + missed.sum() / present.sum().clamp(min=1)
+    log_p, coverage = _known_part(logits, batch)
+    present = coverage[:, 1:].sum((2, 3)) > 0
+    missed = (1 - _dice(*_overlap(log_p, coverage))) * present
+    return _cross_entropy(log_p, coverage) + missed.sum() / present.sum().clamp(min=1)
 
 
 LOSSES: dict[LossName, Callable[[Tensor, Batch], Tensor]] = {
@@ -44,13 +44,15 @@ LOSSES: dict[LossName, Callable[[Tensor, Batch], Tensor]] = {
 }
 
 
-def _log_probabilities(logits: Tensor, batch: Batch) -> Tensor:
-    return known_logits(logits, batch.coverage, batch.known).log_softmax(dim=1)
+def _known_part(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The log-probabilities and the coverage of the classes that are known at each pixel."""
+    logits, coverage = known_only(logits, batch.coverage, batch.known)
+    return logits.log_softmax(dim=1), coverage
 
 
-def _overlap(log_p: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-    predicted, true = log_p[:, 1:].exp(), batch.coverage[:, 1:]
-    inside = batch.coverage.sum(dim=1, keepdim=True)
+def _overlap(log_p: Tensor, coverage: Tensor) -> tuple[Tensor, Tensor]:
+    predicted, true = log_p[:, 1:].exp(), coverage[:, 1:]
+    inside = coverage.sum(dim=1, keepdim=True)
     return (predicted * true).sum((2, 3)), (predicted * inside + true).sum((2, 3))
 
 
@@ -59,5 +61,5 @@ def _dice(overlap: Tensor, total: Tensor) -> Tensor:
     return (2 * overlap + 1) / (total + 1)
 
 
-def _cross_entropy(log_p: Tensor, batch: Batch) -> Tensor:
-    return -(batch.coverage * log_p).sum() / batch.coverage.sum().clamp(min=1)
+def _cross_entropy(log_p: Tensor, coverage: Tensor) -> Tensor:
+    return -(coverage * log_p).sum() / coverage.sum().clamp(min=1)
