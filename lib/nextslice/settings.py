@@ -66,6 +66,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     loss: Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"] | None = None
     width: int | None = Field(None, ge=1, le=256)
     max_size: int | None = Field(None, ge=32, le=2048)
+    patch_size: int | None = Field(None, ge=32, le=2048, multiple_of=16)
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: int | None = Field(None, ge=1)

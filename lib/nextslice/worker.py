@@ -13,6 +13,7 @@ import torch
 
 from nextslice.errors import UserError
 from nextslice.methods.registry import method_for, parse_settings
+from nextslice.networks.devices import is_gpu_failure
 from nextslice.rounds.messages import Job, Order, Report, Setup
 from nextslice.rounds.worker.runner import RoundRunner
 from nextslice.scoring import embedding
@@ -20,6 +21,7 @@ from nextslice.scoring import embedding
 logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_REPORTS = 0.2
+GPU_FAILED = 70
 
 
 class _StoppedError(Exception):
@@ -51,6 +53,7 @@ def main() -> None:
     print(Report(status="DONE", message="Ready").model_dump_json(), file=reports)
     while True:
         print(_run(runner, *jobs.get(), reports).model_dump_json(), file=reports)
+        torch.cuda.empty_cache()  # the server's inference, and other programs, share the GPU
 
 
 def _listen(jobs: queue.SimpleQueue[tuple[Job, threading.Event]]) -> None:
@@ -91,6 +94,8 @@ def _run(runner: RoundRunner, job: Job, stop: threading.Event, reports: TextIO) 
         return Report(status="ERROR", message=message)
     except Exception as error:
         logger.exception("Round %d failed", job.round)
+        if is_gpu_failure(error):
+            os._exit(GPU_FAILED)  # the server starts another worker, and gives it the job again
         return Report(status="ERROR", message=f"{type(error).__name__}: {error}")
 
 

@@ -22,11 +22,12 @@ from nextslice.networks.unet import UNet, UNetArchitecture
 from nextslice.scoring.forward import MEASURES, measure
 from nextslice.training.augment import augment
 from nextslice.training.counts import segmentation_counts
+from nextslice.training.crops import is_worth_cropping
 from nextslice.training.examples import Batch, Example, Target
 from nextslice.training.losses import LOSSES
 from nextslice.training.muon import orthogonalised
 from nextslice.training.recipes import recipe_for
-from nextslice.training.trainer import train
+from nextslice.training.trainer import next_batch, train
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented, save
 
 CPU = torch.device("cpu")
@@ -95,10 +96,11 @@ def test_losses_ignore_padding_and_classes_that_were_not_answered_for(loss):
     batch.coverage[..., 3] = 0
     logits = torch.randn(1, 3, 4, 4)
     other = logits.clone()
-    other[:, 2] = 9  # the unknown class may be anywhere, also inside the known one
     other[..., 3] = torch.randn(3, 4)
     torch.testing.assert_close(loss(logits, batch), loss(other, batch))
     assert loss(logits[:, [1, 0, 2]], batch) != loss(logits, batch)
+    other[:, 2] = 30  # the unknown class may be anywhere, also inside the known one
+    assert loss(other, batch) < 1e-3
 
 
 @pytest.mark.parametrize("loss", LOSSES.values())
@@ -109,7 +111,7 @@ def test_nothing_outside_a_labelled_box_reaches_the_loss_also_after_augmentation
     batch = augment(Batch.of([Example(100 * box[None], target)] * 4, classes=1, device=CPU), np.random.default_rng(0))
     logits = torch.randn(4, 2, 32, 32, requires_grad=True)
     loss(logits, batch).backward()
-    assert not logits.grad[:, 1][batch.images[:, 0].abs() < 0.6].any()
+    assert logits.grad[:, 1][batch.images[:, 0].abs() < 0.6].abs().max() < 1e-9
     assert logits.grad[:, 1][batch.images[:, 0] > 50].ne(0).float().mean() > 0.8
 
 
@@ -133,6 +135,21 @@ def test_patches_are_mostly_cut_around_even_a_tiny_structure_and_keep_its_size()
     assert 0.6 < (areas > 0).float().mean() < 0.85
     assert areas[areas > 0].median() == pytest.approx(36, rel=0.1)
     assert (cut.images[:, 0][cut.coverage[:, 1] > 0.9] > 50).all()
+
+
+def test_large_slices_are_cropped_before_batching_and_give_the_same_kind_of_patches():
+    mask, plan = np.zeros((400, 300), np.uint8), Plan((400, 300), (1, 1), 1, None)
+    mask[370:376, 10:16] = 1
+    example = Example(100.0 * mask[None], Target.of(mask, {1}, plan, Box(0, 0, 400, 300)))
+    recipe = recipe_for("default", gpu=False).model_copy(update={"patch": 32})
+    assert is_worth_cropping(example, 32)
+    cut = next_batch([example] * 200, UNet(SMALL, channels=1, classes=1), recipe, np.random.default_rng(0))
+    areas = cut.coverage[:, 1].sum((1, 2))
+    assert cut.images.shape == (200, 1, 32, 32)
+    assert 0.55 < (areas > 0).float().mean() < 0.8
+    assert areas[areas > 0].median() == pytest.approx(36, rel=0.1)
+    assert (cut.images[:, 0][cut.coverage[:, 1] > 0.9] > 50).all()
+    assert cut.coverage.sum(dim=1).mean() > 0.9
 
 
 def test_blending_drops_a_lone_doubtful_finding_and_keeps_a_sure_one():
@@ -197,7 +214,9 @@ def test_mixed_precision_on_a_device_agrees_with_float32_on_the_cpu(learnt, devi
         loss = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)[1]
         return measure(network, images, boxes, MEASURES, lambda *_: None), loss
 
-    exact, exact_loss = outcome("cpu")
+    with monkeypatch.context() as patch:
+        patch.setattr(devices, "has_bfloat16", lambda device: False)
+        exact, exact_loss = outcome("cpu")
     if device == "cpu":
         monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
     mixed, mixed_loss = outcome(device)

@@ -39,7 +39,11 @@ class ValidationSplit:
         return [key for key in self.dataset.by_key if self.is_reserved(key)]
 
     def count(self, side: Split) -> int:
-        return sum(len(labels.confirmed) for labels in self.label_index.volumes.values() if labels.side == side)
+        return sum(
+            len(labels.confirmed)
+            for key, labels in self.label_index.volumes.items()
+            if labels.side == side and key in self.dataset.by_key
+        )
 
     @property
     def has_begun(self) -> bool:

@@ -70,7 +70,7 @@ class Store:
             )
             self.assignments = Assignments(self.database)
             self.served = ServedMasks(self.database)
-            self.voxels = VoxelCache(self.folder / "cache" / "voxels")
+            self.voxels = VoxelCache(self.folder / "cache")
             self.image_classes = ImageClasses()
             self.scan()
         except BaseException:

@@ -104,10 +104,10 @@ class Catalog:
         self._database.anchor.check()
 
     def check_has_images(self) -> None:
-        """Raise `UnavailableError` if the pool is empty or series are waiting, and so cannot be called finished."""
+        """Raise `UnavailableError` if series are waiting, or no file could be used, so that nothing is finished."""
         if arriving := sum(skipped.reason == STILL_ARRIVING for skipped in self.dataset.skipped):
             raise UnavailableError(f"{arriving} series in {self.root} may still be arriving. Ask again in a moment.")
-        if not self.dataset.cases:
+        if not self.dataset.cases and self.dataset.skipped:
             raise UnavailableError(f"There is no usable image in {self.root}.")
 
     def scan(self, labelled: Container[str]) -> None:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -26,30 +25,38 @@ DISK_SHARE = 0.25
 class VoxelCache:
     """Large volumes are unpacked to disk slice by slice, and memory-mapped. The folder is safe to delete."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, cache: Path) -> None:
+        self._folder = cache / "voxels"
         self._in_memory: LRUCache[str, Array] = volume_cache(MEMORY_BYTES, CACHED_VOLUMES, lambda kept: kept.nbytes)
         self._keeping = threading.Lock()
         self._reading = [threading.Lock() for _ in range(CACHED_VOLUMES)]
 
+    def unpacked(self, case: Case) -> Array | None:
+        """Return a case's voxels, memory-mapped, if they are on disk."""
+        try:
+            os.utime(self._path(case))
+            # Mapped anew for each caller, so that the pages that it touched leave this process with it.
+            return np.asarray(np.load(self._path(case), mmap_mode="r")).transpose(np.argsort(_order(case)))
+        except (OSError, ValueError):
+            return None
+
     def of(self, case: Case) -> Array:
         """Return a case's (C, X, Y, Z) voxels, which must not be changed. Callers at the same time share one read."""
-        key, path = case.volume.key, self._folder / f"{case.volume.key}.npy"
-        # Slices first, and within one the file's order, so that both writing and reading a slice are contiguous.
-        order = (1 + case.volume.axis, 0, *(1 + axis for axis in (2, 1, 0) if axis != case.volume.axis))
+        key = case.volume.key
         with self._reading[hash(key) % len(self._reading)]:
             with self._keeping:
                 if (kept := self._in_memory.get(key)) is not None:
                     return kept
-            with suppress(OSError, ValueError):
-                os.utime(path)
-                # Mapped anew for each caller, so that the pages that it touched leave this process with it.
-                return np.asarray(np.load(path, mmap_mode="r")).transpose(np.argsort(order))
+            if (mapped := self.unpacked(case)) is not None:
+                return mapped
             voxels = case.read().voxels
-            if voxels.nbytes <= SMALL_BYTES or not self._unpack(voxels.transpose(order), path):
+            if voxels.nbytes <= SMALL_BYTES or not self._unpack(voxels.transpose(_order(case)), self._path(case)):
                 with self._keeping:
                     self._in_memory[key] = voxels
             return voxels
+
+    def _path(self, case: Case) -> Path:
+        return self._folder / f"{case.volume.key}-{case.volume.axis}.npy"
 
     def _unpack(self, slices: Array, path: Path) -> bool:
         """Write a volume, making room by deleting those used longest ago. False if the disk cannot spare it."""
@@ -70,3 +77,8 @@ class VoxelCache:
         except OSError:
             return False
         return True
+
+
+def _order(case: Case) -> tuple[int, ...]:
+    """Slices first, and within one the file's order, so that both writing and reading a slice are contiguous."""
+    return (1 + case.volume.axis, 0, *(1 + axis for axis in (2, 1, 0) if axis != case.volume.axis))

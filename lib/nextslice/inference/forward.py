@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from nextslice.arrays import Array
-from nextslice.networks.devices import Progress, fitting_memory, mixed_precision, prediction_batch
+from nextslice.networks.devices import Progress, fitting_memory, mixed_precision, prediction_batch, to_device
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ class Inputs(Protocol):
 
 def stacked(images: Sequence[Array] | Array, device: torch.device) -> Tensor:
     """Put slices on a device as one float32 batch."""
-    return torch.from_numpy(np.stack(list(images))).to(device).float()
+    return to_device(torch.from_numpy(np.stack(list(images))), device).float()
 
 
 @torch.inference_mode()

@@ -17,6 +17,7 @@ from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
 from nextslice.inference.forward import run_network
 from nextslice.inference.plan import Plan
+from nextslice.networks.devices import prediction_batch
 
 BLEND_SIGMA = 1.5
 """In pixels of the network's grid."""
@@ -78,8 +79,8 @@ class Segmenter:
 
         def cropped(output: Tensor | tuple[Tensor, ...], rows: slice) -> Tensor:
             logits = inputs.box.crop(output[0] if isinstance(output, tuple) else output)
-            if banned:
-                logits[:, banned] = NEVER
+            for number in banned:
+                logits[:, number] = NEVER
             return logits
 
         batches = run_network(self.network, inputs, self.plan.size, cropped)
@@ -90,12 +91,15 @@ class Segmenter:
 
         Logits are interpolated rather than classes, which keeps contours smooth.
         """
-        table = np.array([0, *self.values], np.uint8)
-        for logits in self.logits(scan, first, stop):
-            if (logits[1:] > logits[0]).any():
-                yield table[restored(logits, scan.slicing).max(dim=0).indices.byte().cpu().numpy()]
-            else:  # no interpolated pixel can be foreground either
-                yield np.zeros(scan.slicing.shape, np.uint8)
+        table, logits = np.array([0, *self.values], np.uint8), self.logits(scan, first, stop)
+        # A GPU is waited for once a batch, rather than once a slice.
+        count = prediction_batch(scan.slicing.shape, next(self.network.parameters()).device)
+        while some := list(islice(logits, count)):
+            batch = torch.stack(some)
+            if batch.is_cpu and not (batch[:, 1:] > batch[:, :1]).any():  # no interpolated pixel can be foreground
+                yield from np.zeros((len(batch), *scan.slicing.shape), np.uint8)
+            else:
+                yield from table[restored(batch, scan.slicing).max(dim=1).indices.byte().cpu().numpy()]
 
     def mask(self, scan: Scan) -> Mask:
         """Return the whole scan's mask, with the file's own axes."""
@@ -112,8 +116,8 @@ class Segmenter:
 
 
 def restored(maps: Tensor, slicing: Slicing) -> Tensor:
-    """Interpolate (C, h, w) maps from the network's resolution to the slice's own."""
-    return functional.interpolate(maps[None], slicing.shape, mode="bilinear")[0]
+    """Interpolate (B, C, h, w) maps from the network's resolution to the slice's own."""
+    return functional.interpolate(maps, slicing.shape, mode="bilinear")
 
 
 def blended(logits: Iterable[Tensor], weight: float) -> Iterator[Tensor]:

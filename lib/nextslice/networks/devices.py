@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import TypeVar
 
 import torch
@@ -21,12 +22,45 @@ GPU_BYTES_A_PIXEL = 2**12
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
-        raise UserError(f"device is {name}, but PyTorch finds {found or 'no'} CUDA GPU here. Set device to cpu.")
+    """Return the device for the `device` setting, and log why. A GPU must first run one convolution."""
+    device = torch.device("cuda" if name == "auto" else name)
+    if device.type == "cpu":
+        why = "as the settings say"
+    elif (problem := _gpu_problem(device)) is None:
+        why = f"{torch.cuda.get_device_name(device)}, which passed a test"
+    elif name == "auto":
+        device, why = torch.device("cpu"), f"as {problem}"
+    else:
+        raise UserError(f"device is {name}, but {problem}. Set device to cpu.")
+    is_fallback = name == "auto" and device.type == "cpu" and torch.cuda.device_count()
+    precision = "bfloat16" if has_bfloat16(device) else "float32"
+    logger.log(
+        logging.WARNING if is_fallback else logging.INFO, "Using %s, %s. It trains in %s.", device, why, precision
+    )
     return device
+
+
+def _gpu_problem(device: torch.device) -> str | None:
+    """PyTorch also lists a card that it has no kernels for, and fails only when the first one runs."""
+    if (device.index or 0) >= (found := torch.cuda.device_count()):
+        return f"PyTorch finds {found or 'no'} CUDA GPU here"
+    try:
+        ones = torch.ones(1, 1, 4, 4, device=device)
+        torch.conv2d(ones, ones).item()
+    except RuntimeError as error:
+        return f"this build of PyTorch cannot run on the GPU ({str(error).strip().splitlines()[0]})"
+    return None
+
+
+def is_gpu_failure(error: BaseException) -> bool:
+    """Return whether an error has left the process's CUDA context unusable, so that only a new process helps."""
+    words = ("CUDA error", "CUDNN_STATUS", "CUBLAS_STATUS")
+    return isinstance(error, RuntimeError) and any(word in str(error) for word in words)
+
+
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a tensor from the CPU without waiting for the work that a GPU has queued."""
+    return tensor.to(device, non_blocking=True)
 
 
 @contextmanager
@@ -42,8 +76,12 @@ def mixed_precision(device: torch.device, *, enabled: bool = True) -> AbstractCo
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled and has_bfloat16(device))
 
 
+@cache
 def has_bfloat16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    """Return whether a device has instructions for bfloat16. Emulating them is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.cpu._is_avx512_bf16_supported()  # every CPU with AMX has these too
 
 
 def prediction_batch(size: Sequence[int], device: torch.device) -> int:

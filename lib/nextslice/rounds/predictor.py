@@ -107,7 +107,7 @@ class Predictor:
     def probabilities(self, case: Case, index: int) -> Floats:
         """Return (1 + K, rows, columns) for the model's own classes on one slice, turned as `Slicing` has it."""
         [logits] = self._segmenter.logits(self._scan(case), index, index + 1)
-        return restored(logits, case.volume.slicing).softmax(dim=0).cpu().numpy()
+        return restored(logits[None], case.volume.slicing)[0].softmax(dim=0).cpu().numpy()
 
     def embed(self, image: Image, axis: int, scores: Scores) -> Embedded:
         inputs = NetworkInputs(self.card.plan, scan_for(self.card.plan, image, axis))

@@ -295,7 +295,10 @@ class Scheduler:
                     return report
                 task.report = report
             worker.kill()
-        return Report(status="ERROR", message=f"The worker died {ATTEMPTS} times in this round. Is memory short?")
+        return Report(
+            status="ERROR",
+            message=f"The worker died {ATTEMPTS} times in this round. Is memory short? The log may say more.",
+        )
 
     def _adopt(self, task: Task, report: Report) -> None:
         """Put a job's results into use. The old model and picks serve until the new ones are ready."""

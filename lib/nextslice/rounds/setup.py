@@ -67,7 +67,8 @@ def configured_recipe(recipe: Recipe, settings: Settings, start: Model | None) -
         recipe,
         architecture=start.card.architecture if start else overridden(recipe.architecture, width=settings.width),
         max_size=size,
-        patch=max(recipe.patch, size // 2 // SIZE_STEP * SIZE_STEP) if recipe.patch and size else None,
+        patch=settings.patch_size
+        or (max(recipe.patch, size // 2 // SIZE_STEP * SIZE_STEP) if recipe.patch and size else None),
         loss=settings.loss,
         validation=settings.validation,
         candidates_per_pick=settings.candidates / settings.batch_size if settings.candidates else None,

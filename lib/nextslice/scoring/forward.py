@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -37,13 +38,27 @@ class BatchOutput:
     def pixel_entropy(self) -> Tensor:
         return -(self.p * self.log_p).sum(dim=1)
 
+    @cached_property
+    def inside(self) -> Tensor:
+        """(B, H, W): 1 on each slice's own pixels, and 0 on the padding."""
+        inside = torch.zeros_like(self.pixel_entropy)
+        for box, rows in self._runs:
+            box.crop(inside[rows]).fill_(1)
+        return inside
+
     @property
     def areas(self) -> Tensor:
-        return self.log_p.new_tensor([[box.height * box.width] for box in self.boxes])
+        return self.inside.sum(dim=(1, 2))[:, None]
 
     def total(self, maps: Tensor) -> Tensor:
         """Sum over each slice's own pixels, so that padding adds nothing."""
-        return torch.stack([box.crop(one).sum(dim=(-2, -1)) for box, one in zip(self.boxes, maps, strict=True)])
+        return torch.cat([box.crop(maps[rows]).sum(dim=(-2, -1)) for box, rows in self._runs])
+
+    @cached_property
+    def _runs(self) -> list[tuple[Box, slice]]:
+        """Neighbouring slices mostly share their box, and are then reduced in one step."""
+        starts = [row for row, box in enumerate(self.boxes) if not row or box != self.boxes[row - 1]]
+        return [(self.boxes[start], slice(start, stop)) for start, stop in pairwise([*starts, len(self.boxes)])]
 
 
 def _class_entropy(batch: BatchOutput) -> Tensor:
@@ -65,11 +80,8 @@ def _gradient(batch: BatchOutput) -> Tensor:
 def _doubt(batch: BatchOutput) -> Tensor:
     """The bottleneck's features, averaged over the places where the network is unsure."""
     features = batch.output.bottleneck.float()
-    inside = torch.zeros_like(batch.pixel_entropy)
-    for box, one in zip(batch.boxes, inside, strict=True):
-        box.crop(one).fill_(1)
     height, width = features.shape[-2:]
-    weights = functional.adaptive_avg_pool2d((batch.pixel_entropy + 1e-12) * inside, (height, width))
+    weights = functional.adaptive_avg_pool2d((batch.pixel_entropy + 1e-12) * batch.inside, (height, width))
     return torch.einsum("bhw,bchw->bc", weights / weights.sum(dim=(1, 2), keepdim=True), features)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,9 @@ from nextslice.arrays import Array, Mask
 from nextslice.inference.forward import stacked
 from nextslice.inference.plan import Box, Plan
 from nextslice.inference.prediction import NEVER
+from nextslice.networks.devices import to_device
 
+KEPT_PIXELS = 1024
 WHOLLY = 0.99
 """A pixel on a region's rim is known only if this much of it is inside."""
 
@@ -29,6 +32,12 @@ class Target:
     """The classes that are known on the whole slice."""
     partly_known: Mapping[int, Tensor] = field(default_factory=dict)
     """For a class that is known on a part of the slice, that part as (H, W) flags."""
+
+    @cached_property
+    def structures(self) -> list[Array]:
+        """For each class that is present, the (row, column) of its pixels, or of an even sample of them."""
+        found = [np.argwhere(plane.numpy()) for value, plane in zip(self.values, self.coverage, strict=True) if value]
+        return [pixels[:: 1 + len(pixels) // KEPT_PIXELS].copy() for pixels in found if len(pixels)]
 
     @classmethod
     def of(
@@ -74,11 +83,15 @@ class Batch(NamedTuple):
     """(B, 1 + K, H, W). It sums to 1 over classes, and to 0 in the padding, which no loss looks at."""
     known: Tensor
     """(B, K, H, W) flags: where the label says anything about each class. It is (B, K, 1, 1) for whole slices."""
+    is_complete: bool = False
+    """Whether `known` is true everywhere. Asking the tensor would make the CPU wait for the GPU."""
 
     @classmethod
     def of(cls, examples: Sequence[Example], *, classes: int, device: torch.device) -> Self:
         images = stacked([example.image for example in examples], device)
-        return cls(images, *stacked_targets([example.target for example in examples], classes, device))
+        targets = [example.target for example in examples]
+        is_complete = all(len(target.answered) == classes for target in targets)
+        return cls(images, *stacked_targets(targets, classes, device), is_complete)
 
 
 def stacked_targets(targets: Sequence[Target], classes: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -92,7 +105,7 @@ def stacked_targets(targets: Sequence[Target], classes: int, device: torch.devic
         coverage[row, target.values] = target.coverage
         for value, part in target.partly_known.items():
             known[row, value - 1] = part
-    return coverage.to(device) / 255, known.to(device)
+    return to_device(coverage, device) / 255, to_device(known, device)
 
 
 def known_only(logits: Tensor, coverage: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Literal
 
+import torch
 from torch import Tensor
 
+from nextslice.inference.prediction import NEVER
 from nextslice.training.examples import Batch, known_only
 
 LossName = Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"]
@@ -45,9 +47,16 @@ LOSSES: dict[LossName, Callable[[Tensor, Batch], Tensor]] = {
 
 
 def _known_part(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-    """The log-probabilities and the coverage of the classes that are known at each pixel."""
-    logits, coverage = known_only(logits, batch.coverage, batch.known)
-    return logits.log_softmax(dim=1), coverage
+    """The log-probabilities of what the labels can say, and their coverage.
+
+    Where a class is unknown, it could be anywhere: in the background, or inside a labelled class. So its probability
+    counts for whatever the label has there.
+    """
+    if batch.is_complete:
+        return logits.log_softmax(dim=1), batch.coverage
+    known, coverage = known_only(logits, batch.coverage, batch.known)
+    unknown = logits.masked_fill(known == logits, NEVER).logsumexp(dim=1, keepdim=True)
+    return torch.logaddexp(known, unknown + coverage.log().clamp(min=NEVER)).log_softmax(dim=1), coverage
 
 
 def _overlap(log_p: Tensor, coverage: Tensor) -> tuple[Tensor, Tensor]:

@@ -68,5 +68,5 @@ def _input(plan: Plan, image: Image) -> torch.Tensor:
 
 def _on_grid(maps: torch.Tensor, image: Image) -> Floats:
     slicing, values = Slicing.of(image.layout.grid, 2), np.zeros(image.layout.grid.shape, np.float32)
-    slicing.stack(values)[:] = restored(maps, slicing).cpu().numpy()
+    slicing.stack(values)[:] = restored(maps[None], slicing)[0].cpu().numpy()
     return values

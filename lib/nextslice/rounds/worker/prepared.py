@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from nextslice.arrays import Array
 from nextslice.dataset.cases import Case, SliceId
+from nextslice.dataset.voxels import VoxelCache
 from nextslice.durable import write_text
 from nextslice.errors import ConflictError
 from nextslice.inference.plan import Box, Plan
@@ -31,7 +32,7 @@ class PreparedSlices:
     """One file that only grows, so that thousands of frames need one mapping. It is safe to delete."""
 
     def __init__(self, folder: Path, plan: Plan) -> None:
-        self.plan = plan
+        self.plan, self._voxels = plan, VoxelCache(folder)
         self._data, self._index_path = folder / "slices.float16", folder / "slices.json"
         self._shape = (plan.channels, *plan.size)
         self._row_bytes = 2 * int(np.prod(self._shape))
@@ -66,11 +67,12 @@ class PreparedSlices:
             for done, case in enumerate(cases):
                 progress(done, len(cases))
                 try:
-                    image = case.read()
+                    voxels = self._voxels.unpacked(case)
+                    voxels = case.read().voxels if voxels is None else voxels
                 except ConflictError as error:
                     logger.warning("Left out of this round: %s", error)
                     continue
-                inputs = NetworkInputs(self.plan, Scan(image.voxels, case.volume.slicing, case.volume.intensity))
+                inputs = NetworkInputs(self.plan, Scan(voxels, case.volume.slicing, case.volume.intensity))
                 for first in range(0, len(inputs), SLICES_AT_ONCE):
                     file.write(torch.from_numpy(inputs[first : first + SLICES_AT_ONCE]).half().numpy().tobytes())
                 index.first_row[case.volume.key] = index.rows

@@ -24,6 +24,7 @@ from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.review import Review
 from nextslice.storage.database import Database
 from nextslice.training.examples import Example, Target
+from nextslice.training.new_classes import with_new_classes
 from nextslice.training.trainer import train
 
 ProgressCallback = Callable[[str, int, int], None]
@@ -129,12 +130,17 @@ class RoundRunner:
         seconds, started = {"prepare": time.perf_counter() - started}, time.perf_counter()
 
         steps = job.steps or settings.steps or recipe.steps_for(training_set.masks if is_new else job.new_slices)
+        unseen = {number for number, each in enumerate(start.card.classes, 1) if not each.has_example}
+        network, new = start.network, unseen & training_set.shown_classes
+        if new and not is_new and len(unseen) < len(start.card.classes):
+            network = with_new_classes(network, training_set.examples, new)
         network, loss = train(
-            start.network,
+            network,
             training_set.examples,
             recipe.model_copy(update={"steps": steps}),
             seed=(settings.seed, job.round),
             first=is_new,
+            unseen=unseen - new,
             progress=partial(context.report_progress, "training"),
         )
         classes = tuple(
