@@ -64,9 +64,10 @@ class Bench:
             save(self.images / f"{name}.nii.gz", noise(list(name.encode()), shape))
         return self
 
-    def open(self, studies=None, **conf):
+    def open(self, studies=None, *, reads_in_background=False, **conf):
         self.close()
-        self.study = Study(studies or self.images, parse_settings({"state_dir": self.state, "device": "cpu", **conf}))
+        settings = parse_settings({"state_dir": self.state, "device": "cpu", **conf})
+        self.study = Study(studies or self.images, settings, reads_in_background=reads_in_background)
         parts = self.study._parts
         self.store, self.scheduler, self.setup = parts.store, parts.scheduler, parts.setup
         return self

@@ -16,10 +16,8 @@ from nextslice.images.summary import intensities
 from nextslice.inference.model import Model, ModelCard, ModelClass, scan_for
 from nextslice.inference.plan import Box, Plan
 from nextslice.inference.prediction import MAX_BLEND, NetworkInputs, Scan, blended
-from nextslice.networks import devices
 from nextslice.networks.devices import fitting_memory
 from nextslice.networks.unet import UNet, UNetArchitecture
-from nextslice.scoring.forward import MEASURES, measure
 from nextslice.training.augment import augment
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.crops import is_worth_cropping
@@ -199,31 +197,6 @@ def test_predictions_lie_on_the_images_own_grid_and_agree_in_the_world(learnt, t
         reoriented(mask, AFFINE, orientation)[0],
     )
     assert 2 * np.sum(predicted & true) / (predicted.sum() + true.sum()) > 0.93
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_mixed_precision_on_a_device_agrees_with_float32_on_the_cpu(learnt, device, monkeypatch):
-    """Without a GPU, the CPU's bfloat16 stands in for it."""
-    model, _, _, examples = learnt
-    images, boxes = [e.image for e in examples], [Box(0, 0, *model.card.plan.size)] * len(examples)
-    recipe = recipe_for("default", gpu=False).model_copy(update={"steps": 5, "patch": 16})
-
-    def outcome(where):
-        network = model.network.for_inference().to(where)
-        start = Model.new(model.card, seed=0, device=torch.device(where)).network
-        loss = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)[1]
-        return measure(network, images, boxes, MEASURES, lambda *_: None), loss
-
-    with monkeypatch.context() as patch:
-        patch.setattr(devices, "has_bfloat16", lambda device: False)
-        exact, exact_loss = outcome("cpu")
-    if device == "cpu":
-        monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
-    mixed, mixed_loss = outcome(device)
-    assert mixed_loss == pytest.approx(exact_loss, rel=0.03)
-    for name, values in exact.items():
-        gap = np.linalg.norm(mixed[name].astype(float) - values) / np.linalg.norm(values.astype(float))
-        assert 0 < gap < (0.5 if name == "gradient" else 0.05) or (name == "predicted" and gap == 0), name
 
 
 @given(first=st.integers(0, 4), count=st.integers(1, 5))

@@ -15,10 +15,11 @@ def slices_of(requests):
     return [(request.name, index) for request in requests for index in request.slices]
 
 
-def test_a_finished_study_has_no_sample_and_an_empty_one_says_so(bench):
-    for name in STRATEGIES:
-        with pytest.raises(UnavailableError, match="no usable image"):
-            bench.open().ask(name)
+def test_an_empty_or_finished_study_has_no_sample_and_one_of_unusable_files_says_so(bench):
+    assert [bench.open().ask(name) for name in STRATEGIES] == [None] * len(STRATEGIES)
+    (bench.images / "junk.nii").write_bytes(b"junk")
+    with pytest.raises(UnavailableError, match="no usable image"):
+        bench.open().ask()
     bench.add("a").submit("a", drawn(), slices="all")
     assert [bench.ask(name) for name in STRATEGIES] == [None] * len(STRATEGIES)
 
@@ -29,6 +30,28 @@ def test_clients_that_ask_at_once_share_out_every_slice_once(bench):
         requests = list(clients.map(bench.ask, ["random", "default", "umap"] * 8))
     assert len(set(slices_of(requests))) == 24
     assert isinstance(bench.ask(), AllHandedOut)
+
+
+def test_a_large_pool_serves_what_has_been_read_and_is_never_called_finished_before_the_rest_is(bench, monkeypatch):
+    monkeypatch.setattr("nextslice.study.study.SECONDS_A_SCAN", 0)
+    study = bench.add("a", "b", "c").open(reads_in_background=True).study
+    assert (study.status().unread_images, study.status().activity) == (2, "Reading the images: 1 of 3")
+    bench.submit(bench.ask().name, drawn(), slices="all")
+    with pytest.raises(UnavailableError, match="still being read"):
+        bench.ask()
+    study.rescan()
+    assert bench.ask().name == "b"
+    assert study.find("c").case
+    assert study.status().unread_images == 0
+
+
+def test_a_strategy_that_was_asked_for_once_lifts_the_cap_on_scoring_only_while_it_is_in_use(bench, monkeypatch):
+    monkeypatch.setattr("nextslice.rounds.scheduler.DEFAULT_MAX_SCORED", 8)
+    study = bench.add("a", "b", "c").open(auto_train=False, steps=1, width=4, draw_map=False, threads=1).study
+    bench.submit(bench.ask("entropy").id, drawn())
+    study.start()
+    scored = [study.train(wait=True) and len(bench.scheduler.state.selection.scores.slices) for _ in range(3)]
+    assert scored == [17, 17, 8]
 
 
 def test_leases_survive_a_restart(bench):

@@ -16,6 +16,14 @@ from tests.helpers import SHAPE, drawn, eventually, noise, save
 
 CPU = torch.device("cpu")
 QUICK = {"strategy": "entropy", "steps": 3, "width": 4, "auto_train": False, "threads": 1}
+FAILS_ONCE = """
+import pathlib, torch
+if not (mark := pathlib.Path(__file__).with_name("failed")).exists():
+    def backward(self):
+        mark.touch()
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+    torch.Tensor.backward = backward
+"""
 
 
 def finished(task):
@@ -126,6 +134,15 @@ def test_a_model_from_a_gpu_goes_on_on_a_cpu_and_old_models_are_pruned(bench):
     kernels = [model.network.down[1][0].weight.flatten() for model in (wide, Model.load(rounds.model_path(3), CPU))]
     assert torch.cosine_similarity(*kernels, dim=0) > 0.9
     assert [study.round(number).model is not None for number in (1, 2, 3)] == [False, True, True]
+
+
+def test_after_a_cuda_error_a_new_worker_does_the_round(bench, monkeypatch):
+    (bench.folder / "sitecustomize.py").write_text(FAILS_ONCE)
+    monkeypatch.setenv("PYTHONPATH", str(bench.folder))
+    study = start(bench.add("a"))
+    bench.submit("a", drawn(1))
+    assert study.train(wait=True).status == "DONE"
+    assert (bench.folder / "failed").exists()
 
 
 def test_validation_slices_are_not_trained_on_and_keep_a_worse_model_out(bench):

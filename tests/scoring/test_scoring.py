@@ -6,7 +6,7 @@ from scipy.stats import entropy
 from sklearn.decomposition import PCA
 
 from nextslice.inference.plan import Box
-from nextslice.networks.unet import Architecture, UNet
+from nextslice.networks.unet import UNet, UNetArchitecture
 from nextslice.scoring import embedding
 from nextslice.scoring.embedding import locate, pca, umap
 from nextslice.scoring.neighbours import nearest
@@ -18,7 +18,7 @@ RNG = np.random.default_rng
 
 
 def scored(needs, box=Box(4, 0, 20, 32)):  # noqa: B008
-    network = UNet(Architecture(width=4, levels=3, convolutions=1), channels=1, classes=2).for_inference()
+    network = UNet(UNetArchitecture(width=4, levels=3, convolutions=1), channels=1, classes=2).for_inference()
     images, passes = RNG(0).normal(size=(70, 1, 32, 32)).astype(np.float32), []
     logits = network(torch.from_numpy(images)).logits
     network.register_forward_hook(lambda module, inputs, output: passes.append(len(inputs[0])))
@@ -92,7 +92,7 @@ def test_class_entropy_is_the_mean_entropy_then_each_classs_share_of_it():
 
 def test_the_gradient_is_the_one_that_a_backward_pass_gives():
     torch.manual_seed(0)
-    network = UNet(Architecture(width=4, levels=3, convolutions=1), channels=1, classes=2).eval()
+    network = UNet(UNetArchitecture(width=4, levels=3, convolutions=1), channels=1, classes=2).eval()
     torch.nn.init.zeros_(network.head.bias)
     image = torch.randn(1, 1, 32, 32)
     logits = network(image).logits

@@ -48,8 +48,7 @@ def clock(monkeypatch):
 def test_a_series_waits_until_its_files_have_stopped_arriving(bench, clock):
     arrive = copier(bench)
     bench.open()
-    with pytest.raises(UnavailableError, match="no usable image"):
-        bench.ask()
+    assert bench.ask() is None
     for part in (range(3), range(3, 6), range(6, 9)):
         arrive(part)
         clock.sleep(9)

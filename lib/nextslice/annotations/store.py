@@ -1,5 +1,6 @@
 """The parts of a study's state, opened together."""
 
+import math
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -31,6 +32,7 @@ class Store:
     Args:
         validation: Whether some volumes are kept for validation.
         classify: Gives the image-level classes after each scan of the folder.
+        seconds_a_scan: How long one scan may spend on reading images. The next goes on where it stopped.
     """
 
     def __init__(
@@ -40,10 +42,12 @@ class Store:
         *,
         validation: bool,
         classify: Callable[[Dataset, ClassList], ImageClasses],
+        seconds_a_scan: float = math.inf,
     ) -> None:
         paths = StudyPaths.of(studies, settings.state_dir)
         self.name, self.folder = paths.name, paths.state
         self._validation, self._classify = validation, classify
+        self._seconds_a_scan = seconds_a_scan
         self._scanning = threading.Lock()
         refuse_newer(self.folder)
         self._lock = paths.prepare_state()
@@ -92,7 +96,7 @@ class Store:
 
     def scan(self) -> None:
         with self._scanning:
-            self.catalog.scan(self.labels.index.volumes)
+            self.catalog.scan(self.labels.index.volumes, self._seconds_a_scan)
             self.image_classes = self._classify(self.dataset, self.labels.classes)
 
     def find(self, image_id: str) -> ImageRef:
@@ -102,6 +106,8 @@ class Store:
             self.scan()
             ref = self._look_up(image_id)
         if ref is None:
+            if self.catalog.unread:
+                self.catalog.check_has_images()
             names = [case.name for case in self.dataset.cases]
             known = (
                 ", ".join(names) if 0 < len(names) <= LISTED_NAMES else f"the {len(names)} at /datastore/?output=all"

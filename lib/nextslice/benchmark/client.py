@@ -47,6 +47,7 @@ class Status(BaseModel, frozen=True):
     confirmed_slices: int
     draft_slices: int
     total_slices: int
+    unread_images: int = 0
     round: int
     busy: bool
     worker_ready: bool

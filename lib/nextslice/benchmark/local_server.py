@@ -110,7 +110,7 @@ class LocalServer:
         deadline = time.monotonic() + SECONDS_TO_START
         while is_alive(self.process) and time.monotonic() < deadline:
             with contextlib.suppress(ServerError, psutil.Error):
-                if self._is_ours(self.client.status().pid):
+                if self._is_ours((status := self.client.status()).pid) and not status.unread_images:
                     return
             time.sleep(0.2)
         last_lines = self.log.read_text(errors="replace").splitlines()[-5:]

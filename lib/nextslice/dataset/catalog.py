@@ -1,6 +1,7 @@
 """Keep the dataset in step with the folder of images. A file is read again only when it has changed."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Container
@@ -26,6 +27,7 @@ from nextslice.storage.privacy import match_privacy
 
 logger = logging.getLogger(__name__)
 
+IMAGES_A_COMMIT = 200
 STILL_ARRIVING = "its files may still be arriving; it joins the pool once they have stopped changing"
 
 
@@ -74,6 +76,8 @@ class Catalog:
         self.root = root
         self.dataset = Dataset()
         self.masks: list[str] = []
+        self.unread = 0
+        """How many new or changed images the last scan had no time for."""
         self._database = database
         self._plane, self._labelled_axis = plane, labelled_axis
         self._ignored, self._index = ignored, index
@@ -105,25 +109,30 @@ class Catalog:
 
     def check_has_images(self) -> None:
         """Raise `UnavailableError` if series are waiting, or no file could be used, so that nothing is finished."""
+        if self.unread:
+            raise UnavailableError(
+                f"{self.unread} image(s) in {self.root} are still being read. Ask again in a moment."
+            )
         if arriving := sum(skipped.reason == STILL_ARRIVING for skipped in self.dataset.skipped):
             raise UnavailableError(f"{arriving} series in {self.root} may still be arriving. Ask again in a moment.")
         if not self.dataset.cases and self.dataset.skipped:
             raise UnavailableError(f"There is no usable image in {self.root}.")
 
-    def scan(self, labelled: Container[str]) -> None:
+    def scan(self, labelled: Container[str], seconds: float = math.inf) -> None:
         """Bring `dataset` up to date. While a folder is unavailable this raises, and changes nothing.
 
         Args:
             labelled: The keys of the volumes with labels, which decide the pool's channel count.
+            seconds: After this long, the images that are left wait for the next scan.
         """
         is_first = self._is_first_scan
-        self._scan(labelled)
+        self._scan(labelled, seconds)
         # A start waits for series that were copied just before it, rather than begin without them.
         if is_first and self._arrivals and (seconds := self._arrivals.seconds_left):
             time.sleep(seconds)
-            self._scan(labelled)
+            self._scan(labelled, seconds)
 
-    def _scan(self, labelled: Container[str]) -> None:
+    def _scan(self, labelled: Container[str], seconds: float) -> None:
         self.check_available()
         listing = discover(
             self.root, exclude=lambda f: is_state_folder(f) or f.resolve() in self._ignored, index=self._index
@@ -146,12 +155,20 @@ class Catalog:
         if changed:
             logger.info("Reading %d new or changed image(s)", len(changed))
         self._forget(gone)
-        for source in changed:
-            self._read(source)
+        deadline, read = time.monotonic() + seconds, dict[str, _Known]()
+        for done, source in enumerate(changed, 1):
+            read[source.name] = self._read(source)
+            if (is_last := done == len(changed) or time.monotonic() >= deadline) or len(read) == IMAGES_A_COMMIT:
+                self._remember(read)
+                read = {}
+            if is_last:
+                break
+        unread = len(changed) - done if changed else 0
         self.masks = listing.masks
         if gone or changed or listing.skipped != self._unlisted:
             self.dataset = self._build_dataset(listing.skipped, labelled)
             self._unlisted = listing.skipped
+        self.unread = unread
 
     def _may_be_arriving(self, source: Source) -> bool:
         """Whether this is a series with new files. Other formats show by themselves when they are cut short."""
@@ -165,7 +182,7 @@ class Catalog:
             self._unlisted = None  # so that the dataset is made anew even if this scan fails further on
             del self._known[name]
 
-    def _read(self, source: Source) -> None:
+    def _read(self, source: Source) -> _Known:
         files, signature = tuple(shown(path, self.root) for path in source.paths), source.signature()
         try:
             image = read_image(source.paths)
@@ -180,14 +197,17 @@ class Catalog:
             volume = Volume(key=key, layout=image.layout, axis=axis, intensity=intensity)
             thumbnails = summary.thumbnails(image, axis, intensity).astype("<f2").tobytes()
             known = _Known(FileRecord(files=files, signature=signature, volume=volume), thumbnails)
+        return known
 
+    def _remember(self, read: dict[str, _Known]) -> None:
         with self._database.transaction() as sql:
-            if found := known.file_record.volume:
-                sql.execute("REPLACE INTO volumes VALUES (?, ?)", (found.key, found.model_dump_json()))
-            record = known.file_record.model_dump_json()
-            sql.execute("REPLACE INTO files VALUES (?, ?, ?)", (source.name, record, known.thumbnails))
+            for name, known in read.items():
+                if found := known.file_record.volume:
+                    sql.execute("REPLACE INTO volumes VALUES (?, ?)", (found.key, found.model_dump_json()))
+                record = known.file_record.model_dump_json()
+                sql.execute("REPLACE INTO files VALUES (?, ?, ?)", (name, record, known.thumbnails))
         self._unlisted = None
-        self._known[source.name] = known
+        self._known |= read
 
     def _build_dataset(self, unlisted: list[Skipped], labelled: Container[str]) -> Dataset:
         volumes = [known.file_record.volume for known in self._known.values() if known.file_record.volume]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 

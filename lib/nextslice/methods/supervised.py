@@ -58,7 +58,8 @@ class Method:
     """The arrays that a round's record shows."""
     ALWAYS_LISTED: ClassVar[tuple[str, ...]] = ()
     """The arrays that go with every list of scores."""
-    SAMPLES_LARGE_POOLS: ClassVar[bool] = True
+    NEEDS_WHOLE_POOL: ClassVar[bool] = False
+    """Whether every image must be read before the first request, and scored in every round."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -251,7 +251,11 @@ class Scheduler:
         except OSError:  # a task that is waiting will try again, and be told
             logger.exception("The worker could not be started")
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed, SECONDS_BETWEEN_CHECKS)
+            # A round is planned from the whole pool, so it waits until that has been read.
+            if not self._changed.wait_for(
+                lambda: self._closed or (self._waiting and not self._store.catalog.unread), SECONDS_BETWEEN_CHECKS
+            ):
+                return None
             task, self._running, self._waiting = self._waiting, self._waiting, None
             if task:
                 task.job = self._job_for(task)

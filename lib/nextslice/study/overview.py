@@ -110,9 +110,10 @@ def overview(parts: Parts) -> Overview:
         return Cards(count=len(rows), first=first)
 
     drafts = [(SliceId(key, i), history[-1]) for key, known in present.items() for i, history in known.drafts.items()]
+    progress = active[0].report.done / max(1, active[0].report.total) if active else None
     return Overview(
         status=summary,
-        progress=active[0].report.done / max(1, active[0].report.total) if active else None,
+        progress=summary.volumes / (summary.volumes + summary.unread_images) if summary.unread_images else progress,
         model=state.number if state.predictor else None,
         labels_version=labels.index.latest,
         classes_revision=labels.classes.revision,

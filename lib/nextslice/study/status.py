@@ -27,6 +27,8 @@ class Status(BaseModel, frozen=True):
     skipped_slices: int
     total_slices: int
     volumes: int
+    unread_images: int
+    """Found in the folder, and not yet part of the pool."""
     labelled_volumes_gone: list[str]
     round: int
     busy: bool
@@ -48,6 +50,7 @@ class Status(BaseModel, frozen=True):
 def status(parts: Parts) -> Status:
     store, scheduler, settings = parts.store, parts.scheduler, parts.setup.settings
     active, history = scheduler.active, scheduler.history  # first: once it is idle, all below is final
+    unread = store.catalog.unread
     state, dataset, labels = scheduler.state, store.dataset, store.labels.now()
     volumes = labels.index.volumes
     present = [known for key, known in volumes.items() if key in dataset.by_key]
@@ -55,6 +58,9 @@ def status(parts: Parts) -> Status:
     last = active[0] if active else history[-1] if history else None
     failure = last.report.message if last and last.report.status == "ERROR" else None
     problems = [failure or state.problem, store.pacs_cache.problem if store.pacs_cache else None]
+    activity = in_words(last, parts.method) if last else "Waiting for labels."
+    if unread:
+        activity = f"Reading the images: {len(dataset.cases)} of {len(dataset.cases) + unread}"
     return Status(
         confirmed_slices=sum(len(known.confirmed) for known in present),
         draft_slices=sum(len(known.drafts) for known in present),
@@ -62,11 +68,12 @@ def status(parts: Parts) -> Status:
         skipped_slices=sum(len(known.skipped) for known in present),
         total_slices=dataset.total_slices,
         volumes=len(dataset.cases),
+        unread_images=unread,
         labelled_volumes_gone=sorted(volumes[key].events[-1].name for key in gone),
         round=state.number,
-        busy=bool(active),
+        busy=bool(active or unread),
         worker_ready=scheduler.is_worker_ready,
-        activity=in_words(last, parts.method) if last else "Waiting for labels.",
+        activity=activity,
         error=" ".join(filter(None, problems)) or None,
         advice=_advice(parts, state),
         skipped=[SkippedFile(file=each.file, reason=each.reason) for each in parts.skipped],

@@ -1,5 +1,6 @@
 """A study at work: the one object that the server's routes and tasks call."""
 
+import math
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -41,6 +42,7 @@ from nextslice.study.parts import Parts
 from nextslice.study.status import Status, status
 
 MIN_SECONDS_BETWEEN_SCANS = 2
+SECONDS_A_SCAN = 2
 SECONDS_BETWEEN_PACS_CHECKS = 60
 SECONDS_TO_STOP = 5
 TaskKind = Literal["train", "scoring"]
@@ -65,9 +67,18 @@ class Study:
     Args:
         studies: The folder of images, or a DICOMweb address.
         model_folder: Where `start_weights` is looked for first.
+        reads_in_background: Open after a few seconds of reading images, and read the rest once started. Importing
+            masks, and a method that needs the whole pool, still wait for all of them.
     """
 
-    def __init__(self, studies: str | Path, settings: Settings, *, model_folder: Path = Path("model")) -> None:
+    def __init__(
+        self,
+        studies: str | Path,
+        settings: Settings,
+        *,
+        model_folder: Path = Path("model"),
+        reads_in_background: bool = False,
+    ) -> None:
         self.settings, self._method = settings, method_for(settings)
         device = choose_device(settings.device)
         start_weights, start_model = load_start_model(settings, model_folder, device) or (None, None)
@@ -75,7 +86,14 @@ class Study:
         recipe, elsewhere = (
             configured_recipe(self._method.recipe(gpu=gpu), settings, start_model) for gpu in (has_gpu, not has_gpu)
         )
-        self._store = store = Store(studies, settings, validation=recipe.validation, classify=self._method.classify)
+        may_hurry = reads_in_background and not (settings.import_labels or self._method.NEEDS_WHOLE_POOL)
+        self._store = store = Store(
+            studies,
+            settings,
+            validation=recipe.validation,
+            classify=self._method.classify,
+            seconds_a_scan=SECONDS_A_SCAN if may_hurry else math.inf,
+        )
         self._threads: dict[str, Background] = {}
         self._scan_seconds = 0.0
         self._serves_whole_volumes = False
@@ -88,7 +106,7 @@ class Study:
                 recipe=recipe,
                 recipe_elsewhere=elsewhere,
                 rounds_without_masks=self._method.rounds_without_masks,
-                samples_large_pools=self._method.SAMPLES_LARGE_POOLS,
+                samples_large_pools=not self._method.NEEDS_WHOLE_POOL,
             )
             self._annotations = AnnotationService(store)
             self._uploads = Uploads(store, self._annotations)
@@ -102,7 +120,8 @@ class Study:
                 store, setup, start_weights, warm_up=lambda state: ahead.warm_up(self._parts, state), on_swap=self._wake
             )
             self._parts: Parts = Parts(setup, self._method, store, self._scheduler, self._queue, skipped)
-            self._queue.prime(self._scheduler.state.selection, settings.strategy)
+            if not store.catalog.unread:  # picks are made on the whole pool unless someone asks sooner
+                self._queue.prime(self._scheduler.state.selection, settings.strategy)
         except BaseException:
             store.close()
             raise
@@ -116,9 +135,7 @@ class Study:
         self._threads["predict"] = Background(
             "predict", lambda: ahead.predict_ahead(self._parts, whole_volumes=self._serves_whole_volumes)
         )
-        self._threads["watch"] = Background(
-            "watch", self._scan, pause=lambda: max(MIN_SECONDS_BETWEEN_SCANS, 20 * self._scan_seconds)
-        )
+        self._threads["watch"] = Background("watch", self._scan, pause=self._seconds_to_next_scan)
         if pacs_cache := self._store.pacs_cache:
             self._threads["pacs"] = Background("pacs", pacs_cache.update, pause=lambda: SECONDS_BETWEEN_PACS_CHECKS)
         self._scheduler.start()
@@ -424,9 +441,13 @@ class Study:
         self._threads["choose"].wake()
 
     def _choose_ahead(self) -> None:
-        self._queue.choose_ahead(self._scheduler.state.selection)
+        if not self._store.catalog.unread:
+            self._queue.choose_ahead(self._scheduler.state.selection)
         if predictions := self._threads.get("predict"):
             predictions.wake()
+
+    def _seconds_to_next_scan(self) -> float:
+        return 0.05 if self._store.catalog.unread else max(MIN_SECONDS_BETWEEN_SCANS, 20 * self._scan_seconds)
 
     def _scan(self) -> None:
         started, before = time.thread_time(), self._store.dataset

@@ -52,7 +52,7 @@ class Deal(Method):
         "campus",
     )
     ALWAYS_LISTED: ClassVar[tuple[str, ...]] = ("pseudo_label",)
-    SAMPLES_LARGE_POOLS: ClassVar[bool] = False
+    NEEDS_WHOLE_POOL: ClassVar[bool] = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

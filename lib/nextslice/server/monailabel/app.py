@@ -40,7 +40,9 @@ class NextSliceApp(MONAILabelApp):
         if FILTER_VARIABLE not in monailabel_settings.model_fields_set:
             os.environ.pop(FILTER_VARIABLE, None)  # MONAI Label exports its own default, which the user did not choose
         try:
-            self.study = Study(studies, parse_settings(conf), model_folder=Path(app_dir, "model"))
+            self.study = Study(
+                studies, parse_settings(conf), model_folder=Path(app_dir, "model"), reads_in_background=True
+            )
             self.logins = Logins(self.study.folder)
         except (UserError, OSError, sqlite3.Error) as error:
             # Raised from here, the message would be buried under the web framework's traceback.

@@ -1,0 +1,173 @@
+"""Training, scoring and prediction on a GPU: against the CPU's results, and beside a bare PyTorch loop.
+
+    PYTHONPATH=lib python benchmarks/gpu.py
+
+It needs no data, no network and no MONAI Label; docs/gpu.md says how to take it to a bare host. It fails if the GPU's
+results differ from the CPU's. With `--device cpu` it only proves the set-up.
+"""
+
+import argparse
+import logging
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from nextslice.arrays import Array
+from nextslice.images.grid import Grid
+from nextslice.images.slicing import Slicing
+from nextslice.inference.forward import stacked
+from nextslice.inference.model import Model, ModelCard, ModelClass
+from nextslice.inference.plan import Plan
+from nextslice.inference.prediction import NetworkInputs, Scan
+from nextslice.networks.devices import choose_device, mixed_precision, prediction_batch
+from nextslice.scoring.forward import measure
+from nextslice.training.counts import segmentation_counts
+from nextslice.training.examples import Example, Target
+from nextslice.training.recipes import Recipe, recipe_for
+from nextslice.training.trainer import Trainer, next_batch, train
+
+T = TypeVar("T")
+CPU = torch.device("cpu")
+SCORES = ("entropy", "doubt", "sketch")
+COMPARED_STEPS, COMPARED_SLICES = 10, 32
+LOSS_TOLERANCE, SCORE_TOLERANCE, MASK_TOLERANCE = 0.03, 0.05, 0.001
+MIN_DICE = 0.8
+
+
+@dataclass(frozen=True)
+class Phantom:
+    """A generated scan of two kinds of blob, prepared for a recipe."""
+
+    scan: Scan
+    card: ModelCard
+    examples: list[Example]
+
+    @classmethod
+    def of(cls, recipe: Recipe, slices: int, seed: int) -> "Phantom":
+        rng, side = np.random.default_rng(seed), recipe.max_size
+        field = ndimage.zoom(rng.normal(size=(8, 8, 1 + slices // 8)), (side / 8, side / 8, 8), order=1)[..., :slices]
+        truth = np.digitize(field, [0.6, 1.2]).astype(np.uint8)
+        voxels = (truth + rng.normal(0, 0.7, truth.shape)).astype(np.float32)[None]
+        scan = Scan(voxels, Slicing.of(Grid.of(truth.shape, np.diag([1, 1, 2, 1])), 2))
+        plan = Plan((side, side), (1, 1), 1, None)
+        inputs, classes = (
+            NetworkInputs(plan, scan),
+            tuple(ModelClass(id=n, name=n, value=v) for v, n in enumerate("ab", 1)),
+        )
+        pairs = zip(inputs[:].astype(np.float16), scan.slicing.stack(truth), strict=True)
+        examples = [Example(image, Target.of(mask, {1, 2}, plan, inputs.box)) for image, mask in pairs]
+        return cls(
+            scan, ModelCard(architecture=recipe.architecture, plan=plan, classes=classes, blends_slices=True), examples
+        )
+
+    def scores(self, model: Model, count: int | None = None) -> dict[str, Array]:
+        images = [example.image for example in self.examples[:count]]
+        return measure(
+            model.network.for_inference(), images, [self.card.plan.box(self.scan.slicing)] * len(images), SCORES
+        )
+
+
+def timed(work: Callable[[], T], device: torch.device) -> tuple[T, float, float | None]:
+    """Return a call's result, its seconds, and the GPU's peak memory in MiB."""
+    if is_gpu := device.type == "cuda":
+        torch.cuda.synchronize(device)
+        torch.cuda.reset_peak_memory_stats(device)
+    started, result = time.perf_counter(), work()
+    if is_gpu:
+        torch.cuda.synchronize(device)
+    return result, time.perf_counter() - started, torch.cuda.max_memory_allocated(device) / 2**20 if is_gpu else None
+
+
+def trained(phantom: Phantom, recipe: Recipe, device: torch.device, steps: int | None = None) -> tuple[Model, float]:
+    start, recipe = (
+        Model.new(phantom.card, seed=0, device=device),
+        recipe.model_copy(update={"steps": steps or recipe.steps}),
+    )
+    network, loss = train(start.network, phantom.examples, recipe, seed=[0], first=True, progress=lambda *_: None)
+    return Model(phantom.card, network), loss
+
+
+def speeds(labelled: Phantom, pool: Phantom, recipe: Recipe, device: torch.device) -> Model:
+    """Print each job's slices a second, beside a loop that does nothing but run the network on the device."""
+
+    def report(job: str, slices: int, ours: Callable[[], T], bare: Callable[[], object]) -> T:
+        bare_seconds = timed(bare, device)[1]
+        result, seconds, peak = timed(ours, device)
+        memory = "" if peak is None else f"; peak memory {peak:,.0f} MiB"
+        print(
+            f"{job}: {slices / seconds:,.0f} slices/s, {bare_seconds / seconds:.0%} of a bare loop's{memory}",
+            flush=True,
+        )
+        return result
+
+    steps, network = recipe.steps or 1, Model.new(labelled.card, seed=0, device=device).network.channels_last().train()
+    batch = next_batch(labelled.examples[: recipe.slices_per_step], network, recipe, np.random.default_rng(0))
+    trainer = Trainer(network, recipe, steps)
+    trainer.step(batch)  # the first use of each kernel is slow
+    model, _ = report(
+        "Training",
+        steps * recipe.slices_per_step,
+        partial(trained, labelled, recipe, device),
+        lambda: [trainer.step(batch) for _ in range(steps)],
+    )
+    segmenter, count = model.segmenter(), len(pool.examples)
+    batches = stacked([example.image for example in pool.examples], device).split(
+        prediction_batch(pool.card.plan.size, device)
+    )
+
+    @torch.inference_mode()
+    def forward(mixed: bool) -> None:
+        with mixed_precision(device, enabled=mixed):
+            for images in batches:
+                segmenter.network(images)
+
+    for mixed in (True, False):
+        forward(mixed)
+    report("Scoring", count, partial(pool.scores, model), partial(forward, True))
+    report("Prediction", count, partial(segmenter.mask, pool.scan), partial(forward, False))
+    return model
+
+
+def differences(labelled: Phantom, pool: Phantom, recipe: Recipe, model: Model) -> list[tuple[str, float, float]]:
+    """Return how far each result is from the CPU's, with the most that it may be."""
+    on_cpu, device = Model(model.card, model.network.for_inference().to(CPU)), model.network.device
+    ours, exact = (trained(labelled, recipe, each, COMPARED_STEPS)[1] for each in (device, CPU))
+    found = [(f"Loss over {COMPARED_STEPS} steps", abs(ours / exact - 1), LOSS_TOLERANCE)]
+    scores, expected = pool.scores(model, COMPARED_SLICES), pool.scores(on_cpu, COMPARED_SLICES)
+    for name in SCORES:
+        gap = np.linalg.norm(scores[name].astype(float) - expected[name]) / np.linalg.norm(expected[name].astype(float))
+        found.append((f"Scores: {name}", float(gap), SCORE_TOLERANCE))
+    first, second = (np.stack(list(each.segmenter().masks(pool.scan, 0, COMPARED_SLICES))) for each in (model, on_cpu))
+    return [*found, ("Share of mask pixels", float(np.mean(first != second)), MASK_TOLERANCE)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device", default="cuda")
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    device = choose_device(parser.parse_args().device)
+    recipe = recipe_for("default", gpu=device.type == "cuda")
+    labelled, pool = Phantom.of(recipe, 64, seed=0), Phantom.of(recipe, 1024 if device.type == "cuda" else 128, seed=1)
+    print(f"Python {sys.version.split()[0]}, PyTorch {torch.__version__}, NumPy {np.__version__}")
+
+    model = speeds(labelled, pool, recipe, device)
+    dice, found = (
+        segmentation_counts(model.network, pool.examples).dice or 0,
+        differences(labelled, pool, recipe, model),
+    )
+    print(f"Dice on another phantom: {dice:.3f} (at least {MIN_DICE})")
+    for name, gap, most in found:
+        print(f"{name}: differs from the CPU's by {gap:.2%} (at most {most:.1%})")
+    if dice < MIN_DICE or not all(gap <= most for _, gap, most in found):
+        sys.exit("The results are wrong on this device.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,172 @@
+"""The device path. These tests need only what a bare GPU host has; docs/gpu.md says how to run them there."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from nextslice.errors import UserError
+from nextslice.images.grid import Grid
+from nextslice.images.slicing import Slicing
+from nextslice.inference.forward import run_network
+from nextslice.inference.model import Model, ModelCard, ModelClass
+from nextslice.inference.plan import Box, Plan
+from nextslice.inference.prediction import Scan, blended, restored
+from nextslice.networks import devices
+from nextslice.networks.resunet import ResUNetArchitecture
+from nextslice.networks.unet import UNetArchitecture
+from nextslice.scoring.forward import MEASURES, BatchOutput, measure
+from nextslice.scoring.neighbours import nearest
+from nextslice.training.counts import segmentation_counts
+from nextslice.training.examples import Example, Target
+from nextslice.training.losses import LOSSES
+from nextslice.training.recipes import recipe_for
+from nextslice.training.trainer import Trainer, next_batch, train
+
+CPU, CUDA = torch.device("cpu"), torch.device("cuda:0")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+PLAN, BOX = Plan((32, 32), (1, 1), 1, None), Box(0, 0, 32, 32)
+SMALL = UNetArchitecture(width=8, levels=3, convolutions=1)
+CARD = ModelCard(
+    architecture=SMALL, plan=PLAN, classes=[ModelClass(id=n, name=n, value=v) for v, n in enumerate("ab", 1)]
+)
+RECIPE = recipe_for("default", gpu=False).model_copy(update={"patch": 16})
+MASKS = np.zeros((6, 32, 32), np.uint8)
+for number, mask in enumerate(MASKS):
+    mask[2 + 3 * number : 14 + 3 * number, 4:20] = 1
+    mask[2:8, 22:30] = 2
+IMAGES = (MASKS[:, None] * 1.5 + np.random.default_rng(0).normal(0, 0.1, (6, 1, 32, 32))).astype(np.float32)
+EXAMPLES = [Example(image, Target.of(mask, {1, 2}, PLAN, BOX)) for image, mask in zip(IMAGES, MASKS, strict=True)]
+SCAN = Scan(IMAGES.transpose(1, 2, 3, 0), Slicing.of(Grid.of((32, 32, 6), np.eye(4)), 2))
+
+
+def trained(device, steps):
+    recipe = RECIPE.model_copy(update={"steps": steps, "learning_rate": 0.02})
+    start = Model.new(CARD, seed=0, device=device).network
+    return train(start, EXAMPLES, recipe, seed=[0], first=True, progress=lambda *_: None)
+
+
+@pytest.fixture
+def fake_gpu(monkeypatch):
+    """Tensors on `cuda` that hold no data. Mixing devices fails as on a GPU, and so does waiting for a value."""
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
+    for name in ("memory_reserved", "memory_allocated"):
+        monkeypatch.setattr(torch.cuda, name, lambda device: 0)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (2**24, 2**24))
+    return FakeTensorMode(allow_non_fake_inputs=True)
+
+
+def on_fake_gpu(network):
+    for module in network.modules():
+        module._parameters = {
+            n: p if p is None else torch.nn.Parameter(p.to(CUDA), False) for n, p in module._parameters.items()
+        }
+        module._buffers = {n: b if b is None else b.to(CUDA) for n, b in module._buffers.items()}
+    return network
+
+
+@pytest.mark.parametrize("architecture", [SMALL, ResUNetArchitecture(stages=1, width=4)], ids=lambda each: each.network)
+def test_scoring_and_prediction_stay_on_a_fake_gpu_and_never_wait_for_it(fake_gpu, architecture):
+    segmenter = Model.new(CARD.model_copy(update={"architecture": architecture}), seed=0, device=CPU).segmenter([1, 0])
+    inputs = [example.image for example in EXAMPLES]
+
+    def every_measure(output, rows):
+        return [reduce(BatchOutput(output, [BOX, Box(4, 4, 20, 20)] * 2)) for reduce in MEASURES.values()]
+
+    with fake_gpu:
+        network = on_fake_gpu(segmenter.network)
+        [measures] = run_network(network, inputs[:4], PLAN.size, every_measure)
+        logits = torch.cat(list(run_network(network, inputs, PLAN.size, lambda output, rows: output.logits)))
+        masks = restored(torch.stack(list(blended(logits, 0.2))), SCAN.slicing)
+    assert {tensor.device for tensor in [*measures, masks]} == {CUDA}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_batch_and_its_loss_stay_on_a_fake_gpu_and_never_wait_for_it(fake_gpu, loss):
+    partial = replace(EXAMPLES[0].target, answered={1}, partly_known={2: torch.eye(32).bool()})
+    network, recipe = (
+        Model.new(CARD, seed=0, device=CPU).network,
+        RECIPE.model_copy(update={"mirror": True, "patch": 24}),
+    )
+    with fake_gpu:
+        network = on_fake_gpu(network)
+        batch = next_batch([Example(IMAGES[0], partial), EXAMPLES[1]], network, recipe, np.random.default_rng(0))
+        assert LOSSES[loss](network(batch.images).logits, batch).device == CUDA
+
+
+def test_a_training_step_never_asks_for_a_value():
+    """A backward pass cannot be faked on a machine with no GPU, so this watches a real one on the CPU."""
+    network = Model.new(CARD, seed=0, device=CPU).network.channels_last()
+    trainer = Trainer(network, RECIPE, steps=2, unseen={2})
+    batch = next_batch(EXAMPLES, network, RECIPE, np.random.default_rng(0))
+    with torch.profiler.profile() as profile:
+        trainer.step(batch)
+    # The CPU's fused Adam reads its step count, which the GPU's keeps on the device.
+    reads = [event.cpu_parent for event in profile.events() if event.name == "aten::item"]
+    assert [parent and parent.name for parent in reads if not (parent and "adam" in parent.name.lower())] == []
+
+
+def test_a_card_that_cannot_run_a_kernel_is_passed_over_with_the_reason(monkeypatch, caplog):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nMore")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    with caplog.at_level(logging.WARNING):
+        assert devices.choose_device("auto") == CPU
+    assert "no kernel image" in caplog.text
+    with pytest.raises(UserError, match="no kernel image"):
+        devices.choose_device("cuda")
+
+
+def test_a_pass_that_runs_out_of_memory_goes_on_in_smaller_batches():
+    network, sizes = Model.new(CARD, seed=0, device=CPU).network.for_inference(), []
+    expected = measure(network, list(IMAGES), [BOX] * 6, ["entropy"])["entropy"]
+
+    def fits_two(module, inputs):
+        if len(inputs[0]) > 2:
+            raise torch.OutOfMemoryError
+        sizes.append(len(inputs[0]))
+
+    network.register_forward_pre_hook(fits_two)
+    assert measure(network, list(IMAGES), [BOX] * 6, ["entropy"])["entropy"] == pytest.approx(expected, rel=0.02)
+    assert sizes == [2, 2, 2]
+
+
+@pytest.mark.parametrize("device", [CPU, pytest.param(CUDA, marks=needs_gpu)], ids=str)
+def test_mixed_precision_on_a_device_agrees_with_float32_on_the_cpu(device, monkeypatch):
+    """Without a GPU, the CPU's bfloat16 stands in for it."""
+
+    def outcome(where):
+        return measure(network.for_inference().to(where), list(IMAGES), [BOX] * 6, MEASURES), trained(where, 5)[1]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(devices, "has_bfloat16", lambda device: False)
+        network, _ = trained(CPU, 60)
+        exact, exact_loss = outcome(CPU)
+    if device == CPU:
+        monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
+    mixed, mixed_loss = outcome(device)
+    assert mixed_loss == pytest.approx(exact_loss, rel=0.03)
+    assert not np.array_equal(mixed["entropy"], exact["entropy"])
+    for name, values in exact.items():
+        gap = np.linalg.norm(mixed[name].astype(float) - values) / np.linalg.norm(values.astype(float))
+        assert gap < (0.5 if name == "gradient" else 0.05), name
+
+
+@needs_gpu
+def test_a_model_learns_on_a_gpu_and_gives_the_same_masks_on_the_cpu(tmp_path):
+    model = Model(CARD.model_copy(update={"blends_slices": True}), trained(CUDA, 200)[0])
+    assert segmentation_counts(model.network, EXAMPLES).dice > 0.9
+    model.save(tmp_path / "model.safetensors")
+    on_cpu = Model.load(tmp_path / "model.safetensors", CPU)
+    assert np.mean(model.segmenter().mask(SCAN) != on_cpu.segmenter().mask(SCAN)) < 1e-3
+
+
+@needs_gpu
+def test_neighbours_are_the_same_on_a_gpu():
+    points = np.random.default_rng(0).normal(size=(500, 64)).astype(np.float32)
+    assert np.mean(nearest(points, points, 5, CUDA)[0] == nearest(points, points, 5, CPU)[0]) > 0.99
