@@ -18,6 +18,7 @@ def stamp(event: BaseEvent) -> Stamp:
 
 
 def not_yet_copied(events: Iterable[Event], target: VolumeLabels) -> list[Event]:
+    """Return the events that have no copy among a volume's own."""
     present = set(map(stamp, target.events))
     return [event for event in events if stamp(event) not in present]
 

@@ -95,5 +95,6 @@ class EventFiles:
 
 
 def file_digest(path: Path) -> str:
+    """Return a file's SHA-256."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

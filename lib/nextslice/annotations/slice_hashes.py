@@ -16,6 +16,7 @@ SliceHashes = dict[int, SliceHash]
 
 
 def slice_hash(plane: Mask, ids: Sequence[str]) -> SliceHash:
+    """Hash one slice of class numbers. `ids` names the classes 1..K."""
     numbers = plane.ravel()
     drawn = np.flatnonzero(numbers).astype("<i8")
     found = numbers[drawn]
@@ -36,4 +37,5 @@ def slice_hashes(mask: Mask, axis: int, ids: Sequence[str]) -> SliceHashes:
 
 
 def restricted(hashes: SliceHash, ids: Collection[str]) -> SliceHash:
+    """Keep only these classes' hashes."""
     return {key: value for key, value in hashes.items() if key in ids}

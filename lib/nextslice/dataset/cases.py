@@ -132,18 +132,18 @@ class Dataset:
         return SliceId(self.cases[number].volume.key, int(position - self._starts[number]))
 
     def positions(self, slices: Iterable[SliceId]) -> Indices:
-        """Each slice's number, or -1 if its volume has left the pool."""
+        """Return each slice's number in the pool, or -1 if its volume has left it."""
         start_of = self._start_of
         return np.array([start_of[key] + index if key in start_of else -1 for key, index in slices], np.intp)
 
     def marking(self, slices: Iterable[SliceId]) -> Array:
-        """One flag for each slice of the pool."""
+        """Return one flag for each slice of the pool: whether it is one of these."""
         flags = np.zeros(self.total_slices + 1, bool)
         flags[self.positions(slices)] = True
         return flags[:-1]
 
     def whole(self, keys: Container[str]) -> Array:
-        """One flag for each slice of the pool: whether its volume is one of these."""
+        """Return one flag for each slice of the pool: whether its volume is one of these."""
         return np.repeat(np.array([key in keys for key in self.by_key], bool), np.diff(self._starts))
 
     def slices_of(self, keys: Iterable[str]) -> list[SliceId]:

@@ -9,5 +9,5 @@ T = TypeVar("T")
 
 
 def volume_cache(limit_bytes: int, most: int, size: Callable[[T], int]) -> LRUCache[str, T]:
-    """One past the limit is still kept, but alone."""
+    """Make a cache of at most `most` items and `limit_bytes`. An item past the limit is still kept, but alone."""
     return LRUCache(limit_bytes, getsizeof=lambda item: min(max(size(item), limit_bytes // most), limit_bytes))

@@ -90,7 +90,7 @@ class Plan:
         return Box((self.size[0] - height) // 2, (self.size[1] - width) // 2, height, width)
 
     def resample(self, slices: Tensor, box: Box) -> Tensor:
-        """(N, C, rows, columns) onto the common grid, padded with zeros."""
+        """Bring (N, C, rows, columns) onto the common grid, padded with zeros."""
         canvas = slices.new_zeros(*slices.shape[:2], *self.size)
         box.crop(canvas)[:] = functional.interpolate(slices, (box.height, box.width), mode="bilinear", antialias=True)
         return canvas
@@ -112,6 +112,7 @@ class Plan:
 
 
 def is_ct(intensities: Sequence[Sequence[Intensity]]) -> bool:
+    """Return whether every image has air, or a scanner's filler, as its darkest value."""
     return all(len(own) == 1 and AIR_HU[0] <= own[0].low <= AIR_HU[1] for own in intensities)
 
 

@@ -42,6 +42,7 @@ def back_up(state: Path, out: Path) -> int:
 
 
 def login_files(state: Path) -> list[Path]:
+    """List the files of a state that say who may log in."""
     return [state / name for name in LOGIN_FILES if (state / name).exists()]
 
 

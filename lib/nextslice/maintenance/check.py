@@ -40,8 +40,8 @@ def check(state: Path) -> Findings:
     database, indexed = None, dict[int, Event]()
     try:
         database = Database(state, read_only=True)
-        if (verdict := database.rows("PRAGMA integrity_check")[0][0]) != "ok":
-            raise sqlite3.DatabaseError(verdict)
+        if (found := database.rows("PRAGMA integrity_check")[0][0]) != "ok":
+            raise sqlite3.DatabaseError(found)
         indexed = {n: EVENTS.validate_json(text) for n, text in database.rows("SELECT id, record FROM versions")}
     except (UserError, sqlite3.Error, ValueError):
         findings.problems.append(f"{state / FILE_NAME} is missing or damaged. {REBUILD}")

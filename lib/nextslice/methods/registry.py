@@ -26,4 +26,5 @@ def parse_settings(conf: Mapping[str, object], source: str = "--conf") -> Settin
 
 
 def method_for(settings: Settings) -> Method:
+    """Return the method that the settings' recipe belongs to."""
     return METHODS[settings.recipe](settings)

@@ -25,7 +25,7 @@ class Network(nn.Module):
     classes: int
 
     def for_inference(self) -> Self:
-        """A copy for prediction only."""
+        """Return a copy for prediction only."""
         return copy.deepcopy(self).eval().requires_grad_(False).channels_last()
 
     def channels_last(self) -> Self:
@@ -40,6 +40,7 @@ class Network(nn.Module):
 
 
 def block(before: int, after: int, convolutions: int = 1) -> nn.Sequential:
+    """Return 3 × 3 convolutions, each with batch norm and ReLU."""
     layers: list[nn.Module] = []
     for channels in [before] + [after] * (convolutions - 1):
         layers += [nn.Conv2d(channels, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)]

@@ -85,6 +85,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def prediction_batch(size: Sequence[int], device: torch.device) -> int:
+    """Return how many slices of this size to run at once."""
     pixels = PIXELS_A_BATCH[device.type]
     if device.type == "cuda":
         unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

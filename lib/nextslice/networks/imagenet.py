@@ -7,13 +7,14 @@ from nextslice.errors import UserError
 
 
 def untrained(name: str, **options: Any) -> Any:
+    """Build one of timm's networks with random weights."""
     import timm  # slow to import, and most studies never need it
 
     return timm.create_model(name, **options)
 
 
 def pretrained(name: str, weights: Path | None, **options: Any) -> Any:
-    """`weights` is a file, or a folder that holds `<name>.safetensors`. Without it they come from huggingface.co."""
+    """Build one of timm's networks, from a file, a folder with `<name>.safetensors`, or else huggingface.co."""
     file = weights / f"{name}.safetensors" if weights and weights.is_dir() else weights
     try:
         return untrained(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)} if file else None, **options)

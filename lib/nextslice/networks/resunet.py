@@ -30,6 +30,8 @@ class ResUNetArchitecture(BaseModel, frozen=True):
 
 
 class Decoder(nn.Module):
+    """A U-Net decoder that adds the encoder's skips."""
+
     def __init__(self, skips: Sequence[int], *, width: int, classes: int) -> None:
         super().__init__()
         self.narrow = nn.ModuleList(nn.Conv2d(channels, width, 1) for channels in reversed(skips))

@@ -60,7 +60,7 @@ class UNet(Network):
         return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), bottleneck, features)
 
     def for_inference(self) -> Self:
-        """A copy for prediction only, with batch norm folded into the convolutions."""
+        """Return a copy for prediction only, with batch norm folded into the convolutions."""
         network = super().for_inference()
         for level in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
             for first in range(0, len(level), 3):

@@ -23,6 +23,7 @@ def write(path: Path, card: BaseModel, network: nn.Module) -> None:
 
 
 def read(path: Path, kind: type[Card]) -> tuple[Card, dict[str, Tensor]]:
+    """Return a file's card and tensors."""
     try:
         with safe_open(path, framework="pt") as file:
             card = kind.model_validate_json((file.metadata() or {})[METADATA_KEY])
@@ -34,6 +35,7 @@ def read(path: Path, kind: type[Card]) -> tuple[Card, dict[str, Tensor]]:
 
 
 def fill(network: nn.Module, tensors: dict[str, Tensor]) -> None:
+    """Load tensors into a network, unless they are not its own or not finite."""
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise UserError("some of its weights are NaN or infinite")
     try:

@@ -28,6 +28,8 @@ NICENESS = 5
 
 
 class WorkerProcess:
+    """A running worker: lines of JSON go in, and reports come out."""
+
     def __init__(self, setup: Setup) -> None:
         environment = TUNING | dict(os.environ)
         source_root = Path(nextslice.__file__).parents[1]
@@ -53,7 +55,7 @@ class WorkerProcess:
         return self._process.poll()
 
     def send(self, message: BaseModel) -> None:
-        """A dead worker is noticed by the end of its reports, not here."""
+        """Send one line. A dead worker is noticed by the end of its reports, not here."""
         assert self._process.stdin
         with self._writing, contextlib.suppress(OSError, ValueError):
             self._process.stdin.write(message.model_dump_json().encode() + b"\n")
@@ -66,7 +68,7 @@ class WorkerProcess:
                 yield Report.model_validate_json(line)
 
     def await_ready(self) -> None:
-        """Its first report says that it has warmed up. This also returns if it dies before that."""
+        """Wait until the worker has warmed up, or has died."""
         self.is_ready = self.is_ready or next(self.reports(), None) is not None
 
     def kill(self) -> None:

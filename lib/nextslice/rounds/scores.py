@@ -18,6 +18,8 @@ MAX_KEPT_COLUMNS = 2
 
 @dataclass(frozen=True)
 class Scores:
+    """A round's arrays for its open slices, and some for its confirmed ones."""
+
     slices: Sequence[SliceId] = ()
     arrays: dict[str, Array] = field(default_factory=dict)
     """One row for each of `slices`."""

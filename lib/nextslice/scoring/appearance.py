@@ -20,7 +20,7 @@ BATCH_SIZE = 16
 
 
 def pixels(images: Sequence[Array], progress: Progress) -> Array:
-    """Each slice's pixels, sketched, so that distances between rows are those between the images."""
+    """Sketch each slice's pixels, so that distances between rows are those between the images."""
     return _rows(images, sketch, torch.device("cpu"), progress)
 
 

@@ -17,7 +17,7 @@ MAX_FITTED = 10_000
 
 
 def pca(features: Array, *, seed: int, device: torch.device) -> Floats:
-    """The first two principal components; zeros where the features have fewer."""
+    """Return the first two principal components; zeros where the features have fewer."""
     rows = torch.tensor(features, dtype=torch.float32, device=device)
     rows -= rows.mean(dim=0)
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
@@ -29,7 +29,7 @@ def pca(features: Array, *, seed: int, device: torch.device) -> Floats:
 
 
 def umap(features: Array, *, seed: int, device: torch.device) -> Floats:
-    """UMAP with the paper's settings. Identical rows share one point.
+    """Fit a UMAP with the paper's settings. Identical rows share one point.
 
     umap-learn would spread them apart, so that blank slices looked diverse. A large pool's map is fitted on
     a sample, and the other slices are placed among their neighbours in it.

@@ -9,7 +9,7 @@ DISTANCES_AT_ONCE = 2**24
 
 
 def nearest(queries: Array, points: Array, count: int, device: torch.device) -> tuple[Indices, Floats]:
-    """For each query the `count` nearest points, nearest first, and their Euclidean distances."""
+    """Return each query's `count` nearest points, nearest first, and their Euclidean distances."""
     known = torch.tensor(points, dtype=torch.float32, device=device)
     centre = known.mean(dim=0)
     known -= centre  # small norms keep the difference of squares below precise

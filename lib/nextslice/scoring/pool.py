@@ -14,7 +14,7 @@ EMBEDDINGS = {"umap": embedding.umap, "pca": embedding.pca}
 
 
 def measures_for(needs: Collection[str]) -> list[str]:
-    """What the forward pass must yield. A map is made from the sketch."""
+    """Return the measures that the forward pass must yield. A map is made from the sketch."""
     return [name for name in MEASURES if name in needs or (name == "sketch" and EMBEDDINGS.keys() & needs)]
 
 
@@ -27,7 +27,7 @@ def score_slices(
     seed: int,
     progress: Progress,
 ) -> tuple[dict[str, Array], dict[str, float]]:
-    """Those of `needs` that come from the network, with one row a slice, and the seconds that each step took."""
+    """Compute those of `needs` that come from the network. Returns one row a slice, and each step's seconds."""
     maps = [name for name in EMBEDDINGS if name in needs]
     measures = measures_for(needs)
     if not (images and measures):

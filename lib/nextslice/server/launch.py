@@ -9,6 +9,7 @@ from monailabel.main import Main
 
 
 def serve(studies: str, conf: Mapping[str, str], *, host: str, port: int, tls: Sequence[Path] | None) -> None:
+    """Run the server until it is stopped."""
     # MONAI Label writes into an app's folder, so it gets one of its own rather than the package's.
     with tempfile.TemporaryDirectory(prefix="nextslice-app-") as app:
         Path(app, "main.py").write_text("from nextslice.server.monailabel.app import NextSliceApp\n")

@@ -29,11 +29,15 @@ class Params(BaseModel, frozen=True):
 
 
 class SampleParams(Params, frozen=True):
+    """The params of Next Sample."""
+
     request_size: int | None = Field(None, ge=1, le=1000)
     download_by_ticket: bool = False
 
 
 class TrainParams(Params, frozen=True):
+    """The params of a round."""
+
     steps: int | None = Field(None, ge=1, le=10**7)
     score: bool = True
 
@@ -57,6 +61,8 @@ class InferParams(Params, frozen=True):
 
 
 class LabelName(BaseModel, frozen=True):
+    """One entry of `label_info`."""
+
     name: str
     idx: int | None = None
 

@@ -24,12 +24,13 @@ BINARY = "application/octet-stream"
 
 
 def scratch_file(state: Path, suffix: str) -> Path:
+    """Return an unused path for a file in transit."""
     (state / FOLDER).mkdir(exist_ok=True)
     return state / FOLDER / f"{PREFIX}{secrets.token_hex(8)}{suffix}"
 
 
 def written(state: Path, suffix: str, write: Callable[[Path], None]) -> Path:
-    """A new file, which the caller deletes."""
+    """Write a new file, which the caller deletes."""
     path = scratch_file(state, suffix)
     try:
         write(path)
@@ -40,11 +41,12 @@ def written(state: Path, suffix: str, write: Callable[[Path], None]) -> Path:
 
 
 def mask_file(state: Path, mask: Mask, layout: Layout, suffix: str | None = None) -> Path:
+    """Write a mask to a new file, by default in its image's format. The caller deletes it."""
     return written(state, suffix or OWN_MASK_SUFFIX[layout.format], lambda path: write_mask(path, mask, layout))
 
 
 def taken(path: Path) -> bytes:
-    """A file's content. The file is then gone."""
+    """Return a file's content, and delete the file."""
     try:
         return path.read_bytes()
     finally:
@@ -52,18 +54,19 @@ def taken(path: Path) -> bytes:
 
 
 def clear(state: Path) -> None:
-    """What a crash left behind. Only our own files, in case the state was put in a folder with others."""
+    """Delete the files in transit that a crash left behind, and no others."""
     for path in (state / FOLDER).glob(f"{PREFIX}*"):
         path.unlink()
 
 
 def name_of(upload: UploadFile) -> str:
-    """For messages only. Clients send their whole local path."""
+    """Return an upload's file name, for messages only. Clients send their whole local path."""
     return (upload.filename or "the upload").replace("\\", "/").rpartition("/")[2]
 
 
 @contextmanager
 def received(upload: UploadFile, state: Path) -> Iterator[Path]:
+    """Keep an upload in a file for as long as the context lasts."""
     if not (suffix := split_suffix(name_of(upload))[1]):
         raise UserError(f"{name_of(upload)} is not a {', '.join(SUFFIXES)} file. Nothing was saved.")
     path = scratch_file(state, suffix)
@@ -76,27 +79,29 @@ def received(upload: UploadFile, state: Path) -> Iterator[Path]:
 
 
 def download_name(name: str, suffix: str) -> str:
-    """ASCII with no dot but the suffix's, as MONAI Label's client takes all after the first dot for one."""
+    """Return an ASCII name with one dot, as MONAI Label's client takes all after the first for the suffix."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name) + suffix
 
 
 def attachment(content: bytes, name: str) -> Response:
-    """`name` must be a `download_name`."""
+    """Return a download. `name` must be a `download_name`."""
     return Response(content, media_type=BINARY, headers={"content-disposition": f'attachment; filename="{name}"'})
 
 
 def png(pixels: Array) -> Response:
+    """Return pixels as a PNG."""
     buffer = io.BytesIO()
     PIL.Image.fromarray(pixels).save(buffer, format="PNG", compress_level=1)
     return Response(buffer.getvalue(), media_type="image/png")
 
 
 def image_suffix(case: Case) -> str:
+    """Return the suffix that a case is downloaded with."""
     return ".nrrd" if case.source.is_dicom else split_suffix(case.source.paths[0].name)[1]
 
 
 def image_bytes(case: Case, state: Path) -> bytes:
-    """A DICOM series becomes one NRRD, which holds its voxels and geometry, and nothing about the patient."""
+    """Return a case's file. A DICOM series becomes one NRRD, which holds nothing about the patient."""
     if not case.source.is_dicom:
         return case.source.paths[0].read_bytes()
     image = case.read()

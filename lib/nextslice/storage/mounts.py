@@ -12,6 +12,7 @@ TEMPORARY_FOLDERS = (Path("/tmp"), Path("/var/tmp"))
 
 
 def is_on_network(folder: Path) -> bool:
+    """Return whether a folder is on a network share."""
     if (mount := _mount_of(folder)) is None:
         return folder.drive.startswith("\\\\")
     return mount.fstype.startswith(NETWORK_FILE_SYSTEMS) or "remote" in mount.opts.split(",")

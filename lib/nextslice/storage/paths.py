@@ -65,6 +65,7 @@ class StudyPaths:
 
 
 def is_state_folder(folder: Path) -> bool:
+    """Return whether a folder holds a study's state."""
     return any(os.path.exists(folder / name) for name in (FILE_NAME, LOCK_NAME))  # Path.exists may raise
 
 

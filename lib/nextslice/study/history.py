@@ -137,6 +137,7 @@ class ClassSummaries(BaseModel, frozen=True):
 
 
 def class_summaries(labels: Labels) -> ClassSummaries:
+    """Describe the classes, and how far each is labelled."""
     now, drawn = labels.now(), labels.drawn_ids()
     missing = Counter(number for _, _, numbers in now.missing_classes() for number in numbers)
     classes = [
@@ -152,6 +153,7 @@ def class_summaries(labels: Labels) -> ClassSummaries:
 
 
 def label_info(labels: Labels, ref: ImageRef) -> LabelInfo:
+    """Describe a volume's labels, with every version."""
     now = labels.now()
     known = now.index.of(ref.volume.key)
 
@@ -188,6 +190,7 @@ def label_info(labels: Labels, ref: ImageRef) -> LabelInfo:
 
 
 def slice_versions(labels: Labels, ref: ImageRef, index: int) -> SliceVersions:
+    """List what has happened to one slice."""
     label_index = labels.index
     known = label_index.of(ref.volume.key)
     current = [event.id for event in known.confirmed.get(index, ())]
@@ -239,6 +242,7 @@ def saved(event: Event, ref: ImageRef, known: VolumeLabels) -> Saved:
 
 
 def slices_in_words(indices: Iterable[int]) -> str:
+    """Name slices in a message, such as "slices 3, 4"."""
     numbers = [str(index) for index in indices]
     listed = ", ".join(numbers[:LISTED_SLICES] + (["..."] if len(numbers) > LISTED_SLICES else []))
     return f"{'slice' if len(numbers) == 1 else 'slices'} {listed}"

@@ -89,6 +89,7 @@ class Overview(BaseModel, frozen=True):
 
 
 def overview(parts: Parts) -> Overview:
+    """Gather what the dashboard shows."""
     summary, active = status(parts), parts.scheduler.active
     state, by_key, labels = parts.scheduler.state, parts.store.dataset.by_key, parts.store.labels.now()
     present = {key: known for key, known in labels.index.volumes.items() if key in by_key}

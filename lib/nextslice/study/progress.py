@@ -38,6 +38,7 @@ class TrainStats(BaseModel, frozen=True):
 
 
 def task_status(task: Task, method: Method) -> TaskStatus:
+    """Describe a task."""
     ended, report = task.ended, task.report
     status = TaskStatus(
         id=task.id,
@@ -51,6 +52,7 @@ def task_status(task: Task, method: Method) -> TaskStatus:
 
 
 def train_stats(parts: Parts) -> TrainStats:
+    """Describe the newest round, and the progress of any that is running."""
     task = next((task for task in parts.scheduler.active if task.train), None)
     record, progress = parts.scheduler.state.record, dict[str, object]()
     if task:

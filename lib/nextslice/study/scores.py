@@ -82,6 +82,7 @@ class PoolMap(BaseModel, frozen=True):
 
 
 def round_view(parts: Parts, number: int) -> RoundView:
+    """Describe one round, with its picks and scores."""
     rounds, state = parts.scheduler.rounds, parts.scheduler.state
     record = next((record for record in state.records if record.number == number), None)
     if record is None and number != 0:
@@ -97,6 +98,7 @@ def round_view(parts: Parts, number: int) -> RoundView:
 
 
 def method_scores(parts: Parts, name: str) -> MethodScores:
+    """List the newest round's scores for one scoring method."""
     selection, needs = parts.scheduler.state.selection, parts.method.SCORINGS[name].needs
     if not needs <= selection.scores.arrays.keys() and (selection.scores.slices or not selection.number):
         raise NotFoundError(f"There are no {name} scores yet. POST /scoring/{name} computes them.")
@@ -105,6 +107,7 @@ def method_scores(parts: Parts, name: str) -> MethodScores:
 
 
 def pool_map(parts: Parts) -> PoolMap:
+    """Return the newest round's map."""
     state, by_key = parts.scheduler.state, parts.store.dataset.by_key
     scores = state.selection.scores
     if "umap" not in scores.arrays:

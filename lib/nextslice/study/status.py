@@ -48,6 +48,7 @@ class Status(BaseModel, frozen=True):
 
 
 def status(parts: Parts) -> Status:
+    """Describe how the study stands."""
     store, scheduler, settings = parts.store, parts.scheduler, parts.setup.settings
     active, history = scheduler.active, scheduler.history  # first: once it is idle, all below is final
     unread = store.catalog.unread

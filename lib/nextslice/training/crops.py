@@ -20,6 +20,7 @@ MIN_SAVING = 2
 
 
 def is_worth_cropping(example: Example, patch: int) -> bool:
+    """Return whether a slice is much larger than the square round one patch."""
     height, width = example.image.shape[1:]
     side = math.ceil(REACH * patch)
     return height * width > MIN_SAVING * min(height, side) * min(width, side)

@@ -72,6 +72,7 @@ class Example:
 
 
 def in_batches(images: Sequence[Array], size: int, device: torch.device) -> Iterator[Tensor]:
+    """Yield slices on a device, `size` at a time."""
     return (stacked(images[first : first + size], device) for first in range(0, len(images), size))
 
 

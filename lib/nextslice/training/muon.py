@@ -17,12 +17,12 @@ MIN_CHANNELS = 8
 
 
 def suits_muon(parameter: Tensor) -> bool:
-    """The hidden convolutions. Biases, norms and the thin first and last layers are left to Adam."""
+    """Return whether this is a hidden convolution. Biases, norms and the thin outer layers are left to Adam."""
     return parameter.ndim == 4 and min(parameter.shape[:2]) >= MIN_CHANNELS
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """Newton-Schulz steps, which bring all but the smallest singular values near 1."""
+    """Bring all but the smallest singular values near 1, by Newton-Schulz steps."""
     linear, cubic, quintic = QUINTIC
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(ITERATIONS):
@@ -32,6 +32,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
+    """The optimiser, for channels-last convolution kernels."""
+
     def __init__(self, kernels: Iterable[Tensor], *, lr: float, weight_decay: float) -> None:
         super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
 

@@ -123,7 +123,7 @@ def _fit(
 
 
 def one_cycle(step: int, steps: int) -> float:
-    """A linear rise, then half a cosine down to 0."""
+    """Return a step's share of the learning rate: a linear rise, then half a cosine down to 0."""
     return min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
 
 

@@ -24,6 +24,7 @@ WHILE_UNCHANGED = "private, no-cache"
 
 
 def page(template: str, code: int = 200, policy: str = NO_SCRIPTS, **values: object) -> HTMLResponse:
+    """Render a template, with a content security policy."""
     return HTMLResponse(TEMPLATES.get_template(template).render(values), code, {"content-security-policy": policy})
 
 

@@ -22,7 +22,7 @@ def pictures(volume: Volume, voxels: Array) -> Array:
 
 
 def turned(slices: Array) -> Array:
-    """Within a slice, `Slicing` runs towards R, A or S, and a screen the other way."""
+    """Turn slices from `Slicing`'s order, which runs towards R, A or S, to a screen's, or back."""
     return slices[..., ::-1, ::-1].swapaxes(-1, -2)
 
 

@@ -19,6 +19,8 @@ MIN_KNEE_DEPTH = 0.01
 
 @dataclass(frozen=True)
 class Campus:
+    """CAMPUS's four scores, with one row for each frame."""
+
     model_divergence: Floats
     """Smd: the standard decoder's entropy, times how much the three decoders disagree."""
     cam_divergence: Floats
@@ -41,7 +43,7 @@ class Campus:
 
 
 def above_knee(scores: Floats, eligible: Array) -> Indices:
-    """The eligible rows above the knee of their rising, convex curve. With no knee, none."""
+    """Return the eligible rows above the knee of their rising, convex curve. With no knee, none."""
     from kneed import KneeLocator  # it imports matplotlib, which would delay every worker by a second
 
     rows = np.flatnonzero(eligible)

@@ -31,6 +31,7 @@ def cams(classifier: Classifier, images: Tensor) -> Tensor:
 
 
 def scaled(heat: Tensor) -> Tensor:
+    """Scale each map so that its highest value is 1."""
     return heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-12)
 
 

@@ -26,6 +26,8 @@ NEARLY_THE_SAME = 0.87
 
 @dataclass(frozen=True)
 class Classes:
+    """The images' classes, and the rows and images that were left out."""
+
     of: dict[str, str]
     """Each image's class, in lower case. The target's is its `name_key`."""
     skipped: list[Skipped]
@@ -39,7 +41,7 @@ class _Claim:
 
 
 def read_classes(table: Path | None, images: Mapping[str, str], target: str) -> Classes:
-    """`images` maps names to what they stand for, which is one thing for all copies of an image.
+    """Read each image's class. `images` maps names to keys, of which all copies of an image share one.
 
     Without `table`, an image's class is the folder that it is in.
     """

@@ -27,6 +27,8 @@ LOG_TINT = 0.075
 
 
 class ClassifierCard(BaseModel, frozen=True):
+    """What a classifier's weights are: its recipe, its input, and its classes."""
+
     recipe: CamRecipe
     plan: Plan
     classes: tuple[str, ...]
@@ -60,7 +62,7 @@ class Classifier(Network):
         return classifier.to(device).eval().channels_last()
 
     def maps(self, images: Tensor) -> Tensor:
-        """(B, classes, h, w) logits."""
+        """Return the class activation maps, as (B, classes, h, w) logits."""
         seen, side = images * self.field, self.card.recipe.side
         if side < seen.shape[-1]:
             seen = functional.interpolate(seen, (side, side), mode="bilinear", antialias=True)
@@ -83,7 +85,7 @@ def train_classifier(
     device: torch.device,
     progress: Progress,
 ) -> Classifier:
-    """Fine-tunes every layer. Target and other frames are drawn equally often, however rare either is."""
+    """Fine-tune every layer. Target and other frames are drawn equally often, however rare either is."""
     field = common_field_of_view(images, card.plan)
     truth = torch.tensor([[name == known for known in card.classes] for name in classes], dtype=torch.float32)
     is_target = truth[:, 0].numpy()
@@ -117,7 +119,7 @@ def train_classifier(
 
 
 def flip(images: Tensor, way: int) -> Tensor:
-    """One of a square's eight symmetries. Each of the first four undoes itself."""
+    """Apply one of a square's eight symmetries. Each of the first four undoes itself."""
     images = images.flip([axis for bit, axis in ((1, -1), (2, -2)) if way & bit])
     return images.transpose(-1, -2) if way & 4 else images
 

@@ -26,6 +26,8 @@ LEARNING_RATE = 1e-3
 
 
 class Decoders(nn.Module):
+    """The coarse and the fine decoder, which begin as copies of the standard one."""
+
     def __init__(self, segmenter: ResUNet) -> None:
         super().__init__()
         self.coarse, self.fine = (copy.deepcopy(segmenter.decoder).requires_grad_(True) for _ in range(2))
@@ -43,13 +45,14 @@ class Decoders(nn.Module):
 
 
 def foreground(logits: Tensor) -> Tensor:
+    """Return the target's probability from (B, 2, H, W) logits."""
     return logits[:, 1].sigmoid()
 
 
 def train_decoders(
     segmenter: ResUNet, frames: Sequence[Frame], recipe: Recipe, *, steps: int, rng: Generator, progress: Progress
 ) -> Decoders:
-    """`segmenter` must be tuned. Each batch is encoded once, and serves both steps."""
+    """Train the two decoders on a segmenter that is `for_inference`. Each batch is encoded once for both steps."""
     segmentation_loss, device = LOSSES[recipe.loss], segmenter.device
 
     def attempt(batch_size: int) -> Decoders:

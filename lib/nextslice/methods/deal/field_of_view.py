@@ -17,11 +17,12 @@ MIN_SHARE = 0.25
 
 
 def is_lit(brightness: Tensor) -> Tensor:
+    """Return which pixels are not black."""
     return brightness.amax(dim=1) > BLACK
 
 
 def common_field_of_view(images: Sequence[Array], plan: Plan) -> Tensor:
-    """The pixels that are inside nearly every frame's border, less a margin for its blurred edge."""
+    """Return the pixels that are inside nearly every frame's border, less a margin for its blurred edge."""
     dark = sum((~is_lit(plan.brightness(batch))).sum(dim=0) for batch in in_batches(images, 64, torch.device("cpu")))
     # A dark lumen in the middle is anatomy. A border reaches the frame's edge.
     field = ndimage.binary_fill_holes(np.asarray(dark) <= RARELY * len(images))

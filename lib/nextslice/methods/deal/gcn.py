@@ -19,14 +19,14 @@ WEIGHT_DECAY = 5e-4
 
 
 def propagate(unit_features: Tensor, values: Tensor) -> Tensor:
-    """Each frame's own values, plus the mean of the others', weighted by similarity."""
+    """Return each frame's own values plus the mean of the others', weighted by similarity."""
     own = unit_features.square().sum(dim=1, keepdim=True)
     degree = unit_features @ unit_features.sum(dim=0)[:, None] - own
     return values + (unit_features @ (unit_features.T @ values) - own * values) / degree.clamp(min=1e-6)
 
 
 def graph_scores(features: Floats, is_labelled: Array, *, steps: int, seed: int) -> tuple[Floats, Floats]:
-    """For each frame, the confidence that it is labelled, and its hidden features."""
+    """Train the graph network, and return each frame's confidence that it is labelled, and its hidden features."""
     unit, labelled = functional.normalize(torch.from_numpy(features).float()), torch.from_numpy(is_labelled)
     with seeded(seed):
         first, second = nn.Linear(unit.shape[1], HIDDEN), nn.Linear(HIDDEN, 1)

@@ -30,6 +30,8 @@ GRADIENT_STEP = 0.1
 
 
 class Autoencoder(nn.Module):
+    """A small variational autoencoder."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         widths, bottom = (channels, 16, 32, 32), (32, SIDE // 8, SIDE // 8)

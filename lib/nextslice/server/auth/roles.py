@@ -29,10 +29,12 @@ ADMIN = _having(settings.MONAI_LABEL_AUTH_ROLE_ADMIN)
 
 
 def peer_of(request: Request) -> str:
+    """Return the address that a request came from."""
     return request.client.host if request.client else ""
 
 
 def named(kind: str, name: str, tasks: dict[str, T]) -> T:
+    """Look a task up by name, or list the names that there are."""
     if name not in tasks:
         raise NotFoundError(f"There is no {kind} {name!r}. Choose from {', '.join(tasks)}.")
     return tasks[name]

@@ -25,6 +25,8 @@ _recent_clients: set[int] = set()
 
 
 class Endpoint(NamedTuple):
+    """One end of a TCP connection."""
+
     address: IPv4Address | IPv6Address
     port: int
 

@@ -76,23 +76,23 @@ class NextSliceApp(MONAILabelApp):
         return {name: SliceScoring(self.study, name) for name in self.study.scoring_methods}
 
     def init_strategies(self) -> dict[str, SliceStrategy]:
-        """`default` comes first, which is what viewers preselect."""
+        """List the strategies. `default` comes first, which is what viewers preselect."""
         configured, strategies = self.study.settings.strategy, self.study.settings.strategies
         descriptions = {"default": f"{configured}: {strategies[configured].description}"}
         descriptions |= {name: strategy.description for name, strategy in strategies.items()}
         return {name: SliceStrategy(self.study, name, description) for name, description in descriptions.items()}
 
     def info(self) -> Json:
-        """The classes may have changed since the start."""
+        """Describe the app, with its classes as they are now."""
         return Json(super().info(), labels=list(self.study.classes.names))
 
     def next_sample(self, request: Json) -> Json:
-        """The stock method would turn "all handed out" into "all labelled"."""
+        """Lease the next slices. The stock method would turn "all handed out" into "all labelled"."""
         strategy: SliceStrategy = named("strategy", request.get("strategy") or "default", self._strategies)
         return strategy(request, self.datastore())
 
     def infer(self, request: Json, datastore: object = None) -> Json:
-        """The stock method would take an id for a path, and can save a prediction as a label."""
+        """Run a model. The stock method would take an id for a path, and can save a prediction as a label."""
         file, params = named("model", request["model"], self._infers)(request)
         return {"file": file, "params": params}
 

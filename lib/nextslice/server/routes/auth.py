@@ -18,6 +18,7 @@ OWN_LINK = re.compile(r"([\w-][\w.-]*/)*([\w-][\w.-]*)?(\?[!-~]*)?", re.ASCII)
 
 
 def router(logins: Logins) -> APIRouter:
+    """Return the routes for logging in and out."""
     routes = APIRouter(prefix="/auth")
 
     @routes.get("/")

@@ -24,6 +24,7 @@ class ChangeClasses(Signed, frozen=True):
 
 
 def router(study: Study) -> APIRouter:
+    """Return the dashboard's routes."""
     routes = APIRouter(prefix="/nextslice/api", dependencies=[USER])
 
     @routes.get("/overview")

@@ -20,6 +20,7 @@ Annotator = Annotated[User, ANNOTATOR]
 
 
 def router(study: Study, datastore: StudyDatastore) -> APIRouter:
+    """Return the routes under `/datastore`."""
     routes = APIRouter(prefix="/datastore")
 
     @routes.get("/", dependencies=[USER])

@@ -101,6 +101,7 @@ class History(SliceVersions, frozen=True):
 
 
 def router(study: Study) -> APIRouter:
+    """Return the editor's routes: its leases, its pictures and its answers."""
     routes = APIRouter(prefix="/nextslice/api", dependencies=[USER])
     for group in (_leases, _pictures, _answers):
         routes.include_router(group(study))

@@ -16,6 +16,7 @@ from nextslice.study.study import TaskKind
 
 
 def training(study: Study, trainers: dict[str, Training]) -> APIRouter:
+    """Return the routes under `/train`."""
     routes = _watching(study, "train", may_stop=ADMIN)
 
     @routes.post("/", dependencies=[ADMIN], response_model_exclude_unset=True)
@@ -31,6 +32,7 @@ def training(study: Study, trainers: dict[str, Training]) -> APIRouter:
 
 
 def scoring(study: Study, methods: dict[str, SliceScoring]) -> APIRouter:
+    """Return the routes under `/scoring`."""
     routes = _watching(study, "scoring", may_stop=ANNOTATOR)
 
     @routes.post("/{method}", dependencies=[ANNOTATOR], response_model_exclude_unset=True)

@@ -18,6 +18,7 @@ BUNDLED = Path(monailabel.__file__).parent / "endpoints" / "static" / "ohif"
 
 
 def router(study: Study) -> APIRouter:
+    """Return the routes under `/ohif`."""
     routes = APIRouter(include_in_schema=False, dependencies=[USER])
     bundled = StaticFiles(directory=BUNDLED, check_dir=False)
 

@@ -13,6 +13,7 @@ from nextslice.web.pages import static_file, study_page
 
 
 def router(study: Study) -> APIRouter:
+    """Return the routes of the two pages and their files."""
     routes = APIRouter(include_in_schema=False, dependencies=[USER])
     own, plotly = (StaticFiles(packages=[pair]) for pair in (("nextslice.web", "static"), ("plotly", "package_data")))
 

@@ -25,6 +25,7 @@ def router(
     models: dict[str, Segmentation],
     logins: Logins,
 ) -> APIRouter:
+    """Return `/info`, `/activelearning` and `/infer`."""
     routes = APIRouter(dependencies=[USER])
 
     @routes.get("/info/")

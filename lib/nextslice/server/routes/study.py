@@ -11,6 +11,7 @@ from nextslice.study.status import Status
 
 
 def router(study: Study) -> APIRouter:
+    """Return the documented routes under `/nextslice`."""
     routes = APIRouter(prefix="/nextslice", dependencies=[USER])
 
     @routes.get("/status")
