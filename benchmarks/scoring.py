@@ -31,8 +31,8 @@ from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
 NEIGHBOURS = 15
 LABELS = 16
 CASES = {
-    "the default, with the dashboard's map": (DEFAULT_STRATEGY, MAP_ARRAYS),
-    "the default, without": (DEFAULT_STRATEGY, frozenset[str]()),
+    "the default, until its picks are out": (DEFAULT_STRATEGY, frozenset({"entropy", "sketch"})),
+    "the default, until the dashboard's map is drawn too": (DEFAULT_STRATEGY, MAP_ARRAYS),
     "entropy-umap": ("entropy-umap", frozenset[str]()),
 }
 

@@ -1,21 +1,34 @@
-"""The speed of a round's training, beside a bare PyTorch loop on tensors that are already in memory.
+"""The speed of a round's training, beside a bare PyTorch loop, and on large frames against small ones.
 
     python benchmarks/training.py DATA/msd_heart atrium
 
 The bare loop has the same network, loss, optimisers and shapes. It neither gathers, augments nor checks anything.
+The frames are generated, and both sizes are trained on with the same patches.
 """
+
+from functools import partial
 
 import numpy as np
 from bench_pool import DEVICE, RECIPE, Slices, pool_cases, seconds, trained
 from options import parser_for
 
+from nextslice.inference.model import Model, ModelCard, ModelClass
+from nextslice.inference.plan import Box, Plan
 from nextslice.training.augment import augment
-from nextslice.training.examples import Batch
+from nextslice.training.examples import Batch, Example, Target
 from nextslice.training.trainer import Trainer
 
 VOLUMES = 10
 LABELS = 64
 STEPS = 100
+
+
+def frames(side: int) -> tuple[Model, list[Example]]:
+    plan, rng = Plan((side, side), (1, 1), 3, None), np.random.default_rng(0)
+    card = ModelCard(architecture=RECIPE.architecture, plan=plan, classes=(ModelClass(id="a", name="a", value=1),))
+    images = rng.normal(size=(16, 3, side, side)).astype(np.float16)
+    targets = [Target.of((image[0] > 1).astype(np.uint8), {1}, plan, Box(0, 0, side, side)) for image in images]
+    return Model.new(card, seed=0, device=DEVICE), list(map(Example, images, targets))
 
 
 def main() -> None:
@@ -42,6 +55,10 @@ def main() -> None:
     bare()
     ratios = sorted(seconds(bare) / seconds(ours) for _ in range(arguments.repeats))
     print(f"Training runs at {np.median(ratios):.0%} of the bare loop's speed ({ratios[0]:.0%} to {ratios[-1]:.0%})")
+
+    large, small = (partial(trained, *frames(side), 0, recipe) for side in (592, 128))
+    ratios = sorted(seconds(large) / seconds(small) for _ in range(arguments.repeats))
+    print(f"Frames of 592 pixels take {np.median(ratios):.2f} × as long as 128 ({ratios[0]:.2f} to {ratios[-1]:.2f})")
 
 
 if __name__ == "__main__":

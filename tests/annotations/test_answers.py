@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from nextslice.annotations.service import Sender
+from nextslice.errors import UserError
 from nextslice.images.region import Region
 from tests.helpers import SHAPE, drawn, save
 
@@ -123,6 +124,12 @@ def test_one_slice_is_stored_as_one_slice_in_its_place(one):
     file, image = nib.load(next(one.state.glob("labels/*/*.nii.gz"))), nib.load(one.images / "a.nii.gz")
     assert np.array_equal(file.dataobj, patch(1)[:, :, None])
     assert np.allclose(file.affine @ [0, 0, 0, 1], image.affine @ [0, 0, 4, 1])
+
+
+def test_restoring_cannot_make_up_a_blank_answer_for_a_slice_that_a_page_never_sent(one):
+    version = one.answer("a", 4, patch(1)).version
+    with pytest.raises(UserError, match="says nothing about slice 3"):
+        one.study.restore(one.study.find("a"), version, Sender("ann"), slices=[3, 4])
 
 
 def test_a_box_changes_and_answers_for_nothing_outside_it(one):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nextslice.annotations.classes import AddClass, EditClass
+from nextslice.annotations.service import Sender
 from nextslice.cli import main
 from nextslice.errors import ConflictError
 from nextslice.images import nrrd
@@ -88,6 +89,13 @@ def test_merging_away_a_class_that_was_never_drawn_leaves_every_label_complete(o
     run(one, "classes add", "tumor")
     run(one, "classes merge", "tumor", "tumour")
     assert one.known("a", 1) == {1, 2}
+
+
+def test_a_draft_of_a_class_that_has_been_merged_since_can_be_accepted(one):
+    draft = one.submit("a", drawn(4), names=["tumour"], slices=[]).event
+    run(one, "classes merge", "tumour", "livr")
+    one.study.accept_draft(one.study.find("a"), 4, draft.id, Sender("ann"))
+    assert np.array_equal(one.final("a"), drawn(1, 2, 4))
 
 
 def test_a_prediction_from_before_a_merge_is_not_taken_for_new_work(one):

@@ -35,6 +35,8 @@ class MaskEvent(BaseEvent, frozen=True):
     sha256: str | None = None
     """Of that file."""
     first_slice: int = 0
+    is_whole: bool = True
+    """Whether a whole volume was sent, so that the slices outside the file were blank rather than never seen."""
     classes: tuple[str, ...]
     """The ids that the file's values 1, 2, ... stand for."""
     class_names: tuple[str, ...]

@@ -51,6 +51,7 @@ class Annotation:
     Args:
         pixels: Each value n stands for the class id `classes[n - 1]`. All of them are kept, answered or not.
         answered: The ids of the classes that it says something about. The others keep any earlier answer.
+        is_whole: Whether it stands for a whole volume, in which the slices that `pixels` lacks are blank.
     """
 
     pixels: Planes
@@ -58,6 +59,7 @@ class Annotation:
     answered: Collection[str]
     answers: Mapping[int, SliceAnswer] = field(default_factory=dict)
     drafts: Collection[int] = ()
+    is_whole: bool = False
 
 
 class AnnotationService:
@@ -108,6 +110,8 @@ class AnnotationService:
                 raise UserError(f"Version {number} skips a slice or discards a draft, and holds no label.")
             if not (chosen := sorted([*old.confirmed, *old.flagged] if slices is None else slices)):
                 raise UserError(f"Version {number} confirmed no slice. Name those to take from it in `slices`.")
+            if not old.is_whole and (absent := set(chosen) - {*old.confirmed, *old.drafts, *old.flagged}):
+                raise UserError(f"Version {number} says nothing about slice {min(absent)}.")
             stored, blank = self._labels.files.read(old), np.zeros(ref.volume.plane_shape, np.uint8)
             pixels = {index: stored.get(index, blank) for index in chosen}
             answers = {index: SliceAnswer("restored", base, region=old.regions.get(index)) for index in chosen}
@@ -124,7 +128,9 @@ class AnnotationService:
                 raise ConflictError(f"The draft on slice {index} of {ref.name} has changed or been settled since.")
             answered = {key for event in history for key in event.answered}
             answers = {index: SliceAnswer("restored", base)}
-            annotation = Annotation({index: labels.label(history, index)}, labels.classes.ids, answered, answers)
+            # A class that has been merged since keeps the id that the draft knew it by.
+            ids = [next((key for key in each.ids if key in answered), each.id) for each in labels.classes.classes]
+            annotation = Annotation({index: labels.label(history, index)}, ids, answered, answers)
             return self._add_mask(Restore, replace(ref, assignment=None), annotation, sender, restored_from=number)
 
     def discard(self, ref: ImageRef, index: int, number: int, sender: Sender) -> Event:
@@ -184,6 +190,7 @@ class AnnotationService:
             ),
             regions={index: answer.region for index, answer in answers.items() if answer.region},
             bases=bases,
+            is_whole=annotation.is_whole,
             drafts=tuple(sorted(annotation.drafts)),
             **fields,
         )

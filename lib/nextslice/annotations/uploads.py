@@ -114,7 +114,7 @@ class Uploads:
             }
             stack = planes(drawing.mask, ref.volume.axis)
             pixels = {index: stack[index] for index in {*upload, *answers, *decisions.drafts}}
-            annotation = Annotation(pixels, classes.ids, ids, answers, decisions.drafts)
+            annotation = Annotation(pixels, classes.ids, ids, answers, decisions.drafts, is_whole=True)
             event = self._annotations.save(ref, annotation, sender, is_own=is_own if options.base is None else None)
             return SubmitResult(event, decisions.missed, unseen)
 
