@@ -9,7 +9,6 @@ import torch
 from nextslice.arrays import Array
 from nextslice.benchmark.cases import Case, pair
 from nextslice.benchmark.splits import hold_out
-from nextslice.images.formats import read_image
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import intensities
 from nextslice.inference.model import Model, ModelCard, ModelClass
@@ -33,7 +32,7 @@ class Slices:
     """All slices of the cases, prepared for a network and numbered from 0, volume after volume."""
 
     def __init__(self, cases: Sequence[Case], plan: Plan | None = None) -> None:
-        self.cases, self.volumes = cases, [read_image(case.image.paths) for case in cases]
+        self.cases, self.volumes = cases, [case.image.read() for case in cases]
         self.slicings = [Slicing.of(case.layout.grid, case.axis) for case in cases]
         self.plan = plan or Plan.of(self.slicings, list(map(intensities, self.volumes)), max_size=RECIPE.max_size)
         self.places = [(number, index) for number, case in enumerate(cases) for index in case.slices]

@@ -9,6 +9,12 @@ PATIENT = "Müller^Zaphod^Not^A^Real^Person^At^All"
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
+def item(**attributes):
+    made = Dataset()
+    made.update(attributes)
+    return made
+
+
 def instances(voxels, affine, *, uid=None, **attributes):
     """One for each slice along the last axis."""
     uid, lps = uid or generate_uid(entropy_srcs=[voxels.tobytes().hex()[:4000]]), LPS @ affine

@@ -1,6 +1,7 @@
 """The `--conf KEY VALUE` settings."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar, Literal, Self, TypeVar
@@ -41,6 +42,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     MAX_CLASSES: ClassVar[int] = 255
 
     labels: tuple[str, ...] | None = None
+    label_values: tuple[int, ...] | None = None
+    """From `labels liver=1,tumour=4`."""
     state_dir: Path | None = None
     import_labels: Path | None = None
     import_as: Literal["auto", "complete", "partial"] = "auto"
@@ -135,6 +138,19 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         if name not in cls.known_strategies():
             raise ValueError(f"no such strategy; choose from {', '.join(cls.known_strategies())}")
         return name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_label_values(cls, values: dict[str, object]) -> dict[str, object]:
+        """Take the values out of `liver=1,tumour=4`."""
+        if not isinstance(text := values.get("labels"), str) or not re.search(r"= *\d+ *(,|$)", text):
+            return values
+        pairs = [item.rpartition("=") for item in text.strip().rstrip(",").split(",")]
+        pairs = [pair for pair in pairs if name_key(pair[0] or pair[2]) != BACKGROUND]
+        numbers = [int(value) if sign and value.strip().isdecimal() else 0 for _, sign, value in pairs]
+        if len(set(numbers)) < len(numbers) or not all(1 <= number <= Settings.MAX_CLASSES for number in numbers):
+            raise ValueError("give every class in labels its own value from 1 to 255, as in core=1,enhancing=4")
+        return values | {"labels": ",".join(name for name, _, _ in pairs), "label_values": numbers}
 
     @model_validator(mode="before")
     @classmethod

@@ -4,8 +4,8 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from nextslice.dataset import catalog
 from nextslice.errors import ConflictError, NotFoundError
+from nextslice.images.source import Source
 from tests.helpers import SHAPE, drawn, noise, save
 
 
@@ -19,15 +19,15 @@ def test_bad_files_are_named_and_the_rest_goes_on(bench):
     (bench.images / "gone.nii").symlink_to(bench.folder / "nowhere")
     shutil.copy(bench.images / "a.nii.gz", bench.images / "twin.nii.gz")
     save(bench.images / "two.nii", noise(0, (*SHAPE, 2)))
-    save(bench.images / "pair_0000.nii", noise(1))
-    save(bench.images / "pair_0001.nii", noise(2)[1:])
+    save(bench.images / "pair01_0000.nii", noise(1))
+    save(bench.images / "pair01_0001.nii", noise(2)[1:])
     skipped = bench.open().skipped()
     assert names(bench) == ["a", "b"]
     assert "cut short" in skipped["cut.nii.gz"]
     assert "cannot be opened" in skipped["gone.nii"]
     assert "same image as a" in skipped["twin.nii.gz"]
     assert "2 channel(s), and the pool's images have 1" in skipped["two.nii"]
-    assert "pair_0001.nii is named as another channel" in skipped["pair_0000.nii"]
+    assert "pair01_0001.nii is named as another channel" in skipped["pair01_0000.nii"]
 
 
 def test_grey_pictures_join_colour_ones(bench):
@@ -64,7 +64,7 @@ def test_a_removed_image_is_not_handed_out(bench):
 
 def test_a_restart_reads_no_unchanged_image(bench, monkeypatch):
     bench.add("a").open()
-    monkeypatch.setattr(catalog, "read_image", lambda paths: pytest.fail(f"read {paths}"))
+    monkeypatch.setattr(Source, "read", lambda source: pytest.fail(f"read {source.name}"))
     assert names(bench.open()) == ["a"]
 
 

@@ -79,7 +79,7 @@ def test_all_unpaired_and_misfitting_files_are_named_at_once(folder):
         design(folder)
     for problem in (
         "p0_L: this image has no mask",
-        "stray.nii.gz: this mask has no",
+        "stray.nii.gz: no image is called stray",
         "p1_L.nii.gz: its shape",
         "empty",
     ):

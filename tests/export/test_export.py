@@ -7,6 +7,7 @@ import numpy as np
 import pydicom
 import pydicom_seg
 import pytest
+import SimpleITK as sitk
 
 from nextslice.cli import main
 from tests.dicom_files import write_series
@@ -96,6 +97,37 @@ def test_nnunet_ignores_what_nobody_answered_for(bench):
     assert np.array_equal(nib.load(out / "labelsTr/sub_my_case.nii.gz").dataobj, expected)
 
 
+def test_nnunet_finds_the_window_of_the_labelled_structure_in_sparse_ct(bench):
+    organ = drawn(1, 2, 3) > 0
+    save(bench.images / "ct.nii", np.where(organ, 70 + noise(0) // 20, 2 * noise(1) - 1000))
+    bench.open().submit("ct", drawn(2), slices=[2])
+    out = export(bench, "nnunet")
+    image, mask = (
+        np.asarray(nib.load(out / name).dataobj) for name in ("imagesTr/ct_0000.nii.gz", "labelsTr/ct.nii.gz")
+    )
+    labelled = (70 + noise(0) // 20)[drawn(2) > 0]
+    assert np.percentile(image[mask > 0], [0.5, 99.5]).tolist() == [labelled.min(), labelled.max()]
+
+
+@pytest.mark.parametrize("stated", [{}, {"SpacingBetweenSlices": -4}])
+def test_a_seg_of_overlapping_slices_says_their_true_step(bench, stated):
+    write_series(bench.images / "series", noise(0), AFFINE, uid="1.1", SliceThickness=8, **stated)
+    bench.open().submit("1.1", drawn(1, 4), slices=[1, 4])
+    result = pydicom_seg.MultiClassReader().read(pydicom.dcmread(export(bench, "dicom-seg") / "1.1.dcm"))
+    assert np.array_equal(result.data.T, drawn(1, 4)[:, :, 1:5])
+
+
+def test_itk_opens_the_exports_of_a_tilted_gantry_and_they_import_again(bench):
+    tilted = AFFINE + np.outer([0, 1.3, 0, 0], [0, 0, 1, 0])
+    files = write_series(bench.images / "series", noise(0), tilted, uid="1.1")
+    bench.open().submit("1.1", drawn(4), slices=[4])
+    series, out = sitk.ReadImage(files, imageIO="GDCMImageIO"), export(bench, "nifti")
+    for path in (out / "1.1.nii.gz", *export(bench, "nnunet", "nnunet").glob("*/*.nii.gz")):
+        assert sitk.ReadImage(path).IsSameImageGeometryAs(series, 1e-4, 1e-4)
+        assert np.allclose(nib.load(path).affine, tilted, atol=1e-4)
+    assert np.array_equal(bench.open(state_dir=bench.folder / "second", import_labels=out).final("1.1"), drawn(4))
+
+
 def test_nothing_is_written_over_and_what_is_left_out_is_named(labelled):
     for out, cause in (("images/masks", "inside the study"), (".", "not empty")):
         with pytest.raises(SystemExit, match=cause):
@@ -110,11 +142,12 @@ def test_nothing_is_written_over_and_what_is_left_out_is_named(labelled):
     assert len(list(export(labelled, "nifti", "later").glob("*.nii.gz"))) == 2
 
 
-def test_the_liver_seg_is_imported_as_its_nrrd_and_overlaps_are_refused(bench, data):
+def test_the_liver_seg_is_imported_as_its_nrrd_beside_one_whose_segments_overlap(bench, data):
     source, classes = data / "formats/dicom_ct_liver", "liver,green,orange,purple,light_blue,dark_blue"
     shutil.copytree(source / "series", bench.images / "series")
     bench.open(labels=classes, import_labels=source / "seg")
     [case] = bench.store.dataset.cases
-    assert "overlap" in bench.skipped()["seg/partial_overlaps.dcm"]
-    assert np.array_equal(bench.final(case.name), nrrd.read(source / "seg/liver_seg.nrrd")[0])
-    assert np.count_nonzero(bench.final(case.name)) == LIVER_VOXELS
+    liver, final = nrrd.read(source / "seg/liver_seg.nrrd")[0], bench.final(case.name)
+    assert np.count_nonzero(liver) == LIVER_VOXELS
+    assert set(np.unique(final)) == set(range(7))
+    assert np.array_equal(final[final < 2], liver[final < 2])

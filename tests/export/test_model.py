@@ -3,12 +3,15 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pytest
 import SimpleITK as sitk
 import torch
+from monai.bundle import ConfigWorkflow, verify_net_in_out
+from monailabel.tasks.infer.bundle import BundleInferTask
 from scipy import ndimage
 
 from nextslice.cli import main
@@ -56,7 +59,9 @@ def scans(folder):
 def frames(folder):
     for name, shape in {"grey.png": (30, 20), "colour.jpg": (24, 40, 3), "alpha.png": (20, 30, 4)}.items():
         blurred = ndimage.gaussian_filter(noise(0, shape) % 256.0, (1, 1, 0)[: len(shape)])
-        PIL.Image.fromarray(blurred.astype(np.uint8)).save(folder / name)
+        exif = PIL.Image.Exif()
+        exif[PIL.ExifTags.Base.Orientation] = 6 if name == "colour.jpg" else 1
+        PIL.Image.fromarray(blurred.astype(np.uint8)).save(folder / name, exif=exif)
 
 
 def give_model(bench, card, **conf):
@@ -104,6 +109,19 @@ def test_predict_and_monai_alone_give_the_servers_masks(bench, card, fill):
         for case in bench.store.dataset.cases:
             served = bench.study.show(bench.store.find(case.name)).mask
             assert np.array_equal(served, ours[case.name.rpartition("/")[2]].voxels[0])
+
+
+def test_monais_own_checks_and_monai_labels_own_task_take_the_bundle(bench, monkeypatch):
+    give_model(bench.add("a", shape=(30, 50, 7)), SCANS)
+    ours, bundle = masks_in(run(bench, "predict", out="ours")), run(bench, "export", "--format", "bundle", out="bundle")
+    files = {"config_file": str(bundle / "configs/inference.json"), "meta_file": str(bundle / "configs/metadata.json")}
+    monkeypatch.syspath_prepend(bundle)
+    verify_net_in_out("network_def", device="cpu", bundle_root=str(bundle), **files)
+    workflow = ConfigWorkflow(**files, workflow_type="infer", logging_file=False, bundle_root=str(bundle))
+    workflow.initialize()
+    assert workflow.check_properties() == []
+    path, _ = BundleInferTask(str(bundle), {})({"image": str(bench.images / "a.nii.gz"), "device": "cpu"})
+    assert np.array_equal(read_file(Path(path)).voxels, ours["a"].voxels)
 
 
 def test_predict_names_what_it_cannot_segment_and_does_the_rest(bench, capsys):

@@ -11,10 +11,8 @@ from pydicom import Dataset
 from pydicom.uid import EnhancedMRImageStorage, RLELossless
 from scipy.spatial.transform import Rotation
 
-from nextslice.errors import UserError
 from nextslice.images import dicom, itk, seg
 from nextslice.images.discover import discover
-from nextslice.images.formats import read_image
 from nextslice.images.grid import Grid, place
 from nextslice.images.record import Record
 from tests.dicom_files import instances, write_series
@@ -23,7 +21,7 @@ from tests.helpers import AFFINE, ORIENTATIONS, SHAPE, drawn, noise, reoriented
 
 def read(folder):
     [source] = discover(folder).sources
-    return read_image(source.paths)
+    return source.read()
 
 
 @given(
@@ -66,10 +64,11 @@ def test_series_are_found_wherever_their_files_are(tmp_path):
     (tmp_path / "notes").write_text("not DICOM")
     (tmp_path / "broken.dcm").write_text("not DICOM either")
     listing = discover(tmp_path)
-    assert [skipped.file for skipped in listing.skipped] == ["broken.dcm"]
+    assert [skipped.file for skipped in listing.skipped] == ["broken.dcm", "1.2"]
+    assert "localizer" in listing.skipped[1].reason
     assert [source.name for source in listing.sources] == ["1.1", "1.2"]
     for seed, source in enumerate(listing.sources):
-        assert np.array_equal(read_image(source.paths).voxels[0], noise(seed))
+        assert np.array_equal(source.read().voxels[0], noise(seed))
 
 
 def test_rescaling_compression_tilt_and_echoes(tmp_path):
@@ -111,10 +110,15 @@ def test_an_enhanced_file_holds_a_whole_volume(tmp_path):
         (lambda path: path.write_bytes(path.read_bytes()[:-50]), "image number 3 is cut short"),
     ],
 )
-def test_a_series_with_a_hole_is_refused(tmp_path, damage, cause):
+def test_a_series_with_a_hole_is_read_as_two_runs(tmp_path, damage, cause):
     damage(write_series(tmp_path, noise(0), AFFINE)[2])
-    with pytest.raises(UserError, match=cause):
-        read(tmp_path)
+    listing = discover(tmp_path)
+    assert any(cause in skipped.reason for skipped in listing.skipped)
+    for source, first in zip(listing.sources, (3, 0), strict=True):
+        image = source.read()
+        at = place(image.layout.grid, Grid.of(SHAPE, AFFINE), cropped=True)
+        assert at.region[2] == slice(first, first + 2 + (first > 0))
+        assert np.array_equal(image.voxels[0], noise(0)[at.region])
 
 
 def test_a_restart_reads_no_header_again_and_a_renamed_folder_is_followed(bench, monkeypatch):

@@ -26,8 +26,8 @@ def test_masks_are_never_taken_for_images(tmp_path):
 
 def test_channel_files_are_joined_but_numbered_series_are_not(tmp_path):
     series = [f"scan_{number:04d}.nii" for number in range(12)]
-    _, found = listing_of(tmp_path, "a_0000.nii", "a_0001.nii", "frame_0000.png", "frame_0001.png", *series)
-    assert found["a"] == 2
+    _, found = listing_of(tmp_path, "a01_0000.nii", "a01_0001.nii", "frame_0000.png", "frame_0001.png", *series)
+    assert found["a01"] == 2
     assert len(found) == 1 + 2 + 12
 
 

@@ -8,9 +8,11 @@ from scipy.spatial.transform import Rotation
 
 from nextslice.errors import UserError
 from nextslice.images.formats import read_file, write_mask
-from nextslice.images.grid import Grid, place
+from nextslice.images.grid import Grid, misfit, place
+from nextslice.images.intensity import Intensity
 from nextslice.images.masks import read_mask
 from nextslice.images.slicing import Slicing, planes
+from nextslice.inference.plan import is_ct
 from tests.helpers import AFFINE, ORIENTATIONS, SHAPE, drawn, noise, reoriented, save
 
 orientations = st.sampled_from(ORIENTATIONS)
@@ -89,3 +91,24 @@ def test_an_image_that_viewers_would_mirror_is_refused(tmp_path):
     _, mirrored = reoriented(noise(0), AFFINE, np.array([[0, -1], [1, 1], [2, 1]]))
     with pytest.raises(UserError, match="qform and sform"):
         read_file(with_forms(tmp_path / "image.nii", sform=AFFINE, qform=mirrored, codes=(1, 2)))
+
+
+@pytest.mark.parametrize(
+    ("spacing", "plane", "axis"), [((0.8, 0.8, 0.625), "axial", 2), ((1, 1, 1), "coronal", 1), ((3, 1, 1), "axial", 0)]
+)
+def test_the_plane_decides_unless_the_slices_are_thick(spacing, plane, axis):
+    assert Grid.of((9, 9, 9), np.diag([*spacing, 1])).slicing_axis(plane) == axis
+
+
+def test_an_axis_that_is_reversed_about_its_first_slice_is_named():
+    assert "towards RAI, the image's towards RAS" in misfit(
+        *(Grid.of((9, 9, 9), np.diag([1, 1, z, 1])) for z in (-1, 1))
+    )
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [(-8192, 900, True), (-120, 700, True), (30, 180, True), (0, 900, False), (-4096, 4094, False)],
+)
+def test_a_padded_or_cropped_ct_leaves_a_pool_ct_and_an_mr_does_not(low, high, expected):
+    assert is_ct([[Intensity(-1000, 900, -400, 450)], [Intensity(low, high, 0, 100)]]) == expected

@@ -50,7 +50,7 @@ def round_trip(server):
 def test_every_real_image_goes_through(server, data):
     listing = discover(data / "formats")
     assert listing.skipped == []
-    assert len(listing.sources) >= 12
+    assert len(listing.sources) >= 9
     label = data / "formats/nifti/prostate_00_label.nii"  # named like a mask, so it goes in under another name
     for paths in [*(source.paths for source in listing.sources), (label,)]:
         server.replace_images(

@@ -83,7 +83,7 @@ class Slicer:
             errorDisplay=lambda text, **more: self.errors.append(f"{text}\n{more.get('detailedText')}"),
             warningDisplay=self.warnings.append,
             infoDisplay=MagicMock(),
-            confirmOkCancelDisplay=lambda text: True,
+            confirmOkCancelDisplay=lambda text, **more: True,
             createProgressDialog=MagicMock(),
             mainWindow=MagicMock(),
             settingsValue=lambda key, default, **_: (ON_A_NEW_INSTALLATION | settings).get(

@@ -146,6 +146,28 @@ def test_mask_values_do_not_mix_up_slicers_segments(server, open_sample):
         set_value("1")
 
 
+@pytest.mark.parametrize("shape", [(*SHAPE, 2), SHAPE[:2]], ids=["channels", "numbered frames"])
+def test_nifti_files_with_channels_and_numbered_flat_ones_go_through(server, tmp_path, shape):
+    server.replace_images(lambda folder: [save(folder / f"xray_00{n}.nii", noise([n, *shape], shape)) for n in (1, 2)])
+    app = Slicer(server.client.url, tmp_path)
+    sample = app.next_sample()
+    image = server.image(sample["volume"]).voxels[0]
+    shown = app.voxels().reshape(-1, *image.shape)[0]
+    app.paint("organ", (shown > 500) & (on_slice := np.indices(image.shape)[2] == sample["slices"][0]))
+    app.widget.onSaveLabel()
+    assert not app.errors
+    assert np.array_equal(server.final(sample["volume"]), on_slice & (image > 500))
+
+
+def test_a_volume_that_was_opened_by_hand_is_told_what_to_do(server, open_sample):
+    app, _ = open_sample()
+    for session in (True, False):
+        app.widget.onUploadImage(init_sample=False, session=session)
+        assert "Copy this one there" in app.errors.pop()
+    for call, word in (("PUT /datastore/updatelabelinfo", "Reviewer"), ("POST /infer/wsi_v2/segmentation", "QuPath")):
+        assert word in server.http.request(*call.split()).json()["detail"]
+
+
 def test_deleting_a_segment_does_not_renumber_the_others(server, open_sample):
     app, sample = open_sample()
     app.paint("lesion", plane(app, server, sample))

@@ -210,6 +210,11 @@ class ClassList(BaseModel, frozen=True):
         ]
         return self._with(kept, configured=tuple(names))
 
+    def with_configured_values(self, names: Sequence[str], values: Sequence[int]) -> "ClassList":
+        """Apply the values of the `labels` setting."""
+        chosen = {self.named(name).id: value for name, value in zip(names, values, strict=True)}
+        return self._with([_with(each, value=chosen.get(each.id, each.value)) for each in self.classes])
+
     def _new_class(self, name: str, others: Sequence[LabelClass]) -> LabelClass:
         taken = {key for each in others for key in each.ids}
         key = next(k for n in count(1) if (k := name_key(name) + (f"-{n}" if n > 1 else "")) not in taken)

@@ -13,10 +13,13 @@ from nextslice.annotations.copying import EventCopier, Stamp, not_yet_copied, st
 from nextslice.annotations.event_files import Planes
 from nextslice.annotations.events import Event, MaskEvent
 from nextslice.annotations.index import LabelIndex, VolumeLabels
+from nextslice.annotations.rereading import Rereading
 from nextslice.annotations.service import AnnotationService
 from nextslice.annotations.store import Store
 from nextslice.dataset.cases import Case, Dataset, Volume
 from nextslice.errors import ConflictError
+from nextslice.images.dicom import series_of
+from nextslice.images.earlier import EarlierReading
 from nextslice.images.region import Region
 from nextslice.images.subgrid import Subgrid
 from nextslice.images.summary import content_key
@@ -37,11 +40,29 @@ class LabelFollower:
 
     def follow(self) -> None:
         """Copy whatever has not been copied yet. Call this after a scan."""
+        for case in self._store.dataset.cases:
+            for earlier in case.earlier:
+                self._follow_rereading(case, earlier)
         pairs = _replacements(self._store.labels.index, self._store.dataset)
         # Of a series that grew twice, the larger version goes first: its history has the smaller one's in order.
         for known, case in sorted(pairs, key=lambda pair: -_size(pair[0])):
             with suppress(ConflictError):  # it is changing again, and the next scan sees to it
                 self._follow(known, case)
+
+    def _follow_rereading(self, case: Case, earlier: EarlierReading) -> None:
+        labels = self._store.labels
+        events = labels.index.of(earlier.key).events
+        if not (missing := {event.id for event in not_yet_copied(events, labels.index.of(case.volume.key))}):
+            return
+        if not (rereading := Rereading(events[0].volume, case, earlier)).is_possible:
+            return
+        logger.info("%s is now read differently, and its labels follow", case.name)
+        with self._service.lock:
+            copier = EventCopier(labels, events, self._service.next_id)
+            for event in events:
+                moved = rereading.moved(event, labels.files.read(event))
+                if event.id in missing:
+                    copier.add(*moved)
 
     def _follow(self, known: VolumeLabels, case: Case) -> None:
         labels, old, new = self._store.labels, known.events[0].volume, case.volume
@@ -68,17 +89,20 @@ def superseded(index: LabelIndex, dataset: Dataset) -> set[str]:
 
     def has_successor(known: VolumeLabels) -> bool:
         with_all_events = set.intersection(*(holders[stamp(event)] for event in known.events))
-        return any(_size(index.of(other)) > _size(known) for other in with_all_events)
+        return any(other in dataset.by_key or _size(index.of(other)) > _size(known) for other in with_all_events)
 
     return {key for key, known in gone.items() if has_successor(known)}
 
 
 def _replacements(index: LabelIndex, dataset: Dataset) -> Iterator[tuple[VolumeLabels, Case]]:
     """Yield the labels of each volume that has left the pool, with any case that now has one of its names."""
+    by_series = defaultdict(list)  # the runs of a series with a gap become one volume when the gap is filled
+    for name, case in dataset.by_name.items() if index.volumes.keys() - dataset.by_key.keys() else ():
+        by_series[series_of(name)].append(case)
     for key, known in index.volumes.items():
         if key not in dataset.by_key:
-            for name in sorted({event.name for event in known.events} & dataset.by_name.keys()):
-                yield known, dataset.by_name[name]
+            for name in sorted({series_of(event.name) for event in known.events} & by_series.keys()):
+                yield from ((known, case) for case in by_series[name])
 
 
 def _size(known: VolumeLabels) -> int:

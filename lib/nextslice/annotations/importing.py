@@ -1,17 +1,15 @@
-"""Importing a folder of existing masks."""
+"""Import a folder of existing masks."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
 import numpy as np
 
-from nextslice.annotations.event_files import file_digest
 from nextslice.annotations.events import Import
 from nextslice.annotations.image_ref import ImageRef
 from nextslice.annotations.service import Annotation, AnnotationService, SliceAnswer
@@ -20,17 +18,19 @@ from nextslice.annotations.store import Store
 from nextslice.annotations.uploads import answered_ids
 from nextslice.dataset.cases import Case
 from nextslice.errors import UserError
-from nextslice.images.dicom_index import DicomIndex
-from nextslice.images.discover import Skipped, shown, walk, without_mask_ending
-from nextslice.images.formats import reading, split_suffix
-from nextslice.images.masks import Drawing, read_mask
+from nextslice.images.legend import Legend
+from nextslice.images.mask_sets import MaskSet, fitted_legend
+from nextslice.images.masks import Drawing
+from nextslice.images.pairing import pair_masks
 from nextslice.images.record import Record
 from nextslice.images.region import Region
-from nextslice.images.seg import Seg
 from nextslice.images.slicing import planes
+from nextslice.images.source import Skipped, shown
+from nextslice.settings import Settings
 from nextslice.storage.paths import is_state_folder
 
 logger = logging.getLogger(__name__)
+NOT_IMPORTED = "this mask was not imported"
 ImportAs = Literal["auto", "complete", "partial"]
 MIN_SLICES_TO_TELL = 3
 """In a thinner volume, a mask on one slice is no sign of anything."""
@@ -41,91 +41,84 @@ class _File:
     """A mask that has been paired with its image."""
 
     case: Case
+    masks: MaskSet
     sha256: str
     record: Record | None
-    read: Callable[[], Drawing]
-    has_lost_its_record: bool = False
+    has_lost_its_record: bool
 
 
-def import_labels(folder: Path, store: Store, annotations: AnnotationService, import_as: ImportAs) -> list[Skipped]:
-    """Pair masks with images by name, and SEGs by the series that they refer to. Returns what was left out, and why.
+def import_labels(folder: Path, store: Store, annotations: AnnotationService, settings: Settings) -> list[Skipped]:
+    """Import the masks that can be paired with an image. Returns what was left out or guessed, and why.
 
     A mask that was imported before is passed over, so a restart adds nothing.
     """
     if not folder.is_dir():
         raise UserError(f"--conf import_labels {folder}: there is no such folder.")
-    importer, index, skipped = _Importer(store, annotations, import_as), DicomIndex(), []
-    images = {path.resolve() for case in store.dataset.cases for path in case.source.paths}
-    found = list(walk(folder, lambda inner: not is_state_folder(inner)))
-    members = {path: index.look_up(path, "") for _, _, others in found for path in others}
-    # Of several exports of one series, the last has the last word.
-    segs = sorted(
-        (p for p, m in members.items() if m.kind in ("segmentation", "damaged")), key=lambda p: members[p].made
+    legend = replace(store.labels.classes.legend, has_chosen_values=settings.label_values is not None)
+    dataset, importer = store.dataset, _Importer(store, annotations, settings.import_as, legend)
+    pairing = pair_masks(
+        folder, dataset.targets, legend, not_masks=dataset.unused, descend=lambda inner: not is_state_folder(inner)
     )
-
-    def leave_out(path: Path, reason: str) -> None:
-        skipped.append(Skipped(f"{folder.name}/{shown(path, folder)}", reason, path in members))
+    skipped = [replace(each, reason=f"{NOT_IMPORTED}: {each.reason}") for each in pairing.problems] + pairing.notes
 
     @contextmanager
-    def noting_failure(path: Path) -> Iterator[None]:
+    def noting_failure(masks: MaskSet) -> Iterator[None]:
         try:
             yield
         except UserError as error:
-            leave_out(path, f"this mask was not imported: {error}")
+            skipped.append(Skipped(shown(masks.path, folder), f"{NOT_IMPORTED}: {error}", masks.is_dicom))
 
-    for path in [path for _, known, _ in found for path in known if path.resolve() not in images] + segs:
-        with noting_failure(path):
-            if path in members and members[path].kind == "damaged":
-                raise UserError("it is damaged, or not DICOM")
-            importer.files[path] = importer.seg(path) if path in members else importer.mask(path, shown(path, folder))
-    for path, file in importer.files.items():
-        with noting_failure(path):
+    for masks in pairing.sets:
+        with noting_failure(masks):
+            importer.add(masks)
+    for file in importer.files:
+        with noting_failure(file.masks):
             if caveat := importer.take(file):
-                leave_out(path, f"{caveat}. If the mask is complete, add --conf import_as complete")
+                reason = f"{caveat}. If the mask is complete, add --conf import_as complete"
+                skipped.append(Skipped(shown(file.masks.path, folder), reason, file.masks.is_dicom))
     logger.info("Imported %d new mask(s) from %s", importer.count, folder)
-    return skipped
+    skipped += [Skipped(".", note) for note in importer.notes()]
+    return [replace(each, file=str(PurePosixPath(folder.resolve().name, each.file))) for each in skipped]
 
 
 class _Importer:
-    def __init__(self, store: Store, annotations: AnnotationService, import_as: ImportAs) -> None:
+    def __init__(self, store: Store, annotations: AnnotationService, import_as: ImportAs, legend: Legend) -> None:
         self.count = 0
-        self.files: dict[Path, _File] = {}
+        self.files: list[_File] = []
         self._store, self._annotations, self._import_as = store, annotations, import_as
-        self._classes = store.labels.classes
-        self._read = lru_cache(1)(lambda file: file.read())
+        self._classes, self._legend = store.labels.classes, legend
+        self._read = lru_cache(1)(self._read_anew)
         self._drawn_somewhere: set[str] | None = None
-        self._paired: dict[str, str] = {}
-        self._by_ending: dict[str, list[Case]] = defaultdict(list)
-        for name, case in store.dataset.by_name.items():
-            parts = PurePosixPath(name).parts
-            for first in range(len(parts)):
-                self._by_ending["/".join(parts[first:])].append(case)
+        self._opinions: dict[tuple[str, str], Path] = {}
+        self._notes: dict[str, None] = {}
+        self._passed_over: set[str] = set()
 
-    def mask(self, path: Path, file: str) -> _File:
-        stem = split_suffix(file)[0]
-        case, record = self._image(stem if stem in self._by_ending else without_mask_ending(stem)), Record.beside(path)
-        if (other := self._paired.setdefault(case.volume.key, file)) != file:
-            raise UserError(f"{other} is a mask of the same image")
-        names, values = (record.classes, record.values) if record else (None, None)
-        with reading(path):
-            digest = file_digest(path)
-        return _File(
-            case, digest, record, partial(read_mask, path, case.volume.layout, self._classes.legend, names, values)
-        )
-
-    def seg(self, path: Path) -> _File:
-        def read() -> Drawing:
-            with reading(path):
-                return Seg.open(path).drawing(case.volume.layout.grid, self._classes.legend)
-
-        with reading(path):
-            seg = Seg.open(path)
-            case, record, digest = self._image(seg.series), seg.record, file_digest(path)
+    def add(self, masks: MaskSet) -> None:
+        file = _File(self._store.dataset.by_key[masks.target.key], masks, masks.digest(), *masks.record())
         # A series may have a SEG for each class, and one of ours for each export. Two opinions are a conflict.
-        for name in () if record else read().classes:
-            if self._paired.setdefault(f"{case.volume.key}/{name}", str(path)) != str(path):
-                raise UserError(f"another SEG of the same series has the class {name}")
-        return _File(case, digest, record, read, seg.has_lost_its_record)
+        for name in masks.read(self._legend).classes if masks.is_dicom and not file.record else ():
+            if self._opinions.setdefault((masks.target.key, name), masks.path) != masks.path:
+                raise UserError(f"another SEG or structure set of the same series has the class {name}")
+        self.files.append(file)
+
+    def notes(self) -> list[str]:
+        """Say what was passed over or guessed in the masks that have been read."""
+        passed_over = (
+            f"its masks also hold {', '.join(sorted(self._passed_over))}, which is no class and is passed over"
+        )
+        return [*self._notes, *([passed_over] if self._passed_over else [])]
+
+    @cached_property
+    def _fitted_legend(self) -> Legend:
+        legend, note = fitted_legend((file.masks for file in self.files), self._legend)
+        self._notes |= {note: None} if note else {}
+        return legend
+
+    def _read_anew(self, file: _File) -> Drawing:
+        drawing = file.masks.read(self._fitted_legend)
+        self._notes |= {drawing.note: None} if drawing.note else {}
+        self._passed_over.update(drawing.passed_over)
+        return drawing
 
     def take(self, file: _File) -> str | None:
         """Import what is new of a mask. Returns why it was not taken as complete, if that was a guess."""
@@ -142,15 +135,35 @@ class _Importer:
             self.count += any(added)
             return None
         if earlier and not (earlier[-1].caveat and self._import_as == "complete"):
+            self._take_new_classes(file, earlier)
             return earlier[-1].caveat if self._import_as == "auto" else None
         names, slices, caveat = self._coverage(file)
-        self.count += self._add(file, names, dict.fromkeys(slices), caveat)
+        self.count += self._add(file, names, dict.fromkeys(slices), None if self._import_as == "complete" else caveat)
         return caveat if self._import_as == "auto" else None
+
+    def _take_new_classes(self, file: _File, earlier: list[Import]) -> None:
+        """Import the structures of a mask that were passed over, and have since become classes."""
+        had = {self._classes.numbers.get(key) for event in earlier for key in event.classes}
+        new = [name for number, name in enumerate(self._classes.names, 1) if number not in had]
+        if new and (self._read(file).has_names or self._legend.has_chosen_values):
+            names, slices, _ = self._coverage(file)
+            if not set(new).isdisjoint(names):
+                self.count += self._add(file, names, dict.fromkeys(slices), earlier[-1].caveat)
 
     def _coverage(self, file: _File) -> tuple[tuple[str, ...], list[int], str | None]:
         """The classes and slices that a mask with no record answers for, and why not all."""
         drawing, volume, caveats = self._read(file), file.case.volume, []
         names, slices, drawn = drawing.classes, list(range(volume.slices)), drawn_slices(drawing.mask, volume.axis)
+        if drawing.unknown is not None:
+            is_unknown = planes(drawing.unknown, volume.axis).any(axis=(1, 2))
+            if not (known := np.flatnonzero(~is_unknown).tolist()):
+                raise UserError("it leaves a part of every slice unknown")
+            if known != slices and not (self._import_as == "complete" and file.masks.files[0].slice is not None):
+                return (
+                    names,
+                    known,
+                    f"it has only {len(known)} of the {volume.slices} slices, so the rest stay unlabelled",
+                )
         if self._import_as == "complete":
             return names, slices, None
         is_partial = self._import_as == "partial" or file.has_lost_its_record
@@ -174,7 +187,7 @@ class _Importer:
         """A patient may have no tumour, but if no mask has any, it was probably never drawn."""
         if self._drawn_somewhere is None:
             self._drawn_somewhere = set()
-            for file in self.files.values():
+            for file in self.files:
                 if len(self._drawn_somewhere) < len(self._classes.classes):
                     with suppress(UserError):  # it is reported when its turn comes
                         self._drawn_somewhere |= self._drawn_classes(self._read(file))
@@ -195,11 +208,3 @@ class _Importer:
         )
         ref = ImageRef(case.name, case.volume, case)
         return bool(answered and self._annotations.import_mask(ref, annotation, sha256=file.sha256, caveat=caveat))
-
-    def _image(self, name: str) -> Case:
-        cases = self._by_ending.get(name) or []
-        if len({case.volume.key for case in cases}) > 1:
-            raise UserError(f"its name fits several images: {', '.join(case.name for case in cases)}")
-        if not cases:
-            raise UserError(f"no image is called {name}")
-        return cases[0]

@@ -74,7 +74,9 @@ class Labels:
             return np.frombuffer(zlib.decompress(rows[0][0]), np.uint8).reshape(shape)
         return self.files.read(event).get(index, np.zeros(shape, np.uint8))
 
-    def configure_classes(self, names: tuple[str, ...] | None, *, max_classes: int) -> None:
+    def configure_classes(
+        self, names: tuple[str, ...] | None, *, max_classes: int, values: tuple[int, ...] | None = None
+    ) -> None:
         """Apply the `labels` setting at a start. None, or the same names as last time, keep the stored classes."""
         labelled = {key for event in self._mask_events() for key in event.answered}
 
@@ -82,7 +84,8 @@ class Labels:
             if not old.revision and not labelled:
                 old = ClassList.of(names or old.names)
             limited = old.replaced(max_classes=max_classes)
-            return limited.checked() if names in (None, old.configured) else limited.as_configured(names, labelled)
+            new = limited.checked() if names in (None, old.configured) else limited.as_configured(names, labelled)
+            return new.with_configured_values(names, values) if names and values else new
 
         self._log.update(configured, author="settings")
 

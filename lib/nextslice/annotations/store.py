@@ -16,7 +16,7 @@ from nextslice.dataset.catalog import Catalog
 from nextslice.dataset.pacs_cache import PacsCache
 from nextslice.dataset.voxels import VoxelCache
 from nextslice.errors import NotFoundError
-from nextslice.images.dicom_index import DicomIndex
+from nextslice.images.header_index import HeaderIndex
 from nextslice.settings import Settings
 from nextslice.storage.database import Database
 from nextslice.storage.formats import refuse_newer
@@ -56,14 +56,16 @@ class Store:
             self.labels = Labels(self.database, self.folder)
             self.labels.recover()
             self.labels.catch_up()
-            self.labels.configure_classes(settings.labels, max_classes=settings.MAX_CLASSES)
+            self.labels.configure_classes(
+                settings.labels, max_classes=settings.MAX_CLASSES, values=settings.label_values
+            )
             self.pacs_cache, self.imports = None, settings.import_labels
             if paths.pacs:
                 self.pacs_cache = PacsCache(paths.pacs, paths.images, segmentations=self.imports == FROM_PACS)
                 self.imports = self.pacs_cache.segmentations if self.imports == FROM_PACS else self.imports
                 self.pacs_cache.start()
             ignored = {self.imports.resolve()} if self.imports else set()
-            index = DicomIndex(self.folder / "cache" / "dicom.json")
+            index = HeaderIndex(self.folder / "cache" / "dicom.json")
             self.catalog = Catalog(
                 self.database,
                 paths.images,

@@ -1,8 +1,9 @@
 """Images paired with their ground truth."""
 
 import contextlib
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nibabel as nib
@@ -10,14 +11,21 @@ import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.errors import UserError
-from nextslice.images.discover import Source, discover, shown, walk, without_mask_ending
-from nextslice.images.formats import format_of, read_file, read_image, split_suffix
+from nextslice.images.detached import data_files
+from nextslice.images.discover import discover
+from nextslice.images.formats import format_of, split_suffix
 from nextslice.images.grid import Grid, Plane
 from nextslice.images.image import Layout
-from nextslice.images.masks import read_mask
+from nextslice.images.legend import Legend
+from nextslice.images.mask_sets import MaskSet, Target, fitted_legend
+from nextslice.images.masks import values_in
+from nextslice.images.pairing import pair_masks
+from nextslice.images.picture_masks import LIGHT
 from nextslice.images.slicing import planes
+from nextslice.images.source import Source
 from nextslice.images.summary import content_key
 
+logger = logging.getLogger(__name__)
 LISTED_PROBLEMS = 20
 
 
@@ -26,8 +34,8 @@ class Case:
     """An image with its complete mask."""
 
     image: Source
-    label: Path
-    classes: tuple[str, ...]
+    masks: tuple[MaskSet, ...]
+    legend: Legend
     layout: Layout
     """The format and grid of the image's files."""
     axis: int
@@ -44,6 +52,10 @@ class Case:
         return self.image.name
 
     @property
+    def classes(self) -> tuple[str, ...]:
+        return self.legend.names
+
+    @property
     def slices(self) -> Sequence[int]:
         """For each of the case's own slices, its number in the files."""
         return self.kept or range(len(self.present))
@@ -56,27 +68,22 @@ class Case:
         return Layout(format="nifti", grid=Grid.of(tuple(shape), self.layout.grid.matrix))
 
     def truth(self) -> Mask:
-        mask = read_mask(self.label, self.layout, self.classes).mask
+        mask = self.masks[0].read(self.legend).mask
+        for further in self.masks[1:]:  # a series may have a SEG for each class
+            replace(self.legend, is_lenient=True).add_segments(mask, further.read(self.legend).mask)
         mask = mask if self.kept is None else mask.take(self.kept, self.axis)
         return np.minimum(mask, 1) if self.merged else mask
 
-    def write_image(self, folder: Path, *, one_file: bool = False) -> Path:
-        """Put the case's image into `folder`, as links to its files where a server can read those as they are.
-
-        Args:
-            one_file: Merge an image of several files into one, which can be uploaded.
-        """
+    def write_image(self, folder: Path) -> Path:
+        """Put the case's image into `folder` as one file, which is a link where it is one already."""
         home = (folder / self.name).parent
         home.mkdir(parents=True, exist_ok=True)
         paths = self.image.paths
-        is_plain = len(paths) == 1 or not (one_file or self.layout.format == "picture")
-        is_plain = is_plain and not self.image.is_dicom
-        if self.kept is None and is_plain:
-            for path in paths:
-                name = path.name if len(paths) > 1 else Path(self.name).name + split_suffix(path.name)[1]
-                (home / name).symlink_to(path.resolve())
-            return home / name
-        voxels = read_image(paths).voxels.take(self.slices, 1 + self.axis)
+        if self.kept is None and len(paths) == 1 and not (self.image.is_dicom or self.image.part or self.image.data):
+            link = home / (Path(self.name).name + split_suffix(paths[0].name)[1])
+            link.symlink_to(paths[0].resolve())
+            return link
+        voxels = self.image.read().voxels.take(self.slices, 1 + self.axis)
         file = folder / f"{self.name}.nii"
         nib.save(nib.Nifti1Image(np.moveaxis(voxels, 0, -1).astype(np.float32), self.layout.grid.matrix), file)
         return file
@@ -92,27 +99,36 @@ def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Pl
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder.")
     listing = discover(images, exclude=lambda folder: folder.resolve() == labels.resolve())
-    masks: dict[str, Path] = {}
-    names = {source.name for source in listing.sources}
     problems = [f"{skipped.file}: {skipped.reason}" for skipped in listing.skipped]
-    own_files = {path.resolve() for source in listing.sources for path in source.paths}
-    for path in (path for _, paths, _ in walk(labels, lambda folder: True) for path in paths):
-        stem = split_suffix(shown(path, labels))[0]
-        stem = stem if stem in names else without_mask_ending(stem)
-        if path.resolve() in own_files:
-            continue
-        if stem not in names:
-            problems.append(f"{shown(path, labels)}: this mask has no image")
-        elif masks.setdefault(stem, path) != path:
-            problems.append(f"{shown(path, labels)}: {stem} already has the mask {masks[stem].name}")
-    problems += [f"{name}: this image has no mask" for name in sorted(names - masks.keys())]
-
-    classes, cases = tuple(classes or _unnamed_classes(list(masks.values()))), []
-    for source in (source for source in listing.sources if source.name in masks):
+    targets, facts = [], {}
+    for source in listing.sources:
         try:
-            cases.append(_read_case(source, masks[source.name], classes, plane))
+            image = source.read()
         except UserError as error:
-            problems.append(str(error))
+            problems.append(f"{source.name if source.is_dicom else source.paths[0].name}: {error}")
+            continue
+        # Each name stands for itself here, as copies of one image may each have a mask.
+        targets.append(Target(source.name, source.name, source, image.layout))
+        facts[source.name] = content_key(image), len(image.voxels)
+
+    own = [path for source in listing.sources for path in source.paths]
+    pairing = pair_masks(labels, targets, Legend.of(classes or ["foreground"]), not_masks=own)
+    problems += [f"{problem.file}: {problem.reason}" for problem in pairing.problems]
+    legend, note = fitted_legend(pairing.sets, Legend.of(classes or _unnamed_classes(pairing.sets)))
+    for text in [*(f"{each.file}: {each.reason}" for each in pairing.notes), *([note] if note else [])]:
+        logger.warning("%s: %s", labels, text)
+    cases = []
+    for target in targets:
+        if not (masks := tuple(each for each in pairing.sets if each.target is target)):
+            problems.append(f"{target.name}: this image has no mask")
+            continue
+        axis, (key, channels) = target.layout.grid.slicing_axis(plane), facts[target.name]
+        case = Case(target.source, masks, legend, target.layout, axis, key, channels, ())
+        try:
+            present = tuple(frozenset(np.unique(each[each > 0]).tolist()) for each in planes(case.truth(), axis))
+            cases.append(replace(case, present=present))
+        except UserError as error:
+            problems.append(f"the mask {masks[0].path.name}: {error}")
     volumes = {case.channels: case.name for case in cases if case.layout.format != "picture"}
     if len(volumes) > 1:
         problems.append(" but ".join(f"{name} has {count} channel(s)" for count, name in volumes.items()))
@@ -133,25 +149,11 @@ def lay_out(cases: Sequence[Case], folder: Path) -> Path:
     return folder
 
 
-def _read_case(source: Source, label: Path, classes: tuple[str, ...], plane: Plane) -> Case:
-    try:
-        image = read_image(source.paths)
-    except UserError as error:
-        raise UserError(f"{source.paths[0].name}: {error}") from error
-    try:
-        mask = read_mask(label, image.layout, classes).mask
-    except UserError as error:
-        raise UserError(f"the mask {label.name}: {error}") from error
-    axis = image.layout.grid.slicing_axis(plane)
-    present = tuple(frozenset(np.unique(plane[plane > 0]).tolist()) for plane in planes(mask, axis))
-    return Case(source, label, classes, image.layout, axis, content_key(image), len(image.voxels), present)
-
-
-def _unnamed_classes(masks: Sequence[Path]) -> list[str]:
+def _unnamed_classes(masks: Sequence[MaskSet]) -> list[str]:
     highest = 1
-    for path in masks:
+    for each in masks:
         with contextlib.suppress(UserError):  # reported with its case
-            value = np.nanmax(read_file(path).voxels)
-            if np.isfinite(value) and not (format_of(path.name) == "picture" and value >= 128):
-                highest = max(highest, min(round(float(value)), 255))
+            value = max(values_in(each.path, data_files(each.path, each.root)), default=0)
+            if not (format_of(each.path.name) == "picture" and value >= LIGHT):
+                highest = max(highest, min(value, 255))
     return ["foreground"] if highest == 1 else [f"class {value}" for value in range(1, highest + 1)]

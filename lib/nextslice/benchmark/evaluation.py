@@ -45,7 +45,7 @@ class Evaluator:
 
     def __init__(self, client: Client, cases: Sequence[Case], folder: Path) -> None:
         self.cases = cases
-        self.files = {case.name: case.write_image(folder, one_file=True) for case in cases}
+        self.files = {case.name: case.write_image(folder) for case in cases}
         self._client = client
 
     def predict(self, case: Case) -> Mask:

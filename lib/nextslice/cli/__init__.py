@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from nextslice import __version__
-from nextslice.cli import account, benchmark, classes, export, maintenance, serve
+from nextslice.cli import account, benchmark, classes, export, inspect, maintenance, serve
 from nextslice.errors import UserError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(serve.commands)
+app.add_typer(inspect.commands)
 app.add_typer(export.commands)
 app.add_typer(maintenance.commands)
 app.add_typer(benchmark.commands)

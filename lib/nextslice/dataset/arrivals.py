@@ -6,7 +6,7 @@ Half a series reads like a whole one with fewer slices, so only time can tell th
 import time
 from collections.abc import Sequence
 
-from nextslice.images.discover import Source
+from nextslice.images.source import Source
 
 SECONDS_TO_SETTLE = 10.0
 

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ from pydantic import BaseModel
 
 from nextslice.arrays import Array, Floats, Indices
 from nextslice.errors import ConflictError, UserError
-from nextslice.images.discover import Skipped, Source
 from nextslice.images.display import Display, display_of
-from nextslice.images.formats import read_image
+from nextslice.images.earlier import EarlierReading
 from nextslice.images.image import Image, Layout
 from nextslice.images.intensity import Intensity
+from nextslice.images.mask_sets import Target
 from nextslice.images.slicing import Slicing
+from nextslice.images.source import Skipped, Source
+from nextslice.images.summary import content_key
 
 
 class Volume(BaseModel, frozen=True):
@@ -61,6 +64,9 @@ class Case:
     signature: str
     volume: Volume
     thumbnails: Floats
+    earlier: tuple[EarlierReading, ...] = ()
+    is_stale: bool = False
+    """Whether an earlier release read it last, which may have made other voxels of it."""
 
     @property
     def name(self) -> str:
@@ -77,11 +83,15 @@ class Case:
     def read(self) -> Image:
         """Read the voxels that `volume.key` stands for. It raises rather than return any others."""
         try:
-            image = read_image(self.source.paths)
+            image = self.source.read()
         except UserError as error:
             raise ConflictError(f"{self.name} can no longer be read: {error}.") from error
         if not self.is_current:
             raise ConflictError(f"{self.name} has just changed on disk. Try again.")
+        if self.is_stale and content_key(image) != self.volume.key:
+            raise ConflictError(
+                f"{self.name} is now read differently. Serve the study once, so that its labels follow."
+            )
         return image
 
 
@@ -107,15 +117,24 @@ class Dataset:
         *,
         aliases: Mapping[str, Case] | None = None,
         skipped: Sequence[Skipped] = (),
+        unused: Sequence[Path] = (),
     ) -> None:
         self.cases = cases
         self.skipped = skipped
+        self.unused = unused
+        """The files of the images that were read, and are not in the pool."""
         self.by_name = {**(aliases or {}), **{case.name: case for case in cases}}
         self.by_key = {case.volume.key: case for case in cases}
         self._starts = np.array([0, *accumulate(case.volume.slices for case in cases)])
         self._start_of = dict(zip(self.by_key, self._starts.tolist(), strict=False))
         self.total_slices = int(self._starts[-1])
         self.channels = max((case.volume.channels for case in cases), default=None)
+
+    @property
+    def targets(self) -> list[Target]:
+        """The cases as masks are paired with them, under each of their names."""
+        names = [*(case.name for case in self.cases), *(n for n, case in self.by_name.items() if n != case.name)]
+        return [Target(n, (case := self.by_name[n]).volume.key, case.source, case.volume.layout) for n in names]
 
     @cached_property
     def thumbnails(self) -> Floats:

@@ -3,24 +3,19 @@
 import logging
 import math
 import time
-from collections import Counter
-from collections.abc import Callable, Container
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 
-import numpy as np
-from pydantic import BaseModel
-
 from nextslice.dataset.arrivals import Arrivals
-from nextslice.dataset.cases import Case, Dataset, Volume
+from nextslice.dataset.cases import Dataset, Volume
+from nextslice.dataset.file_records import FileRecord, Known, build_dataset
 from nextslice.dataset.folder import ImagesFolder
 from nextslice.errors import UnavailableError, UserError
-from nextslice.images import summary
-from nextslice.images.dicom_index import DicomIndex
-from nextslice.images.discover import Skipped, Source, discover, shown
-from nextslice.images.formats import read_image
+from nextslice.images.discover import discover
+from nextslice.images.earlier import EarlierReading
 from nextslice.images.grid import Plane
-from nextslice.images.image import fits_channels
+from nextslice.images.header_index import HeaderIndex
+from nextslice.images.source import Skipped, Source
 from nextslice.storage.database import Database
 from nextslice.storage.paths import is_state_folder
 from nextslice.storage.privacy import match_privacy
@@ -29,25 +24,6 @@ logger = logging.getLogger(__name__)
 
 IMAGES_A_COMMIT = 200
 STILL_ARRIVING = "its files may still be arriving; it joins the pool once they have stopped changing"
-
-
-class FileRecord(BaseModel, frozen=True):
-    """What a name held when it was last read: a volume, or a problem."""
-
-    files: tuple[str, ...]
-    signature: str
-    volume: Volume | None = None
-    problem: str | None = None
-
-    def is_of(self, source: Source, root: Path) -> bool:
-        """Whether this is still true of `source`. Paths count too, as a series keeps its name when it is moved."""
-        return self.signature == source.signature() and root / self.files[0] == source.paths[0]
-
-
-@dataclass(frozen=True)
-class _Known:
-    file_record: FileRecord
-    thumbnails: bytes
 
 
 class Catalog:
@@ -70,7 +46,7 @@ class Catalog:
         *,
         plane: Plane,
         ignored: Container[Path] = (),
-        index: DicomIndex | None = None,
+        index: HeaderIndex | None = None,
         labelled_axis: Callable[[str], int | None] = lambda name: None,
     ) -> None:
         self.root = root
@@ -86,7 +62,7 @@ class Catalog:
         # The copies of a PACS's series, which lie inside the state, are put there whole.
         self._arrivals = None if root.is_relative_to(database.folder) else Arrivals()
         self._known = {
-            name: _Known(FileRecord.model_validate_json(record), thumbnails)
+            name: Known(FileRecord.model_validate_json(record), thumbnails)
             for name, record, thumbnails in database.rows("SELECT name, record, thumbnails FROM files")
         }
 
@@ -99,7 +75,7 @@ class Catalog:
 
     def as_stored(self, labelled: Container[str]) -> Dataset:
         """Return the dataset as of the last scan, without looking at the folder."""
-        return self._build_dataset([], labelled)
+        return build_dataset(self._known, self.root, [], labelled)
 
     def check_available(self) -> None:
         """Raise `UnavailableError` if the images or the state have been moved or unmounted."""
@@ -142,7 +118,7 @@ class Catalog:
         changed = [
             source
             for source in listing.sources
-            if not ((known := self._known.get(source.name)) and known.file_record.is_of(source, self.root))
+            if not ((known := self._known.get(source.name)) and known.record.is_of(source, self.root))
         ]
         if self._arrivals:
             unchecked = listing.sources if self._is_first_scan else changed
@@ -155,9 +131,9 @@ class Catalog:
         if changed:
             logger.info("Reading %d new or changed image(s)", len(changed))
         self._forget(gone)
-        deadline, read = time.monotonic() + seconds, dict[str, _Known]()
+        deadline, read = time.monotonic() + seconds, dict[str, Known]()
         for done, source in enumerate(changed, 1):
-            read[source.name] = self._read(source)
+            read[source.name] = self._read(source, labelled)
             if (is_last := done == len(changed) or time.monotonic() >= deadline) or len(read) == IMAGES_A_COMMIT:
                 self._remember(read)
                 read = {}
@@ -166,14 +142,14 @@ class Catalog:
         unread = len(changed) - done if changed else 0
         self.masks = listing.masks
         if gone or changed or listing.skipped != self._unlisted:
-            self.dataset = self._build_dataset(listing.skipped, labelled)
+            self.dataset = build_dataset(self._known, self.root, listing.skipped, labelled)
             self._unlisted = listing.skipped
         self.unread = unread
 
     def _may_be_arriving(self, source: Source) -> bool:
         """Whether this is a series with new files. Other formats show by themselves when they are cut short."""
         known = self._known.get(source.name)
-        return source.is_dicom and not (known and known.file_record.signature == source.signature())
+        return source.is_dicom and not (known and known.record.signature == source.signature())
 
     def _forget(self, names: set[str]) -> None:
         with self._database.transaction() as sql:
@@ -182,59 +158,31 @@ class Catalog:
             self._unlisted = None  # so that the dataset is made anew even if this scan fails further on
             del self._known[name]
 
-    def _read(self, source: Source) -> _Known:
-        files, signature = tuple(shown(path, self.root) for path in source.paths), source.signature()
+    def _read(self, source: Source, labelled: Container[str]) -> Known:
+        def axis_of(key: str, earlier: Sequence[EarlierReading]) -> int:
+            """Keep the plane in which this image, or what it was before, has been sliced."""
+            if seen := self.volume(key):
+                return seen.axis
+            for each in earlier:
+                if each.key in labelled and (old := self.volume(each.key)):
+                    return each.order.index(old.axis)
+            axis = self._labelled_axis(source.name) if source.is_dicom and not earlier else None
+            return image.layout.grid.slicing_axis(self._plane) if axis is None else axis
+
+        record = FileRecord.of(source, self.root)
         try:
-            image = read_image(source.paths)
+            image = source.read()
         except UserError as error:
             self.check_available()
-            known = _Known(FileRecord(files=files, signature=signature, problem=str(error)), b"")
-        else:
-            key, intensity = summary.content_key(image), summary.intensities(image)
-            seen = self.volume(key)
-            axis = seen.axis if seen else self._labelled_axis(source.name) if source.is_dicom else None
-            axis = image.layout.grid.slicing_axis(self._plane) if axis is None else axis
-            volume = Volume(key=key, layout=image.layout, axis=axis, intensity=intensity)
-            thumbnails = summary.thumbnails(image, axis, intensity).astype("<f2").tobytes()
-            known = _Known(FileRecord(files=files, signature=signature, volume=volume), thumbnails)
-        return known
+            return Known(record.model_copy(update={"problem": str(error)}))
+        return Known.measured(record, source, image, axis_of)
 
-    def _remember(self, read: dict[str, _Known]) -> None:
+    def _remember(self, read: dict[str, Known]) -> None:
         with self._database.transaction() as sql:
             for name, known in read.items():
-                if found := known.file_record.volume:
+                if found := known.record.volume:
                     sql.execute("REPLACE INTO volumes VALUES (?, ?)", (found.key, found.model_dump_json()))
-                record = known.file_record.model_dump_json()
+                record = known.record.model_dump_json()
                 sql.execute("REPLACE INTO files VALUES (?, ?, ?)", (name, record, known.thumbnails))
         self._unlisted = None
         self._known |= read
-
-    def _build_dataset(self, unlisted: list[Skipped], labelled: Container[str]) -> Dataset:
-        volumes = [known.file_record.volume for known in self._known.values() if known.file_record.volume]
-        channels = _pool_channels(volumes, labelled)
-        cases: dict[str, Case] = {}
-        aliases, skipped = {}, list(unlisted)
-        for name, known in sorted(self._known.items()):
-            file_record, volume = known.file_record, known.file_record.volume
-            source = Source(name, tuple(self.root / file for file in file_record.files))
-            file = name if source.is_dicom else file_record.files[0]
-            if volume is None:
-                skipped.append(Skipped(file, str(file_record.problem)))
-            elif not fits_channels(volume.layout, volume.channels, wanted=channels):
-                reason = f"it has {volume.channels} channel(s), and the pool's images have {channels}"
-                skipped.append(Skipped(file, reason))
-            elif twin := cases.get(volume.key):
-                skipped.append(Skipped(file, f"it is the same image as {twin.name}, whose labels it shares"))
-                aliases[name] = twin
-            else:
-                thumbnails = np.frombuffer(known.thumbnails, "<f2").reshape(volume.slices, -1)
-                cases[volume.key] = Case(source, file_record.signature, volume, thumbnails)
-        return Dataset(list(cases.values()), aliases=aliases, skipped=skipped)
-
-
-def _pool_channels(volumes: list[Volume], labelled: Container[str]) -> int:
-    """Return the commonest channel count among the labelled volumes, else among all. Grey pictures join colour."""
-    if all(volume.layout.format == "picture" for volume in volumes) and any(v.channels == 3 for v in volumes):
-        return 3
-    votes = Counter(volume.channels for volume in [v for v in volumes if v.key in labelled] or volumes)
-    return min(votes, key=lambda channels: (-votes[channels], channels), default=1)

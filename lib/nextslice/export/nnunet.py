@@ -7,13 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from nextslice.annotations.classes import MAX_CLASSES, ClassList
+from nextslice.arrays import Array
 from nextslice.durable import write_text
 from nextslice.errors import UserError
 from nextslice.export.labelled import Labelled
 from nextslice.images import nifti
+from nextslice.images.formats import read_file
 from nextslice.images.record import SUFFIX
 from nextslice.images.slicing import planes
 from nextslice.inference.plan import is_ct
+
+SAMPLES_PER_CASE = 100_000
+"""As in nnU-Net, every case counts alike, however large its structures are."""
 
 
 class DataSet:
@@ -24,6 +29,9 @@ class DataSet:
             raise UserError("nnU-Net needs the name `ignore`, and a value after the last class, for its ignore label.")
         self._out, self._classes, self._channels = out, classes, channels
         self._cases: dict[str, Labelled] = {}
+        self._written: list[Path] = []
+        self._foreground: list[Array] = []
+        self._has_ignored = False
 
     def add(self, item: Labelled) -> None:
         image, mask, record = item.case.read(), item.mask(), item.record(with_values=False)
@@ -39,12 +47,17 @@ class DataSet:
             for number in set(range(1, ignore)) - coverage.whole:
                 plane[~coverage.flags(number) & np.isin(plane, [0, *self._classes.outer_classes(number)])] = ignore
 
+        if (inside := image.voxels[0][(mask > 0) & (mask < ignore)]).size:
+            self._foreground.append(np.random.default_rng(0).choice(np.nan_to_num(inside), SAMPLES_PER_CASE))
+        self._has_ignored |= bool((mask == ignore).any())
+
         layout = image.layout.model_copy(update={"ndim": 3})
         for folder in ("imagesTr", "labelsTr"):
             (self._out / folder).mkdir(exist_ok=True)
         for channel in range(self._channels):
             voxels = np.nan_to_num(image.voxels[channel % len(image.voxels)])
-            nifti.write(self._out / "imagesTr" / f"{case}_{channel:04d}.nii.gz", voxels, layout)
+            self._written.append(self._out / "imagesTr" / f"{case}_{channel:04d}.nii.gz")
+            nifti.write(self._written[-1], voxels, layout)
         nifti.write(self._out / "labelsTr" / f"{case}.nii.gz", mask, layout)
         write_text(self._out / "confirmed" / f"{case}{SUFFIX}", record.model_dump_json())
         self._cases[case.lower()] = item
@@ -64,5 +77,18 @@ class DataSet:
             "labels": {"background": 0, **labels, "ignore": len(labels) + 1},
             "numTraining": len(self._cases),
             "file_ending": ".nii.gz",
+            **({"clipped_to": self._clip()} if kind == "CT" and self._has_ignored and self._foreground else {}),
         }
         write_text(self._out / "dataset.json", json.dumps(description, indent=1))
+
+    def _clip(self) -> list[float]:
+        """Clip the CT to the window of its labelled structures, and return that.
+
+        nnU-Net clips CT to the percentiles of the foreground, but counts what is ignored as foreground. From images
+        that are clipped already it takes the same window again, which it then applies to new ones too.
+        """
+        low, high = np.percentile(np.concatenate(self._foreground), [0.5, 99.5], method="nearest").tolist()
+        for path in self._written if low < high else ():
+            image = read_file(path)
+            nifti.write(path, image.voxels[0].clip(low, high), image.layout)
+        return [low, high] if low < high else []

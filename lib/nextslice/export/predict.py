@@ -7,9 +7,11 @@ from rich.progress import MofNCompleteColumn, Progress
 from nextslice.durable import replacing
 from nextslice.errors import UserError
 from nextslice.export.run import claim_folder
-from nextslice.images.discover import Listing, Source, discover
-from nextslice.images.formats import OWN_MASK_SUFFIX, format_of, read_image, split_suffix, write_mask
+from nextslice.images.detached import data_files
+from nextslice.images.discover import Listing, discover
+from nextslice.images.formats import OWN_MASK_SUFFIX, format_of, reading, split_suffix, write_mask
 from nextslice.images.grid import Plane
+from nextslice.images.source import Source
 from nextslice.inference.model import Model, scan_for
 from nextslice.storage.paths import is_state_folder
 
@@ -22,7 +24,7 @@ def predict_folder(model: Model, images: Path, out: Path, *, plane: Plane | None
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress:
         for source in progress.track(listing.sources, description="Segmenting"):
             try:
-                image = read_image(source.paths)
+                image = source.read()
                 axis = image.layout.grid.slicing_axis(plane or model.card.plane or "axial")
                 mask = segmenter.mask(scan_for(model.card.plan, image, axis))
                 with replacing(out / (source.name + OWN_MASK_SUFFIX[image.layout.format])) as temporary:
@@ -39,7 +41,8 @@ def _listing(images: Path) -> Listing:
             format_of(images.name)
         except UserError as error:
             raise UserError(f"{images}: {error}. For DICOM, name the folder.") from error
-        return Listing([Source(split_suffix(images.name)[0], (images,))])
+        with reading(images):
+            return Listing([Source(split_suffix(images.name)[0], (images,), data=data_files(images, images.parent))])
     if not images.is_dir():
         raise UserError(f"There is no image or folder at {images}.")
     listing = discover(images, exclude=is_state_folder)

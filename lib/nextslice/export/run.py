@@ -60,13 +60,15 @@ def _write(item: Labelled, path: Path, pacs: Pacs | None) -> None:
             raise UserError("a SEG refers to a DICOM series, and this image is not one")
         origins = {history[-1].confirmed[index] for index, history in item.known.confirmed.items()}
         newest = item.known.events[-1]
-        dataset = seg.build(
-            item.mask(),
-            item.case.source.paths,
-            record,
-            edition=f"{item.volume.key} {newest.id} {newest.time.isoformat()} {record.classes}",
-            is_assisted=bool(origins & {"corrected", "accepted", "restored"}),
-        )
+        with item.case.source.unpacked() as source:
+            dataset = seg.build(
+                item.mask(),
+                source.paths,
+                record,
+                edition=f"{item.volume.key} {newest.id} {newest.time.isoformat()} {record.classes}",
+                is_assisted=bool(origins & {"corrected", "accepted", "restored"}),
+                part=source.part,
+            )
     with replacing(path) as temporary:
         if dataset:
             dataset.save_as(temporary)

@@ -1,59 +1,30 @@
-"""Finding the images in a folder, by their names and, for DICOM, their headers."""
+"""Find the images in a folder, by their names and headers, and account for every file that looks like one."""
 
-import hashlib
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 
-from nextslice.errors import TooLargeError
-from nextslice.images.dicom_index import DicomIndex
-from nextslice.images.formats import SUFFIXES, split_suffix
+from nextslice.errors import TooLargeError, UserError
+from nextslice.images import archive, detached, nifti, tiff
+from nextslice.images.channels import join_modalities, join_numbered
+from nextslice.images.dataset_json import DatasetJson
+from nextslice.images.dicom_stacks import part_of, sort_series
+from nextslice.images.formats import format_of, is_tiff_stack, read_grid, reading, split_suffix
+from nextslice.images.header_index import Contents, HeaderIndex, Part
+from nextslice.images.names import MASK_FOLDER, MASK_STEM, case_words, hints_at_mask
+from nextslice.images.source import Packed, Skipped, Source, shown
+from nextslice.images.summary import looks_like_mask
+from nextslice.images.unread import why_unread
 
-MASK_FOLDER = re.compile(
-    r"(?i)(labels?|masks?|segmentations?|annotations?|ground[ _-]?truth|gt)(t[rs])?"
-    r"|(labels|masks)[ _-].*|.*[ _-](labels|masks)"
-)
-MASK_STEM = re.compile(r"(?i)(?:(.*)[ _.-])?(seg|segmentation|mask|label|labels|gt)")
-CHANNEL_STEM = re.compile(r"(.+)_(\d{4})")
 MAX_FILES = 2_000_000
-SEG_FILES = "DICOM-SEG files"
-MAX_CHANNEL_FILES = 8
-"""More files than this in one `_0000`, `_0001`, ... run are a numbered series of separate images."""
-
-
-@dataclass(frozen=True)
-class Source:
-    """The file, the files of several channels, or the DICOM series that holds one image."""
-
-    name: str
-    """The volume's id: its path below the folder, without suffix or channel number; or its series' UID."""
-    paths: tuple[Path, ...]
-
-    @property
-    def is_dicom(self) -> bool:
-        return not split_suffix(self.paths[0].name)[1]
-
-    def signature(self) -> str:
-        """Return a text that changes whenever one of the files does."""
-        try:
-            stats = [(path.name, path.stat()) for path in self.paths]
-        except OSError:
-            return ""
-        text = ";".join(f"{name}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for name, s in stats)
-        return hashlib.sha256(os.fsencode(text)).hexdigest() if self.is_dicom else text
-
-
-@dataclass(frozen=True)
-class Skipped:
-    """A file that cannot be used, and why."""
-
-    file: str
-    reason: str
-    is_private: bool = False
-    """The names of DICOM files and folders are often the patient's, and stay out of logs."""
+SEG_FILES = "DICOM-SEG and RTSTRUCT files"
+CHUNKED_FOLDERS = (".zarr", ".n5")
+FIRST_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha", ".png", ".jpg", ".jpeg", ".tif", ".tiff")
+"""Of two files with one name, these go first, so that a preview never takes an image's id."""
+MAY_HOLD_SEVERAL = (".nii", ".nii.gz", ".hdr", ".tif", ".tiff")
 
 
 @dataclass
@@ -63,67 +34,19 @@ class Listing:
     sources: list[Source] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     masks: list[str] = field(default_factory=list)
-    """Folders and files that are named like masks, and so left out."""
+    """Folders and files that are masks, and so left out."""
 
 
 def discover(
-    root: Path, *, exclude: Callable[[Path], bool] = lambda folder: False, index: DicomIndex | None = None
+    root: Path, *, exclude: Callable[[Path], bool] = lambda folder: False, index: HeaderIndex | None = None
 ) -> Listing:
-    """List the images in and below `root`, without reading their voxels.
+    """List the images in and below `root`. Voxels are read only where a name leaves open whether it is a mask.
 
     Args:
         exclude: Says which folders to leave out.
-        index: What earlier scans learnt about DICOM files.
+        index: What earlier scans learnt from the files' headers.
     """
-    listing, index = Listing(), index or DicomIndex()
-    series: dict[str, list[Path]] = defaultdict(list)
-
-    def descend(folder: Path) -> bool:
-        if exclude(folder):
-            return False
-        if MASK_FOLDER.fullmatch(folder.name):
-            listing.masks.append(f"{shown(folder, root)}/")
-            return False
-        return True
-
-    def unlistable(error: OSError) -> None:
-        listing.skipped.append(
-            Skipped(shown(Path(error.filename), root), f"it cannot be listed: {error.strerror}", True)
-        )
-
-    count = 0
-    for folder, paths, others in walk(root, descend, unlistable):
-        if (count := count + len(paths) + len(others)) > MAX_FILES:
-            raise TooLargeError(f"{root} holds more than the limit of {MAX_FILES:,} files.")
-        for path in others:
-            member = index.look_up(path, Source("", (path,)).signature())
-            if member.kind == "damaged":
-                listing.skipped.append(Skipped(shown(path, root), "it is damaged, or not DICOM", True))
-            elif member.kind == "image" and root / shown(path, root) != path:
-                listing.skipped.append(Skipped(shown(path, root), "its name is not valid UTF-8; rename it", True))
-            elif member.kind == "image":
-                series[member.series].append(path)
-            elif member.kind == "segmentation" and SEG_FILES not in listing.masks:
-                listing.masks.append(SEG_FILES)
-        by_stem: dict[str, Path] = {}
-        for path in paths:
-            stem, suffix = split_suffix(path.name)
-            name = shown(path, root)
-            if suffix == ".seg.nrrd" or MASK_STEM.fullmatch(stem):
-                listing.masks.append(name)
-            elif root / name != path:
-                listing.skipped.append(Skipped(name, "its name is not valid UTF-8; rename it"))
-            elif stem in by_stem:
-                reason = f"it has the same name as {by_stem[stem].name}, which is used; rename one of them"
-                listing.skipped.append(Skipped(name, reason))
-            else:
-                by_stem[stem] = path
-        for stem, files in _join_channels(folder, by_stem).items():
-            listing.sources.append(Source(shown(folder / stem, root), files))
-    index.keep()
-    listing.sources += [Source(name, tuple(paths)) for name, paths in series.items()]
-    listing.sources.sort(key=lambda source: source.name)
-    return listing
+    return _Scan(root, exclude, index or HeaderIndex(), opens_archives=True).run()
 
 
 def walk(
@@ -143,29 +66,187 @@ def walk(
         yield Path(top), sorted(known), [path for path in visible if path not in known]
 
 
-def without_mask_ending(stem: str) -> str:
-    """Return `case` for `case_seg` or `case_mask`."""
-    return found[1] if (found := MASK_STEM.fullmatch(stem)) and found[1] else stem
+class _Scan:
+    def __init__(
+        self, root: Path, exclude: Callable[[Path], bool], index: HeaderIndex, *, opens_archives: bool
+    ) -> None:
+        self._root, self._exclude, self._index, self._opens_archives = root, exclude, index, opens_archives
+        self._listing = Listing()
+        self._data: set[str] = set()
+
+    def run(self) -> Listing:
+        listing, files, others, count = self._listing, list[Source](), list[Path](), 0
+        for _, known, unknown in walk(self._root, self._descend, self._unlistable):
+            if (count := count + len(known) + len(unknown)) > MAX_FILES:
+                raise TooLargeError(f"{self._root} holds more than the limit of {MAX_FILES:,} files.")
+            files += self._files(known)
+            others += unknown
+        images = join_numbered(self._without_masks(files), listing.skipped)
+        for source in join_modalities(images, listing.skipped, lambda each: self._ask("grid", each, _grid).grid):
+            may_split = len(source.paths) == 1 and split_suffix(source.paths[0].name)[1] in MAY_HOLD_SEVERAL
+            self._add(source, self._ask("parts", source, _file_parts) if may_split else Contents(parts=(Part(),)))
+        for source in self._series(path for path in others if os.path.normpath(path) not in self._data):
+            self._add(source, self._ask("series", source, _series_parts))
+        self._index.keep()
+        listing.sources.sort(key=lambda source: source.name)
+        return listing
+
+    def _skip(self, path: Path, reason: str, *, is_private: bool = False) -> None:
+        self._listing.skipped.append(Skipped(shown(path, self._root), reason, is_private))
+
+    def _descend(self, folder: Path) -> bool:
+        if self._exclude(folder):
+            return False
+        is_kits = folder.name == "instances" and any(folder.parent.glob("imaging.*"))
+        if is_kits or MASK_FOLDER.fullmatch(folder.name):
+            self._listing.masks.append(f"{shown(folder, self._root)}/")
+            return False
+        if folder.suffix.lower() in CHUNKED_FOLDERS:
+            self._skip(folder, str(why_unread(folder)))
+            return False
+        return True
+
+    def _unlistable(self, error: OSError) -> None:
+        self._skip(Path(error.filename), f"it cannot be listed: {error.strerror}", is_private=True)
+
+    def _ask(self, question: str, source: Source, read: Callable[[Source], Contents]) -> Contents:
+        return self._index.contents(f"{question} {source.paths[0]}", source.signature(), lambda: read(source))
+
+    def _files(self, paths: list[Path]) -> Iterator[Source]:
+        """Yield one folder's files that have a known suffix, but those that cannot be anything other than masks."""
+        taken: dict[str, Path] = {}
+        for path in sorted(paths, key=lambda path: not path.name.lower().endswith(FIRST_SUFFIXES)):
+            (stem, suffix), name = split_suffix(path.name), shown(path, self._root)
+            data, problem = self._data_files(path) if suffix in (*detached.SUFFIXES, ".mha", ".nrrd") else ((), None)
+            if suffix == ".seg.nrrd" or MASK_STEM.fullmatch(stem):
+                self._listing.masks.append(name)
+            elif self._root / name != path:
+                self._skip(path, "its name is not valid UTF-8; rename it")
+            elif problem:
+                self._skip(path, problem)
+            elif (first := taken.setdefault(stem, path)) != path:
+                self._skip(path, f"it has the same name as {first.name}, which is used; rename one of them")
+            else:
+                yield Source(split_suffix(name)[0], (path,), data=data)
+
+    def _data_files(self, path: Path) -> tuple[tuple[Path, ...], str | None]:
+        """Return the files that a header names, or why they cannot be used."""
+
+        def read(source: Source) -> Contents:
+            with suppress(UserError, OSError):  # reading the file will say what is wrong with it
+                return Contents(data=tuple(str(file) for file in detached.named_files(path)))
+            return Contents()
+
+        named = tuple(map(Path, self._ask("data", Source("", (path,)), read).data))
+        self._data.update(map(os.path.normpath, named))
+        try:
+            return detached.checked(named, path, self._root), None
+        except UserError as error:
+            return (), str(error)
+
+    def _without_masks(self, files: list[Source]) -> Iterator[Source]:
+        """Leave out the files that have a mask's word in their path, and either an image's name or a mask's values."""
+        hinted = {source.name for source in files if hints_at_mask(source.name)}
+        plain = [source.name for source in files if source.name not in hinted] if hinted else []
+        cases = {case_words(PurePosixPath(name).name) for name in plain} - {()}
+        for source in files:
+            stem = PurePosixPath(source.name).name
+            if source.name in hinted and (
+                (hints_at_mask(stem) and case_words(stem) in cases) or self._ask("values", source, _values).is_mask
+            ):
+                self._listing.masks.append(shown(source.paths[0], self._root))
+            else:
+                yield source
+
+    def _series(self, paths: Iterator[Path]) -> list[Source]:
+        """Group the DICOM images among the files of no known suffix, and see to the rest."""
+        series: dict[str, list[Path]] = defaultdict(list)
+        for path in paths:
+            name = shown(path, self._root)
+            if archive.is_archive(path) and self._opens_archives and self._root / name == path:
+                self._add(Source(name, (path,)), self._ask("archive", Source(name, (path,)), _archive_parts))
+                continue
+            member = self._index.look_up(path, Source("", (path,)).signature())
+            if member.kind == "damaged":
+                self._skip(path, "it is damaged, or not DICOM", is_private=True)
+            elif member.kind == "dose":
+                self._skip(path, "it is a dose grid, not an image to label", is_private=True)
+            elif member.kind == "image" and self._root / name != path:
+                self._skip(path, "its name is not valid UTF-8; rename it", is_private=True)
+            elif member.kind == "image":
+                series[member.series].append(path)
+            elif member.kind == "segmentation" and SEG_FILES not in self._listing.masks:
+                self._listing.masks.append(SEG_FILES)
+            elif member.kind == "other" and (reason := why_unread(path)):
+                self._skip(path, reason, is_private=True)
+        return [Source(name, tuple(files)) for name, files in series.items()]
+
+    def _add(self, whole: Source, contents: Contents) -> None:
+        file = whole.name if whole.is_dicom else shown(whole.paths[0], self._root)
+        is_private = archive.is_archive(whole.paths[0])
+        self._listing.skipped += [Skipped(file, note, is_private) for note in contents.notes]
+        for part in contents.parts:
+            paths = tuple(whole.paths[number] for number in part.files) if whole.is_dicom else whole.paths
+            siblings = whole.paths if whole.is_dicom else whole.siblings
+            self._listing.sources.append(
+                replace(whole, name=whole.name + part.ending, paths=paths, part=part.part, siblings=siblings)
+            )
 
 
-def shown(path: Path, root: Path) -> str:
-    """Return a path below `root` as text that JSON and SQLite accept."""
-    return path.relative_to(root).as_posix().encode(errors="replace").decode()
+def _grid(source: Source) -> Contents:
+    return Contents(grid=read_grid(source.paths[0]))
 
 
-def _join_channels(folder: Path, by_stem: dict[str, Path]) -> dict[str, tuple[Path, ...]]:
-    """Join nnU-Net's `case_0000`, `case_0001` into `case`."""
-    runs: dict[str, dict[int, str]] = defaultdict(dict)
-    for stem in by_stem:
-        if found := CHANNEL_STEM.fullmatch(stem):
-            runs[found[1]][int(found[2])] = stem
+def _values(source: Source) -> Contents:
+    try:
+        return Contents(is_mask=looks_like_mask(source.read()))
+    except UserError:
+        return Contents()
 
-    joined: dict[str, tuple[Path, ...]] = {stem: (path,) for stem, path in by_stem.items()}
-    for case, run in runs.items():
-        if case in by_stem or len(run) > MAX_CHANNEL_FILES or sorted(run) != list(range(len(run))):
-            continue
-        # Video frames are numbered in the same way, so pictures are channels only in an nnU-Net data set.
-        is_picture = SUFFIXES[split_suffix(by_stem[run[0]].name)[1]] == "picture"
-        if not is_picture or (folder.parent / "dataset.json").exists():
-            joined[case] = tuple(joined.pop(run[number])[0] for number in sorted(run))
-    return joined
+
+def _file_parts(source: Source) -> Contents:
+    """List a cine's frames, or a TIFF's images and time points."""
+    path, parts, notes = source.paths[0], list[str](), list[str]()
+    with suppress(UserError), reading(path):  # reading the file will say what is wrong with it
+        if is_tiff_stack(path):
+            parts, notes = tiff.parts(path)
+        elif format_of(path.name) == "nifti" and (count := nifti.cine_frames(path)):
+            description = DatasetJson.above(path.parent)
+            has_b_values = path.with_name(split_suffix(path.name)[0] + ".bval").exists()
+            if not (has_b_values or (description and description.channels == count)):
+                parts = [str(frame) for frame in range(count)]
+    numbered = [Part(ending=f"-t{number:03d}", part=part) for number, part in enumerate(parts)]
+    return Contents(parts=tuple(numbered) if len(parts) > 1 else (Part(),), notes=tuple(notes))
+
+
+def _series_parts(source: Source) -> Contents:
+    series, numbers, parts = sort_series(source.paths), {path: n for n, path in enumerate(source.paths)}, []
+    for count, stack in enumerate(series.stacks, 1):
+        files = sorted({numbers[frame.path] for frame in stack.frames})
+        with suppress(OSError, UserError):  # a file has just changed, and the next scan sees to it
+            part = part_of(stack, [source.paths[number] for number in files])
+            parts.append(Part(ending=f"-{count}" if count > 1 else "", files=tuple(files), part=part))
+    return Contents(parts=tuple(parts), notes=tuple(series.notes))
+
+
+def _archive_parts(source: Source) -> Contents:
+    try:
+        with reading(source.paths[0], quote=False), archive.unpacked(source.paths[0]) as folder:
+            inside = _Scan(folder, lambda inner: False, HeaderIndex(), opens_archives=False).run()
+    except UserError as error:
+        return Contents(notes=(str(error),))
+
+    def names(paths: tuple[Path, ...]) -> tuple[str, ...]:
+        return tuple(shown(Path(os.path.normpath(path)), folder) for path in paths)
+
+    parts = [
+        Part(
+            ending=f"/{each.name}",
+            part=Packed(files=names(each.paths), part=each.part, data=names(each.data)).model_dump_json(),
+        )
+        for each in inside.sources
+    ]
+    notes = [f"{skipped.file}, inside it: {skipped.reason}" for skipped in inside.skipped]
+    if inside.masks:
+        notes.append("it holds masks; unpack it to import them")
+    return Contents(parts=tuple(parts), notes=tuple(notes))

@@ -11,7 +11,7 @@ from pydicom import Dataset
 from pydicom.multival import MultiValue
 
 from nextslice.images import dicom
-from nextslice.images.discover import Source
+from nextslice.images.source import Source
 
 UID_DIGITS = 6
 

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Self
 
 import numpy as np
+from nibabel.orientations import aff2axcodes
 from pydantic import BaseModel
 
 from nextslice.arrays import Array, Floats
@@ -54,8 +55,17 @@ class Grid(BaseModel, frozen=True):
         affine[:, 3] = affine @ [*start, 1]
         return Grid.of(shape, affine)
 
+    def unsheared(self) -> "Grid":
+        """Return the grid with its third axis at right angles to the slices, as ITK reads a tilted gantry's series."""
+        first, second, third = self.directions.T
+        normal, affine = np.cross(first, second), self.matrix
+        if np.abs([third @ first, third @ second]).max() < 1e-5:
+            return self
+        affine[:3, 2] = normal / np.linalg.norm(normal) * np.sign(third @ normal) * self.spacing_mm[2]
+        return Grid.of(self.shape, affine)
+
     def slicing_axis(self, plane: Plane) -> int:
-        """The coarsest axis; among equally coarse ones, the one most nearly normal to `plane`."""
+        """Return the axis that is coarser than both others, or else the one most nearly normal to `plane`."""
         return slicing_axis(self, plane)
 
 
@@ -113,6 +123,14 @@ def place(source: Grid, target: Grid, *, cropped: bool = False) -> Placement | N
     return Placement(flips, order, tuple(map(slice, start, stop)), target.shape)
 
 
+def overlap(source: Grid, target: Grid) -> tuple[slice, ...]:
+    """Return the box of `source` that lies within `target`, for grids whose axes are parallel."""
+    corners = np.array([[*corner, 1] for corner in product(*[(0, length - 1) for length in target.shape])]).T
+    landed = np.linalg.solve(source.matrix, target.matrix @ corners)[:3].round()
+    starts, stops = (np.clip(ends, 0, source.shape).astype(int) for ends in (landed.min(1), landed.max(1) + 1))
+    return tuple(map(slice, starts, stops))
+
+
 def misfit(source: Grid, target: Grid) -> str:
     """Say why `place` found no match."""
     if sorted(source.shape) != sorted(target.shape):
@@ -121,6 +139,9 @@ def misfit(source: Grid, target: Grid) -> str:
         return f"its spacing is {_by(source.spacing_mm)} mm, the image's {_by(target.spacing_mm)}"
     if not np.allclose(np.abs(source.directions.T @ target.directions).max(axis=0), 1, atol=1e-7):
         return "its axes are rotated against the image's"
+    if np.linalg.norm(source.matrix[:3, 3] - target.matrix[:3, 3]) <= TOLERANCE_VOXELS * target.spacing_mm.min():
+        runs = ["".join(aff2axcodes(grid.matrix)) for grid in (source, target)]
+        return f"it starts where the image does, but its axes run towards {runs[0]}, the image's towards {runs[1]}"
     return (
         f"it lies elsewhere in space: its first voxel is at ({_by(source.matrix[:3, 3], ', ')}) mm, "
         f"the image's at ({_by(target.matrix[:3, 3], ', ')})"

@@ -1,10 +1,11 @@
 """An image in memory, whatever file it came from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 from nextslice.arrays import Array
@@ -18,6 +19,10 @@ MAX_VOXELS = 2**30
 MAX_BYTES = 2**32
 """The limit for the voxels, once decompressed."""
 MAX_SIDE = 2**15
+MAX_CHANNEL_FILES = 8
+"""More images than this of one kind are taken for a series of separate ones, not for channels."""
+LOOP_STEP = 10
+"""The step between frames that have no depth, in pixels. It makes them the slices, and keeps them apart."""
 
 
 class Layout(BaseModel, frozen=True):
@@ -31,6 +36,17 @@ class Layout(BaseModel, frozen=True):
     NIfTI file's qform to its sform, and takes a picture's spacing from its DPI."""
     nifti_fields: dict[str, float | list[float]] = {}
     """The header's geometry. Copied into masks, it makes any reader place them as it does the image."""
+    has_position: bool = True
+    """False for a radiograph, a loop or a TIFF stack, whose grid gives at most a spacing."""
+    is_converted: bool = False
+    """Whether viewers get the image as NRRD, since they would read its own file differently, or not at all."""
+    exif_orientation: int = 1
+    """How the stored pixels have been turned upright."""
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the grid is a place in space. If not, a mask's pixels match the image's by their indices."""
+        return self.has_position and self.format != "picture"
 
 
 @dataclass(frozen=True)
@@ -42,10 +58,20 @@ class Image:
     layout: Layout
     metadata: dict[str, str] = field(default_factory=dict)
 
+    def converted(self) -> "Image":
+        """Return the same image, marked as one that viewers cannot be given in its own file."""
+        return Image(self.voxels, self.layout.model_copy(update={"is_converted": True}), self.metadata)
+
 
 def fits_channels(layout: Layout, channels: int, *, wanted: int) -> bool:
-    """Whether an image can be given `wanted` channels. Only a grey picture can change, by repeating into colour."""
-    return channels == wanted or (layout.format, channels, wanted) == ("picture", 1, 3)
+    """Whether an image can be given `wanted` channels. Only grey frames can change, by repeating into colour."""
+    return channels == wanted or (not layout.is_placed and (channels, wanted) == (1, 3))
+
+
+def loop_grid(shape: tuple[int, ...], spacing_mm: Sequence[float] | Array) -> Grid:
+    """Return the grid of one frame, or of a loop of them, whose rows run downwards as a picture's do."""
+    step = LOOP_STEP * max(spacing_mm) if shape[2] > 1 else 1
+    return Grid.of(shape, np.diag([-spacing_mm[0], -spacing_mm[1], step, 1]))
 
 
 SizeCheck = Callable[[tuple[int, ...], int], None]

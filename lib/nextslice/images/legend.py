@@ -1,7 +1,7 @@
 """What a mask file's names and values mean in a study."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,6 +30,10 @@ class Legend:
     """The class number for each name that a class has had, by `name_key`."""
     nested: frozenset[tuple[int, int]] = frozenset()
     """(inner, outer) for each class that lies inside another."""
+    has_chosen_values: bool = False
+    """Whether the user has said which value each class has. An import then passes over all other values."""
+    is_lenient: bool = False
+    """For imports: structures that are no class are passed over, and of two that overlap, the smaller lies on top."""
 
     @classmethod
     def of(cls, classes: "Legend | Sequence[str]") -> "Legend":
@@ -49,14 +53,33 @@ class Legend:
             raise UserError(f"it names the unknown class {name!r}; this study's are {', '.join(self.names)}")
         return number
 
+    def numbers(self, names: Sequence[str]) -> dict[str, int]:
+        """Return the class number for each of a file's names, of which at least one must be a class."""
+        passed_over = self.unknown(names) if self.is_lenient else ()
+        numbers = {name: 0 if name in passed_over else self.number(name) for name in names}
+        if not any(numbers.values()):
+            only = f", only {', '.join(passed_over)}" if passed_over else ""
+            raise UserError(f"it names no class{only}; this study's are {', '.join(self.names)}")
+        return numbers
+
+    def unknown(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Return those of a file's names that are neither a class nor background."""
+        return tuple(name for name in dict.fromkeys(names) if name_key(name) not in NO_CLASS and not self.find(name))
+
+    def named(self, numbers: Container[int]) -> tuple[str, ...]:
+        return tuple(name for number, name in enumerate(self.names, 1) if number in numbers)
+
     def add_segments(self, mask: Mask, segments: Mask) -> None:
-        """Draw `segments` into `mask`. Two classes may overlap only if one is nested in the other; it then wins."""
+        """Draw `segments` into `mask`. Of two classes that overlap, the one that is nested in the other wins."""
         clash = (mask > 0) & (segments > 0) & (mask != segments)
         added = segments.copy()
         for old, new in np.unique(np.stack([mask[clash], segments[clash]]), axis=1).T.tolist():
-            if (old, new) in self.nested:
+            if (new, old) in self.nested:
+                continue
+            is_smaller = (np.sum(mask == old), -old) < (np.sum(segments == new), -new)
+            if (old, new) in self.nested or (self.is_lenient and is_smaller):
                 added[(mask == old) & (segments == new)] = old
-            elif (new, old) not in self.nested:
+            elif not self.is_lenient:
                 raise UserError(
                     f"its segments {self.names[old - 1]} and {self.names[new - 1]} overlap, "
                     "and a voxel can have only one class unless one is nested in the other"

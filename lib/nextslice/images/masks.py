@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +12,13 @@ from scipy import ndimage
 
 from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
-from nextslice.images import picture
-from nextslice.images.formats import format_of, read_file, reading
-from nextslice.images.grid import Placement, misfit, place
+from nextslice.images import picture_masks
+from nextslice.images.formats import format_of, read_file
+from nextslice.images.grid import Placement, misfit, overlap, place
 from nextslice.images.guide import GUIDE
 from nextslice.images.image import Image, Layout, check_size
 from nextslice.images.legend import BACKGROUND, NO_CLASS, Legend, name_key
+from nextslice.images.slicing import FLIPPED_AXES
 
 ALWAYS_READ_VOXELS = 2**20
 WHOLE_WITHIN = 1e-2
@@ -25,11 +26,35 @@ WHOLE_WITHIN = 1e-2
 
 @dataclass(frozen=True)
 class Drawing:
+    """A mask on its image's grid, in class numbers."""
+
     mask: Mask
     classes: tuple[str, ...]
     """The classes that it answers for. It says nothing about the others."""
     has_names: bool = False
     """Whether the file itself names its classes."""
+    passed_over: tuple[str, ...] = ()
+    """The structures in the file that are no class."""
+    unknown: Array | None = None
+    """True where the file says that it does not know."""
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Import:
+    """How to read a mask that was made elsewhere, and so is taken more leniently than an upload."""
+
+    data: tuple[Path, ...] = ()
+    """The files that its header may name."""
+    frame: int | None = None
+    """Which frame to take from the mask of a whole cine."""
+    colours: Mapping[picture_masks.Colour, int] = field(default_factory=dict)
+    ignored: int | None = None
+    """The value that stands for "unknown"."""
+    is_one_class: bool = False
+    """Whether every value but 0 means its one class."""
+    is_as_stored: bool = False
+    """Whether it was drawn on a picture that had not been turned upright."""
 
 
 @dataclass(frozen=True)
@@ -45,41 +70,86 @@ def read_mask(
     classes: Legend | Sequence[str],
     names: Sequence[str] | None = None,
     values: Sequence[int] | None = None,
+    *,
+    how: Import | None = None,
 ) -> Drawing:
     """Read a mask for `image`, as the class numbers 1..K.
 
     Args:
         names: What the file's values mean. A `.seg.nrrd` says so itself. With neither, they mean `classes`.
         values: The file's value for each of `names`; by default 1, 2, ...
+        how: None for an upload.
     """
     legend = Legend.of(classes)
+    has_other_values = bool(how) and names is None and legend.has_chosen_values
     if names is None:
         names, values = legend.names, legend.values
     names = [name for name in names if name_key(name) != BACKGROUND]
     meaning = dict(zip(values or range(1, len(names) + 1), names, strict=True))
-    check = partial(_check_size, image, layers=len(legend.names) + len(NO_CLASS))
-    if format_of(path.name) == "picture":
-        with reading(path):
-            file = picture.read_mask(path, check, classes=max(meaning) if len(names) > 1 else len(names))
-        meaning |= {1: names[0]} if len(names) == 1 else {}  # light on dark is read as 1
-    else:
-        file = read_file(path, check)
-    segments = _named_segments(file, legend.names)
+    file = _read(path, image, () if has_other_values else meaning, how, layers=len(legend.names) + len(NO_CLASS))
+
+    segments = _named_segments(file, names if how and how.is_one_class else legend.names)
     has_names = is_cropped = bool(segments)
     if not segments:
         if len(file.voxels) > 1:
             raise UserError(f"it has {len(file.voxels)} channels, and a mask has one")
+        if how and (how.is_one_class or has_other_values):
+            other = names[0] if how.is_one_class else BACKGROUND
+            meaning = dict.fromkeys(_values(file.voxels), other) | meaning
         segments = [_Segment(name, 0, value) for value, name in meaning.items()]
-    if all(name_key(segment.name) in NO_CLASS for segment in segments):
-        raise UserError(f"it names no class; this study's are {', '.join(legend.names)}")
-    numbers = {segment: legend.number(segment.name) for segment in segments}
-    mask = _merge_layers(file.voxels, numbers, legend)
-    layout = file.layout
+    numbers = legend.numbers([segment.name for segment in segments])
+    mask = _merge_layers(file.voxels, {segment: numbers[segment.name] for segment in segments}, legend)
+    layout, unknown = file.layout, None
     if any(segment.name == GUIDE for segment in segments) and not place(layout.grid, image.itk_grid or image.grid):
-        mask, layout, is_cropped = *_without_margin(mask, layout), True
-    placement = _placement(layout, image, cropped=is_cropped) if mask.size else None
-    answered = tuple(name for value, name in enumerate(legend.names, 1) if value in numbers.values())
-    return Drawing(placement.apply(mask) if placement else np.zeros(image.grid.shape, np.uint8), answered, has_names)
+        mask, layout = _without_margin(mask, layout)
+    elif how or has_names:
+        mask, layout = _within(mask, layout, image)
+    if mask.size:
+        placement = _placement(layout, image, cropped=is_cropped, is_as_stored=bool(how and how.is_as_stored))
+        if how and how.ignored and layout is file.layout:
+            unknown = placement.apply(file.voxels[0] == how.ignored)
+    return Drawing(
+        placement.apply(mask) if mask.size else np.zeros(image.grid.shape, np.uint8),
+        legend.named(numbers.values()),
+        has_names,
+        legend.unknown(segment.name for segment in segments if not (how and segment.value == how.ignored)),
+        unknown,
+    )
+
+
+def values_in(path: Path, data: Container[Path]) -> set[int]:
+    """Return the values other than 0 that a mask holds, unless it names them."""
+    if format_of(path.name) == "picture":
+        file = picture_masks.read(path, check_size, (), colours={}, is_strict=True)
+    else:
+        file = read_file(path, data=data)
+    return set() if _named_segments(file, ()) else _values(file.voxels)
+
+
+def names_in(path: Path, data: Container[Path]) -> list[str]:
+    """Return the names that a `.seg.nrrd` gives its segments."""
+    return (
+        [each.name for each in _named_segments(read_file(path, data=data), ())]
+        if path.name.lower().endswith(".nrrd")
+        else []
+    )
+
+
+def _values(voxels: Array) -> set[int]:
+    found = {value for plane in voxels.T if plane.any() for value in np.unique(plane[plane != 0]).tolist()}
+    return {round(value) for value in found if np.isfinite(value)} - {0}
+
+
+def _read(path: Path, image: Layout, values: Collection[int], how: Import | None, *, layers: int) -> Image:
+    check = check_size if how else partial(_check_size, image, layers=layers)
+    if format_of(path.name) == "picture":
+        return picture_masks.read(path, check, values, colours=how.colours if how else {}, is_strict=not how)
+    file = read_file(path, check, data=how.data if how else ())
+    if how and how.frame is not None:
+        if len(file.voxels) <= max(1, how.frame):
+            raise UserError("its image is a cine, and it does not say which frame it is for; name it as that frame is")
+        return Image(file.voxels[how.frame : how.frame + 1], file.layout)
+    return file
 
 
 def _check_size(image: Layout, shape: tuple[int, ...], voxel_bytes: int, *, layers: int) -> None:
@@ -112,20 +182,35 @@ def _named_segments(file: Image, classes: Sequence[str]) -> list[_Segment]:
     return segments
 
 
-def _placement(mask: Layout, image: Layout, *, cropped: bool) -> Placement:
+def _placement(mask: Layout, image: Layout, *, cropped: bool, is_as_stored: bool) -> Placement:
+    shape, turn = image.grid.shape, image.exif_orientation
+    is_sideways = turn > 4 and mask.grid.shape != shape
+    if turn > 1 and (is_as_stored or is_sideways):
+        order = (1, 0, 2) if turn > 4 else (0, 1, 2)
+        if tuple(mask.grid.shape[axis] for axis in order) == shape:
+            return Placement(tuple(order[axis] for axis in FLIPPED_AXES[turn]), order, (slice(None),) * 3, shape)
     readings = [(mask.grid, image.grid), (mask.itk_grid or mask.grid, image.itk_grid or image.grid)]
-    if mask.format == "picture":
-        readings = []
-    for source, target in readings:
+    for source, target in [] if mask.format == "picture" else [*readings, (mask.grid, image.grid.unsheared())]:
         if placement := place(source, target, cropped=cropped):
             return placement
-    if "picture" in (mask.format, image.format) and mask.grid.shape == image.grid.shape:
-        # A picture has no place in space, so its pixels match by position.
-        return Placement((), (0, 1, 2), (slice(None),) * 3, image.grid.shape)
+    if not (mask.is_placed and image.is_placed) and mask.grid.shape == shape:
+        return Placement((), (0, 1, 2), (slice(None),) * 3, shape)
     if mask.format == "picture":
         sizes = [" × ".join(map(str, layout.grid.shape)) for layout in (mask, image)]
         raise UserError(f"its shape is {sizes[0]}, the image's {sizes[1]}")
     raise UserError(misfit(mask.grid, image.grid))
+
+
+def _within(mask: Mask, layout: Layout, image: Layout) -> tuple[Mask, Layout]:
+    """Cut off a blank margin that reaches beyond the image."""
+    box = overlap(layout.grid, image.grid)
+    # A mask of the image's own size that sticks out has no margin: it is displaced.
+    if not (layout.is_placed and image.is_placed) or sorted(mask.shape) == sorted(image.grid.shape):
+        return mask, layout
+    if mask[box].size in (0, mask.size) or np.count_nonzero(mask[box]) < np.count_nonzero(mask):
+        return mask, layout
+    grid = layout.grid.part([part.start for part in box], mask[box].shape)
+    return (mask[box], Layout(format="nrrd", grid=grid)) if place(grid, image.grid, cropped=True) else (mask, layout)
 
 
 def _without_margin(mask: Mask, layout: Layout) -> tuple[Mask, Layout]:

@@ -1,10 +1,11 @@
-"""NIfTI-1 and NIfTI-2, through nibabel."""
+"""NIfTI-1, NIfTI-2, Analyze and FreeSurfer's MGH, through nibabel."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
-from nibabel.arrayproxy import ArrayProxy
 from nibabel.openers import ImageOpener
 from numpy.lib.recfunctions import structured_to_unstructured
 
@@ -19,35 +20,34 @@ GEOMETRY_FIELDS = (
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
 MAX_HEADER_BYTES = 2**26
+MIN_CINE_FRAMES = 3
 
 
 def read(path: Path, check: SizeCheck) -> Image:
-    _refuse_long_header(path)
-    file = nib.load(path, mmap=False)
-    if not isinstance(file, nib.Nifti1Image):
-        raise UserError("it is not a NIfTI volume")
+    file = _open(path)
     check(file.shape, file.get_data_dtype().itemsize)
-    grid = Grid.of(file.shape[:3], file.affine)
-    itk_grid = itk.other_reading(path, "NiftiImageIO", grid)
-    if itk_grid and (turn := place(itk_grid, grid)) and not turn.is_identity:
-        raise UserError(
-            "its qform and sform mirror each other, so a viewer's mask could come back flipped; "
-            "save it again with the right one in both"
-        )
-
-    assert isinstance(file.dataobj, ArrayProxy)
+    layout = _layout(path, file)
     scaled = (file.dataobj.slope, file.dataobj.inter) != (1, 0)
     voxels = file.get_fdata(dtype=np.float32) if scaled else np.asarray(file.dataobj)
     if voxels.dtype.names:
         voxels = structured_to_unstructured(voxels)[..., :3]
-    layout = Layout(
-        format="nifti",
-        grid=grid,
-        ndim=2 if file.ndim == 2 else 3,
-        itk_grid=itk_grid,
-        nifti_fields={name: np.nan_to_num(file.header[name]).tolist() for name in GEOMETRY_FIELDS},
-    )
-    return Image(np.moveaxis(voxels.reshape(*grid.shape, -1, order="F"), -1, 0), layout)
+    voxels = voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
+    return Image(np.moveaxis(voxels.reshape(*layout.grid.shape, -1, order="F"), -1, 0), layout)
+
+
+def grid_of(path: Path) -> Grid:
+    """Read the grid from the header alone."""
+    return _layout(path, _open(path)).grid
+
+
+def cine_frames(path: Path) -> int:
+    """Return the length of the fourth axis if the header's time step, or the file's name, says that it is time."""
+    file = _open(path)
+    if not isinstance(file, nib.Nifti1Pair) or file.ndim != 4 or file.shape[3] < MIN_CINE_FRAMES:
+        return 0
+    # Many programs write a step of one second into every file.
+    has_step = file.header.get_xyzt_units()[1] in ("sec", "msec", "usec") and file.header["pixdim"][4] not in (0, 1)
+    return int(file.shape[3]) if has_step or re.search(r"(?i)(^|[ _.-])(4d|cine)[ _.-]", path.name) else 0
 
 
 def write(path: Path, voxels: Array, layout: Layout) -> None:
@@ -56,7 +56,40 @@ def write(path: Path, voxels: Array, layout: Layout) -> None:
     file.header.set_xyzt_units("mm")
     for name, value in layout.nifti_fields.items():
         file.header[name] = value
+    if not layout.nifti_fields and (square := layout.grid.unsheared()) != layout.grid:
+        file.set_qform(square.matrix, "scanner", update_affine=False)  # ITK opens no file with only a sheared sform
     nib.save(file, path)
+
+
+def _open(path: Path) -> Any:
+    _refuse_long_header(path)
+    file = nib.load(path, mmap=False)
+    if not isinstance(file, nib.AnalyzeImage | nib.MGHImage):
+        raise UserError("it is not a NIfTI volume")
+    return file
+
+
+def _layout(path: Path, file: Any) -> Layout:
+    grid, ndim = Grid.of(file.shape[:3], file.affine), 2 if file.ndim == 2 else 3
+    if isinstance(file, nib.MGHImage):
+        return Layout(format="nifti", grid=grid, is_converted=True)
+    itk_grid = itk.other_reading(path, "NiftiImageIO", grid)
+    if not isinstance(file, nib.Nifti1Pair):
+        # Analyze hardly says how it lies. Masks of it come from viewers, so it is placed as they place it.
+        return Layout(format="nifti", grid=itk_grid or grid, ndim=ndim, is_converted=True)
+    if itk_grid and (turn := place(itk_grid, grid)) and not turn.is_identity:
+        raise UserError(
+            "its qform and sform mirror each other, so a viewer's mask could come back flipped; "
+            "save it again with the right one in both"
+        )
+    return Layout(
+        format="nifti",
+        grid=grid,
+        ndim=ndim,
+        itk_grid=itk_grid,
+        nifti_fields={name: np.nan_to_num(file.header[name]).tolist() for name in GEOMETRY_FIELDS},
+        is_converted=not isinstance(file, nib.Nifti1Image),
+    )
 
 
 def _refuse_long_header(path: Path) -> None:

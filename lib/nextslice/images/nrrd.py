@@ -1,6 +1,5 @@
 """NRRD and 3D Slicer's `.seg.nrrd`, through ITK."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,11 +8,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from nextslice.arrays import Array
-from nextslice.errors import UserError
 from nextslice.images import itk
 from nextslice.images.image import Image, Layout, SizeCheck
-
-MAX_HEADER_BYTES = 2**20
 
 
 class Segment(NamedTuple):
@@ -26,7 +22,6 @@ class Segment(NamedTuple):
 
 
 def read(path: Path, check: SizeCheck) -> Image:
-    _refuse_detached_data(path)
     return itk.read(path, "NrrdImageIO", check)
 
 
@@ -43,13 +38,3 @@ def write(path: Path, voxels: Array, layout: Layout, *, segments: Sequence[Segme
     if layout.format == "nrrd" and layout.ndim == 2 and not segments:
         image = image[:, :, 0]
     sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
-
-
-def _refuse_detached_data(path: Path) -> None:
-    """Refuse a header that names another file as its voxels: ITK would open any file on this machine."""
-    with path.open("rb") as file:
-        header, *data = re.split(rb"\n\r?\n", file.read(MAX_HEADER_BYTES), maxsplit=1)
-    if re.search(rb"(?i)[\r\n]\s*data ?file\s*:", header):
-        raise UserError("its voxels are in another file; save it as a single .nrrd")
-    if not data or not header.startswith(b"NRRD"):
-        raise UserError("it has no complete NRRD header")

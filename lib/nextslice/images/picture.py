@@ -1,42 +1,38 @@
-"""PNG, JPEG and TIFF frames, through Pillow. Pixels are taken as stored: EXIF rotation is not applied."""
+"""Single pictures, through Pillow. They are turned upright as their EXIF tag says, as viewers show them."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
-from PIL.TiffImagePlugin import TiffImageFile
+from PIL import ExifTags
+from PIL.ImageFile import ImageFile
 
 from nextslice.arrays import Array, Mask
 from nextslice.errors import TooLargeError, UserError
 from nextslice.images import itk
 from nextslice.images.grid import Grid
 from nextslice.images.image import Image, Layout, SizeCheck
+from nextslice.images.slicing import FLIPPED_AXES, turned_upright
 
 MAX_PIXELS = 2**26
-IMAGE_DESCRIPTION = 270
+ITK_READERS = {"PNG": "PNGImageIO", "TIFF": "TIFFImageIO", "JPEG": "JPEGImageIO", "MPO": "JPEGImageIO"}
 
 
 def read(path: Path, check: SizeCheck) -> Image:
-    with _open(path, check) as picture:
-        if isinstance(picture, TiffImageFile) and picture.tag_v2.next:
-            return _read_pages(path, picture, check)
-        if picture.mode.startswith(("I", "F")):
-            pixels = np.asarray(picture)
-        else:
-            pixels = np.asarray(picture.convert("L" if picture.mode in ("1", "L", "LA") else "RGB"))
-        return _as_image(path, picture, pixels)
+    with opened(path, check) as picture:
+        if picture.format == "PNG" and picture.mode.startswith("RGB") and ";16" in str(picture.tile[0][3]):
+            import imagecodecs  # Pillow keeps only the upper 8 bits of a colour
+
+            pixels = imagecodecs.png_decode(path.read_bytes())
+            return as_image(path, picture, pixels[..., : 3 if pixels.shape[-1] >= 3 else 1])
+        return as_image(path, picture, pixels_of(picture))
 
 
-def read_mask(path: Path, check: SizeCheck, *, classes: int) -> Image:
-    """Read a picture as a mask: its values if they are class numbers, else light pixels as 1 and dark ones as 0."""
-    with _open(path, check) as picture:
-        if isinstance(picture, TiffImageFile) and picture.tag_v2.next:
-            pages = _read_pages(path, picture, check)
-            return Image(pages.voxels, pages.layout.model_copy(update={"format": "picture"}))
-        if picture.format not in ("PNG", "TIFF") or "jpeg" in picture.info.get("compression", ""):
-            raise UserError("JPEG compression changes a mask's values; save it as PNG")
-        return _as_image(path, picture, _shown_classes(picture, classes))
+def pixels_of(picture: PIL.Image.Image) -> Array:
+    """Return a picture's stored rows and columns as grey or RGB, without alpha."""
+    if picture.mode.startswith(("I", "F")):
+        return np.asarray(picture)
+    return np.asarray(picture.convert("L" if picture.mode in ("1", "L", "LA") else "RGB"))
 
 
 def write(path: Path, mask: Mask, layout: Layout) -> None:
@@ -45,10 +41,11 @@ def write(path: Path, mask: Mask, layout: Layout) -> None:
     PIL.Image.fromarray(mask[:, :, 0].T).save(path, format="PNG")
 
 
-def _open(path: Path, check: SizeCheck) -> PIL.Image.Image:
+def opened(path: Path, check: SizeCheck) -> ImageFile:
+    """Open a picture whose size is within the limits. The caller closes it."""
     too_large = TooLargeError(f"its header promises more than the limit of {MAX_PIXELS:,} pixels")
     try:
-        picture = PIL.Image.open(path, formats=("PNG", "JPEG", "TIFF"))
+        picture = PIL.Image.open(path, formats=("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000"))
     except PIL.Image.DecompressionBombError:
         raise too_large from None
     try:
@@ -61,51 +58,20 @@ def _open(path: Path, check: SizeCheck) -> PIL.Image.Image:
     return picture
 
 
-def _read_pages(path: Path, picture: TiffImageFile, check: SizeCheck) -> Image:
-    """Read a TIFF of several pages as a volume, through ITK as 3D Slicer does."""
-    description = str(picture.getexif().get(IMAGE_DESCRIPTION, ""))
-    if re.search(r'(channels=|frames=|Size[CT]=")([2-9]|\d\d)', description):
-        raise UserError("its pages mix slices with channels or times; save it as NIfTI or NRRD")
-    image = itk.read(path, "TIFFImageIO", check)
-    # Where a file is cut short, ITK takes the pages that it finds for all of them. A whole file's last page
-    # says that no other follows.
-    picture.seek(picture.n_frames - 1)
-    picture.load()
-    if picture.tag_v2.next or picture.n_frames != image.layout.grid.shape[2]:
-        raise UserError("it is cut short, or its pages are not all slices of one volume")
-    return image
-
-
-def _as_image(path: Path, picture: PIL.Image.Image, pixels: Array) -> Image:
-    grid = Grid.of(picture.size, itk.LPS)
-    io = {"PNG": "PNGImageIO", "TIFF": "TIFFImageIO"}.get(picture.format or "", "JPEGImageIO")
-    layout = Layout(format="picture", grid=grid, ndim=2, itk_grid=itk.other_reading(path, io, grid))
-    return Image(np.atleast_3d(pixels).T[..., None], layout)
-
-
-def _shown_classes(picture: PIL.Image.Image, classes: int) -> Array:
-    if picture.mode == "F":
-        return np.asarray(picture)
-    if picture.mode.startswith("I"):
-        light = np.asarray(picture).astype(np.int32)
-    else:
-        rgba = np.asarray(picture.convert("RGBA")).astype(np.int32)
-        ink, alpha = rgba[..., :3].max(axis=-1), rgba[..., 3]
-        drawn_in_black = alpha.min() == 0 and not ink.any()
-        light = alpha if drawn_in_black else ink * alpha // 255
-        if picture.mode == "P":
-            indices = np.asarray(picture)
-            if indices.max() <= classes and np.array_equal(indices > 0, light > 0):
-                return indices
-        elif classes > 1 and np.ptp(rgba[..., :3], axis=-1).any():
-            raise UserError(f"its colours do not say which class they mean; save the values 0..{classes}")
-
-    brightest = int(light.max())
-    if brightest <= classes or brightest < 128:
-        return light
-    if classes > 1:
-        raise UserError(
-            f"it is light on dark, which does not say which of the {classes} classes it shows; "
-            f"save the values 0..{classes}, or name its one class in label_info"
-        )
-    return (2 * light > brightest).astype(np.uint8)
+def as_image(path: Path, picture: PIL.Image.Image, pixels: Array) -> Image:
+    """Make a volume of one slice from a picture's stored pixels."""
+    if picture.format in ("GIF", "WEBP") and getattr(picture, "is_animated", False):
+        raise UserError("it is animated; save it as a video, or its frames as pictures")
+    orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    orientation = orientation if orientation in FLIPPED_AXES and picture.format != "TIFF" else 1  # Pillow turns those
+    voxels = turned_upright(np.atleast_3d(pixels).swapaxes(0, 1), orientation)
+    grid, io = Grid.of(voxels.shape[:2], itk.LPS), ITK_READERS.get(picture.format or "") if orientation == 1 else None
+    layout = Layout(
+        format="picture",
+        grid=grid,
+        ndim=2,
+        itk_grid=itk.other_reading(path, io, grid) if io else None,
+        is_converted=not io,
+        exif_orientation=orientation,
+    )
+    return Image(np.moveaxis(voxels, -1, 0)[..., None], layout)

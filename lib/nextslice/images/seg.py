@@ -4,21 +4,23 @@ So a SEG that we write carries its `Record` in a private tag.
 """
 
 import warnings
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pydicom
 from pydicom import Dataset
+from pydicom.encaps import generate_pixel_data_frame
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from nextslice import __version__
-from nextslice.arrays import Mask
+from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
 from nextslice.images import dicom
-from nextslice.images.grid import Grid, place
+from nextslice.images.dicom_stacks import main_stack
+from nextslice.images.grid import Grid, overlap, place
 from nextslice.images.image import check_size
 from nextslice.images.legend import Legend
 from nextslice.images.masks import Drawing
@@ -29,6 +31,7 @@ MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
+DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
 SERIES_NUMBER = 900
 TISSUE = Code("85756007", "SCT", "Tissue")
 ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
@@ -36,17 +39,19 @@ ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 
 @dataclass(frozen=True)
 class Seg:
+    """A DICOM segmentation object."""
+
     dataset: Dataset
 
     @classmethod
     def open(cls, path: Path) -> "Seg":
-        return cls(pydicom.dcmread(path))
+        return cls(dicom.whole(path))
 
     @property
     def series(self) -> str:
-        """The name of the series that it was drawn on."""
+        """The name of the series that it was drawn on, or nothing if it does not say."""
         if not self.dataset.get("ReferencedSeriesSequence"):
-            raise UserError("it does not say which series it was drawn on")
+            return ""
         return dicom.series_name(self.dataset.ReferencedSeriesSequence[0].SeriesInstanceUID)
 
     @property
@@ -63,39 +68,69 @@ class Seg:
             self.dataset.get("ManufacturerModelName"),
         )
 
-    def drawing(self, grid: Grid, classes: Legend | Sequence[str]) -> Drawing:
-        """Read it as a mask on `grid`. Frames are placed by their geometry, and segments become classes by name."""
-        dataset, count = self.dataset, int(self.dataset.get("NumberOfFrames") or 1)
-        check_size((count, dataset.Rows, dataset.Columns))
-        legend = Legend.of(classes)
-        values = {int(s.SegmentNumber): legend.number(s.SegmentLabel) for s in dataset.SegmentSequence}
+    @property
+    def names(self) -> dict[int, str]:
+        """Each segment's name, by its number."""
+        return {int(segment.SegmentNumber): str(segment.SegmentLabel) for segment in self.dataset.SegmentSequence}
+
+    def drawing(self, grid: Grid, classes: Legend | Sequence[str], *, is_part: bool = False) -> Drawing:
+        """Place frames by their geometry, and make classes of segments by name. `is_part` skips frames off the grid."""
+        dataset, legend, names = self.dataset, Legend.of(classes), self.names
+        numbers = legend.numbers(list(names.values()))
+        values = {segment: numbers[name] for segment, name in names.items()}
         half = int(dataset.get("MaximumFractionalValue") or 0) // 2
         mask = np.zeros(grid.shape, np.uint8, order="F")
-        for number, pixels in enumerate(dataset.pixel_array.reshape(count, dataset.Rows, dataset.Columns)):
-            if not (at := place(dicom.frame_grid(dataset, number), grid, cropped=True)):
+        for number, pixels in enumerate(self._frames()):
+            own, pixels = dicom.frame_grid(dataset, number), pixels.T[:, :, None]
+            inside = pixels[box := overlap(own, grid)]  # a blank margin may reach beyond the image
+            at = (
+                place(own.part([part.start for part in box], inside.shape), grid, cropped=True) if inside.size else None
+            )
+            if not at and (is_part or not pixels.any()):
+                continue
+            if not at or np.count_nonzero(inside) < np.count_nonzero(pixels):
                 raise UserError(f"its frame {number + 1} does not lie on the image's grid")
-            pixels, so_far = at.turn(pixels.T[:, :, None]), mask[at.region]
+            pixels, so_far = at.turn(inside), mask[at.region]
             if dataset.SegmentationType == "LABELMAP":
                 parts = {value: pixels == segment for segment, value in values.items()}
             else:
                 segment = dicom.frame_item(dataset, number, "SegmentIdentificationSequence").ReferencedSegmentNumber
                 parts = {values[segment]: pixels > half}
-            for value, inside in parts.items():
-                legend.add_segments(so_far, inside * np.uint8(value))
-        return Drawing(
-            mask, tuple(name for value, name in enumerate(legend.names, 1) if value in values.values()), has_names=True
-        )
+            for value, drawn in parts.items():
+                legend.add_segments(so_far, drawn * np.uint8(value))
+        return Drawing(mask, legend.named(values.values()), True, legend.unknown(names.values()))
+
+    def _frames(self) -> Array:
+        dataset, count = self.dataset, dicom.frame_count(self.dataset)
+        check_size(shape := (count, dataset.Rows, dataset.Columns))
+        if dataset.file_meta.TransferSyntaxUID != DEFLATED_FRAMES:  # which is newer than pydicom 2 and GDCM
+            try:
+                return dataset.pixel_array.reshape(shape)
+            except (NotImplementedError, RuntimeError):
+                syntax = dataset.file_meta.TransferSyntaxUID.name
+                raise UserError(f"its compression ({syntax}) cannot be decoded; export it again without") from None
+        pixels, bits = dataset.Rows * dataset.Columns, dataset.BitsAllocated
+        frames = [
+            np.frombuffer(zlib.decompressobj(-zlib.MAX_WBITS).decompress(frame, (pixels * bits + 7) // 8), np.uint8)
+            for frame in generate_pixel_data_frame(dataset.PixelData, count)
+        ]
+        stored = np.stack(frames)
+        values = np.unpackbits(stored, 1, pixels, "little") if bits == 1 else stored.view(f"<u{bits // 8}")
+        return values.reshape(shape)
 
 
-def build(mask: Mask, files: Sequence[Path], record: Record, *, edition: str, is_assisted: bool) -> Dataset:
-    """Build a SEG with a segment for every class, numbered as the class is. The same `edition` gives the same UIDs."""
+def build(
+    mask: Mask, files: Sequence[Path], record: Record, *, edition: str, is_assisted: bool, part: str = ""
+) -> Dataset:
+    """A segment for every class, numbered as the class is. The same `edition` gives the same UIDs."""
     import highdicom
 
-    headers = [dicom.header(path) for path in files]
-    grid, stack = dicom.arrange(headers)
-    frames = [channels[0] for channels in stack]
-    sources = [headers[file] for file in dict.fromkeys(frame.file for frame in frames)]
-    if int(sources[0].get("NumberOfFrames") or 1) > 1:
+    stack = main_stack(files, part)
+    grid, frames = stack.grid, [channels[0] for channels in stack.slices]
+    sources = [dicom.header(path) for path in dict.fromkeys(frame.path for frame in frames)]
+    if not frames[0].is_placed or "MOSAIC" in frames[0].image_type:
+        raise UserError("a SEG cannot be written for a mosaic, or for images with no position; choose another format")
+    if dicom.frame_count(sources[0]) > 1:
         if len(sources) > 1 or sources[0].NumberOfFrames != len(frames):
             raise UserError("a SEG cannot be written for a multi-frame series with several channels or files")
         mask = mask[:, :, np.argsort([frame.number for frame in frames])]
@@ -137,6 +172,9 @@ def build(mask: Mask, files: Sequence[Path], record: Record, *, edition: str, is
             series_description=f"{len(record.confirmed)} of {record.total_slices} slices labelled",
             omit_empty_frames=bool(mask.any()),
         )
+    # Readers lay a SEG's frames out by this. It is the thickness, or negative, in many series, and missing in others.
+    step_mm = abs(float(grid.matrix[:3, 2] @ frames[0].grid.directions[:, 2]))
+    seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = round(step_mm, 6)
     seg.SpecificCharacterSet = "ISO_IR 192"
     seg.private_block(PRIVATE_GROUP, CREATOR, create=True).add_new(RECORD, "UT", record.model_dump_json())
     return seg

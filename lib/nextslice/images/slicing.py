@@ -12,6 +12,8 @@ Plane = Literal["sagittal", "coronal", "axial"]
 PLANES: tuple[Plane, ...] = ("sagittal", "coronal", "axial")
 """In the order of the RAS axes that they are normal to."""
 EQUALLY_COARSE = 1.05
+FLIPPED_AXES = {1: (), 2: (0,), 3: (0, 1), 4: (1,), 5: (), 6: (0,), 7: (0, 1), 8: (1,)}
+"""For each EXIF orientation. From 5 on, the two axes are swapped first."""
 
 
 class Geometry(Protocol):
@@ -25,12 +27,13 @@ class Geometry(Protocol):
 
 
 def slicing_axis(grid: Geometry, plane: Plane) -> int:
-    """Return the coarsest axis; among equally coarse ones, the one most nearly normal to `plane`."""
+    """Return the axis that is coarser than both others, or else the one most nearly normal to `plane`."""
     if 1 in grid.shape:
         return 2 - grid.shape[::-1].index(1)
     spacing = np.linalg.norm(grid.matrix[:3, :3], axis=0)
     alignment = np.abs(grid.matrix[PLANES.index(plane), :3] / spacing)
-    return int(np.argmax(np.where(spacing * EQUALLY_COARSE >= spacing.max(), alignment, -1)))
+    has_thick_slices = spacing.max() > EQUALLY_COARSE * np.median(spacing)
+    return int(np.argmax(spacing if has_thick_slices else alignment))
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,11 @@ class Slicing:
 
     def _flip(self, array: Array) -> Array:
         return np.flip(array, [axis for axis, flip in zip((-2, -1), self.flipped, strict=True) if flip])
+
+
+def turned_upright(stored: Array, orientation: int) -> Array:
+    """Turn an array whose first axes are a picture's columns and rows as an EXIF orientation says."""
+    return np.flip(stored.swapaxes(0, 1) if orientation > 4 else stored, FLIPPED_AXES[orientation])
 
 
 def planes(volume: Array, axis: int) -> Array:

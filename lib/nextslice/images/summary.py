@@ -11,6 +11,10 @@ from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
 
 THUMBNAIL_SIDE = 16
+MAX_MASK_VALUES = 128
+FEW_VALUES = 16
+MIN_FLATNESS_OF_FEW, MIN_FLATNESS_OF_MANY = 0.6, 0.85
+"""The share of a mask's drawn voxels that have the same value as their neighbour. A dark picture is quite flat too."""
 
 
 def content_key(image: Image) -> str:
@@ -26,6 +30,24 @@ def content_key(image: Image) -> str:
             values[np.isnan(values)] = np.nan
             digest.update(values.tobytes())
     return digest.hexdigest()[:32]
+
+
+def looks_like_mask(image: Image) -> bool:
+    """Whether an image is a few whole numbers on a background of 0, each of which fills areas."""
+    if len(image.voxels) not in (1, 3) or image.layout.format == "dicom":
+        return False
+    values: set[float] = set()
+    drawn = flat = 0
+    for plane in image.voxels.T:  # by slice, so that an image is known for one at its first
+        grey = plane.max(axis=-1)
+        if (inside := grey != 0).any():
+            values.update(np.unique(grey[inside]).tolist())
+            if len(values) > MAX_MASK_VALUES or not all(value > 0 and float(value).is_integer() for value in values):
+                return False
+            drawn += int(inside.sum())
+            flat += int((inside[:, 1:] & (grey[:, 1:] == grey[:, :-1])).sum())
+    least = 0 if len(values) == 1 else MIN_FLATNESS_OF_FEW if len(values) <= FEW_VALUES else MIN_FLATNESS_OF_MANY
+    return 0 < drawn < image.voxels[0].size and flat >= least * drawn
 
 
 def intensities(image: Image) -> tuple[Intensity, ...]:

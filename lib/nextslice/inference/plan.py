@@ -19,6 +19,7 @@ SIZE_STEP = 16
 MIN_SIZE = 32
 AIR_HU = (-3100, -700)
 """A CT's darkest values are air, or the scanner's filler outside its field of view."""
+SOFT_TISSUE_HU = 400
 IMAGENET_SCALE = tuple(
     Intensity(low=0.0, high=255.0, mean=255 * mean, std=255 * std)
     for mean, std in zip((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), strict=True)
@@ -112,8 +113,14 @@ class Plan:
 
 
 def is_ct(intensities: Sequence[Sequence[Intensity]]) -> bool:
-    """Return whether every image has air, or a scanner's filler, as its darkest value."""
-    return all(len(own) == 1 and AIR_HU[0] <= own[0].low <= AIR_HU[1] for own in intensities)
+    """Whether a pool is in Hounsfield units: half of it shows air, and the rest could be CT that is cropped."""
+    if any(len(own) != 1 for own in intensities):
+        return False
+    grey = [own[0] for own in intensities]
+    # Filler may lie far below air. A phase image, which does too, reaches as far above 0.
+    shows_air = [each.low <= AIR_HU[1] and (each.low >= AIR_HU[0] or each.high < -0.9 * each.low) for each in grey]
+    is_cropped = [AIR_HU[1] < each.low < -20 or (each.low > 0 and each.high < SOFT_TISSUE_HU) for each in grey]
+    return 2 * sum(shows_air) >= len(grey) and bool(np.logical_or(shows_air, is_cropped).all())
 
 
 def _shared_intensity(intensities: Sequence[Sequence[Intensity]]) -> tuple[Intensity, ...] | None:
@@ -121,12 +128,12 @@ def _shared_intensity(intensities: Sequence[Sequence[Intensity]]) -> tuple[Inten
     is_colour = all(len(own) == 3 and all(c.low >= 0 and 1 < c.high <= 255 for c in own) for own in intensities)
     if not (ct or is_colour):
         return None
-    return tuple(
+    return tuple(  # filler below air is clipped away, so it must not count towards a CT's mean and deviation
         Intensity(
             low=-1024.0 if ct else 0.0,
             high=max(own.high for own in channel) if ct else 255.0,
             mean=float(np.mean([max(own.mean, -1024) for own in channel])),
-            std=float(np.median([own.std for own in channel])),
+            std=float(np.median([min(own.std, (own.high + 1024) / 2) if ct else own.std for own in channel])),
         )
         for channel in zip(*intensities, strict=True)
     )

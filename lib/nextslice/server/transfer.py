@@ -97,13 +97,23 @@ def png(pixels: Array) -> Response:
 
 def image_suffix(case: Case) -> str:
     """Return the suffix that a case is downloaded with."""
-    return ".nrrd" if case.source.is_dicom else split_suffix(case.source.paths[0].name)[1]
+    return ".nrrd" if is_converted(case) else split_suffix(case.source.paths[0].name)[1]
+
+
+def is_converted(case: Case, *, for_request: bool = False) -> bool:
+    """Whether clients get NRRD rather than the image's own file. 3D Slicer opens no NIfTI file with channels."""
+    layout = case.volume.layout
+    has_fourth_axis = layout.format == "nifti" and case.volume.channels > len(case.source.paths)
+    return layout.format == "dicom" or layout.is_converted or (for_request and has_fourth_axis)
 
 
 def image_bytes(case: Case, state: Path) -> bytes:
-    """Return a case's file. A DICOM series becomes one NRRD, which holds nothing about the patient."""
-    if not case.source.is_dicom:
-        return case.source.paths[0].read_bytes()
+    """Return the file that a case is downloaded as."""
+    return as_nrrd(case, state) if is_converted(case) else case.source.paths[0].read_bytes()
+
+
+def as_nrrd(case: Case, state: Path) -> bytes:
+    """Return a file that holds an image's voxels and geometry, and nothing about the patient."""
     image = case.read()
     voxels = image.voxels[0] if len(image.voxels) == 1 else image.voxels
     return taken(written(state, ".nrrd", lambda path: nrrd.write(path, voxels, image.layout)))

@@ -14,9 +14,9 @@ from platformdirs import user_data_path
 from nextslice.durable import write_text
 from nextslice.errors import UserError
 from nextslice.images.dicom import series_name
-from nextslice.images.discover import Source
-from nextslice.images.formats import read_image
+from nextslice.images.earlier import earlier_readings
 from nextslice.images.pacs import Pacs
+from nextslice.images.source import Source
 from nextslice.images.summary import content_key
 from nextslice.storage.database import FILE_NAME, Database
 
@@ -77,7 +77,7 @@ def _holds_images_of(state: Path, folder: Path, is_writable: bool) -> bool:
     if (state / "pacs" / "images").exists():
         return False
     records = _sampled_files(state)
-    sources = [Source("", tuple(folder / file for file in record["files"])) for record in records]
+    sources = [_source(record, folder) for record in records]
     present = [(source, record) for source, record in zip(sources, records, strict=True) if source.signature()]
     if 2 * sum(source.signature() == record["signature"] for source, record in present) > len(records):
         return True
@@ -97,9 +97,15 @@ def _sampled_files(state: Path) -> list[Any]:
     return []
 
 
+def _source(record: Any, folder: Path) -> Source:
+    files, data = (tuple(folder / file for file in record.get(field, ())) for field in ("files", "data"))
+    return Source("", files, record.get("part", ""), data)
+
+
 def _has_content(source: Source, record: Any) -> bool:
     with suppress(UserError):
-        return content_key(read_image(source.paths)) == record["volume"]["key"]
+        key = content_key(image := source.read())
+        return record["volume"]["key"] in (key, *(each.key for each in earlier_readings(source, image, key)))
     return False
 
 

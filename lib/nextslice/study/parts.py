@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nextslice.annotations.store import Store
-from nextslice.images.discover import Skipped
+from nextslice.images.source import Skipped
 from nextslice.methods.supervised import Method
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.queue import SampleQueue

@@ -23,9 +23,9 @@ from nextslice.annotations.uploads import Slices, SubmitResult, UploadOptions, U
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Case, Dataset
 from nextslice.errors import ConflictError, NotFoundError, UserError
-from nextslice.images.discover import Skipped
 from nextslice.images.image import Image
 from nextslice.images.masks import read_mask
+from nextslice.images.source import Skipped
 from nextslice.methods.registry import method_for
 from nextslice.networks.devices import choose_device
 from nextslice.rounds.messages import Setup
@@ -112,9 +112,7 @@ class Study:
             self._uploads = Uploads(store, self._annotations)
             self._follower = LabelFollower(store, self._annotations)
             self._follower.follow()
-            skipped = (
-                import_labels(store.imports, store, self._annotations, settings.import_as) if store.imports else []
-            )
+            skipped = import_labels(store.imports, store, self._annotations, settings) if store.imports else []
             self._queue = SampleQueue(store, setup)
             self._scheduler = Scheduler(
                 store, setup, start_weights, warm_up=lambda state: ahead.warm_up(self._parts, state), on_swap=self._wake

@@ -12,7 +12,6 @@ from nextslice.benchmark.cases import Case
 from nextslice.benchmark.metrics import compare
 from nextslice.benchmark.outcome import Row
 from nextslice.benchmark.session import Session
-from nextslice.images.formats import read_image
 
 BLACK = 20
 MAPS = ("cam", "coarse", "standard", "fine")
@@ -27,7 +26,7 @@ def dice(predicted: Array, true: Array) -> float:
 
 def whole_field(case: Case) -> Mask:
     """Return a mask of all but the frame's black border, as the trivial prediction to compare with."""
-    lit = read_image(case.image.paths).voxels.max(axis=0)[:, :, 0] > BLACK
+    lit = case.image.read().voxels.max(axis=0)[:, :, 0] > BLACK
     return ndimage.binary_fill_holes(lit)[:, :, None].astype(np.uint8)
 
 

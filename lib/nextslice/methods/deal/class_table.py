@@ -12,9 +12,9 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from nextslice.errors import TooLargeError, UserError
-from nextslice.images.discover import Skipped
 from nextslice.images.formats import split_suffix
 from nextslice.images.legend import name_key
+from nextslice.images.source import Skipped
 
 MAX_TABLE_BYTES = 2**27
 SEPARATORS = ",;\t|"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from nextslice.dataset.cases import Dataset, ImageClasses
 from nextslice.errors import UserError
-from nextslice.images.discover import Skipped, Source
 from nextslice.images.legend import name_key
+from nextslice.images.source import Skipped, Source
 from nextslice.methods.deal.class_table import Classes, read_classes
 
 logger = logging.getLogger(__name__)

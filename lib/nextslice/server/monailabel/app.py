@@ -23,7 +23,7 @@ from nextslice.server.monailabel.scoring import SliceScoring
 from nextslice.server.monailabel.strategy import SliceStrategy
 from nextslice.server.monailabel.train import Training
 from nextslice.server.replies import Json
-from nextslice.server.routes import dashboard, datastore, editor, jobs, ohif, pages, samples
+from nextslice.server.routes import dashboard, datastore, editor, jobs, ohif, pages, samples, unsupported
 from nextslice.server.routes import study as study_routes
 from nextslice.study import Study
 
@@ -107,6 +107,7 @@ class NextSliceApp(MONAILabelApp):
             editor.router(self.study),
             pages.router(self.study),
             ohif.router(self.study),
+            unsupported.router(),
         ]
         install_routes(api, routers, self.logins, self.study.check_available)
         self.study.start()

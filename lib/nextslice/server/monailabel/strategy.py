@@ -9,10 +9,9 @@ from monailabel.interfaces.tasks.strategy import Strategy
 
 from nextslice.annotations.assignments import Assignment
 from nextslice.dataset.cases import Volume
-from nextslice.images.formats import format_of
 from nextslice.server.params import SampleParams
 from nextslice.server.replies import Json, NextSample
-from nextslice.server.transfer import download_name, image_suffix
+from nextslice.server.transfer import download_name, image_suffix, is_converted
 from nextslice.study import Study
 from nextslice.study.history import slices_in_words
 
@@ -45,8 +44,9 @@ class SliceStrategy(Strategy):
 
     def _sample(self, assignment: Assignment) -> NextSample:
         case = self._study.find(assignment.id).on_disk()
-        # Given a picture's path, Slicer would stack it with its numbered neighbours. Without one, it downloads it.
-        stands_alone = not case.source.is_dicom and format_of(case.source.paths[0].name) != "picture"
+        converts = is_converted(case, for_request=True)
+        # Given a 2D file's path, Slicer would stack it with its numbered neighbours. Without one, it downloads it.
+        stands_alone = not converts and case.volume.layout.grid.shape[2] > 1 and case.volume.layout.has_position
         return NextSample(
             id=assignment.id,
             volume=assignment.name,
@@ -58,7 +58,7 @@ class SliceStrategy(Strategy):
             expires=datetime.fromtimestamp(assignment.expires, UTC).isoformat(),
             path=str(case.source.paths[0]) if stands_alone else None,
             # Slicer caches a download by this name, so it must change when the voxels do.
-            name=download_name(f"{assignment.name}-{assignment.key[:8]}", image_suffix(case)),
+            name=download_name(f"{assignment.name}-{assignment.key[:8]}", ".nrrd" if converts else image_suffix(case)),
             # Slicer has no field for a slice, but makes this the volume's title.
             PatientID=_title(assignment, case.volume),
         )

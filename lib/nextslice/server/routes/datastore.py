@@ -37,10 +37,10 @@ def router(study: Study, datastore: StudyDatastore) -> APIRouter:
     @routes.head("/image", dependencies=[USER], include_in_schema=False)
     @routes.get("/image", dependencies=[USER])
     def image(image: str, channel: int = 0) -> Response:
-        """The image's own file. `channel` chooses among the files of one that has a file a channel."""
-        case = study.find(image).on_disk()
-        if case.source.is_dicom:
-            return transfer.attachment(datastore.get_image(image), transfer.download_name(case.name, ".nrrd"))
+        """The image's own file, or NRRD where viewers need it. `channel` chooses among the files of its channels."""
+        case = (ref := study.find(image)).on_disk()
+        if transfer.is_converted(case, for_request=ref.assignment is not None):
+            return transfer.attachment(transfer.as_nrrd(case, study.folder), transfer.download_name(case.name, ".nrrd"))
         if not 0 <= channel < len(case.source.paths):
             raise NotFoundError(f"{case.name} has {len(case.source.paths)} file(s), numbered from 0.")
         path = case.source.paths[channel]

@@ -1,0 +1,100 @@
+"""Where one image of a folder is, and how to read it from there."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cachetools import LRUCache, cached
+from pydantic import BaseModel
+
+from nextslice.images import archive
+from nextslice.images.formats import read_image, reading, split_suffix
+from nextslice.images.image import Image
+
+KEPT_CINE_BYTES = 2**27
+
+
+class Packed(BaseModel, frozen=True):
+    """Where an image is inside an archive."""
+
+    files: tuple[str, ...]
+    part: str
+    data: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The file, the files of several channels, or the DICOM files that hold one image."""
+
+    name: str
+    """The volume's id: its path below the folder, without suffix or channel; or its series' UID."""
+    paths: tuple[Path, ...]
+    part: str = ""
+    """Which of the images in those files it is, if they hold several. Each format has its own way to say so."""
+    data: tuple[Path, ...] = ()
+    """The files that hold the voxels of detached headers."""
+    siblings: tuple[Path, ...] = field(default=(), compare=False)
+    """All files of the series or numbered run that it is one volume of, or nothing."""
+
+    @property
+    def is_dicom(self) -> bool:
+        return not (split_suffix(self.paths[0].name)[1] or archive.is_archive(self.paths[0]))
+
+    @property
+    def cine_frame(self) -> int | None:
+        """Its place on the fourth axis, if it is one frame of a NIfTI cine."""
+        return int(self.part) if self.part.isdecimal() and not self.is_dicom else None
+
+    def signature(self) -> str:
+        """Return a text that changes whenever one of the files does."""
+        try:
+            stats = [(path.name, path.stat()) for path in (*self.paths, *self.data)]
+        except OSError:
+            return ""
+        text = ";".join(f"{name}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for name, s in stats)
+        return hashlib.sha256(os.fsencode(text)).hexdigest() if self.is_dicom else text
+
+    def read(self) -> Image:
+        with self.unpacked() as source:
+            if (frame := source.cine_frame) is None:
+                image = read_image(source.paths, source.part, source.data)
+            else:
+                whole = _read_cine(source.paths, source.data, source.signature())
+                image = Image(whole.voxels[frame : frame + 1].copy(order="K"), whole.layout)
+        return image.converted() if self.part else image
+
+    @contextmanager
+    def unpacked(self) -> Iterator["Source"]:
+        """Yield this source itself or, for one in an archive, a temporary copy of its files."""
+        if not archive.is_archive(self.paths[0]):
+            yield self
+            return
+        packed = Packed.model_validate_json(self.part)
+        with reading(self.paths[0], quote=False), archive.unpacked(self.paths[0], packed.files + packed.data) as folder:
+            paths, data = (tuple(folder / name for name in names) for names in (packed.files, packed.data))
+            yield Source(self.name, paths, packed.part, data)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file that is not used, or not wholly, or not without a guess; and why."""
+
+    file: str
+    reason: str
+    is_private: bool = False
+    """The names of DICOM files and folders are often the patient's, and stay out of logs."""
+
+
+def shown(path: Path, root: Path) -> str:
+    """Return a path below `root` as text that JSON and SQLite accept."""
+    return path.relative_to(root).as_posix().encode(errors="replace").decode()
+
+
+@cached(LRUCache(KEPT_CINE_BYTES, getsizeof=lambda image: image.voxels.nbytes), lock=threading.Lock())
+def _read_cine(paths: tuple[Path, ...], data: tuple[Path, ...], signature: str) -> Image:
+    """Keep a cine for its next frame, since a gzipped file can only be read from its start."""
+    return read_image(paths, data=data)

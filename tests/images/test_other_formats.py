@@ -1,0 +1,163 @@
+"""Detached headers, archives, video, cines and microscopy."""
+
+import zipfile
+
+import av
+import imagecodecs
+import nibabel as nib
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import pytest
+import SimpleITK as sitk
+import tifffile
+
+from nextslice.errors import TooLargeError, UserError
+from nextslice.images import image as limits
+from nextslice.images import itk
+from nextslice.images.discover import discover
+from nextslice.images.formats import read_file
+from tests.dicom_files import write_series
+from tests.helpers import AFFINE, SHAPE, noise, save
+
+
+def read_all(folder):
+    listing = discover(folder)
+    return {source.name: source.read() for source in listing.sources}, {s.file: s.reason for s in listing.skipped}
+
+
+@pytest.mark.parametrize("name", ["a.mhd", "a.nhdr", "a.hdr", "analyze.hdr", "a.mgz"])
+def test_a_volume_has_the_voxels_and_the_place_that_itk_gave_it(tmp_path, name):
+    theirs = sitk.ReadImage(save(tmp_path / ".original.nii", noise(0)))
+    if name == "a.mgz":
+        nib.save(nib.MGHImage(noise(0), AFFINE), tmp_path / name)
+    elif name == "analyze.hdr":
+        nib.save(nib.AnalyzeImage(noise(0), AFFINE), tmp_path / name)
+        theirs = sitk.ReadImage(tmp_path / name)
+    else:
+        sitk.WriteImage(theirs, tmp_path / name)
+    images, skipped = read_all(tmp_path)
+    [image] = images.values()
+    assert np.array_equal(image.voxels[0], sitk.GetArrayFromImage(theirs).T)
+    assert np.allclose(image.layout.grid.matrix, itk.grid_of(theirs).matrix)
+    assert (skipped, image.layout.is_converted) == ({}, True)
+
+
+@pytest.mark.parametrize("named", ["../outside.raw", "link.raw", "{folder}/outside.raw", "LIST", "a%d.raw 1 2 1"])
+def test_a_header_may_name_a_data_file_only_inside_the_study(tmp_path, named):
+    (study := tmp_path / "study").mkdir()
+    (tmp_path / "outside.raw").write_bytes(bytes(8))
+    (study / "link.raw").symlink_to(tmp_path / "outside.raw")
+    named = named.format(folder=tmp_path)
+    (study / "a.mhd").write_text(f"NDims = 3\nDimSize = 2 2 2\nElementType = MET_UCHAR\nElementDataFile = {named}\n")
+    (study / "b.nhdr").write_text(
+        f"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: raw\ndata file: {named}\n"
+    )
+    listing = discover(study)
+    refused = {each.file for each in listing.skipped if "in another file" in each.reason}
+    for source in listing.sources:
+        with pytest.raises(UserError, match="in another file"):
+            source.read()
+        refused.add(source.paths[0].name)
+    assert refused == {"a.mhd", "b.nhdr"}
+
+
+def test_a_change_to_the_data_file_is_noticed(bench):
+    sitk.WriteImage(sitk.GetImageFromArray(noise(0)), bench.images / "a.mhd")
+    before = bench.open().store.find("a").volume.key
+    (bench.images / "a.raw").write_bytes(noise(1).tobytes())
+    assert bench.store.find("a").volume.key != before
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_picture_is_read_as_viewers_show_it(tmp_path, orientation):
+    exif = PIL.Image.Exif()
+    exif[PIL.ExifTags.Base.Orientation] = orientation
+    PIL.Image.fromarray(noise(0, (8, 12)).astype(np.uint8)).save(tmp_path / "a.jpg", exif=exif)
+    with PIL.Image.open(tmp_path / "a.jpg") as file:
+        assert np.array_equal(read_file(tmp_path / "a.jpg").voxels[0, :, :, 0].T, PIL.ImageOps.exif_transpose(file))
+
+
+def test_colours_of_16_bits_keep_their_values(tmp_path):
+    pixels = noise(0, (8, 12, 3)).astype(np.uint16)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(pixels))
+    tifffile.imwrite(tmp_path / "b.tif", pixels, photometric="rgb", compression="lzw")
+    for name in ("a.png", "b.tif"):
+        assert np.array_equal(read_file(tmp_path / name).voxels[..., 0].T, pixels)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "resolution": (0.5, 0.25), "metadata": {"axes": "TZCYX", "spacing": 10, "unit": "um"}},
+        {"ome": True, "metadata": {"axes": "TZCYX", "PhysicalSizeX": 2, "PhysicalSizeY": 4, "PhysicalSizeZ": 10}},
+    ],
+)
+def test_a_hyperstack_has_its_axes_and_spacing(tmp_path, options):
+    tifffile.imwrite(tmp_path / "a.tif", pixels := noise(0, (2, 5, 2, 8, 12)).astype(np.uint16), **options)
+    images, skipped = read_all(tmp_path)
+    assert (list(images), skipped) == (["a-t000", "a-t001"], {})
+    assert np.array_equal(images["a-t001"].voxels, pixels[1].transpose(1, 3, 2, 0))
+    assert np.allclose(images["a-t001"].layout.grid.spacing_mm, [0.002, 0.004, 0.01])
+
+
+def test_a_guess_at_unnamed_axes_is_said_and_pages_written_one_by_one_are_slices(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", noise(0, (2, 5, 8, 12)), photometric="minisblack")
+    for page in noise(1).T:
+        tifffile.imwrite(tmp_path / "b.tif", page, append=True)
+    images, skipped = read_all(tmp_path)
+    assert images["a"].voxels.shape == (2, 12, 8, 5)
+    assert "5 slices of 2 channels" in skipped["a.tif"]
+    assert np.array_equal(images["b"].voxels[0], noise(1))
+
+
+@pytest.mark.parametrize(("step", "has_b_values", "count"), [(40, False, 3), (1, False, 1), (40, True, 1)])
+def test_a_fourth_axis_is_time_if_the_header_says_so(tmp_path, step, has_b_values, count):
+    file = nib.Nifti1Image(voxels := noise(0, (*SHAPE, 3)), AFFINE)
+    file.header.set_xyzt_units("mm", "sec")
+    file.header["pixdim"][4] = step
+    nib.save(file, tmp_path / "a.nii.gz")
+    if has_b_values:
+        (tmp_path / "a.bval").write_text("0 500 1000")
+    images = read_all(tmp_path)[0].values()
+    assert len(images) == count
+    assert np.array_equal(np.concatenate([image.voxels for image in images]), np.moveaxis(voxels, -1, 0))
+
+
+def test_a_zip_is_read_like_a_folder_within_the_limits(tmp_path, monkeypatch):
+    write_series(inside := tmp_path / ".inside", noise(0), AFFINE, uid="1.1")
+    sitk.WriteImage(sitk.GetImageFromArray(noise(1).T), inside / "b.mhd")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in inside.iterdir():
+            archive.write(path, f"scans/{path.name}")
+    images, skipped = read_all(tmp_path)
+    assert (list(images), skipped) == (["a.zip/1.1", "a.zip/scans/b"], {})
+    assert np.array_equal([image.voxels[0] for image in images.values()], [noise(0), noise(1)])
+    monkeypatch.setattr(limits, "MAX_BYTES", 2000)
+    assert "limit of 2,000 bytes" in read_all(tmp_path)[1]["a.zip"]
+
+
+def test_a_video_is_a_stack_of_frames_within_the_limits(tmp_path, monkeypatch):
+    frames = noise(0, (5, 16, 32, 3)).astype(np.uint8)
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        stream = container.add_stream("ffv1", rate=25, width=32, height=16, pix_fmt="bgr0")
+        for frame in [*map(av.VideoFrame.from_ndarray, frames), None]:
+            container.mux(stream.encode(frame))
+    image = read_file(tmp_path / "a.mkv")
+    assert np.array_equal(image.voxels.T, frames)
+    assert image.layout.grid.slicing_axis("sagittal") == 2
+
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile a.mkv\n")
+    with pytest.raises(UserError, match="not what its name says"):
+        read_file(tmp_path / "list.mp4")
+    monkeypatch.setattr(limits, "MAX_VOXELS", frames[:4].size)
+    with pytest.raises(TooLargeError, match="cut it into clips"):
+        read_file(tmp_path / "a.mkv")
+
+
+def test_what_looks_like_an_image_and_is_not_read_is_listed_with_advice(tmp_path):
+    advice = {"a.tar.gz": "unpack", "b.svs": "QuPath", "c.npy": "NIfTI", "d.raw": "header", "e.zip": "damaged"}
+    for name in (*advice, "notes.txt", "table.csv.gz"):
+        (tmp_path / name).write_bytes(b"junk")
+    skipped = read_all(tmp_path)[1]
+    assert {name: advice[name] in reason for name, reason in skipped.items()} == dict.fromkeys(advice, True)
