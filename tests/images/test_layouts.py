@@ -117,6 +117,7 @@ def test_chosen_values_are_imported_and_others_passed_over(bench):
     save(bench.add("a").images / "masks/a.nii.gz", 6 * LIVER + TUMOUR + 9 * drawn(0))
     assert not np.any(imported(bench, "masks"))
     assert np.array_equal(imported(bench, "masks", "liver=6,tumour=1"), [BOTH])
+    assert "the value 9" in said(bench)
 
 
 def test_a_blank_margin_beyond_the_image_is_cut_off_but_a_drawn_one_is_not(bench):
@@ -161,7 +162,8 @@ def test_a_smaller_segment_lies_on_top_and_an_extra_one_is_passed_over(bench):
     assert "aorta" in said(bench)
 
 
-def test_contours_are_filled_with_their_holes(bench):
+@pytest.mark.parametrize("names_its_series", [True, False])
+def test_contours_are_filled_with_their_holes(bench, names_its_series):
     def contour(low, high, index):
         corners = [(low, low), (high + 2, low), (high + 2, high), (low, high)]
         points = [(LPS @ AFFINE @ [x - 0.5, y - 0.5, index, 1])[:3] for x, y in corners]
@@ -170,7 +172,7 @@ def test_contours_are_filled_with_their_holes(bench):
     write_series(bench.images / "series", noise(0), AFFINE, uid="1.1")
     file = next(instances(noise(0), AFFINE, uid="1.2", SOPClassUID=RTStructureSetStorage, Modality="RTSTRUCT"))
     series = item(RTReferencedSeriesSequence=[item(SeriesInstanceUID="1.1")])
-    file.ReferencedFrameOfReferenceSequence = [item(RTReferencedStudySequence=[series])]
+    file.ReferencedFrameOfReferenceSequence = [item(RTReferencedStudySequence=[series] if names_its_series else [])]
     file.StructureSetROISequence = [item(ROINumber=7, ROIName="LIVER"), item(ROINumber=8, ROIName="tumour")]
     file.ROIContourSequence = [
         item(ReferencedROINumber=7, ContourSequence=[contour(1, 8, 1), contour(1, 8, 2), contour(3, 5, 2)]),

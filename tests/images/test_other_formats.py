@@ -16,6 +16,7 @@ from nextslice.errors import TooLargeError, UserError
 from nextslice.images import image as limits
 from nextslice.images import itk
 from nextslice.images.discover import discover
+from nextslice.images.display import display_of
 from nextslice.images.formats import read_file
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, SHAPE, noise, save
@@ -131,8 +132,10 @@ def test_a_zip_is_read_like_a_folder_within_the_limits(tmp_path, monkeypatch):
         for path in inside.iterdir():
             archive.write(path, f"scans/{path.name}")
     images, skipped = read_all(tmp_path)
-    assert (list(images), skipped) == (["a.zip/1.1", "a.zip/scans/b"], {})
-    assert np.array_equal([image.voxels[0] for image in images.values()], [noise(0), noise(1)])
+    titles = {display_of(source, "").title: source.name for source in discover(tmp_path).sources}
+    [series] = (name for title, name in titles.items() if title.startswith("MR"))
+    assert (series.endswith("/1.1"), series.startswith("a.zip"), skipped) == (True, False, {})
+    assert np.array_equal([images[name].voxels[0] for name in (series, "a.zip/scans/b")], [noise(0), noise(1)])
     monkeypatch.setattr(limits, "MAX_BYTES", 2000)
     assert "limit of 2,000 bytes" in read_all(tmp_path)[1]["a.zip"]
 

@@ -71,6 +71,17 @@ def test_stacks_are_told_apart_and_a_stray_image_or_a_side_file_sinks_none(tmp_p
     assert ("number 99 belongs to no stack" in notes, "dose grid" in notes, "damaged" in notes) == (True, True, False)
 
 
+def test_a_file_whose_compressed_pixels_are_damaged_is_left_out_of_its_series(bench):
+    for index, dataset in enumerate(instances(noise(0), AFFINE, uid="1.1")):
+        dataset.compress(pydicom.uid.RLELossless)
+        if index == 5:
+            dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEG2000Lossless
+        dataset.save_as(bench.images / str(index), write_like_original=False)
+    bench.open().study.rescan()
+    assert np.array_equal(bench.store.find("1.1").on_disk().read().voxels[0], noise(0)[:, :, :5])
+    assert "damaged" in bench.open().skipped()["5"]
+
+
 def test_a_slice_in_which_two_acquisitions_meet_is_used_once(tmp_path):
     write_series(tmp_path, noise(0)[:, :, :4], AFFINE, uid="1.1", AcquisitionNumber=1)
     write_series(tmp_path, noise(0)[:, :, 3:], raised(3), uid="1.1", prefix="next", AcquisitionNumber=2)

@@ -7,6 +7,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import SimpleITK as sitk
+import tifffile
 
 from nextslice.images import itk
 from nextslice.images.discover import discover
@@ -74,8 +75,25 @@ def write_float_frame(folder):
     PIL.Image.fromarray(noise(3, (20, 30)).astype(np.float32) / 7).save(folder / "frame.tif", compression="tiff_lzw")
 
 
-@pytest.mark.parametrize("write", [write_mha, write_pages, write_float_frame])
-def test_mha_and_tiff_go_through(server, write):
+def write_detached(folder):
+    sitk.WriteImage(sitk.GetImageFromArray(noise(4).T), folder / "volume.mhd")
+
+
+def write_turned(folder):
+    exif = PIL.Image.Exif()
+    exif[PIL.ExifTags.Base.Orientation] = 6
+    PIL.Image.fromarray(noise(5, (20, 30, 3)).astype(np.uint8)).save(folder / "photo.jpg", exif=exif)
+
+
+def write_hyperstack(folder):
+    sizes = {"axes": "ZCYX", "PhysicalSizeX": 0.2, "PhysicalSizeY": 0.2, "PhysicalSizeZ": 1}
+    tifffile.imwrite(folder / "cells.ome.tif", noise(6, (5, 2, 8, 12)), metadata=sizes)
+
+
+@pytest.mark.parametrize(
+    "write", [write_mha, write_pages, write_float_frame, write_detached, write_turned, write_hyperstack]
+)
+def test_other_formats_go_through(server, write):
     server.replace_images(write)
     round_trip(server)
 

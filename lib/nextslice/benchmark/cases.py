@@ -99,7 +99,7 @@ def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Pl
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder.")
     listing = discover(images, exclude=lambda folder: folder.resolve() == labels.resolve())
-    problems = [f"{skipped.file}: {skipped.reason}" for skipped in listing.skipped]
+    problems = [f"{skipped.file}: {skipped.reason}" for skipped in listing.skipped if not skipped.is_note]
     targets, facts = [], {}
     for source in listing.sources:
         try:
@@ -115,7 +115,8 @@ def pair(images: Path, labels: Path, classes: Sequence[str] | None, *, plane: Pl
     pairing = pair_masks(labels, targets, Legend.of(classes or ["foreground"]), not_masks=own)
     problems += [f"{problem.file}: {problem.reason}" for problem in pairing.problems]
     legend, note = fitted_legend(pairing.sets, Legend.of(classes or _unnamed_classes(pairing.sets)))
-    for text in [*(f"{each.file}: {each.reason}" for each in pairing.notes), *([note] if note else [])]:
+    notes = [*(each for each in listing.skipped if each.is_note and not each.is_private), *pairing.notes]
+    for text in [*(f"{each.file}: {each.reason}" for each in notes), *([note] if note else [])]:
         logger.warning("%s: %s", labels, text)
     cases = []
     for target in targets:

@@ -10,7 +10,7 @@ from nextslice.cli.options import CommandWithConf, Conf
 from nextslice.errors import UserError
 
 commands = typer.Typer()
-READING_SECONDS = 3
+READING_SECONDS = 2
 
 
 @commands.command(cls=CommandWithConf)

@@ -11,6 +11,7 @@ from nextslice.dataset.cases import Dataset, Volume
 from nextslice.dataset.file_records import FileRecord, Known, build_dataset
 from nextslice.dataset.folder import ImagesFolder
 from nextslice.errors import UnavailableError, UserError
+from nextslice.images.dicom_stacks import DamagedFilesError
 from nextslice.images.discover import discover
 from nextslice.images.earlier import EarlierReading
 from nextslice.images.grid import Plane
@@ -174,6 +175,8 @@ class Catalog:
             image = source.read()
         except UserError as error:
             self.check_available()
+            if isinstance(error, DamagedFilesError) and self._index and source.is_dicom:
+                self._index.damaged.update(error.paths)
             return Known(record.model_copy(update={"problem": str(error)}))
         return Known.measured(record, source, image, axis_of)
 

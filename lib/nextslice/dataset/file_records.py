@@ -122,7 +122,7 @@ def _is_labelled(record: FileRecord, labelled: Container[str]) -> bool:
 def _pool_channels(records: Sequence[FileRecord], labelled: Container[str]) -> int:
     """Return the commonest channel count among the labelled volumes, else among all. Grey frames join colour."""
     volumes = [record.volume for record in records if record.volume]
-    if not any(volume.layout.is_placed for volume in volumes) and any(volume.channels == 3 for volume in volumes):
+    if not any(volume.layout.is_placed for volume in volumes) and {volume.channels for volume in volumes} == {1, 3}:
         return 3
     voters = [record.volume for record in records if record.volume and _is_labelled(record, labelled)] or volumes
     votes = Counter(volume.channels for volume in voters)

@@ -19,7 +19,9 @@ from nextslice.storage.paths import is_state_folder
 def predict_folder(model: Model, images: Path, out: Path, *, plane: Plane | None = None) -> tuple[int, list[str]]:
     """Segment a folder or a file. Returns how many masks were written, and why each other file has none."""
     listing, segmenter = _listing(images), model.segmenter()
-    problems, count = [f"{skipped.file}: {skipped.reason}." for skipped in listing.skipped], 0
+    problems, count = [f"{skipped.file}: {skipped.reason}." for skipped in listing.skipped if not skipped.is_note], 0
+    for note in (skipped for skipped in listing.skipped if skipped.is_note):
+        print(f"{note.file}: {note.reason}.")
     claim_folder(out, outside=[images], called="the folder of images")
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress:
         for source in progress.track(listing.sources, description="Segmenting"):

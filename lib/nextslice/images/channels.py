@@ -47,7 +47,7 @@ def join_numbered(sources: Iterable[Source], skipped: list[Skipped]) -> list[Sou
                     f"it and the next {len(run) - 1} file(s) are used as separate images; "
                     "if they are the channels of one, put them in a folder named imagesTr"
                 )
-                skipped.append(Skipped(_file(run[0]), reason))
+                skipped.append(Skipped(_file(run[0]), reason, is_note=True))
     return list(by_name.values())
 
 
@@ -58,14 +58,16 @@ def join_modalities(
     by_name = {source.name: source for source in sources}
     cases: dict[str, dict[str, Source]] = defaultdict(dict)
     for name, source in by_name.items():
-        path = PurePosixPath(name)
-        if len(source.paths) == 1 and (found := MODALITY_STEM.fullmatch(path.name)):
-            cases[str(path.parent / (found[1] or ""))][found[2].lower()] = source
+        folder, _, stem = name.rpartition("/")
+        if len(source.paths) == 1 and (found := MODALITY_STEM.fullmatch(stem)):
+            cases[str(PurePosixPath(folder, found[1] or ""))][found[2].lower()] = source
 
     def on_one_grid(files: list[Source]) -> bool:
         first = grid_of(files[0])
         return bool(first) and all(first and (grid := grid_of(each)) and place(grid, first) for each in files[1:])
 
+    if not cases:
+        return list(by_name.values())
     # Beside a t0 or a t3, t1 and t2 are time points.
     timed = {
         str(PurePosixPath(found[1]))

@@ -28,6 +28,14 @@ DISTINCTIONS: tuple[Key, ...] = (
 )
 
 
+class DamagedFilesError(UserError):
+    """A few of a series' files cannot be decoded, which their headers did not show. The rest can be used."""
+
+    def __init__(self, message: str, paths: Sequence[Path] = ()) -> None:
+        super().__init__(message)
+        self.paths = paths
+
+
 @dataclass(frozen=True)
 class Stack:
     """One volume: for each slice, the images that are its channels."""
@@ -67,15 +75,23 @@ class Stack:
         for index, channels in enumerate(self.slices):
             for channel, frame in enumerate(channels):
                 wanted[frame.path].append((frame, channel, index))
-        voxels = np.zeros(shape, np.int16)
+        voxels, damaged = np.zeros(shape, np.int16), dict[Path, UserError]()
         for path, places in wanted.items():
-            pixels = pixels_of(path)
+            try:
+                pixels = pixels_of(path)
+            except UserError as error:
+                damaged[path] = error
+                if 2 * len(damaged) >= len(wanted):
+                    raise
+                continue
             if voxels.dtype == np.int16 and not np.array_equal(pixels, np.nan_to_num(pixels).astype(np.int16)):
                 voxels = voxels.astype(np.float32)
             for frame, channel, index in places:
                 left, top = frame.corner
                 tile = pixels[frame.number, top : top + rows, left : left + columns]
                 voxels[channel, :, index] = np.moveaxis(tile, -1, 0)
+        if damaged:
+            raise DamagedFilesError(str(next(iter(damaged.values()))), list(damaged))
         layout = Layout(format="dicom", grid=self.grid, has_position=first.is_placed)
         return Image(voxels.reshape(-1, count, rows, columns).transpose(0, 3, 2, 1), layout)
 

@@ -1,11 +1,12 @@
 """Find the images in a folder, by their names and headers, and account for every file that looks like one."""
 
+import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from nextslice.errors import TooLargeError, UserError
 from nextslice.images import archive, detached, nifti, tiff
@@ -14,7 +15,7 @@ from nextslice.images.dataset_json import DatasetJson
 from nextslice.images.dicom_stacks import part_of, sort_series
 from nextslice.images.formats import format_of, is_tiff_stack, read_grid, reading, split_suffix
 from nextslice.images.header_index import Contents, HeaderIndex, Part
-from nextslice.images.names import MASK_FOLDER, MASK_STEM, case_words, hints_at_mask
+from nextslice.images.names import MASK_FOLDER, MASK_STEM, SURE_MASK_WORDS, case_words, hints_at_mask, words
 from nextslice.images.source import Packed, Skipped, Source, shown
 from nextslice.images.summary import looks_like_mask
 from nextslice.images.unread import why_unread
@@ -84,7 +85,10 @@ class _Scan:
         images = join_numbered(self._without_masks(files), listing.skipped)
         for source in join_modalities(images, listing.skipped, lambda each: self._ask("grid", each, _grid).grid):
             may_split = len(source.paths) == 1 and split_suffix(source.paths[0].name)[1] in MAY_HOLD_SEVERAL
-            self._add(source, self._ask("parts", source, _file_parts) if may_split else Contents(parts=(Part(),)))
+            if may_split:
+                self._add(source, self._ask("parts", source, _file_parts))
+            else:
+                listing.sources.append(source)
         for source in self._series(path for path in others if os.path.normpath(path) not in self._data):
             self._add(source, self._ask("series", source, _series_parts))
         self._index.keep()
@@ -148,11 +152,12 @@ class _Scan:
         """Leave out the files that have a mask's word in their path, and either an image's name or a mask's values."""
         hinted = {source.name for source in files if hints_at_mask(source.name)}
         plain = [source.name for source in files if source.name not in hinted] if hinted else []
-        cases = {case_words(PurePosixPath(name).name) for name in plain} - {()}
+        cases = {case_words(name.rpartition("/")[2]) for name in plain} - {()}
         for source in files:
-            stem = PurePosixPath(source.name).name
+            stem = source.name.rpartition("/")[2]
             if source.name in hinted and (
-                (hints_at_mask(stem) and case_words(stem) in cases) or self._ask("values", source, _values).is_mask
+                (SURE_MASK_WORDS.intersection(words(stem)) and case_words(stem) in cases)
+                or self._ask("values", source, _values).is_mask
             ):
                 self._listing.masks.append(shown(source.paths[0], self._root))
             else:
@@ -164,13 +169,13 @@ class _Scan:
         for path in paths:
             name = shown(path, self._root)
             if archive.is_archive(path) and self._opens_archives and self._root / name == path:
-                self._add(Source(name, (path,)), self._ask("archive", Source(name, (path,)), _archive_parts))
+                self._add(Source("", (path,)), self._ask("archive", Source(name, (path,)), _archive_parts))
                 continue
             member = self._index.look_up(path, Source("", (path,)).signature())
             if member.kind == "damaged":
                 self._skip(path, "it is damaged, or not DICOM", is_private=True)
             elif member.kind == "dose":
-                self._skip(path, "it is a dose grid, not an image to label", is_private=True)
+                self._listing.skipped.append(Skipped(name, "it is a dose grid, not an image to label", True, True))
             elif member.kind == "image" and self._root / name != path:
                 self._skip(path, "its name is not valid UTF-8; rename it", is_private=True)
             elif member.kind == "image":
@@ -184,7 +189,9 @@ class _Scan:
     def _add(self, whole: Source, contents: Contents) -> None:
         file = whole.name if whole.is_dicom else shown(whole.paths[0], self._root)
         is_private = archive.is_archive(whole.paths[0])
-        self._listing.skipped += [Skipped(file, note, is_private) for note in contents.notes]
+        self._listing.skipped += [
+            Skipped(file, note, is_private, is_note=bool(contents.parts)) for note in contents.notes
+        ]
         for part in contents.parts:
             paths = tuple(whole.paths[number] for number in part.files) if whole.is_dicom else whole.paths
             siblings = whole.paths if whole.is_dicom else whole.siblings
@@ -239,14 +246,16 @@ def _archive_parts(source: Source) -> Contents:
     def names(paths: tuple[Path, ...]) -> tuple[str, ...]:
         return tuple(shown(Path(os.path.normpath(path)), folder) for path in paths)
 
+    # An archive of DICOM files is often named after the patient, and ids are logged.
+    nameless = f"{hashlib.sha256(source.name.encode()).hexdigest()[:8]}.zip"
     parts = [
         Part(
-            ending=f"/{each.name}",
+            ending=f"{nameless if each.is_dicom else source.name}/{each.name}",
             part=Packed(files=names(each.paths), part=each.part, data=names(each.data)).model_dump_json(),
         )
         for each in inside.sources
     ]
-    notes = [f"{skipped.file}, inside it: {skipped.reason}" for skipped in inside.skipped]
+    notes = [f"{'a file' if each.is_private else each.file} inside it: {each.reason}" for each in inside.skipped]
     if inside.masks:
         notes.append("it holds masks; unpack it to import them")
     return Contents(parts=tuple(parts), notes=tuple(notes))

@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 from pydicom import Dataset
 from pydicom.multival import MultiValue
@@ -33,16 +32,17 @@ class Display:
 
 def display_of(source: Source, signature: str) -> Display:
     """Read a series' header, once for each `signature` of its files. Any other image goes by its name."""
-    if source.is_dicom:
+    if source.is_dicom or source.is_packed_dicom:
         with suppress(Exception):  # the file may have gone or changed, and pydicom raises errors of many kinds
-            return _read(source.name, source.paths[len(source.paths) // 2], signature)
+            return _read(source, signature)
     return Display(source.name)
 
 
 @lru_cache(maxsize=2**16)
-def _read(uid: str, path: Path, signature: str) -> Display:
-    header = dicom.header(path)
-    return Display(_title(header, uid), _window(header), header.get("Modality") == "CT")
+def _read(source: Source, signature: str) -> Display:
+    with source.unpacked(one_file=True) as plain:
+        header = dicom.header(plain.paths[len(plain.paths) // 2])
+    return Display(_title(header, source.name), _window(header), header.get("Modality") == "CT")
 
 
 def _title(header: Dataset, uid: str) -> str:

@@ -53,6 +53,8 @@ class HeaderIndex:
     """Remembers what each file is, between scans of a folder and, given a `cache` file, between runs."""
 
     def __init__(self, cache: Path | None = None) -> None:
+        self.damaged: set[Path] = set()
+        """Files that have turned out to be damaged when their pixels were read. The next scan leaves them out."""
         self._cache = cache
         self._known, self._asked = _Entries(format=2), _Entries(format=2)
         if cache and cache.exists():
@@ -64,6 +66,9 @@ class HeaderIndex:
     def look_up(self, path: Path, signature: str) -> Member:
         name = ascii(str(path))
         member = self._known.members.get(name)
+        if member and path in self.damaged:
+            member = Member(signature=member.signature, kind="damaged")
+            self.damaged.remove(path)
         self._asked.members[name] = member if member and member.signature == signature else _identify(path, signature)
         return self._asked.members[name]
 

@@ -11,7 +11,7 @@ import numpy as np
 from nextslice.errors import UserError
 from nextslice.images import detached, dicom
 from nextslice.images.dataset_json import FILE_NAME, IGNORE, DatasetJson
-from nextslice.images.formats import format_of, reading, split_suffix
+from nextslice.images.formats import format_of, is_tiff_stack, reading, split_suffix
 from nextslice.images.grid import Grid
 from nextslice.images.image import Layout
 from nextslice.images.legend import NO_CLASS, Legend, name_key
@@ -116,8 +116,9 @@ class MaskSet:
         """Return the values in those of its files that do not say what they mean."""
         if self.is_dicom or self.files[0].name or Record.beside(self.path) or self._table(self.path, legend)[0]:
             return set()
-        if len(legend.names) == 1 and format_of(self.path.name) == "picture":  # light on dark needs no value
-            return set()
+        with reading(self.path):  # a picture that is light on dark needs no value
+            if len(legend.names) == 1 and format_of(self.path.name) == "picture" and not is_tiff_stack(self.path):
+                return set()
         return {v for file in self.files for v in values_in(file.path, detached.data_files(file.path, self.root))}
 
     def names(self) -> list[str]:

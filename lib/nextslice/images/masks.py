@@ -94,8 +94,7 @@ def read_mask(
         if len(file.voxels) > 1:
             raise UserError(f"it has {len(file.voxels)} channels, and a mask has one")
         if how and (how.is_one_class or has_other_values):
-            other = names[0] if how.is_one_class else BACKGROUND
-            meaning = dict.fromkeys(_values(file.voxels), other) | meaning
+            meaning = {v: names[0] if how.is_one_class else f"the value {v}" for v in _values(file.voxels)} | meaning
         segments = [_Segment(name, 0, value) for value, name in meaning.items()]
     numbers = legend.numbers([segment.name for segment in segments])
     mask = _merge_layers(file.voxels, {segment: numbers[segment.name] for segment in segments}, legend)

@@ -23,6 +23,9 @@ MODALITY_STEM = re.compile(
     r"(t1|t1w|t1n|t1c|t1ce|t1gd|t2|t2w|t2f|t2star|flair|pd|pdw|adc|dwi|hbv|swi|ct|pet|pt|suv|fat|water)"
 )
 CHANNEL_STEM = re.compile(r"(.+)_(\d{4})")
+MASK_WORD = re.compile(rf"(?i)(?<![a-z])({'|'.join(sorted(MASK_WORDS))})(?![a-z])")
+SURE_MASK_WORDS = frozenset({"seg", "segmentation", "mask", "label", "labels", "gt"})
+"""With one of these, a file that is otherwise named as an image is its mask. With `roi`, it may be a crop of it."""
 Words = tuple[str, ...]
 
 
@@ -42,7 +45,7 @@ def telling(some: Iterable[str]) -> Words:
 
 def hints_at_mask(name: str) -> bool:
     """Whether some word of a name is one that masks have. An image may have it too, as `label_free_01` does."""
-    return not MASK_WORDS.isdisjoint(words(name))
+    return bool(MASK_WORD.search(name))
 
 
 def without_mask_ending(stem: str) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from pydicom import Dataset
+
 from nextslice.errors import UserError
 from nextslice.images import dicom
 from nextslice.images.dicom_stacks import main_stack
@@ -278,11 +280,22 @@ class _Pairer:
     def _of_series(self, series: str) -> list[Target]:
         return [target for target in self._targets if dicom.series_of(target.name) == series]
 
+    def _only_series_in_space_of(self, dataset: Dataset) -> str:
+        """Find the series of a file that names none, by their frame of reference."""
+        spaces = {each.value for each in dataset.iterall() if each.keyword.endswith("FrameOfReferenceUID")}
+        series = {
+            dicom.series_of(target.name)
+            for target in self._targets
+            if target.source.is_dicom and dicom.header(target.source.paths[0]).get("FrameOfReferenceUID") in spaces
+        }
+        if len(series) != 1:
+            raise UserError("it does not say which series it was drawn on")
+        return series.pop()
+
     def _drawn_on(self, path: Path) -> list[Target]:
         with reading(path, quote=False):
             file = open_dicom_mask(path)
-            if not (series := file.series):
-                raise UserError("it does not say which series it was drawn on")
+            series = file.series or self._only_series_in_space_of(file.dataset)
             if not (near := self._of_series(series)):
                 raise UserError(f"no image is called {series}")
             if len(near) == 1:

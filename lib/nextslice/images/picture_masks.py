@@ -69,7 +69,7 @@ def _by_table(rgb: Array, colours: Mapping[Colour, int]) -> Array:
 def _shown(file: PIL.Image.Image, values: Collection[int], *, is_lossy: bool) -> Array:
     if file.mode == "F":
         return np.asarray(file)
-    if file.mode.startswith("I"):
+    if file.mode.startswith("I") or (file.mode == "L" and "transparency" not in file.info):
         light = shades = np.asarray(file).astype(np.int32)
     else:
         rgba = np.asarray(file.convert("RGBA")).astype(np.int32)

@@ -45,6 +45,10 @@ class Source:
         return not (split_suffix(self.paths[0].name)[1] or archive.is_archive(self.paths[0]))
 
     @property
+    def is_packed_dicom(self) -> bool:
+        return archive.is_archive(self.paths[0]) and not split_suffix(Packed.model_validate_json(self.part).files[0])[1]
+
+    @property
     def cine_frame(self) -> int | None:
         """Its place on the fourth axis, if it is one frame of a NIfTI cine."""
         return int(self.part) if self.part.isdecimal() and not self.is_dicom else None
@@ -68,12 +72,14 @@ class Source:
         return image.converted() if self.part else image
 
     @contextmanager
-    def unpacked(self) -> Iterator["Source"]:
-        """Yield this source itself or, for one in an archive, a temporary copy of its files."""
+    def unpacked(self, *, one_file: bool = False) -> Iterator["Source"]:
+        """Yield this source itself or, for one in an archive, a temporary copy of its files, or of the middle one."""
         if not archive.is_archive(self.paths[0]):
             yield self
             return
         packed = Packed.model_validate_json(self.part)
+        if one_file:
+            packed = Packed(files=(packed.files[len(packed.files) // 2],), part="", data=())
         with reading(self.paths[0], quote=False), archive.unpacked(self.paths[0], packed.files + packed.data) as folder:
             paths, data = (tuple(folder / name for name in names) for names in (packed.files, packed.data))
             yield Source(self.name, paths, packed.part, data)
@@ -87,6 +93,8 @@ class Skipped:
     reason: str
     is_private: bool = False
     """The names of DICOM files and folders are often the patient's, and stay out of logs."""
+    is_note: bool = False
+    """Whether it is only worth knowing, and no reason for a command to fail."""
 
 
 def shown(path: Path, root: Path) -> str:

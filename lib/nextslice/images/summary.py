@@ -36,9 +36,11 @@ def looks_like_mask(image: Image) -> bool:
     """Whether an image is a few whole numbers on a background of 0, each of which fills areas."""
     if len(image.voxels) not in (1, 3) or image.layout.format == "dicom":
         return False
+    if len(np.unique(image.voxels[0, ::5, ::5, image.voxels.shape[3] // 2])) > MAX_MASK_VALUES + 1:
+        return False
     values: set[float] = set()
     drawn = flat = 0
-    for plane in image.voxels.T:  # by slice, so that an image is known for one at its first
+    for plane in image.voxels.T:  # by slice, to need little memory for a CT
         grey = plane.max(axis=-1)
         if (inside := grey != 0).any():
             values.update(np.unique(grey[inside]).tolist())

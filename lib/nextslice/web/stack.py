@@ -65,6 +65,6 @@ def to_lps(volume: Volume) -> Floats:
 
 
 def is_photograph(volume: Volume) -> bool:
-    """One slice that claims no place in a patient, as a PNG or JPEG frame does."""
+    """Whether it claims no place in a patient, as a picture, a radiograph or a video does."""
     grid = volume.layout.grid
-    return grid.shape[2] == 1 and np.array_equal(grid.matrix, RAS_TO_LPS)
+    return not volume.layout.is_placed or (grid.shape[2] == 1 and np.array_equal(grid.matrix, RAS_TO_LPS))
