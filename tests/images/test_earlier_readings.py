@@ -14,9 +14,11 @@ import pytest
 from nextslice.annotations.snapshot import Snapshot
 from nextslice.cli import main
 from nextslice.export.labelled import labelled
+from nextslice.images.formats import read_file
 from nextslice.images.slicing import planes
 from nextslice.images.source import Source
 from nextslice.maintenance.check import check
+from tests.helpers import save
 
 CONFIRMED = {
     "turned": {str(orientation): [0] for orientation in range(2, 9)},
@@ -69,6 +71,12 @@ def test_a_series_that_was_cut_to_one_slice_by_a_reused_uid_keeps_that_slices_la
     [index] = bench.labels("1.1").confirmed
     assert voxels.shape[2] == 6
     assert np.array_equal(bench.final("1.1")[:, :, index], voxels[:, :, index] > 100)
+
+
+def test_a_cines_labels_follow_to_its_first_frame_where_that_has_a_file_of_its_own(bench):
+    frame = read_file(unpack(bench, "cine").images / "a.nii.gz").voxels[0]
+    save(bench.images / "a_frame01.nii.gz", frame)
+    assert np.array_equal(bench.open().final("a_frame01")[:, :, 1:3], frame[:, :, 1:3] > 100)
 
 
 def test_labels_do_not_follow_onto_a_file_that_has_been_replaced(bench):

@@ -20,6 +20,7 @@ LIVER, TUMOUR = drawn(1, 2), drawn(3, 4)
 BOTH = LIVER + 2 * TUMOUR
 LAYOUTS = {
     "lits": (["volume-{}"], {"segmentation-{}": BOTH}),
+    "numbers": (["2{}_training"], {"first/2{}_manual1": BOTH}),
     "btcv": (["img/img000{}"], {"label/label000{}": BOTH}),
     "kits": (["case_0{}/imaging"], {"case_0{}/segmentation": BOTH, "case_0{}/instances/liver_instance-1": LIVER}),
     "bids": (
@@ -80,6 +81,17 @@ def test_the_benchmark_pairs_them_in_the_same_way(tmp_path, name):
     lay_out(tmp_path, name)
     truths = [case.truth() for case in pair(tmp_path, tmp_path, ["liver", "tumour"])]
     assert np.array_equal(truths, [np.roll(BOTH, case, 0) for case in (1, 2)])
+
+
+def test_a_cine_takes_a_mask_for_all_its_frames_or_that_of_one_frames_own_file(bench):
+    for name in ("a", "b"):
+        save(bench.images / f"{name}_4d.nii.gz", cine := noise(ord(name), (*SHAPE, 3)))
+    save(bench.images / "a_4d_gt.nii.gz", np.stack([BOTH, LIVER, 0 * BOTH], -1))
+    save(bench.images / "b_frame02.nii.gz", cine[..., 1])
+    save(bench.images / "b_frame02_gt.nii.gz", BOTH)
+    imported(bench)
+    for name, mask in {"a_4d-t000": BOTH, "a_4d-t001": LIVER, "b_4d-t000": 0 * BOTH, "b_4d-t001": BOTH}.items():
+        assert np.array_equal(bench.final(name), mask)
 
 
 def test_numbered_patients_and_images_with_a_masks_word_are_images(bench):
@@ -143,8 +155,8 @@ def test_a_viewers_mask_of_a_tilted_series_is_paired_by_folder_or_grid(bench, na
 def test_pictures_named_after_a_series_files_are_its_slices(bench):
     files = write_series(bench.images / "series", noise(0), AFFINE, uid="1.1")
     for index in (0, 1, 2):
-        picture(bench.images / "masks" / f"{files[index].name}.png", LIVER[:, :, index] * 255)
-    assert np.array_equal(imported(bench, "masks", "liver"), [LIVER])
+        picture(bench.images / "Ground" / f"{files[index].name}.png", LIVER[:, :, index] * 255)
+    assert np.array_equal(imported(bench, labels="liver"), [LIVER])
     assert sorted(bench.labels("1.1").confirmed) == [0, 1, 2]
 
 

@@ -118,11 +118,13 @@ class Dataset:
         aliases: Mapping[str, Case] | None = None,
         skipped: Sequence[Skipped] = (),
         unused: Sequence[Path] = (),
+        twins: Sequence[Source] = (),
     ) -> None:
         self.cases = cases
         self.skipped = skipped
+        self._twins = twins
         self.unused = unused
-        """The files of the images that were read, and are not in the pool."""
+        """The files of the images that have another channel count than the pool."""
         self.by_name = {**(aliases or {}), **{case.name: case for case in cases}}
         self.by_key = {case.volume.key: case for case in cases}
         self._starts = np.array([0, *accumulate(case.volume.slices for case in cases)])
@@ -133,8 +135,11 @@ class Dataset:
     @property
     def targets(self) -> list[Target]:
         """The cases as masks are paired with them, under each of their names."""
-        names = [*(case.name for case in self.cases), *(n for n, case in self.by_name.items() if n != case.name)]
-        return [Target(n, (case := self.by_name[n]).volume.key, case.source, case.volume.layout) for n in names]
+        pairs = [
+            *((case.source, case) for case in self.cases),
+            *((twin, self.by_name[twin.name]) for twin in self._twins),
+        ]
+        return [Target(source.name, case.volume.key, source, case.volume.layout) for source, case in pairs]
 
     @cached_property
     def thumbnails(self) -> Floats:

@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
 from nextslice.dataset.cases import Case, Dataset, Volume
-from nextslice.images import archive, summary
+from nextslice.images import summary
 from nextslice.images.earlier import EarlierReading, earlier_readings
 from nextslice.images.grid import place
 from nextslice.images.image import Image, fits_channels
@@ -76,9 +76,9 @@ def build_dataset(
     masks = _masks(records, labelled)
     channels = _pool_channels([record for name, record in records.items() if name not in masks], labelled)
     cases: dict[str, Case] = {}
-    aliases, skipped, unused = {}, list(unlisted), list[Path]()
-    # Of twins, the one that is not in an archive comes first.
-    for name in sorted(known, key=lambda name: (archive.is_archive(Path(records[name].files[0])), name)):
+    skipped, unused, twins = list(unlisted), list[Path](), dict[Source, str]()
+    # Of twins, the one that is a whole file comes before one in an archive or a cine.
+    for name in sorted(known, key=lambda name: (bool(records[name].part), name)):
         record, volume, source = records[name], records[name].volume, records[name].source(name, root)
         file = name if source.is_dicom or source.part else record.files[0]
         if volume is None:
@@ -92,13 +92,14 @@ def build_dataset(
             unused += source.paths
         elif twin := cases.get(volume.key):
             skipped.append(Skipped(file, f"it is the same image as {twin.name}, whose labels it shares"))
-            aliases[name] = twin
-            unused += source.paths
+            cases[volume.key] = replace(twin, earlier=twin.earlier + record.earlier)
+            twins[source] = volume.key
         else:
             thumbnails = np.frombuffer(known[name].thumbnails, "<f2").reshape(volume.slices, -1)
             is_stale = record.reading != READING
             cases[volume.key] = Case(source, record.signature, volume, thumbnails, record.earlier, is_stale)
-    return Dataset(list(cases.values()), aliases=aliases, skipped=skipped, unused=unused)
+    aliases = {source.name: cases[key] for source, key in twins.items()}
+    return Dataset(list(cases.values()), aliases=aliases, skipped=skipped, unused=unused, twins=list(twins))
 
 
 def _masks(records: Mapping[str, FileRecord], labelled: Container[str]) -> dict[str, str]:

@@ -206,7 +206,7 @@ def _grid(source: Source) -> Contents:
 
 def _values(source: Source) -> Contents:
     try:
-        return Contents(is_mask=looks_like_mask(source.read()))
+        return Contents(is_mask=looks_like_mask(image := source.read()) or not image.voxels.any())
     except UserError:
         return Contents()
 

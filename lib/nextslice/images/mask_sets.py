@@ -42,6 +42,8 @@ class MaskFile:
     """The one class that it shows, if it is named for one."""
     slice: int | None = None
     """The one slice along the third axis that it is for, if it is named for one."""
+    frame: int | None = None
+    """The frame to take from it, if it is named for a whole cine."""
     is_further: bool = False
     """Whether it adds to another, as `case_mask_1` does to `case_mask`."""
 
@@ -141,7 +143,7 @@ class MaskSet:
 
     def _read_file(self, file: MaskFile, layout: Layout, legend: Legend) -> Drawing:
         with reading(file.path):
-            how = Import(detached.data_files(file.path, self.root), frame=self.target.source.cine_frame)
+            how = Import(detached.data_files(file.path, self.root), frame=file.frame)
         if record := Record.beside(file.path):
             # Release 0.2.0, whose records have no values, did not turn pictures upright.
             how = replace(how, is_as_stored=record.values is None)

@@ -4,8 +4,10 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, takewhile
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 from pydicom import Dataset
 
 from nextslice.errors import UserError
@@ -13,7 +15,7 @@ from nextslice.images import dicom
 from nextslice.images.dicom_stacks import main_stack
 from nextslice.images.discover import walk
 from nextslice.images.formats import format_of, read_grid, reading, split_suffix
-from nextslice.images.grid import Grid, place
+from nextslice.images.grid import Grid, overlap, place
 from nextslice.images.header_index import HeaderIndex
 from nextslice.images.legend import Legend
 from nextslice.images.mask_sets import MaskFile, MaskSet, Target, open_dicom_mask
@@ -82,6 +84,7 @@ class _Pairer:
         self._by_name: dict[Words, list[Target]] = defaultdict(list)
         self._by_folder: dict[Words, list[Target]] = defaultdict(list)
         self._by_slice: dict[Words, list[Target]] = defaultdict(list)
+        self._by_number: dict[Words, list[Target]] = defaultdict(list)
         self._slices: dict[str, dict[Words, int]] = {}
         self._organ_folders: dict[Path, bool] = {}
         homes = {target.name: _absolute(target.source.paths[0]).parent for target in targets}
@@ -97,6 +100,8 @@ class _Pairer:
             stems = [] if source.is_dicom else [split_suffix(path.name)[0] for path in source.paths]
             for key in {case_words(name) for name in (parts[-1], *stems)} - {()}:
                 self._by_name[key].append(target)
+            for key in {tuple(filter(str.isdecimal, words(stem))) for stem in stems} - {()}:
+                self._by_number[key].append(target)
             for key in set(self._folders[target.name]):
                 self._by_folder[key].append(target)
             for key in {_slice_words(path) for path in source.paths} if source.is_dicom else ():
@@ -114,9 +119,8 @@ class _Pairer:
                     self.pairing.passed_over.add("_".join(telling(match.rest)))
                 else:
                     for target in match.targets:
-                        file = MaskFile(
-                            path, self._class_of(path, match.rest), self._slice(target, path), match.is_further
-                        )
+                        name, index = self._class_of(path, match.rest), self._slice(target, path)
+                        file = MaskFile(path, name, index, target.source.cine_frame, match.is_further)
                         files[target.key].append(file)
             except UserError as error:
                 self._leave_out(path, error)
@@ -192,7 +196,10 @@ class _Pairer:
                 is_organ_like = is_own and (not _numbers(key) or path.parent.name == "segmentations")
                 if not key or is_organ_like or self._is_organ(path):
                     return _Match(near, every if key and (self._is_organ(path) or not hints_at_mask(stem)) else ())
-        return None
+        # `21_manual1` and `mask_21` have only their number to go by.
+        before = tuple(takewhile(lambda word: word not in MASK_WORDS, every))
+        near = self._possible(self._by_number.get(telling(before) or key), path) if hints_at_mask(stem) else []
+        return _Match(near) if _is_one_image(near) else None
 
     def _possible(self, near: list[Target] | None, path: Path) -> list[Target]:
         """Drop the images that a mask's folders rule out, as `patient02/` does those in `patient01/`."""
@@ -238,14 +245,13 @@ class _Pairer:
 
     def _by_grid(self, paths: Sequence[Path], taken: set[str]) -> Iterator[tuple[Target, Path]]:
         """Pair each mask that no name explains with the only image on its grid, if that has no other mask."""
-        by_size = defaultdict(list)
-        for target in self._targets if paths else ():
-            by_size[tuple(sorted(target.layout.grid.shape))].append(target)
+        finest_mm = np.array([target.layout.grid.spacing_mm.min() for target in self._targets] if paths else [])
         for path in paths:
-            stem, grid = split_suffix(path.name)[0], read_grid(path)
-            near = (
-                [e for e in self._possible(by_size[tuple(sorted(grid.shape))], path) if _fits(grid, e)] if grid else []
-            )
+            stem, grid = split_suffix(path.name)[0], read_grid(path) if len(taken) < len(self._targets) else None
+            is_cropped = path.name.lower().endswith(".seg.nrrd")
+            alike = compress(self._targets, np.isclose(finest_mm, grid.spacing_mm.min(), rtol=0.01)) if grid else ()
+            on_grid = [each for each in alike if grid and _fits(grid, each, is_cropped)]
+            near = self._possible(on_grid, path)
             if len({each.key for each in near}) != 1 or near[0].key in taken or self._is_anothers(stem, near[0]):
                 called = without_mask_ending(split_suffix(shown(path, self._folder))[0])
                 several = f", and {len(near)} lie on its grid; name it as its image is" if len(near) > 1 else ""
@@ -316,11 +322,17 @@ def _is_one_image(targets: Sequence[Target]) -> bool:
     return len({each.key if each.source.cine_frame is None else each.source.paths for each in targets}) == 1
 
 
-def _fits(grid: Grid, target: Target) -> bool:
+def _fits(grid: Grid, target: Target, is_cropped: bool = False) -> bool:
+    """Whether a mask covers an image voxel for voxel, perhaps with a margin; or a part of it, if it may be cropped."""
     layout = target.layout
-    return layout.is_placed and any(
-        place(grid, each) for each in (layout.grid, layout.itk_grid or layout.grid.unsheared())
-    )
+    if not layout.is_placed or not (is_cropped or np.all(np.sort(grid.shape) >= np.sort(layout.grid.shape))):
+        return False
+    for own in {layout.grid, layout.itk_grid or layout.grid.unsheared()}:
+        box = overlap(grid, own)
+        shape = tuple(part.stop - part.start for part in box)
+        if min(shape) > 0 and place(grid.part([part.start for part in box], shape), own, cropped=is_cropped):
+            return True
+    return False
 
 
 def _slice_words(path: Path) -> Words:
