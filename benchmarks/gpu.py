@@ -7,6 +7,7 @@ results differ from the CPU's. With `--device cpu` it only proves the set-up.
 """
 
 import argparse
+import copy
 import logging
 import sys
 import time
@@ -137,7 +138,7 @@ def speeds(labelled: Phantom, pool: Phantom, recipe: Recipe, device: torch.devic
 
 def differences(labelled: Phantom, pool: Phantom, recipe: Recipe, model: Model) -> list[tuple[str, float, float]]:
     """Return how far each result is from the CPU's, with the most that it may be."""
-    on_cpu, device = Model(model.card, model.network.for_inference().to(CPU)), model.network.device
+    on_cpu, device = Model(model.card, copy.deepcopy(model.network).to(CPU)), model.network.device
     ours, exact = (trained(labelled, recipe, each, COMPARED_STEPS)[1] for each in (device, CPU))
     found = [(f"Loss over {COMPARED_STEPS} steps", abs(ours / exact - 1), LOSS_TOLERANCE)]
     scores, expected = pool.scores(model, COMPARED_SLICES), pool.scores(on_cpu, COMPARED_SLICES)

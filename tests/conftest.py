@@ -1,3 +1,4 @@
+import inspect
 import os
 import shutil
 from pathlib import Path
@@ -19,6 +20,8 @@ SLOWEST = (
     "test_rounds",
     "test_pacs",
 )
+QUICK_FOLDERS = ("annotations", "images", "maintenance", "state", "strategies")
+QUICK_FILES = ("test_queue", "test_stopping", "test_settings", "test_structure", "test_export", "test_class_table")
 SOFTWARE_WEBGL = ["--use-gl=angle", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 
 settings.register_profile(
@@ -38,6 +41,9 @@ def pytest_collection_modifyitems(items):
 
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
+        is_light = item.path.parent.name in QUICK_FOLDERS or item.path.stem in QUICK_FILES
+        if is_light and not any(word in inspect.getsource(item.function) for word in (".start()", "Server(")):
+            item.add_marker(pytest.mark.quick)
     items.sort(key=lambda item: SLOWEST.index(group(item)) if group(item) in SLOWEST else len(SLOWEST))
 
 
