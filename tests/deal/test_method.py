@@ -8,7 +8,7 @@ import torch
 from scipy import ndimage
 
 from nextslice.inference.forward import stacked
-from nextslice.inference.model import Model, ModelCard
+from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import IMAGENET_SCALE, Box, Plan
 from nextslice.methods.deal import gcn, vae
 from nextslice.methods.deal.campus import Campus, above_knee, pseudo_labelled
@@ -16,7 +16,7 @@ from nextslice.methods.deal.cams import cams
 from nextslice.methods.deal.classifier import ClassifierCard, train_classifier
 from nextslice.methods.deal.discrepancy import train_decoders
 from nextslice.methods.deal.frames import LEVELS, STANDARD, Frame, WeakLabelDataset
-from nextslice.methods.deal.measures import Measures, dice_distance, measure, predictions
+from nextslice.methods.deal.measures import Measures, ThreeDecoders, dice_distance, measure
 from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe, segmenter_recipe
 from nextslice.methods.deal.settings import DealSettings
 from nextslice.strategies import Pool
@@ -54,7 +54,11 @@ def frames():
 
 @pytest.fixture(scope="module")
 def segmenter(frames):
-    start = Model.new(ModelCard(architecture=RECIPE.architecture, plan=PLAN, classes=("a",)), seed=0, device=CPU)
+    start = Model.new(
+        ModelCard(architecture=RECIPE.architecture, plan=PLAN, classes=[ModelClass(id="a", name="a", value=1)]),
+        seed=0,
+        device=CPU,
+    )
     lesson = WeakLabelDataset(frames, DEAL, None, np.random.default_rng(0))
     return train(start.network, lesson, RECIPE, seed=[0], first=True, progress=quietly)[0].for_inference()
 
@@ -80,7 +84,7 @@ def test_the_cam_finds_the_blot_and_the_classifier_cannot_see_the_border(frames,
 
 def test_steps_2_and_3_leave_the_standard_prediction_and_bracket_it(frames, segmenter):
     images, encodings = stacked([each.image for each in frames], CPU), []
-    before = predictions(segmenter, None, images)[0][:, STANDARD]
+    before = ThreeDecoders(segmenter, None)(images)[0][:, STANDARD]
     with segmenter.encoder.register_forward_hook(lambda module, given, made: encodings.append(made[-1])):
         decoders = train_decoders(segmenter, frames, RECIPE, steps=30, rng=np.random.default_rng(0), progress=quietly)
         assert len(encodings) == 30
@@ -88,7 +92,7 @@ def test_steps_2_and_3_leave_the_standard_prediction_and_bracket_it(frames, segm
         encodings.clear()
         measures = measure(segmenter, decoders, frames[:16], quietly)
         assert sum(map(len, encodings)) == 16
-    assert torch.equal(predictions(segmenter, decoders, images)[0][:, STANDARD], before)
+    assert torch.equal(ThreeDecoders(segmenter, decoders)(images)[0][:, STANDARD], before)
     coarse, standard, fine = measures.area.mean(axis=0)
     assert 0 < fine < standard < coarse
 

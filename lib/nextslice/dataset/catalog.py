@@ -24,6 +24,7 @@ from nextslice.storage.privacy import match_privacy
 logger = logging.getLogger(__name__)
 
 IMAGES_A_COMMIT = 200
+READING_PER_WALK = 8
 STILL_ARRIVING = "its files may still be arriving; it joins the pool once they have stopped changing"
 
 
@@ -111,6 +112,7 @@ class Catalog:
 
     def _scan(self, labelled: Container[str], seconds: float) -> None:
         self.check_available()
+        started, is_first = time.monotonic(), self._is_first_scan
         listing = discover(
             self.root, exclude=lambda f: is_state_folder(f) or f.resolve() in self._ignored, index=self._index
         )
@@ -132,6 +134,8 @@ class Catalog:
         if changed:
             logger.info("Reading %d new or changed image(s)", len(changed))
         self._forget(gone)
+        if seconds and not is_first:  # or a large pool would be walked for longer than it is read
+            seconds = max(seconds, READING_PER_WALK * (time.monotonic() - started))
         deadline, read = time.monotonic() + seconds, dict[str, Known]()
         for done, source in enumerate(changed, 1):
             read[source.name] = self._read(source, labelled)

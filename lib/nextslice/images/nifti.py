@@ -6,6 +6,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.openers import ImageOpener
 from numpy.lib.recfunctions import structured_to_unstructured
 
@@ -19,6 +20,7 @@ GEOMETRY_FIELDS = (
     *("pixdim", "xyzt_units", "sform_code", "srow_x", "srow_y", "srow_z", "qform_code"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
+BYTES_AT_ONCE = 2**22
 MAX_HEADER_BYTES = 2**26
 MIN_CINE_FRAMES = 3
 
@@ -28,11 +30,24 @@ def read(path: Path, check: SizeCheck) -> Image:
     check(file.shape, file.get_data_dtype().itemsize)
     layout = _layout(path, file)
     scaled = (file.dataobj.slope, file.dataobj.inter) != (1, 0)
-    voxels = file.get_fdata(dtype=np.float32) if scaled else np.asarray(file.dataobj)
+    voxels = file.get_fdata(dtype=np.float32) if scaled else _unscaled(file.dataobj)
     if voxels.dtype.names:
         voxels = structured_to_unstructured(voxels)[..., :3]
     voxels = voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
     return Image(np.moveaxis(voxels.reshape(*layout.grid.shape, -1, order="F"), -1, 0), layout)
+
+
+def _unscaled(stored: ArrayProxy) -> Array:
+    """Read in pieces. Asked for all at once, gzip holds a second copy of the whole volume."""
+    voxels = np.empty(stored.shape, stored.dtype, order="F")
+    content = voxels.reshape(-1, order="F").view(np.uint8)
+    with ImageOpener(stored.file_like) as file:
+        file.seek(stored.offset)
+        for first in range(0, len(content), BYTES_AT_ONCE):
+            piece = content[first : first + BYTES_AT_ONCE]
+            if file.readinto(piece.data) != len(piece):
+                raise OSError(f"it has fewer than the {len(content):,} bytes of voxels that its header promises")
+    return voxels
 
 
 def grid_of(path: Path) -> Grid:
