@@ -20,10 +20,11 @@ from nextslice.methods.deal.measures import Measures, ThreeDecoders, dice_distan
 from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe, segmenter_recipe
 from nextslice.methods.deal.settings import DealSettings
 from nextslice.strategies import Pool
-from nextslice.strategies.registry import STRATEGIES
 from nextslice.training.examples import Example, Target
 from nextslice.training.trainer import train
 from tests.deal.frames import SIDE, frame, write_frames
+
+STRATEGIES = DealSettings.known_strategies()
 
 CPU, BOX = torch.device("cpu"), Box(0, 0, SIDE, SIDE)
 PLAN = Plan(size=(SIDE, SIDE), spacing_mm=(1, 1), channels=3, intensity=IMAGENET_SCALE, stretch=True)

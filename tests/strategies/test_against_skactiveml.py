@@ -7,8 +7,10 @@ from skactiveml.classifier import SklearnClassifier
 from skactiveml.pool import Badge, CoreSet, TypiClust
 from sklearn.linear_model import LogisticRegression
 
+from nextslice.methods.deal.settings import DealSettings
 from nextslice.strategies import Pool
-from nextslice.strategies.registry import STRATEGIES
+
+STRATEGIES = DealSettings.known_strategies()
 
 pytestmark = pytest.mark.parametrize("seed", range(5))
 LABELLED = 3

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nextslice.methods.deal.settings import DealSettings
 from nextslice.strategies import Pool
-from nextslice.strategies.registry import STRATEGIES
 from nextslice.strategies.steps import evenly
+
+STRATEGIES = DealSettings.known_strategies()
 
 # Three far-apart groups of five: rows 0-4, 5-9 and 10-14. Rows 2, 7 and 12 are their middles.
 POINTS = np.array([(100 * group + step, 0) for group in range(3) for step in range(5)], np.float32)

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nextslice.methods.deal.settings import DealSettings
 from nextslice.strategies import Choice, Pool, Strategy
 from nextslice.strategies.base import ARRAYS, CAM_ARRAYS
-from nextslice.strategies.registry import STRATEGIES
+
+STRATEGIES = DealSettings.known_strategies()
 
 COLUMNS = dict.fromkeys(ARRAYS, (2,)) | dict.fromkeys(["entropy", "off_centre", "pixel_distance"], ())
 COLUMNS |= dict.fromkeys([*CAM_ARRAYS, "gcn_confidence", "looks_labelled"], ())
