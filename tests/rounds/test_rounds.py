@@ -49,9 +49,9 @@ def mixed_volumes(folder):
 
 
 def two_channels(folder):
-    save(folder / "stacked.nii", noise(0, (*SHAPE, 2)))
-    save(folder / "case_0000.nii", noise(1))
-    save(folder / "case_0001.nii", noise(2))
+    save(folder / "imagesTr" / "stacked.nii", noise(0, (*SHAPE, 2)))
+    save(folder / "imagesTr" / "case_0000.nii", noise(1))
+    save(folder / "imagesTr" / "case_0001.nii", noise(2))
 
 
 def pictures(folder):

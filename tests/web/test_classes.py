@@ -45,10 +45,11 @@ def test_an_open_editor_follows_every_change_and_loses_no_work(ann, new_page, po
     click(dashboard, "Cancel")
     submit(dashboard, "Add a class", "Add", Name="<i>tumour", Value="9", inside="liver")
     dashboard.locator("#incomplete .card", has_text="Lacks <i>tumour").wait_for()
-    assert dashboard.locator("#classes tbody td:first-child").all_inner_texts() == ["liver", "<i>tumour", "lesion"]
+    names = ["liver", "<i>tumour", "lesion"]
+    eventually(lambda: dashboard.locator("#classes tbody td:first-child").all_inner_texts() == names)
 
     ann.page.get_by_role("button", name="<i>tumour").wait_for()
-    assert ann.page.locator("#class-list span").all_inner_texts() == ["liver", "<i>tumour", "lesion"]
+    assert ann.page.locator("#class-list span").all_inner_texts() == names
     assert (ann.canvas(".ns-mask") == (0, 0, 255, 255)).all(axis=2).any()
     ann.press("Control+y")
     ann.click("<i>tumour")
