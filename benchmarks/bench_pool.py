@@ -41,7 +41,7 @@ class Slices:
         self.images: list[Array] = [
             image
             for volume, slicing in zip(self.volumes, self.slicings, strict=True)
-            for image in NetworkInputs(self.plan, Scan(volume.voxels, slicing))[:].astype("float16")
+            for image in NetworkInputs(self.plan, Scan(volume.voxels, slicing))[:].half().numpy()
         ]
         classes = tuple(ModelClass(id=name, name=name, value=n) for n, name in enumerate(cases[0].classes, 1))
         self.card = ModelCard(architecture=RECIPE.architecture, plan=self.plan, classes=classes, blends_slices=True)

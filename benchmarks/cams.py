@@ -68,7 +68,7 @@ def main() -> None:
     print("classifier,method", *THRESHOLDS, sep=",")
     for name, recipe in RECIPES.items():
         plan = Plan(size=(recipe.side,) * 2, spacing_mm=(1, 1), channels=3, intensity=IMAGENET_SCALE, stretch=True)
-        images = [NetworkInputs(plan, Scan(c.image.read().voxels, _slicing(c)))[:1][0] for c in pool]
+        images = [NetworkInputs(plan, Scan(c.image.read().voxels, _slicing(c)))[:1][0].numpy() for c in pool]
         card = ClassifierCard(recipe=recipe, plan=plan, classes=(target, *sorted(set(classes.values()) - {target})))
         names = [classes[case.name] for case in pool]
         classifier = train_classifier(

@@ -62,7 +62,7 @@ class Phantom:
             NetworkInputs(plan, scan),
             tuple(ModelClass(id=n, name=n, value=v) for v, n in enumerate("ab", 1)),
         )
-        pairs = zip(inputs[:].astype(np.float16), scan.slicing.stack(truth), strict=True)
+        pairs = zip(inputs[:].half().numpy(), scan.slicing.stack(truth), strict=True)
         examples = [Example(image, Target.of(mask, {1, 2}, plan, inputs.box)) for image, mask in pairs]
         return cls(
             scan, ModelCard(architecture=recipe.architecture, plan=plan, classes=classes, blends_slices=True), examples
@@ -111,12 +111,12 @@ def speeds(labelled: Phantom, pool: Phantom, recipe: Recipe, device: torch.devic
     steps, network = recipe.steps or 1, Model.new(labelled.card, seed=0, device=device).network.channels_last().train()
     batch = next_batch(labelled.examples[: recipe.slices_per_step], network, recipe, np.random.default_rng(0))
     trainer = Trainer(network, recipe, steps)
-    trainer.step(batch)  # the first use of each kernel is slow
+    trainer.step(*batch)  # the first use of each kernel is slow
     model, _ = report(
         "Training",
         steps * recipe.slices_per_step,
         partial(trained, labelled, recipe, device),
-        lambda: [trainer.step(batch) for _ in range(steps)],
+        lambda: [trainer.step(*batch) for _ in range(steps)],
     )
     segmenter, count = model.segmenter(), len(pool.examples)
     batches = stacked([example.image for example in pool.examples], device).split(

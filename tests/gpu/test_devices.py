@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn.utils import parameters_to_vector
 
 from nextslice.errors import UserError
 from nextslice.images.grid import Grid
@@ -20,6 +21,8 @@ from nextslice.networks.resunet import ResUNetArchitecture
 from nextslice.networks.unet import UNetArchitecture
 from nextslice.scoring.forward import MEASURES, BatchOutput, measure
 from nextslice.scoring.neighbours import nearest
+from nextslice.training import trainer as trainer_module
+from nextslice.training.augment import augment
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Example, Target
 from nextslice.training.losses import LOSSES
@@ -86,14 +89,14 @@ def test_scoring_and_prediction_stay_on_a_fake_gpu_and_never_wait_for_it(fake_gp
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_batch_and_its_loss_stay_on_a_fake_gpu_and_never_wait_for_it(fake_gpu, loss):
-    partial = replace(EXAMPLES[0].target, answered={1}, partly_known={2: torch.eye(32).bool()})
+    partial = replace(EXAMPLES[0].target, answered={1}, partly_known={2: np.eye(32, dtype=bool)})
     network, recipe = (
         Model.new(CARD, seed=0, device=CPU).network,
-        RECIPE.model_copy(update={"mirror": True, "patch": 24}),
+        RECIPE.model_copy(update={"patch": 24}),
     )
     with fake_gpu:
         network = on_fake_gpu(network)
-        batch = next_batch([Example(IMAGES[0], partial), EXAMPLES[1]], network, recipe, np.random.default_rng(0))
+        batch = augment(*next_batch([Example(IMAGES[0], partial), EXAMPLES[1]], network, recipe, np.random.default_rng(0)))
         assert LOSSES[loss](network(batch.images).logits, batch).device == CUDA
 
 
@@ -103,7 +106,7 @@ def test_a_training_step_never_asks_for_a_value():
     trainer = Trainer(network, RECIPE, steps=2, unseen={2})
     batch = next_batch(EXAMPLES, network, RECIPE, np.random.default_rng(0))
     with torch.profiler.profile() as profile:
-        trainer.step(batch)
+        trainer.step(*batch)
     # The CPU's fused Adam reads its step count, which the GPU's keeps on the device.
     reads = [event.cpu_parent for event in profile.events() if event.name == "aten::item"]
     assert [parent and parent.name for parent in reads if not (parent and "adam" in parent.name.lower())] == []
@@ -170,3 +173,46 @@ def test_a_model_learns_on_a_gpu_and_gives_the_same_masks_on_the_cpu(tmp_path):
 def test_neighbours_are_the_same_on_a_gpu():
     points = np.random.default_rng(0).normal(size=(500, 64)).astype(np.float32)
     assert np.mean(nearest(points, points, 5, CUDA)[0] == nearest(points, points, 5, CPU)[0]) > 0.99
+
+
+@needs_gpu
+def test_replayed_steps_learn_what_plain_steps_do_also_from_batches_of_several_kinds(monkeypatch):
+    partial = [
+        replace(EXAMPLES[0].target, answered={1}, partly_known={2: np.eye(32, dtype=bool)}),
+        replace(EXAMPLES[1].target, answered={1}),
+    ]
+    examples = [*map(Example, IMAGES, partial), *EXAMPLES[2:]]
+    recipe = RECIPE.model_copy(update={"steps": 24, "slices_per_step": 2, "muon_rate": 0, "learning_rate": 1e-3})
+    start = Model.new(CARD, seed=0, device=CUDA).network
+
+    def change():
+        network, _ = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)
+        return parameters_to_vector(p.contiguous() for p in network.parameters()) - parameters_to_vector(start.parameters())
+
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
+    replayed = change()
+    monkeypatch.setattr(trainer_module, "Replayed", lambda step, device: step)
+    plain = change()
+    assert (replayed - plain).norm() < 0.1 * plain.norm()
+
+
+@needs_gpu
+def test_training_and_scoring_go_on_when_the_gpus_memory_really_runs_out(caplog):
+    plan = Plan((512, 512), (1, 1), 1, None)
+    mask = np.kron(MASKS[0], np.ones((16, 16), np.uint8))
+    examples = [Example(mask[None].astype(np.float16), Target.of(mask, {1, 2}, plan, Box(0, 0, 512, 512)))] * 64
+    recipe = RECIPE.model_copy(update={"steps": 5, "patch": 512, "slices_per_step": 64})
+    start = Model.new(CARD, seed=0, device=CUDA).network
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 2**28
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        network, loss = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)
+        assert "ran out of memory" in caplog.text
+        caplog.clear()
+        found = measure(network.for_inference(), [e.image for e in examples], [examples[0].target.box] * 64, ["entropy"])
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "ran out of memory" in caplog.text
+    assert np.isfinite(loss)
+    assert found["entropy"] == pytest.approx(np.full(64, found["entropy"][0]), rel=0.02)

@@ -174,7 +174,7 @@ def learnt(request, tmp_path_factory):
     image = read_file(save(tmp_path_factory.mktemp("boxes") / "a.nii", voxels))
     cut = Slicing.of(image.layout.grid, 2)
     plan = Plan.of([cut], [intensities(image)], max_size=32)
-    inputs = NetworkInputs(plan, Scan(image.voxels, cut))[:]
+    inputs = NetworkInputs(plan, Scan(image.voxels, cut))[:].numpy()
     examples = [
         Example(x, Target.of(y, {1}, plan, plan.box(cut))) for x, y in zip(inputs, cut.stack(mask), strict=True)
     ]

@@ -1,12 +1,16 @@
 """The range of a channel's values, by which it is normalised."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
 from nextslice.arrays import Array, Floats
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Values = TypeVar("Values", Array, "Tensor")
 SAMPLED_VOXELS = 2**20
 
 
@@ -35,5 +39,8 @@ class Intensity:
 
     def normalise(self, voxels: Array) -> Floats:
         """Clip and standardise voxels. NaN, which means "no signal", becomes the darkest value."""
-        clipped = np.clip(np.nan_to_num(voxels.astype(np.float32), nan=self.low), self.low, self.high)
-        return (clipped - np.float32(self.mean)) / np.float32(self.std)
+        return self.standardised(np.nan_to_num(voxels.astype(np.float32), nan=self.low))
+
+    def standardised(self, values: Values) -> Values:
+        """Clip and standardise a float32 array or tensor that has no NaN."""
+        return (values.clip(self.low, self.high) - self.mean) / self.std

@@ -18,12 +18,13 @@ class Inputs(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, rows: slice, /) -> Sequence[Array] | Array: ...
+    def __getitem__(self, rows: slice, /) -> Sequence[Array] | Array | Tensor: ...
 
 
-def stacked(images: Sequence[Array] | Array, device: torch.device) -> Tensor:
+def stacked(images: Sequence[Array] | Array | Tensor, device: torch.device) -> Tensor:
     """Put slices on a device as one float32 batch."""
-    return to_device(torch.from_numpy(np.stack(list(images))), device).float()
+    batch = images if isinstance(images, Tensor) else torch.from_numpy(np.stack(list(images)))
+    return to_device(batch, device).float()
 
 
 @torch.inference_mode()

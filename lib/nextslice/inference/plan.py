@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.nn import functional
 from nextslice.arrays import Array
 from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
+from nextslice.networks.devices import CPU, to_device
 
 SIZE_STEP = 16
 """Four poolings halve a size without remainder."""
@@ -105,11 +107,11 @@ class Plan:
         low, high, mean, std = scales.T[:, :, None, None]
         return (images * std + mean - low) / (high - low)
 
-    def prepare(self, slices: Array, own: Sequence[Intensity], box: Box) -> Tensor:
+    def prepare(self, slices: Array, own: Sequence[Intensity], box: Box, device: torch.device = CPU) -> Tensor:
         """Raw (N, C, rows, columns) to the network's input. Grey is repeated in a colour pool."""
-        scales = self.intensity or own
-        channels = [scales[c % len(scales)].normalise(slices[:, c % slices.shape[1]]) for c in range(self.channels)]
-        return self.resample(torch.from_numpy(np.stack(channels, axis=1)), box)
+        raw = to_device(torch.from_numpy(slices.astype(np.float32)), device).unbind(dim=1)
+        pairs = islice(zip(cycle(self.intensity or own), cycle(raw)), self.channels)
+        return self.resample(torch.stack([scale.standardised(c.nan_to_num(scale.low)) for scale, c in pairs], 1), box)
 
 
 def is_ct(intensities: Sequence[Sequence[Intensity]]) -> bool:

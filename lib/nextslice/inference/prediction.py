@@ -18,7 +18,7 @@ from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
 from nextslice.inference.forward import run_network
 from nextslice.inference.plan import Plan
-from nextslice.networks.devices import prediction_batch
+from nextslice.networks.devices import CPU, prediction_batch, to_device
 
 BLEND_SIGMA = 1.5
 """In pixels of the network's grid."""
@@ -44,16 +44,16 @@ class Scan:
 class NetworkInputs:
     """Slices `first` to `stop` of a scan, brought to a plan's grid a few at a time."""
 
-    def __init__(self, plan: Plan, scan: Scan, first: int = 0, stop: int | None = None) -> None:
-        self.box = plan.box(scan.slicing)
+    def __init__(self, plan: Plan, scan: Scan, first: int = 0, stop: int | None = None, device: torch.device = CPU) -> None:
+        self.box, self._device = plan.box(scan.slicing), device
         self._plan, self._slices = plan, scan.slicing.stack(scan.voxels)[first:stop]
         self._intensity = plan.intensity or scan.intensity or [Intensity.of(channel) for channel in scan.voxels]
 
     def __len__(self) -> int:
         return len(self._slices)
 
-    def __getitem__(self, rows: slice) -> Array:
-        return self._plan.prepare(self._slices[rows], self._intensity, self.box).numpy()
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self._plan.prepare(self._slices[rows], self._intensity, self.box, self._device)
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,15 @@ class Segmenter:
     values: Sequence[int]
     blends_slices: bool = False
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
     def logits(self, scan: Scan, first: int = 0, stop: int | None = None) -> Iterator[Tensor]:
         """Yield (1 + K, h, w) for each slice from `first` to `stop`, at the network's resolution."""
         weight, stop = self.neighbour_weight(scan.slicing), len(scan) if stop is None else stop
         start, end = (max(0, first - 1), stop + 1) if weight else (first, stop)
-        inputs = NetworkInputs(self.plan, scan, start, end)
+        inputs = NetworkInputs(self.plan, scan, start, end, self.device)
         banned = [number for number, value in enumerate(self.values, 1) if not value]
 
         def cropped(output: Tensor | tuple[Tensor, ...], rows: slice) -> Tensor:
@@ -92,15 +96,16 @@ class Segmenter:
 
         Logits are interpolated rather than classes, which keeps contours smooth.
         """
-        table, logits = np.array([0, *self.values], np.uint8), self.logits(scan, first, stop)
+        table = to_device(torch.tensor([0, *self.values], dtype=torch.uint8), self.device)
+        logits = self.logits(scan, first, stop)
         # A GPU is waited for once a batch, rather than once a slice.
-        count = prediction_batch(scan.slicing.shape, next(self.network.parameters()).device)
+        count = prediction_batch(scan.slicing.shape, self.device)
         while some := list(islice(logits, count)):
             batch = torch.stack(some)
             if batch.is_cpu and not (batch[:, 1:] > batch[:, :1]).any():  # no interpolated pixel can be foreground
                 yield from np.zeros((len(batch), *scan.slicing.shape), np.uint8)
             else:
-                yield from table[restored(batch, scan.slicing).max(dim=1).indices.byte().cpu().numpy()]
+                yield from table[restored(batch, scan.slicing).max(dim=1).indices].cpu().numpy()
 
     def mask(self, scan: Scan) -> Mask:
         """Return the whole scan's mask, with the file's own axes."""

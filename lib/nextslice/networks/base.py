@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Output(NamedTuple):
@@ -28,6 +29,10 @@ class Network(nn.Module):
         """Return a copy for prediction only."""
         return copy.deepcopy(self).eval().requires_grad_(False).channels_last()
 
+    def pretrained_parameters(self) -> list[nn.Parameter]:
+        """Return those that already know something, and so are trained more gently than the rest."""
+        return []
+
     def channels_last(self) -> Self:
         for parameter in self.parameters():
             if parameter.ndim == 4:
@@ -45,3 +50,9 @@ def block(before: int, after: int, convolutions: int = 1) -> nn.Sequential:
     for channels in [before] + [after] * (convolutions - 1):
         layers += [nn.Conv2d(channels, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers)
+
+
+def upsampled(features: Tensor, factor: int) -> Tensor:
+    """Enlarge bilinearly, in the features' own precision. On a GPU, autocast would turn them to float32."""
+    with torch.autocast(features.device.type, enabled=False):
+        return functional.interpolate(features, scale_factor=float(factor), mode="bilinear")

@@ -13,6 +13,7 @@ from nextslice.errors import UserError
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
+CPU = torch.device("cpu")
 Progress = Callable[[int, int], None]
 """Called with how much is done, of how much. It may raise to stop the work."""
 PIXELS_A_BATCH = {"cpu": 2**16, "cuda": 2**22}
@@ -60,6 +61,8 @@ def is_gpu_failure(error: BaseException) -> bool:
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy a tensor from the CPU without waiting for the work that a GPU has queued."""
+    if device.type == "cuda" and tensor.is_cpu and torch.cuda.is_available():
+        tensor = tensor.pin_memory()  # a copy from ordinary memory waits its turn
     return tensor.to(device, non_blocking=True)
 
 
@@ -73,7 +76,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 def mixed_precision(device: torch.device, *, enabled: bool = True) -> AbstractContextManager[object]:
     """Compute in bfloat16 where the device has it. It has float32's range, so no loss needs scaling."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and has_bfloat16(device))
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and has_bfloat16(device), cache_enabled=False)
 
 
 @cache

@@ -6,11 +6,12 @@ from typing import Annotated
 from pydantic import Field
 
 from nextslice.networks.base import Network
+from nextslice.networks.convnext import ConvNeXtArchitecture, ConvNeXtUNet
 from nextslice.networks.resunet import ResUNet, ResUNetArchitecture
 from nextslice.networks.unet import UNet, UNetArchitecture
 
-Architecture = Annotated[UNetArchitecture | ResUNetArchitecture, Field(discriminator="network")]
-NETWORKS: dict[str, Callable[..., Network]] = {"unet": UNet, "resunet": ResUNet}
+Architecture = Annotated[UNetArchitecture | ResUNetArchitecture | ConvNeXtArchitecture, Field(discriminator="network")]
+NETWORKS: dict[str, Callable[..., Network]] = {"unet": UNet, "resunet": ResUNet, "convnext": ConvNeXtUNet}
 
 
 def build_network(architecture: Architecture, *, channels: int, classes: int) -> Network:

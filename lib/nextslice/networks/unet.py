@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from nextslice.networks.base import Network, Output, block
+from nextslice.networks.base import Network, Output, block, upsampled
 
 
 class UNetArchitecture(BaseModel, frozen=True):
@@ -54,7 +54,7 @@ class UNet(Network):
             skips.append(features)
         bottleneck = skips.pop()
         for narrow, level in zip(self.narrow, self.up, strict=True):
-            features = functional.interpolate(narrow(features), scale_factor=2.0, mode="bilinear")
+            features = upsampled(narrow(features), 2)
             features = level(features.add_(skips.pop()) if self.additive else torch.cat([features, skips.pop()], dim=1))
         logits = self.head(features).contiguous()
         return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), bottleneck, features)

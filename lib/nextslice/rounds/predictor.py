@@ -111,7 +111,7 @@ class Predictor:
 
     def embed(self, image: Image, axis: int, scores: Scores) -> Embedded:
         inputs = NetworkInputs(self.card.plan, scan_for(self.card.plan, image, axis))
-        images = [inputs[row : row + 1][0].astype(np.float16) for row in range(len(inputs))]  # as the pool's are kept
+        images = [inputs[row : row + 1][0].half().numpy() for row in range(len(inputs))]  # as the pool's are kept
         found = measure(self.network, images, [inputs.box] * len(images), ("entropy", "sketch"))
         points = locate(found["sketch"], scores.arrays["sketch"], scores.arrays["umap"], self.network.device)
         return Embedded(found["entropy"], points)

@@ -1,10 +1,9 @@
 """The forward pass. Each batch is reduced at once, so memory grows with slices, not with their features."""
 
-from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import torch
@@ -17,6 +16,9 @@ from nextslice.inference.plan import Box
 from nextslice.networks.base import Network, Output
 from nextslice.networks.devices import Progress
 from nextslice.scoring.sketch import sketch
+
+BATCHES_A_WAIT = 16
+"""While a GPU is not waited for, the CPU gathers the next batches."""
 
 
 @dataclass
@@ -107,13 +109,16 @@ def measure(
     """Return one row a slice for each named measure. There must be a slice, and `network` be `for_inference`."""
     arrays: dict[str, Array] = {}
 
-    def keep(output: Output, rows: slice) -> None:
+    def measured(output: Output, rows: slice) -> tuple[slice, list[Tensor]]:
         batch = BatchOutput(output, boxes[rows])
-        for name in names:
-            values = MEASURES[name](batch).cpu().numpy()
+        return rows, [MEASURES[name](batch) for name in names]
+
+    batches = run_network(network, images, images[0].shape[-2:], measured, mixed=True, progress=progress)
+    while some := list(islice(batches, BATCHES_A_WAIT)):
+        rows, parts = slice(some[0][0].start, some[-1][0].stop), zip(*(found for _, found in some), strict=True)
+        for name, part in zip(names, parts, strict=True):
+            values = torch.cat(part).cpu().numpy()
             if name not in arrays:
                 arrays[name] = np.empty((len(images), *values.shape[1:]), values.dtype)
             arrays[name][rows] = values
-
-    deque(run_network(network, images, images[0].shape[-2:], keep, mixed=True, progress=progress), maxlen=0)
     return arrays

@@ -1,92 +1,112 @@
-"""Random changes of pose and contrast, for a whole batch at once on its own device.
-
-A scan is never mirrored: that would swap left and right structures, and anterior and posterior ones.
-An endoscope's frame has no up or left, so it is.
-"""
+"""Random changes of pose and contrast. They are drawn on the CPU, and applied to a whole batch on its own device."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from pydantic import BaseModel
 from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
 from nextslice.networks.devices import to_device
-from nextslice.training.examples import WHOLLY, Batch
+from nextslice.training.crops import around, patch_centre
+from nextslice.training.examples import WHOLLY, Batch, Example
 
-ROTATION = math.radians(15)
-LOG_ZOOM = 0.15
 LOG_STRETCH = 0.08
-SHIFT = 0.12
-"""In half-widths of the slice."""
 LOG_GAIN = 0.25
 OFFSET = 0.25
 SHADING = 0.25
-ON_FOREGROUND = 2 / 3
-"""The share of patches that are cut around a labelled structure. The others fall anywhere."""
-OFF_CENTRE = 0.4
-"""How far that structure may be from the patch's middle, in half-widths of the patch."""
+MIN_SAVING = 2
+"""A slice is cropped before it is batched if it has this many times the crop's pixels."""
 
 
-def augment(
-    batch: Batch, rng: Generator, *, mirror: bool = False, patch: int | None = None, is_centred: bool = False
-) -> Batch:
-    """Return a randomly changed batch.
+class Augmentation(BaseModel, frozen=True):
+    """How far a patch may differ from the slice that it is cut from."""
 
-    Args:
-        patch: A larger slice is also cut down to this many pixels a side.
-        is_centred: Whether each slice has been cropped so that its patch is in the middle.
+    degrees: float = 15
+    log_zoom: float = 0.15
+    mirrored: tuple[bool, bool] = (False, False)
+    """Whether the order of the rows, and of the columns, may be reversed. With both, they may also be swapped."""
+    colour: float = 0
+    bend: float = 0
+    warp: float = 0
+
+    @property
+    def reach(self) -> float:
+        """The side that a turned and zoomed patch can cover, in patches."""
+        angle = math.radians(min(self.degrees, 45))
+        return (math.cos(angle) + math.sin(angle)) * math.exp(self.log_zoom + LOG_STRETCH)
+
+
+class Changes(NamedTuple):
+    """What is drawn for each slice of a batch."""
+
+    size: tuple[int, int]
+    """Of the patches."""
+    pose: Tensor
+    """(B, 2, 3): from the patch's x and y to the slice's, which both run from -1 to 1."""
+    gain: Tensor
+    offset: Tensor
+    """(B, C, 3, 3), to be spread smoothly over the patch."""
+    bend: Tensor
+    warp: Tensor
+
+
+def drawn(
+    examples: Sequence[Example], limits: Augmentation, patch: int | None, rng: Generator, device: torch.device
+) -> tuple[Sequence[Example], Changes]:
+    """Choose a patch on each example, and its changes. Large slices come back cut down to its surroundings.
+
+    A step then costs what its patches do, however large the slices are.
     """
-    count, channels, *whole = batch.images.shape
-    height, width = (min(side, patch or side) for side in whole)
+    count, (channels, *whole) = len(examples), examples[0].image.shape
+    size = (min(whole[0], patch or whole[0]), min(whole[1], patch or whole[1]))
 
-    def within(limit: float, *shape: int) -> Tensor:
-        return _like(batch.images, rng.uniform(-limit, limit, (count, *shape)))
+    def within(limit: float, *shape: int) -> Array:
+        return rng.uniform(-limit, limit, (count, *shape))
 
-    angle = within(ROTATION)
-    cos, sin = angle.cos(), angle.sin()
-    # The sampling grid runs from -1 to 1 along both sides, so a rotation must allow for their ratio.
-    turn = torch.stack([cos, -sin * height / width, sin * width / height, cos], dim=1).view(count, 2, 2)
-    turn = turn * (within(LOG_ZOOM, 1, 1) + within(LOG_STRETCH, 2, 1)).exp()
-    if mirror:
-        turn = (turn if rng.random() < 0.5 else turn.flip(2)) * within(1, 2, 1).sign()
-    shift = within(SHIFT, 2, 1)
-    if [height, width] != whole:
-        share = _like(turn, np.array([width / whole[1], height / whole[0]]))
-        turn = turn * share[:, None]
-        shift = 0 * shift if is_centred else shift + _patch_centres(batch.coverage, share, rng)[..., None]
-    pose = torch.cat([turn, shift], dim=2)
-    grid = functional.affine_grid(pose, [count, 1, height, width], align_corners=False)
+    centres = np.array([patch_centre(example.target, size, rng) for example in examples])
+    side = math.ceil(limits.reach * max(size))
+    if math.prod(whole) > MIN_SAVING * side**2:
+        starts = np.rint(centres - side / 2).astype(int)
+        examples = [around(example, start, side) for example, start in zip(examples, starts, strict=True)]
+        centres, whole = centres - starts, [side, side]
+
+    angle = within(math.radians(limits.degrees))
+    turn = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)], axis=1).reshape(count, 2, 2)
+    turn *= np.exp(within(limits.log_zoom, 1, 1) + within(LOG_STRETCH, 2, 1))
+    turn *= np.where(limits.mirrored, np.sign(within(1, 1, 2)), 1)
+    if all(limits.mirrored):
+        turn = np.where(within(1, 1, 1) < 0, turn, turn[..., ::-1])
+    linear, shift = turn * np.divide(size, np.array(whole)[:, None]), 2 * centres / whole - 1
+    changes = (
+        np.concatenate([linear[:, ::-1, ::-1], shift[:, ::-1, None]], axis=2),
+        np.exp(within(LOG_GAIN, 1, 1, 1) + within(limits.colour, channels, 1, 1)),
+        within(OFFSET, 1, 1, 1) + within(SHADING, 1, 3, 3) + within(limits.colour, channels, 1, 1),
+        within(limits.bend, 1, 1, 1),
+        within(limits.warp, 2, 4, 4) * max(size) / max(whole),
+    )
+    return examples, Changes(size, *(to_device(torch.from_numpy(each.astype(np.float32)), device) for each in changes))
+
+
+def augment(batch: Batch, changes: Changes) -> Batch:
+    """Return the changed patches."""
+    channels, size = batch.images.shape[1], changes.size
+    x, y = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=batch.images.device) for n in reversed(size))
+    pose = changes.pose[:, None, None]
+    grid = pose[..., 0] * x[:, None] + (pose[..., 1] * y[:, None, None] + pose[..., 2])
+    grid = grid + functional.interpolate(changes.warp, size, mode="bicubic", align_corners=True).permute(0, 2, 3, 1)
     moved = functional.grid_sample(torch.cat([batch.images, batch.coverage], dim=1), grid, align_corners=False)
     images, coverage = moved[:, :channels], moved[:, channels:]
 
-    shading = functional.interpolate(within(SHADING, 1, 3, 3), (height, width), mode="bilinear", align_corners=True)
-    offset = (within(OFFSET, 1, 1, 1) + shading) * coverage.sum(dim=1, keepdim=True)  # padding stays 0
+    offset = functional.interpolate(changes.offset, size, mode="bilinear", align_corners=True)
+    offset = offset * coverage.sum(dim=1, keepdim=True)  # padding stays 0
     known = batch.known
     if known.shape[2:] != (1, 1):
         known = functional.grid_sample(known.float(), grid, padding_mode="border", align_corners=False) > WHOLLY
-    return Batch(images * within(LOG_GAIN, 1, 1, 1).exp() + offset, coverage, known, batch.is_complete)
-
-
-def _like(tensor: Tensor, values: Array) -> Tensor:
-    return to_device(torch.from_numpy(values).to(tensor.dtype), tensor.device)
-
-
-def _patch_centres(coverage: Tensor, share: Tensor, rng: Generator) -> Tensor:
-    """(B, 2) as x and y from -1 to 1. Each class on a slice is as likely to be aimed at, however small."""
-    count, _, height, width = coverage.shape
-    draws = _like(coverage, rng.random((count, 4)))
-    which, is_aimed, anywhere = draws[:, :1], draws[:, 1:2] < ON_FOREGROUND, 2 * draws[:, 2:] - 1
-    classes = coverage[:, 1:].flatten(2)
-    weights = torch.bmm(1 / classes.sum(dim=2)[:, None].clamp(min=1), classes)[:, 0].cumsum(dim=1)
-    pixel = torch.searchsorted(weights, which * weights[:, -1:], right=True)
-    on_structure = torch.cat([(pixel % width + 0.5) / width, (pixel // width + 0.5) / height], dim=1) * 2 - 1
-    room = 1 - share
-    centres = torch.where(
-        is_aimed & (weights[:, -1:] > 0),
-        on_structure + anywhere * OFF_CENTRE * share,
-        anywhere * (room + SHIFT),  # overshoots, so that the slice's rim is seen often enough
-    )
-    return centres.clamp(-room, room)
+    images = images + changes.bend * images.abs()
+    return Batch(images * changes.gain + offset, coverage, known, batch.is_complete)

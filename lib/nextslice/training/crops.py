@@ -1,47 +1,42 @@
-"""Cutting a large slice down to the surroundings of one patch, before it is batched and augmented.
-
-A step then costs what its patches do, however large the slices are.
-"""
-
-import math
+"""Where on a slice a training patch lies, and cutting the slice down to its surroundings."""
 
 import numpy as np
-import torch
 from numpy.random import Generator
 
 from nextslice.arrays import Array
-from nextslice.training.augment import LOG_STRETCH, LOG_ZOOM, OFF_CENTRE, ON_FOREGROUND, ROTATION, SHIFT
 from nextslice.training.examples import Example, Target
 
-REACH = (math.cos(ROTATION) + math.sin(ROTATION)) * math.exp(LOG_ZOOM + LOG_STRETCH)
-"""The side that a turned and zoomed patch can cover, in patches."""
-MIN_SAVING = 2
-"""A slice is cropped if it has this many times the crop's pixels."""
+SHIFT = 0.12
+"""How far a patch may reach over the slice's edge, in half-widths of the patch."""
+ON_FOREGROUND = 2 / 3
+"""The share of patches that are cut around a labelled structure. The others fall anywhere."""
+OFF_CENTRE = 0.4
+"""How far that structure may be from the patch's middle, in half-widths of the patch."""
 
 
-def is_worth_cropping(example: Example, patch: int) -> bool:
-    """Return whether a slice is much larger than the square round one patch."""
-    height, width = example.image.shape[1:]
-    side = math.ceil(REACH * patch)
-    return height * width > MIN_SAVING * min(height, side) * min(width, side)
-
-
-def around_a_patch(example: Example, patch: int, rng: Generator) -> Example:
-    """Choose a patch's centre as `augment` would, and return the square round it. Outside the slice is padding."""
-    target, size = example.target, np.array(example.image.shape[1:])
-    anywhere, room = rng.uniform(-1, 1, 2), np.maximum(size - patch, 0) / 2
-    offset = anywhere * (room + SHIFT * size / 2)  # overshoots, so that the slice's rim is seen often enough
-    if target.structures and rng.random() < ON_FOREGROUND:
+def patch_centre(target: Target, size: tuple[int, int], rng: Generator) -> Array:
+    """Choose a patch's middle as (row, column). Each class on a slice is as likely to be aimed at, however small."""
+    box, half = target.box, np.divide(size, 2)
+    reach = np.array([box.height, box.width]) / 2
+    middle, room = reach + np.array([box.top, box.left]), np.maximum(reach - half, 0)
+    anywhere, shift = rng.uniform(-1, 1, (2, 2))
+    offset = anywhere * (room + SHIFT * reach)  # overshoots, so that the slice's rim is seen often enough
+    if room.any() and target.structures and rng.random() < ON_FOREGROUND:
         pixels = target.structures[rng.integers(len(target.structures))]
-        offset = pixels[rng.integers(len(pixels))] + 0.5 - size / 2 + anywhere * OFF_CENTRE * patch / 2
-    side = math.ceil(REACH * patch)
-    start = np.rint(size / 2 + offset.clip(-room, room) - side / 2).astype(int)
-    inside = (..., *map(slice, start.clip(0), start + side))
-    margins = list(zip((-start).clip(0), (start + side - size).clip(0), strict=True))
+        offset = pixels[rng.integers(len(pixels))] + 0.5 - middle + anywhere * OFF_CENTRE * half
+    return middle + offset.clip(-room, room) + shift * SHIFT * half
+
+
+def around(example: Example, start: Array, side: int) -> Example:
+    """Return the square that begins at `start`. What lies outside the slice is padding."""
+    (top, left), target = start.tolist(), example.target
+    row, column = max(0, -top), max(0, -left)
 
     def cut(array: Array) -> Array:
-        return np.pad(array[inside], [(0, 0)] * (array.ndim - 2) + margins)
+        inside = array[..., top + row : top + side, left + column : left + side]
+        square = np.zeros((*array.shape[:-2], side, side), array.dtype)
+        square[..., row : row + inside.shape[-2], column : column + inside.shape[-1]] = inside
+        return square
 
-    parts = {number: torch.from_numpy(cut(flags.numpy())) for number, flags in target.partly_known.items()}
-    coverage = torch.from_numpy(cut(target.coverage.numpy()))
-    return Example(cut(example.image), Target(target.values, coverage, target.answered, parts))
+    parts = {number: cut(flags) for number, flags in target.partly_known.items()}
+    return Example(cut(example.image), Target(target.values, cut(target.coverage), target.answered, parts))

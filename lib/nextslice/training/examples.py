@@ -26,17 +26,24 @@ class Target:
     """How much of each pixel each class covers, which keeps a contour's position finer than the grid."""
 
     values: list[int]
-    coverage: Tensor
+    coverage: Array
     """(len(values), H, W) in 255ths. Only the classes present are kept, so many classes cost little."""
     answered: Collection[int]
     """The classes that are known on the whole slice."""
-    partly_known: Mapping[int, Tensor] = field(default_factory=dict)
+    partly_known: Mapping[int, Array] = field(default_factory=dict)
     """For a class that is known on a part of the slice, that part as (H, W) flags."""
+
+    @cached_property
+    def box(self) -> Box:
+        """The part of the grid that is not padding."""
+        inside = self.coverage.any(axis=0)
+        rows, columns = inside.any(axis=1), inside.any(axis=0)
+        return Box(int(rows.argmax()), int(columns.argmax()), int(rows.sum()), int(columns.sum()))
 
     @cached_property
     def structures(self) -> list[Array]:
         """For each class that is present, the (row, column) of its pixels, or of an even sample of them."""
-        found = [np.argwhere(plane.numpy()) for value, plane in zip(self.values, self.coverage, strict=True) if value]
+        found = [np.argwhere(plane) for value, plane in zip(self.values, self.coverage, strict=True) if value]
         return [pixels[:: 1 + len(pixels) // KEPT_PIXELS].copy() for pixels in found if len(pixels)]
 
     @classmethod
@@ -50,11 +57,11 @@ class Target:
     ) -> Self:
         """Bring a slice's label to the plan's grid. Its arrays are turned as `Slicing.upright` has them."""
 
-        def resampled(flags: Array) -> Tensor:
-            return plan.resample(torch.from_numpy(flags.astype(np.float32))[None], box)[0]
+        def resampled(flags: Array) -> Array:
+            return plan.resample(torch.from_numpy(flags.astype(np.float32))[None], box)[0].numpy()
 
         values = np.unique(mask)
-        coverage = (resampled(mask == values[:, None, None]) * 255).round().to(torch.uint8)
+        coverage = (resampled(mask == values[:, None, None]) * 255).round().astype(np.uint8)
         parts = {value: resampled(known[None])[0] > WHOLLY for value, known in (partly_known or {}).items()}
         return cls(values.tolist(), coverage, answered, parts)
 
@@ -98,15 +105,15 @@ class Batch(NamedTuple):
 def stacked_targets(targets: Sequence[Target], classes: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Return a batch's `coverage` and `known`."""
     size = targets[0].coverage.shape[1:]
-    coverage = torch.zeros(len(targets), 1 + classes, *size, dtype=torch.uint8)
-    known = torch.tensor([[value in t.answered for value in range(1, classes + 1)] for t in targets])[..., None, None]
+    coverage = np.zeros((len(targets), 1 + classes, *size), np.uint8)
+    known = np.array([[value in t.answered for value in range(1, classes + 1)] for t in targets])[..., None, None]
     if any(target.partly_known for target in targets):
-        known = known.repeat(1, 1, *size)
+        known = np.tile(known, size)
     for row, target in enumerate(targets):
         coverage[row, target.values] = target.coverage
         for value, part in target.partly_known.items():
             known[row, value - 1] = part
-    return to_device(coverage, device) / 255, to_device(known, device)
+    return to_device(torch.from_numpy(coverage), device) / 255, to_device(torch.from_numpy(known), device)
 
 
 def known_only(logits: Tensor, coverage: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from nextslice.networks.registry import Architecture
 from nextslice.networks.unet import UNetArchitecture
+from nextslice.training.augment import Augmentation
 from nextslice.training.losses import LossName
 
 PASSES_OVER_NEW = 16
@@ -23,9 +24,9 @@ class Recipe(BaseModel, frozen=True):
     """If set, Muon trains the hidden convolutions at this rate, and Adam only the rest."""
     weight_decay: float = 0
     one_cycle: bool = False
-    augment: bool = False
-    mirror: bool = False
-    """Whether augmentation also mirrors and transposes."""
+    pretrained_rate: float = 0
+    """Adam's rate for a pretrained encoder."""
+    augmentation: Augmentation | None = None
     patch: int | None = None
     """Augmentation cuts larger slices down to this side, mostly around their structures."""
     blends_slices: bool = False
@@ -71,7 +72,7 @@ def recipe_for(name: str, *, gpu: bool) -> Recipe:
         muon_rate=0.015,
         weight_decay=0.01,
         one_cycle=True,
-        augment=True,
+        augmentation=Augmentation(),
         patch=128 if gpu else 64,
         blends_slices=True,
         steps=600 if gpu else 200,

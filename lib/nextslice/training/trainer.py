@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 import torch
@@ -12,10 +12,10 @@ from numpy.random import Generator
 from nextslice.errors import UserError
 from nextslice.networks.base import Network
 from nextslice.networks.devices import Progress, fitting_memory, mixed_precision, to_device
-from nextslice.training.augment import augment
+from nextslice.training.augment import Changes, augment, drawn
 from nextslice.training.counts import segmentation_counts
-from nextslice.training.crops import around_a_patch, is_worth_cropping
 from nextslice.training.examples import Batch, Example, known_only
+from nextslice.training.graphs import Replayed
 from nextslice.training.losses import LOSSES
 from nextslice.training.muon import Muon, suits_muon
 from nextslice.training.recipes import Recipe
@@ -50,48 +50,56 @@ def train(
 
 
 class Trainer:
-    """The recipe's loss, optimisers and schedule, for a round of `steps`."""
+    """The recipe's augmentation, loss, optimisers and schedule, for a round of `steps`."""
 
     def __init__(self, network: Network, recipe: Recipe, steps: int, unseen: Collection[int] = ()) -> None:
+        device, decay = network.device, recipe.weight_decay
         is_seen = torch.tensor([number not in unseen for number in range(1, network.classes + 1)])
-        self._is_seen = to_device(is_seen[:, None, None], network.device) if unseen else None
-        self._network, self._loss = network, LOSSES[recipe.loss]
-        kernels = {parameter: None for parameter in network.parameters() if recipe.muon_rate and suits_muon(parameter)}
-        others = [parameter for parameter in network.parameters() if parameter not in kernels]
+        self._is_seen = to_device(is_seen[:, None, None], device) if unseen else None
+        self._network, self._recipe = network, recipe
+        self._shares = (one_cycle(step, steps) if recipe.one_cycle else 1.0 for step in count())
+        # The rates are tensors that change in place, so that a recorded step follows the schedule.
+        self._peaks = to_device(torch.tensor([recipe.learning_rate, recipe.pretrained_rate, recipe.muon_rate]), device)
+        self._rates = self._peaks.clone()
+
+        pretrained = dict.fromkeys(network.pretrained_parameters())
+        fresh = [parameter for parameter in network.parameters() if parameter not in pretrained]
+        kernels = {parameter: None for parameter in fresh if recipe.muon_rate and suits_muon(parameter)}
+        groups = [[parameter for parameter in fresh if parameter not in kernels], list(pretrained)]
+        adam = [{"params": group, "lr": rate} for group, rate in zip(groups, self._rates, strict=False) if group]
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(others, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True),
-            *([Muon(list(kernels), lr=recipe.muon_rate, weight_decay=recipe.weight_decay)] if kernels else []),
-        ]
-        self._schedules = [
-            torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: one_cycle(step, steps))
-            for optimiser in (self._optimisers if recipe.one_cycle else [])
+            torch.optim.AdamW(adam, weight_decay=decay, fused=True, capturable=device.type == "cuda"),
+            *([Muon(list(kernels), lr=self._rates[2], weight_decay=decay)] if kernels else []),
         ]
 
-    def step(self, batch: Batch) -> torch.Tensor:
-        """Take one step of gradient descent, and return its loss."""
+    def step(self, batch: Batch, changes: Changes | None = None) -> torch.Tensor:
+        """Take one step of gradient descent, and return its loss. The schedule moves on by `advance` alone."""
+        if changes:
+            batch = augment(batch, changes)
         with mixed_precision(batch.images.device):
             logits = self._network(batch.images).logits
         if self._is_seen is not None:  # with no example to hold it back, it would spread over every unknown pixel
             logits, _ = known_only(logits, batch.coverage, batch.known | self._is_seen)
-        loss = self._loss(logits.float(), batch)
+        loss = LOSSES[self._recipe.loss](logits.float(), batch)
         loss.backward()
         for optimiser in self._optimisers:
             optimiser.step()
             optimiser.zero_grad()
-        for schedule in self._schedules:
-            schedule.step()
         return loss.detach()
 
+    def advance(self) -> None:
+        """Set the learning rates of the next step."""
+        torch.mul(self._peaks, next(self._shares), out=self._rates)
 
-def next_batch(examples: Sequence[Example], network: Network, recipe: Recipe, rng: Generator) -> Batch:
-    """Put one step's examples on the network's device, augmented if the recipe says so."""
-    if not recipe.augment:
-        return Batch.of(examples, classes=network.classes, device=network.device)
-    patch = recipe.patch
-    if is_cropped := bool(patch and is_worth_cropping(examples[0], patch)):
-        examples = [around_a_patch(example, patch or 0, rng) for example in examples]
-    batch = Batch.of(examples, classes=network.classes, device=network.device)
-    return augment(batch, rng, mirror=recipe.mirror, patch=patch, is_centred=is_cropped)
+
+def next_batch(
+    examples: Sequence[Example], network: Network, recipe: Recipe, rng: Generator
+) -> tuple[Batch, Changes | None]:
+    """Put one step's examples on the network's device, with the changes that the recipe's augmentation draws."""
+    changes = None
+    if recipe.augmentation:
+        examples, changes = drawn(examples, recipe.augmentation, recipe.patch, rng, network.device)
+    return Batch.of(examples, classes=network.classes, device=network.device), changes
 
 
 def _fit(
@@ -108,11 +116,12 @@ def _fit(
     stop_dice = recipe.start_dice if can_reach_dice else None
     steps = recipe.steps or steps_an_epoch * (MAX_START_EPOCHS if stop_dice else recipe.epochs)
     trainer, order = Trainer(network, recipe, steps, unseen), _reshuffled(examples, rng)
+    descend = Replayed(trainer.step, network.device) if network.device.type == "cuda" else trainer.step
 
     losses = []
     for step in range(1, steps + 1):
-        batch = next_batch(list(islice(order, recipe.slices_per_step)), network, recipe, rng)
-        losses.append(trainer.step(batch))
+        trainer.advance()
+        losses.append(descend(*next_batch(list(islice(order, recipe.slices_per_step)), network, recipe, rng)))
         progress(step, steps)
         if stop_dice and step % steps_an_epoch == 0 and (segmentation_counts(network, examples).dice or 0) >= stop_dice:
             break

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import overload
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from torch import Tensor
 
@@ -39,7 +38,7 @@ class Frame:
             inside = self.pseudo > 0
         else:
             inside = np.zeros(self.image.shape[1:], bool) if self.cam is None else self.cam > level
-        return Target([0, 1], torch.from_numpy(np.stack([~inside, inside])).to(torch.uint8) * 255, {1})
+        return Target([0, 1], np.stack([~inside, inside]) * np.uint8(255), {1})
 
 
 class WeakLabelDataset(Sequence[Example]):
@@ -57,7 +56,7 @@ class WeakLabelDataset(Sequence[Example]):
             groups = [(group, share) for group, share in zip((masked, weak, normal), shares, strict=True) if group]
             total = max((len(group) / share for group, share in groups), default=0)
             self.frames = [group[n % len(group)] for group, share in groups for n in range(round(total * share))]
-        self._field = field
+        self._field = None if field is None else field.numpy()
         self._hidden = rng.random(len(self.frames)) < (0 if field is None else 0.5)
 
     def __len__(self) -> int:
@@ -74,4 +73,4 @@ class WeakLabelDataset(Sequence[Example]):
         target = frame.label(STANDARD)
         if self._field is None or not self._hidden[index]:
             return Example(frame.image, target)
-        return Example(frame.image * self._field.numpy(), replace(target, coverage=target.coverage * self._field))
+        return Example(frame.image * self._field, replace(target, coverage=target.coverage * self._field))

@@ -63,7 +63,7 @@ class DealMaps:
 def _input(plan: Plan, image: Image) -> torch.Tensor:
     if image.layout.grid.shape[2] > 1:
         raise UserError("it is a volume, and DEAL works on frames")
-    return torch.from_numpy(NetworkInputs(plan, scan_for(plan, image, 2))[:1])
+    return NetworkInputs(plan, scan_for(plan, image, 2))[:1]
 
 
 def _on_grid(maps: torch.Tensor, image: Image) -> Floats:

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from nextslice.methods.deal.settings import DealSettings
 from nextslice.networks.resunet import ResUNetArchitecture
 from nextslice.rounds.setup import overridden
+from nextslice.training.augment import Augmentation
 from nextslice.training.recipes import Recipe
 
 
@@ -109,8 +110,7 @@ def segmenter_recipe(settings: DealSettings, *, gpu: bool) -> Recipe:
         learning_rate=3e-3,
         weight_decay=0.01,
         one_cycle=True,
-        augment=True,
-        mirror=True,
+        augmentation=Augmentation(mirrored=(True, True)),
         steps=1000 if gpu else 120,
         cold_start="random",
         candidates_per_pick=4,

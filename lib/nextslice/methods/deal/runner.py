@@ -68,7 +68,7 @@ class DealRunner(RoundRunner):
             raise UserError("There is neither a CAM nor a confirmed mask to learn from.")
         field = (
             common_field_of_view([frame.image for frame in frames], context.slices.plan)
-            if self.setup.recipe.augment
+            if self.setup.recipe.augmentation
             else None
         )
         examples = WeakLabelDataset(frames, self._deal, field, self._rng(context))

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from pydantic import BaseModel
 
 from nextslice.arrays import Array
@@ -74,7 +73,7 @@ class PreparedSlices:
                     continue
                 inputs = NetworkInputs(self.plan, Scan(voxels, case.volume.slicing, case.volume.intensity))
                 for first in range(0, len(inputs), SLICES_AT_ONCE):
-                    file.write(torch.from_numpy(inputs[first : first + SLICES_AT_ONCE]).half().numpy().tobytes())
+                    file.write(inputs[first : first + SLICES_AT_ONCE].half().numpy().tobytes())
                 index.first_row[case.volume.key] = index.rows
                 index.rows += case.volume.slices
             file.flush()
