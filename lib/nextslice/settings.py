@@ -67,6 +67,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     validation: bool | None = None
     steps: int | None = Field(None, ge=1)
     loss: Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"] | None = None
+    network: Literal["auto", "unet", "convnext"] = "auto"
     width: int | None = Field(None, ge=1, le=256)
     max_size: int | None = Field(None, ge=32, le=2048)
     patch_size: int | None = Field(None, ge=32, le=2048, multiple_of=16)
@@ -122,7 +123,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError(f"there are more than {Settings.MAX_CLASSES} classes")
         return names
 
-    @field_validator("plane", "strategy", "recipe", "loss", "device", "import_as", mode="before")
+    @field_validator("plane", "strategy", "recipe", "network", "loss", "device", "import_as", mode="before")
     @classmethod
     def any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value

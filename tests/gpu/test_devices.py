@@ -96,7 +96,9 @@ def test_a_batch_and_its_loss_stay_on_a_fake_gpu_and_never_wait_for_it(fake_gpu,
     )
     with fake_gpu:
         network = on_fake_gpu(network)
-        batch = augment(*next_batch([Example(IMAGES[0], partial), EXAMPLES[1]], network, recipe, np.random.default_rng(0)))
+        batch = augment(
+            *next_batch([Example(IMAGES[0], partial), EXAMPLES[1]], network, recipe, np.random.default_rng(0))
+        )
         assert LOSSES[loss](network(batch.images).logits, batch).device == CUDA
 
 
@@ -187,7 +189,9 @@ def test_replayed_steps_learn_what_plain_steps_do_also_from_batches_of_several_k
 
     def change():
         network, _ = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)
-        return parameters_to_vector(p.contiguous() for p in network.parameters()) - parameters_to_vector(start.parameters())
+        return parameters_to_vector(p.contiguous() for p in network.parameters()) - parameters_to_vector(
+            start.parameters()
+        )
 
     monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
     replayed = change()
@@ -210,7 +214,9 @@ def test_training_and_scoring_go_on_when_the_gpus_memory_really_runs_out(caplog)
         network, loss = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)
         assert "ran out of memory" in caplog.text
         caplog.clear()
-        found = measure(network.for_inference(), [e.image for e in examples], [examples[0].target.box] * 64, ["entropy"])
+        found = measure(
+            network.for_inference(), [e.image for e in examples], [examples[0].target.box] * 64, ["entropy"]
+        )
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert "ran out of memory" in caplog.text

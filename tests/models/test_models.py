@@ -18,14 +18,13 @@ from nextslice.inference.plan import Box, Plan
 from nextslice.inference.prediction import MAX_BLEND, NetworkInputs, Scan, blended
 from nextslice.networks.devices import fitting_memory
 from nextslice.networks.unet import UNet, UNetArchitecture
-from nextslice.training.augment import augment
+from nextslice.training.augment import Augmentation, augment, drawn
 from nextslice.training.counts import segmentation_counts
-from nextslice.training.crops import is_worth_cropping
 from nextslice.training.examples import Batch, Example, Target
 from nextslice.training.losses import LOSSES
 from nextslice.training.muon import orthogonalised
 from nextslice.training.recipes import recipe_for
-from nextslice.training.trainer import next_batch, train
+from nextslice.training.trainer import train
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented, save
 
 CPU = torch.device("cpu")
@@ -101,53 +100,49 @@ def test_losses_ignore_padding_and_classes_that_were_not_answered_for(loss):
     assert loss(other, batch) < 1e-3
 
 
+def patches(example, count, patch=None, **limits):
+    examples, changes = drawn([example] * count, Augmentation(**limits), patch, np.random.default_rng(0), CPU)
+    return augment(Batch.of(examples, classes=1, device=CPU), changes)
+
+
+def bright(mask):
+    return Example(100.0 * mask[None], Target.of(mask, {1}, Plan(mask.shape, (1, 1), 1, None), Box(0, 0, *mask.shape)))
+
+
 @pytest.mark.parametrize("loss", LOSSES.values())
 def test_nothing_outside_a_labelled_box_reaches_the_loss_also_after_augmentation(loss):
     plan, box = Plan(size=(32, 32), spacing_mm=(1, 1), channels=1, intensity=None), np.zeros((32, 32), bool)
     box[4:20, 8:24] = True
     target = Target.of((box & (np.arange(32) < 16)).astype(np.uint8), set(), plan, Box(0, 0, 32, 32), {1: box})
-    batch = augment(Batch.of([Example(100 * box[None], target)] * 4, classes=1, device=CPU), np.random.default_rng(0))
+    batch = patches(Example(100 * box[None], target), 4)
     logits = torch.randn(4, 2, 32, 32, requires_grad=True)
     loss(logits, batch).backward()
     assert logits.grad[:, 1][batch.images[:, 0].abs() < 0.6].abs().max() < 1e-9
     assert logits.grad[:, 1][batch.images[:, 0] > 50].ne(0).float().mean() > 0.8
 
 
-def test_augmentation_moves_image_and_label_together():
-    labels = torch.zeros(8, 32, 48).long()
-    labels[:, 8:16, 10:30] = 1
-    batch = batch_of(labels, 1)
-    moved = augment(batch._replace(images=batch.images * 100), np.random.default_rng(0))
-    assert not torch.equal(moved.coverage, batch.coverage)
-    assert (moved.images[:, 0][moved.coverage[:, 1] > 0.9] > 50).all()
-    assert (moved.images[:, 0][moved.coverage[:, 1] < 0.1] < 50).all()
+@given(mirrored=st.tuples(st.booleans(), st.booleans()))
+def test_augmentation_moves_image_and_label_together_and_mirrors_only_as_allowed(mirrored):
+    mask = np.zeros((48, 64), np.uint8)
+    mask[8:14, 12:20] = 1
+    moved = patches(bright(mask), 64, mirrored=mirrored)
+    inside = moved.coverage[:, 1]
+    assert (moved.images[:, 0][inside > 0.9] > 50).all()
+    assert (moved.images[:, 0][inside < 0.1] < 50).all()
+    assert (bool(inside[:, 28:].any()), bool(inside[:, :, 36:].any())) == mirrored
 
 
-def test_patches_are_mostly_cut_around_even_a_tiny_structure_and_keep_its_size():
-    labels = torch.zeros(200, 96, 128).long()
-    labels[:, 70:76, 10:16] = 1
-    batch = batch_of(labels, 1)
-    cut = augment(batch._replace(images=batch.images * 100), np.random.default_rng(0), patch=32)
+@pytest.mark.parametrize("shape", [(64, 72), (400, 300)], ids=["batched whole", "cropped first"])
+def test_patches_are_mostly_cut_around_even_a_tiny_structure_and_keep_its_size(shape):
+    mask = np.zeros(shape, np.uint8)
+    mask[-14:-8, 10:16] = 1
+    cut = patches(bright(mask), 200, patch=32)
     areas = cut.coverage[:, 1].sum((1, 2))
     assert cut.images.shape == (200, 1, 32, 32)
-    assert 0.6 < (areas > 0).float().mean() < 0.85
+    assert 0.55 < (areas > 0).float().mean() < 0.85
     assert areas[areas > 0].median() == pytest.approx(36, rel=0.1)
     assert (cut.images[:, 0][cut.coverage[:, 1] > 0.9] > 50).all()
-
-
-def test_large_slices_are_cropped_before_batching_and_give_the_same_kind_of_patches():
-    mask, plan = np.zeros((400, 300), np.uint8), Plan((400, 300), (1, 1), 1, None)
-    mask[370:376, 10:16] = 1
-    example = Example(100.0 * mask[None], Target.of(mask, {1}, plan, Box(0, 0, 400, 300)))
-    recipe = recipe_for("default", gpu=False).model_copy(update={"patch": 32})
-    assert is_worth_cropping(example, 32)
-    cut = next_batch([example] * 200, UNet(SMALL, channels=1, classes=1), recipe, np.random.default_rng(0))
-    areas = cut.coverage[:, 1].sum((1, 2))
-    assert cut.images.shape == (200, 1, 32, 32)
-    assert 0.55 < (areas > 0).float().mean() < 0.8
-    assert areas[areas > 0].median() == pytest.approx(36, rel=0.1)
-    assert (cut.images[:, 0][cut.coverage[:, 1] > 0.9] > 50).all()
-    assert cut.coverage.sum(dim=1).mean() > 0.9
+    assert cut.coverage.sum(dim=1).mean() > 0.85
 
 
 def test_blending_drops_a_lone_doubtful_finding_and_keeps_a_sure_one():

@@ -1,6 +1,7 @@
 """The common grid and normalisation that a pool's slices are brought to, derived from the pool."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -12,13 +13,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
-from nextslice.images.intensity import Intensity
+from nextslice.images.intensity import Intensity, Values
 from nextslice.images.slicing import Slicing
 from nextslice.networks.devices import CPU, to_device
 
 SIZE_STEP = 16
 """Four poolings halve a size without remainder."""
 MIN_SIZE = 32
+MIN_WINDOW, WINDOW_STEP = 128, 32
 AIR_HU = (-3100, -700)
 """A CT's darkest values are air, or the scanner's filler outside its field of view."""
 SOFT_TISSUE_HU = 400
@@ -37,8 +39,29 @@ class Box:
     height: int
     width: int
 
-    def crop(self, canvas: Tensor) -> Tensor:
+    def crop(self, canvas: Values) -> Values:
         return canvas[..., self.top : self.top + self.height, self.left : self.left + self.width]
+
+    def window(self, size: Sequence[int]) -> "Box":
+        """Return the part of a grid that a network must see for this box: all of it, unless much is padding."""
+        height, width = (
+            min(whole, max(MIN_WINDOW, math.ceil(own / WINDOW_STEP) * WINDOW_STEP))
+            for own, whole in zip((self.height, self.width), size, strict=True)
+        )
+        if math.prod(size) <= max(2 * height * width, 4 * MIN_WINDOW**2):
+            height, width = size
+        return Box((size[0] - height) // 2, (size[1] - width) // 2, height, width)
+
+    def within(self, window: "Box") -> "Box":
+        return Box(self.top - window.top, self.left - window.left, self.height, self.width)
+
+
+def by_window(boxes: Sequence[Box], size: Sequence[int]) -> dict[Box, list[int]]:
+    """Group the numbers of slices by their windows."""
+    windows, groups = {box: box.window(size) for box in set(boxes)}, defaultdict(list)
+    for row, box in enumerate(boxes):
+        groups[windows[box]].append(row)
+    return groups
 
 
 @dataclass(frozen=True)
@@ -54,9 +77,11 @@ class Plan:
     """Every slice fills the grid, whatever its size. That suits frames, whose pixels have no spacing."""
 
     @classmethod
-    def of(cls, slicings: Sequence[Slicing], intensities: Sequence[Sequence[Intensity]], *, max_size: int) -> Self:
-        """Median spacing, coarsened until nine slices in ten fit into `max_size` pixels a side."""
-        spacing = np.median([slicing.spacing_mm for slicing in slicings], axis=0)
+    def of(
+        cls, slicings: Sequence[Slicing], intensities: Sequence[Sequence[Intensity]], *, max_size: int, zoom: float = 1
+    ) -> Self:
+        """Median spacing over `zoom`, coarsened until nine slices in ten fit into `max_size` pixels a side."""
+        spacing = np.median([slicing.spacing_mm for slicing in slicings], axis=0) / zoom
         extents_mm = [np.multiply(slicing.shape, slicing.spacing_mm) for slicing in slicings]
         extent_mm = np.quantile(extents_mm, 0.9, axis=0, method="higher")
         largest = max(MIN_SIZE, max_size // SIZE_STEP * SIZE_STEP)

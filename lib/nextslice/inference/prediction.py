@@ -5,7 +5,7 @@ An exported bundle carries a copy of this file and of its imports, so they use o
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -44,7 +44,9 @@ class Scan:
 class NetworkInputs:
     """Slices `first` to `stop` of a scan, brought to a plan's grid a few at a time."""
 
-    def __init__(self, plan: Plan, scan: Scan, first: int = 0, stop: int | None = None, device: torch.device = CPU) -> None:
+    def __init__(
+        self, plan: Plan, scan: Scan, first: int = 0, stop: int | None = None, device: torch.device = CPU
+    ) -> None:
         self.box, self._device = plan.box(scan.slicing), device
         self._plan, self._slices = plan, scan.slicing.stack(scan.voxels)[first:stop]
         self._intensity = plan.intensity or scan.intensity or [Intensity.of(channel) for channel in scan.voxels]
@@ -79,7 +81,9 @@ class Segmenter:
         """Yield (1 + K, h, w) for each slice from `first` to `stop`, at the network's resolution."""
         weight, stop = self.neighbour_weight(scan.slicing), len(scan) if stop is None else stop
         start, end = (max(0, first - 1), stop + 1) if weight else (first, stop)
-        inputs = NetworkInputs(self.plan, scan, start, end, self.device)
+        window = self.plan.box(scan.slicing).window(self.plan.size)
+        plan = replace(self.plan, size=(window.height, window.width))
+        inputs = NetworkInputs(plan, scan, start, end, self.device)
         banned = [number for number, value in enumerate(self.values, 1) if not value]
 
         def cropped(output: Tensor | tuple[Tensor, ...], rows: slice) -> Tensor:
@@ -88,7 +92,7 @@ class Segmenter:
                 logits[:, number] = NEVER
             return logits
 
-        batches = run_network(self.network, inputs, self.plan.size, cropped)
+        batches = run_network(self.network, inputs, plan.size, cropped)
         return islice(blended(chain.from_iterable(batches), weight), first - start, stop - start)
 
     def masks(self, scan: Scan, first: int = 0, stop: int | None = None) -> Iterator[Mask]:

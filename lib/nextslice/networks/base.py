@@ -1,6 +1,8 @@
 """What training, scoring and prediction ask of any segmentation network."""
 
 import copy
+from contextlib import nullcontext
+from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 import torch
@@ -29,6 +31,10 @@ class Network(nn.Module):
         """Return a copy for prediction only."""
         return copy.deepcopy(self).eval().requires_grad_(False).channels_last()
 
+    def load_imagenet(self, weights: Path | None) -> bool:
+        """Give the encoder its ImageNet weights, as `imagenet.pretrained` finds them. Returns whether it has any."""
+        return False
+
     def pretrained_parameters(self) -> list[nn.Parameter]:
         """Return those that already know something, and so are trained more gently than the rest."""
         return []
@@ -54,5 +60,5 @@ def block(before: int, after: int, convolutions: int = 1) -> nn.Sequential:
 
 def upsampled(features: Tensor, factor: int) -> Tensor:
     """Enlarge bilinearly, in the features' own precision. On a GPU, autocast would turn them to float32."""
-    with torch.autocast(features.device.type, enabled=False):
+    with torch.autocast("cuda", enabled=False) if features.is_cuda else nullcontext():
         return functional.interpolate(features, scale_factor=float(factor), mode="bilinear")

@@ -46,8 +46,9 @@ class ConvNeXtUNet(Network):
         self.head = nn.Conv2d(width, classes, 1)
         nn.init.constant_(self.head.get_parameter("bias"), -3)
 
-    def load_imagenet(self, weights: Path | None) -> None:
+    def load_imagenet(self, weights: Path | None) -> bool:
         self.encoder.load_state_dict(imagenet.pretrained(self._name, weights, **self._options).state_dict())
+        return True
 
     def pretrained_parameters(self) -> list[nn.Parameter]:
         return list(self.encoder.parameters())
@@ -63,4 +64,6 @@ class ConvNeXtUNet(Network):
         edges = self.edges(functional.pixel_unshuffle(images, self._fine).contiguous(memory_format=torch.channels_last))
         features = self.last(features + edges)
         logits = upsampled(self.head(features).contiguous(), self._fine)
-        return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), skips[2][..., : height // 16, : width // 16], features)
+        return Output(
+            functional.pad(logits, (0, 0, 0, 0, 1, 0)), skips[2][..., : height // 16, : width // 16], features
+        )

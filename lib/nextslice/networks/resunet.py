@@ -65,8 +65,9 @@ class ResUNet(Network):
         self.encoder: Any = imagenet.untrained(ENCODER, **self._options)
         self.decoder = Decoder(self.encoder.feature_info.channels(), width=architecture.width, classes=classes)
 
-    def load_imagenet(self, weights: Path | None) -> None:
+    def load_imagenet(self, weights: Path | None) -> bool:
         self.encoder.load_state_dict(imagenet.pretrained(ENCODER, weights, **self._options).state_dict())
+        return True
 
     def encode(self, images: Tensor) -> list[Tensor]:
         return self.encoder(images.contiguous(memory_format=torch.channels_last))

@@ -47,7 +47,7 @@ def load_stored_model(
             raise UserError(f"it was trained on the classes {own}, and the study's are {', '.join(classes.names)}")
         if channels not in (None, card.plan.channels):
             raise UserError(f"it takes {card.plan.channels} channel(s), and the study's images have {channels}")
-        if card.architecture.network != setup.recipe.architecture.network:
+        if not setup.recipe.for_network(card.architecture.network):
             raise UserError(f"it is not a model of the {setup.recipe.name} recipe")
     except UserError as error:
         if is_start:
@@ -60,13 +60,31 @@ def load_stored_model(
 
 def configured_recipe(recipe: Recipe, settings: Settings, start: Model | None) -> Recipe:
     """Apply the settings, and the start model's network, to a method's recipe."""
-    if start and start.card.architecture.network != recipe.architecture.network:
-        raise UserError(f"--conf start_weights {settings.start_weights}: it is no model of the {recipe.name} recipe.")
+    network = settings.network if settings.network != "auto" else None
+    if start:
+        network = start.card.architecture.network
+    elif settings.width and not network:
+        network = recipe.architecture.network
+    if network is None:
+        pretrained = recipe.pretrained and _with_settings(recipe.pretrained, settings, None)
+        return overridden(_with_settings(recipe, settings, None), pretrained=pretrained)
+    if (chosen := recipe.for_network(network)) is None:
+        cause = (
+            f"start_weights {settings.start_weights}: it is no model"
+            if start
+            else f"network {network}: it is no network"
+        )
+        raise UserError(f"--conf {cause} of the {recipe.name} recipe.")
+    return _with_settings(chosen, settings, start).model_copy(update={"pretrained": None})
+
+
+def _with_settings(recipe: Recipe, settings: Settings, start: Model | None) -> Recipe:
     size = settings.max_size
     return overridden(
         recipe,
         architecture=start.card.architecture if start else overridden(recipe.architecture, width=settings.width),
         max_size=size,
+        follows_labels=False if size else None,
         patch=settings.patch_size
         or (max(recipe.patch, size // 2 // SIZE_STEP * SIZE_STEP) if recipe.patch and size else None),
         loss=settings.loss,

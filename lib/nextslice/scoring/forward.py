@@ -1,6 +1,6 @@
 """The forward pass. Each batch is reduced at once, so memory grows with slices, not with their features."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
@@ -12,13 +12,12 @@ from torch.nn import functional
 
 from nextslice.arrays import Array
 from nextslice.inference.forward import run_network
-from nextslice.inference.plan import Box
+from nextslice.inference.plan import Box, by_window
 from nextslice.networks.base import Network, Output
 from nextslice.networks.devices import Progress
 from nextslice.scoring.sketch import sketch
 
-BATCHES_A_WAIT = 16
-"""While a GPU is not waited for, the CPU gathers the next batches."""
+BATCHES_A_WAIT = {"cpu": 1, "cuda": 16}
 
 
 @dataclass
@@ -109,16 +108,34 @@ def measure(
     """Return one row a slice for each named measure. There must be a slice, and `network` be `for_inference`."""
     arrays: dict[str, Array] = {}
 
-    def measured(output: Output, rows: slice) -> tuple[slice, list[Tensor]]:
-        batch = BatchOutput(output, boxes[rows])
-        return rows, [MEASURES[name](batch) for name in names]
-
-    batches = run_network(network, images, images[0].shape[-2:], measured, mixed=True, progress=progress)
-    while some := list(islice(batches, BATCHES_A_WAIT)):
-        rows, parts = slice(some[0][0].start, some[-1][0].stop), zip(*(found for _, found in some), strict=True)
-        for name, part in zip(names, parts, strict=True):
-            values = torch.cat(part).cpu().numpy()
-            if name not in arrays:
-                arrays[name] = np.empty((len(images), *values.shape[1:]), values.dtype)
-            arrays[name][rows] = values
+    done = 0
+    for window, rows in by_window(boxes, images[0].shape[-2:]).items():
+        inside = {box: box.within(window) for box in set(boxes)}
+        batches = _batches(
+            network, [window.crop(images[row]) for row in rows], [inside[boxes[row]] for row in rows], names
+        )
+        first = 0
+        for count, found in batches:
+            for name, values in found.items():
+                if name not in arrays:
+                    arrays[name] = np.empty((len(images), *values.shape[1:]), values.dtype)
+                arrays[name][rows[first : first + count]] = values
+            first, done = first + count, done + count
+            if progress:
+                progress(done, len(images))
     return arrays
+
+
+def _batches(
+    network: Network, images: Sequence[Array], boxes: Sequence[Box], names: Collection[str]
+) -> Iterator[tuple[int, dict[str, Array]]]:
+    """Yield a number of slices, and their measures. Until a GPU is waited for, the CPU gathers the next batches."""
+
+    def measured(output: Output, rows: slice) -> tuple[int, dict[str, Tensor]]:
+        batch = BatchOutput(output, boxes[rows])
+        return len(batch.boxes), {name: MEASURES[name](batch) for name in names}
+
+    batches = run_network(network, images, images[0].shape[-2:], measured, mixed=True)
+    while some := list(islice(batches, BATCHES_A_WAIT[network.device.type])):
+        joined = {name: torch.cat([found[name] for _, found in some]).cpu().numpy() for name in names}
+        yield sum(count for count, _ in some), joined

@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
+from nextslice.inference.plan import Box
 from nextslice.networks.devices import to_device
-from nextslice.training.crops import around, patch_centre
+from nextslice.training.crops import cropped, patch_centre
 from nextslice.training.examples import WHOLLY, Batch, Example
 
 LOG_STRETCH = 0.08
@@ -73,7 +74,10 @@ def drawn(
     side = math.ceil(limits.reach * max(size))
     if math.prod(whole) > MIN_SAVING * side**2:
         starts = np.rint(centres - side / 2).astype(int)
-        examples = [around(example, start, side) for example, start in zip(examples, starts, strict=True)]
+        examples = [
+            cropped(example, Box(top, left, side, side))
+            for example, (top, left) in zip(examples, starts.tolist(), strict=True)
+        ]
         centres, whole = centres - starts, [side, side]
 
     angle = within(math.radians(limits.degrees))

@@ -8,7 +8,9 @@ import torch
 
 from nextslice.arrays import Floats
 from nextslice.inference.forward import run_network
+from nextslice.inference.plan import Box, by_window
 from nextslice.networks.base import Network, Output
+from nextslice.training.crops import cropped
 from nextslice.training.examples import Example, known_only, stacked_targets
 
 
@@ -31,10 +33,18 @@ class SegmentationCounts(NamedTuple):
 
 def segmentation_counts(network: Network, examples: Sequence[Example]) -> SegmentationCounts:
     """Compare a network's predictions with labels, wherever those are known."""
-    classes = network.classes
+    counts = np.zeros((len(SegmentationCounts._fields), len(examples), network.classes), np.float32)
+    if examples:
+        network = network.for_inference()
+        for window, rows in by_window([each.target.box for each in examples], examples[0].image.shape[1:]).items():
+            counts[:, rows] = _counts(network, [examples[row] for row in rows], window)
+    return SegmentationCounts(*counts)
 
+
+def _counts(network: Network, examples: Sequence[Example], window: Box) -> Floats:
     def counted(output: Output, rows: slice) -> torch.Tensor:
-        coverage, known = stacked_targets([example.target for example in examples[rows]], classes, network.device)
+        targets = [cropped(example, window).target for example in examples[rows]]
+        coverage, known = stacked_targets(targets, network.classes, network.device)
         p = known_only(output.logits, coverage, known)[0].softmax(dim=1)
         judged = coverage.sum(dim=1, keepdim=True) * known
         winner = torch.zeros_like(p).scatter(1, p.max(dim=1, keepdim=True).indices, 1)
@@ -42,7 +52,5 @@ def segmentation_counts(network: Network, examples: Sequence[Example]) -> Segmen
         maps = [predicted * true, predicted, true, (predicted - true.round()).abs(), p * (1 - p) * judged]
         return torch.stack([one.sum((2, 3)) for one in maps]).cpu()
 
-    parts = [torch.zeros(len(SegmentationCounts._fields), 0, classes)]
-    if images := [example.image for example in examples]:
-        parts += run_network(network.for_inference(), images, images[0].shape[-2:], counted)
-    return SegmentationCounts(*torch.cat(parts, dim=1).numpy())
+    images = [window.crop(example.image) for example in examples]
+    return torch.cat(list(run_network(network, images, images[0].shape[1:], counted)), dim=1).numpy()

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from nextslice.arrays import Array
+from nextslice.inference.plan import Box
 from nextslice.training.examples import Example, Target
 
 SHIFT = 0.12
@@ -27,16 +28,15 @@ def patch_centre(target: Target, size: tuple[int, int], rng: Generator) -> Array
     return middle + offset.clip(-room, room) + shift * SHIFT * half
 
 
-def around(example: Example, start: Array, side: int) -> Example:
-    """Return the square that begins at `start`. What lies outside the slice is padding."""
-    (top, left), target = start.tolist(), example.target
-    row, column = max(0, -top), max(0, -left)
+def cropped(example: Example, box: Box) -> Example:
+    """Return a part of an example. What lies outside the slice is padding."""
+    target, row, column = example.target, max(0, -box.top), max(0, -box.left)
+    on_slice = Box(box.top + row, box.left + column, box.height - row, box.width - column)
 
     def cut(array: Array) -> Array:
-        inside = array[..., top + row : top + side, left + column : left + side]
-        square = np.zeros((*array.shape[:-2], side, side), array.dtype)
-        square[..., row : row + inside.shape[-2], column : column + inside.shape[-1]] = inside
-        return square
+        inside, part = on_slice.crop(array), np.zeros((*array.shape[:-2], box.height, box.width), array.dtype)
+        part[..., row : row + inside.shape[-2], column : column + inside.shape[-1]] = inside
+        return part
 
     parts = {number: cut(flags) for number, flags in target.partly_known.items()}
     return Example(cut(example.image), Target(target.values, cut(target.coverage), target.answered, parts))

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from nextslice.networks.convnext import ConvNeXtArchitecture
 from nextslice.networks.registry import Architecture
 from nextslice.networks.unet import UNetArchitecture
 from nextslice.training.augment import Augmentation
@@ -9,6 +10,7 @@ from nextslice.training.losses import LossName
 
 PASSES_OVER_NEW = 16
 MAX_STRETCH = 10
+FEW_LABELS = 8
 
 
 class Recipe(BaseModel, frozen=True):
@@ -40,10 +42,24 @@ class Recipe(BaseModel, frozen=True):
     validation: bool
     estimates_dice: bool = False
 
-    def steps_for(self, new_slices: int) -> int | None:
+    follows_labels: bool = False
+    """Whether the grid is made finer than `max_size` where the labels are thin."""
+    mirrors_by_evidence: bool = False
+    first_steps: int | None = None
+    """Of a first round on few labels, after which an annotator is waiting for the first prediction."""
+    pretrained: "Recipe | None" = None
+    """What takes this recipe's place in a study that gains from a pretrained encoder."""
+
+    def for_network(self, network: str) -> "Recipe | None":
+        """Return this recipe or its pretrained one, whichever is for that kind of network."""
+        return next((each for each in (self, self.pretrained) if each and each.architecture.network == network), None)
+
+    def steps_for(self, new_slices: int, *, first: bool) -> int | None:
         """Return a round's steps: more than usual when far more than a batch is new, as after an import."""
         if self.steps is None:
             return None
+        if first and self.first_steps and new_slices <= FEW_LABELS:
+            return self.first_steps
         return min(max(self.steps, PASSES_OVER_NEW * new_slices // self.slices_per_step), MAX_STRETCH * self.steps)
 
 
@@ -62,7 +78,7 @@ def recipe_for(name: str, *, gpu: bool) -> Recipe:
             candidates_per_pick=1.5,
             validation=False,
         )
-    return Recipe(
+    scratch = Recipe(
         name=name,
         architecture=UNetArchitecture(width=32 if gpu else 16, levels=4, convolutions=2, additive=True),
         max_size=256 if gpu else 128,
@@ -80,4 +96,16 @@ def recipe_for(name: str, *, gpu: bool) -> Recipe:
         candidates_per_pick=4,
         validation=True,
         estimates_dice=True,
+        follows_labels=True,
+        mirrors_by_evidence=True,
     )
+    pretrained = {
+        "architecture": ConvNeXtArchitecture(encoder="tiny" if gpu else "atto", width=32 if gpu else 16),
+        "max_size": 256 if gpu else 192,
+        "slices_per_step": 12 if gpu else 8,
+        "patch": 224 if gpu else 128,
+        "pretrained_rate": 2e-4 if gpu else 4e-4,
+        "steps": 300 if gpu else 150,
+        "first_steps": None if gpu else 40,
+    }
+    return scratch.model_copy(update={"pretrained": scratch.model_copy(update=pretrained)})

@@ -1,7 +1,6 @@
 """A round of the DEAL recipe: the stages that are still missing, the segmenter, and its scores."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,9 +8,9 @@ import numpy as np
 import torch
 
 from nextslice.arrays import Array
-from nextslice.dataset.cases import SliceId, Volume
+from nextslice.dataset.cases import SliceId
 from nextslice.errors import UserError
-from nextslice.inference.model import Model, ModelCard
+from nextslice.inference.model import Model
 from nextslice.inference.plan import Plan
 from nextslice.methods.deal import campus, gcn, vae
 from nextslice.methods.deal.cams import cams
@@ -28,10 +27,13 @@ from nextslice.networks.resunet import ResUNet
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import WeakLabels
 from nextslice.rounds.scores import Scores
+from nextslice.rounds.worker.design import Designer
 from nextslice.rounds.worker.pool_scores import PoolScores
 from nextslice.rounds.worker.runner import RoundContext, RoundRunner, TrainingSet
 from nextslice.strategies.base import WEAK_LABEL_ARRAYS
 from nextslice.training.examples import Example, in_batches
+from nextslice.training.planning import Evidence
+from nextslice.training.recipes import Recipe
 
 DIVERGENCES = {"model_divergence", "cam_divergence", "campus"}
 
@@ -42,20 +44,19 @@ class _LabelledFrames:
     stages: Stages | None
 
 
+class _FrameDesigner(Designer):
+    def plan(self, evidence: Evidence, recipe: Recipe) -> Plan:
+        return Plan.of_frames(evidence.intensities, side=recipe.max_size)
+
+
 class DealRunner(RoundRunner):
     """Trains on CAMs, pseudo labels and masks, and adds DEAL's own scores to the usual ones."""
+
+    DESIGNER = _FrameDesigner
 
     def __init__(self, setup: Setup, deal: DealRecipe) -> None:
         super().__init__(setup)
         self._deal = deal
-
-    def plan(self, volumes: Sequence[Volume], max_size: int) -> Plan:
-        return Plan.of_frames([volume.intensity for volume in volumes], side=max_size)
-
-    def new_model(self, card: ModelCard) -> Model:
-        model = super().new_model(card)
-        _segmenter(model).load_imagenet(self.setup.settings.imagenet_weights)
-        return model
 
     def training_set(self, context: RoundContext, model: Model, *, is_new: bool) -> TrainingSet:
         labelled_frames = self._labelled_frames(context)

@@ -2,29 +2,32 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from typing import ClassVar
 
 import torch
 
-from nextslice.annotations.classes import ClassList
 from nextslice.annotations.events import Split
 from nextslice.annotations.labels import Labels, LabelView
 from nextslice.annotations.split import ValidationSplit
 from nextslice.dataset.cases import Dataset, SliceId, Volume
 from nextslice.dataset.catalog import Catalog
 from nextslice.errors import UserError
-from nextslice.inference.model import Model, ModelCard, ModelClass
+from nextslice.inference.model import Model
 from nextslice.inference.plan import Plan
 from nextslice.rounds.messages import Job, Report, Setup
 from nextslice.rounds.records import Round, Rounds, WeakLabels
+from nextslice.rounds.worker.design import Designer, Start
 from nextslice.rounds.worker.pool_scores import PoolScores, score_pool
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.review import Review
 from nextslice.storage.database import Database
 from nextslice.training.examples import Example, Target
 from nextslice.training.new_classes import with_new_classes
+from nextslice.training.planning import Evidence
+from nextslice.training.shapes import Shapes, shapes_in
 from nextslice.training.trainer import train
 
 ProgressCallback = Callable[[str, int, int], None]
@@ -54,11 +57,22 @@ class TrainingSet:
     weak_labels: WeakLabels | None = None
 
 
+@dataclass
+class _Label:
+    """What has been worked out from one version of a slice's label."""
+
+    version: tuple[int, int]
+    shapes: Shapes
+    targets: dict[Plan, Target] = field(default_factory=dict)
+
+
 class RoundRunner:
     """Reads the store, and writes only the round's model and scores. The server then commits the round.
 
-    It learns from confirmed slices alone. Another method overrides `plan`, `new_model`, `training_set` and `score`.
+    It learns from confirmed slices alone. Another method overrides `DESIGNER`, `training_set` and `score`.
     """
+
+    DESIGNER: ClassVar[type[Designer]] = Designer
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -67,7 +81,7 @@ class RoundRunner:
         self._labels = Labels(self._database, setup.state)
         self.rounds = Rounds(self._database, setup.state)
         self._slices: PreparedSlices | None = None
-        self._targets: dict[SliceId, tuple[tuple[int, int], Target]] = {}
+        self._known: dict[SliceId, _Label] = {}
 
     def run(self, job: Job, report_progress: ProgressCallback) -> Iterator[Report]:
         """Do a job, and yield its results. If only the dashboard wants a map, they come first without it."""
@@ -79,11 +93,14 @@ class RoundRunner:
         if not dataset.cases:
             raise UserError("The study has no images.")
         split = ValidationSplit(dataset, labels.index, self.setup.recipe.validation, job.image_classes.unwanted)
-        model, is_new = self._start_model(job, dataset)
+        model, start = Model.load(job.model, self.device) if job.model else None, None
+        if job.train or model is None:
+            start = self.DESIGNER(self.setup).start(model, self._evidence(labels, dataset), job.classes)
+            model = start.model
         slices = self._prepare(model.card.plan, dataset, report_progress)
         context, record = RoundContext(job, labels, slices, split, report_progress), None
-        if job.train:
-            model, record = self._train(context, model, is_new=is_new, started=started)
+        if start and job.train:
+            model, record = self._train(context, start, started)
 
         def results(found: PoolScores) -> Report:
             found.scores.save(self.rounds.scores_path(job.round))
@@ -96,14 +113,6 @@ class RoundRunner:
                 yield results(found).model_copy(update={"status": "RUNNING", "stage": "mapping"})
             found = found.with_map(seed=self.setup.settings.seed_of(job.round), device=self.device)
         yield results(found)
-
-    def plan(self, volumes: Sequence[Volume], max_size: int) -> Plan:
-        """Choose the size, spacing and normalisation of the network's input."""
-        slicings, intensities = [volume.slicing for volume in volumes], [volume.intensity for volume in volumes]
-        return Plan.of(slicings, intensities, max_size=max_size)
-
-    def new_model(self, card: ModelCard) -> Model:
-        return Model.new(card, seed=self.setup.settings.seed, device=self.device)
 
     def training_set(self, context: RoundContext, model: Model, *, is_new: bool) -> TrainingSet:
         if not (examples := list(self.examples(context, "training").values())):
@@ -120,8 +129,14 @@ class RoundRunner:
         confirmed = sorted(at for at in context.labels.index.confirmed(side) if at.key in by_key and at.key in slices)
         return {at: Example(slices[at], self._target(context, by_key[at.key].volume, at)) for at in confirmed}
 
-    def _train(self, context: RoundContext, start: Model, *, is_new: bool, started: float) -> tuple[Model, Round]:
-        job, recipe, settings = context.job, self.setup.recipe, self.setup.settings
+    def _train(self, context: RoundContext, design: Start, started: float) -> tuple[Model, Round]:
+        job, settings, start, recipe, is_new = (
+            context.job,
+            self.setup.settings,
+            design.model,
+            design.recipe,
+            design.is_new,
+        )
         self.rounds.discard(job.round)
         training_set = self.training_set(context, start, is_new=is_new)
         review = Review(
@@ -129,7 +144,11 @@ class RoundRunner:
         )
         seconds, started = {"prepare": time.perf_counter() - started}, time.perf_counter()
 
-        steps = job.steps or settings.steps or recipe.steps_for(training_set.masks if is_new else job.new_slices)
+        steps = (
+            job.steps
+            or settings.steps
+            or recipe.steps_for(training_set.masks if is_new else job.new_slices, first=is_new)
+        )
         unseen = {number for number, each in enumerate(start.card.classes, 1) if not each.has_example}
         network, new = start.network, unseen & training_set.shown_classes
         if new and not is_new and len(unseen) < len(start.card.classes):
@@ -178,62 +197,33 @@ class RoundRunner:
             revisits=revisits,
         )
 
-    def _start_model(self, job: Job, dataset: Dataset) -> tuple[Model, bool]:
-        """The model to go on from, fitted to today's classes, and whether it is untrained."""
-        previous = Model.load(job.model, self.device) if job.model else None
-        if previous and not job.train:
-            return previous, False
-        recipe, volumes = self.setup.recipe, [case.volume for case in dataset.cases]
-        card = ModelCard(
-            architecture=recipe.architecture,
-            plan=self.plan(volumes, recipe.max_size),
-            classes=tuple(
-                ModelClass(id=c.id, name=c.name, value=c.value, has_example=False) for c in job.classes.classes
-            ),
-            blends_slices=recipe.blends_slices,
-            plane=self.setup.settings.plane,
-        )
-        recipes = [
-            r
-            for r in (recipe, self.setup.recipe_elsewhere)
-            if previous and r.architecture == previous.card.architecture
-        ]
-        if previous is None or not recipes:
-            return self.new_model(card), True
-
-        # The weights fit any grid, so they carry over even when new images call for another one.
-        old, plans = previous.card, [self.plan(volumes, each.max_size) for each in recipes]
-        sources = [_source_of(each.id, old, job.classes) for each in card.classes]
-        changes = {
-            "architecture": old.architecture,
-            "plan": old.plan if any(map(old.plan.resembles, plans)) else plans[0],
-            "classes": tuple(
-                each.model_copy(update={"has_example": row is not None and old.classes[row].has_example})
-                for each, row in zip(card.classes, sources, strict=True)
-            ),
-        }
-        return previous.with_card(card.model_copy(update=changes), sources), False
+    def _evidence(self, labels: LabelView, dataset: Dataset) -> Evidence:
+        volumes = [case.volume for case in dataset.cases]
+        confirmed = sorted(at for at in labels.index.confirmed("training") if at.key in dataset.by_key)
+        shapes = [self._label(labels, dataset.by_key[at.key].volume, at).shapes for at in confirmed]
+        slicings, intensities = [volume.slicing for volume in volumes], [volume.intensity for volume in volumes]
+        return Evidence(slicings, intensities, dataset.thumbnails, shapes, labels.classes.names)
 
     def _prepare(self, plan: Plan, dataset: Dataset, report_progress: ProgressCallback) -> PreparedSlices:
         if self._slices is None or self._slices.plan != plan:
-            self._slices, self._targets = PreparedSlices(self.setup.state / "cache", plan), {}
+            self._slices = PreparedSlices(self.setup.state / "cache", plan)
         self._slices.add(dataset.cases, partial(report_progress, "preparing"))
         return self._slices
 
-    def _target(self, context: RoundContext, volume: Volume, at: SliceId) -> Target:
-        labels, plan, upright = context.labels, context.slices.plan, volume.slicing.upright
+    def _label(self, labels: LabelView, volume: Volume, at: SliceId) -> _Label:
         history = labels.index.of(at.key).confirmed[at.slice]
         version = (history[-1].id, labels.classes.revision)
-        if at not in self._targets or self._targets[at][0] != version:
+        if at not in self._known or self._known[at].version != version:
+            mask = volume.slicing.upright(labels.label(history, at.slice))
+            self._known[at] = _Label(version, shapes_in(mask, volume.slicing.spacing_mm))
+        return self._known[at]
+
+    def _target(self, context: RoundContext, volume: Volume, at: SliceId) -> Target:
+        labels, plan, upright = context.labels, context.slices.plan, volume.slicing.upright
+        label = self._label(labels, volume, at)
+        if plan not in label.targets:
+            history = labels.index.of(at.key).confirmed[at.slice]
             mask, coverage = upright(labels.label(history, at.slice)), labels.coverage(history, at.slice)
             parts = {number: upright(coverage.flags(number)) for number in coverage.partial}
-            self._targets[at] = version, Target.of(mask, coverage.whole, plan, plan.box(volume.slicing), parts)
-        return self._targets[at][1]
-
-
-def _source_of(key: str, old: ModelCard, classes: ClassList) -> int | None:
-    """Which of an older model's outputs a class goes on from. Of merged ones, it is one that had examples."""
-    rows = [
-        row for row, each in enumerate(old.classes) if classes.number_of(each.id, each.name) == classes.numbers[key]
-    ]
-    return max(rows, key=lambda row: (old.classes[row].has_example, old.classes[row].id == key), default=None)
+            label.targets = {plan: Target.of(mask, coverage.whole, plan, plan.box(volume.slicing), parts)}
+        return label.targets[plan]

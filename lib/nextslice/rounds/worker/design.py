@@ -1,0 +1,109 @@
+"""The model that a round trains: its network, its grid and its augmentation, each with the reason."""
+
+import logging
+from dataclasses import dataclass
+
+import torch
+
+from nextslice.annotations.classes import ClassList
+from nextslice.errors import UserError
+from nextslice.inference.model import Model, ModelCard, ModelClass
+from nextslice.inference.plan import Plan
+from nextslice.networks.registry import Architecture
+from nextslice.rounds.messages import Setup
+from nextslice.training import planning
+from nextslice.training.planning import Evidence
+from nextslice.training.recipes import Recipe
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Start:
+    """The model that a round begins from, fitted to today's classes, and how it is to be trained."""
+
+    model: Model
+    recipe: Recipe
+    is_new: bool
+
+
+class Designer:
+    """Chooses each round's start. Another method overrides `plan`."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._settings = setup, setup.settings
+
+    def start(self, previous: Model | None, evidence: Evidence, classes: ClassList) -> Start:
+        """Go on from the previous model if its network is one of the recipe's, and else make a new one."""
+        own = tuple(ModelClass(id=c.id, name=c.name, value=c.value, has_example=False) for c in classes.classes)
+        if previous and self._recipes_of(previous.card.architecture):
+            return self._continued(previous, evidence, classes, own)
+        recipe, why = self._setup.recipe, ""
+        if pretrained := recipe.pretrained:
+            try:
+                if planning.suits_pretrained(evidence):
+                    return self._new(pretrained, evidence, own, "since the images are large enough to gain from that")
+                why = "since the images are too small to gain from a pretrained one"
+            except UserError as error:
+                logger.warning("%s", error)
+                why = "since the pretrained weights could not be loaded; the log says how to supply them"
+        return self._new(recipe, evidence, own, why)
+
+    def plan(self, evidence: Evidence, recipe: Recipe) -> Plan:
+        """Choose the size, spacing and normalisation of the network's input."""
+        if recipe.follows_labels:
+            return planning.plan_for(evidence, usual_size=recipe.max_size, may_enlarge=bool(recipe.pretrained_rate))
+        return Plan.of(evidence.slicings, evidence.intensities, max_size=recipe.max_size)
+
+    def _new(self, recipe: Recipe, evidence: Evidence, classes: tuple[ModelClass, ...], why: str) -> Start:
+        card = ModelCard(architecture=recipe.architecture, plan=self.plan(evidence, recipe), classes=classes)
+        model = Model.new(card, seed=self._settings.seed, device=torch.device(self._setup.device))
+        is_pretrained = model.network.load_imagenet(self._settings.imagenet_weights)
+        origin = (
+            "The network's encoder began from ImageNet weights"
+            if is_pretrained
+            else "The network is trained from scratch"
+        )
+        return self._described(model, recipe, evidence, f"{origin}, {why or 'as the settings say'}.", is_new=True)
+
+    def _continued(self, previous: Model, evidence: Evidence, classes: ClassList, own: tuple[ModelClass, ...]) -> Start:
+        """The weights fit any grid, so they carry over even when new images or labels call for another one."""
+        old = previous.card
+        plans = [self.plan(evidence, recipe) for recipe in self._recipes_of(old.architecture)]
+        sources = [_source_of(each.id, old, classes) for each in own]
+        card = ModelCard(
+            architecture=old.architecture,
+            plan=old.plan if any(map(old.plan.resembles, plans)) else plans[0],
+            classes=tuple(
+                each.model_copy(update={"has_example": row is not None and old.classes[row].has_example})
+                for each, row in zip(own, sources, strict=True)
+            ),
+        )
+        recipe = self._setup.recipe.for_network(old.architecture.network)
+        assert recipe
+        why = old.choices.get("network", "The network goes on from the study's earlier model.")
+        return self._described(previous.with_card(card, sources), recipe, evidence, why, is_new=False)
+
+    def _recipes_of(self, architecture: Architecture) -> list[Recipe]:
+        """This device's recipe for a network, and the other kind of device's."""
+        found = [each.for_network(architecture.network) for each in (self._setup.recipe, self._setup.recipe_elsewhere)]
+        return [recipe for recipe in found if recipe and recipe.architecture == architecture]
+
+    def _described(self, model: Model, recipe: Recipe, evidence: Evidence, network: str, *, is_new: bool) -> Start:
+        choices = {"network": network, "resolution": planning.resolution_in_words(evidence, model.card.plan)}
+        if recipe.augmentation and recipe.mirrors_by_evidence:
+            mirrored = planning.mirroring_for(evidence)
+            choices["mirroring"] = planning.mirroring_in_words(evidence, mirrored)
+            augmentation = recipe.augmentation.model_copy(update={"mirrored": mirrored})
+            recipe = recipe.model_copy(update={"augmentation": augmentation})
+        logger.info("%s", " ".join(choices.values()))
+        about = {"blends_slices": recipe.blends_slices, "plane": self._settings.plane, "choices": choices}
+        return Start(Model(model.card.model_copy(update=about), model.network), recipe, is_new)
+
+
+def _source_of(key: str, old: ModelCard, classes: ClassList) -> int | None:
+    """Which of an older model's outputs a class goes on from. Of merged ones, it is one that had examples."""
+    rows = [
+        row for row, each in enumerate(old.classes) if classes.number_of(each.id, each.name) == classes.numbers[key]
+    ]
+    return max(rows, key=lambda row: (old.classes[row].has_example, old.classes[row].id == key), default=None)

@@ -1,0 +1,101 @@
+"""The resolution and the mirroring that suit a study, by rules on its images and its labels so far."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextslice.arrays import Array
+from nextslice.images.intensity import Intensity
+from nextslice.images.slicing import Slicing
+from nextslice.inference.plan import Plan
+from nextslice.training.shapes import DIRECTED, Shapes, directedness, sided, thinnest
+
+THICKNESS = 8
+"""The pixels that the thinnest class should have across."""
+LARGEST = 1024
+ENLARGED = 256
+"""Slices that are smaller than this may be enlarged up to it, to at most twice their size."""
+POOL_VALUES = 2**32
+"""The prepared pool lies on disk, at two bytes a value. The grid is not made finer than this allows."""
+SAMPLED_FRAMES = 2000
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of a study when a round begins.
+
+    Args:
+        slicings: One for each image of the pool, as are `intensities`.
+        thumbnails: One for each slice of the pool.
+        labels: The shapes on each confirmed slice.
+        names: Of the classes, in the order of their numbers.
+    """
+
+    slicings: Sequence[Slicing]
+    intensities: Sequence[Sequence[Intensity]]
+    thumbnails: Array
+    labels: Sequence[Shapes]
+    names: Sequence[str]
+
+    @property
+    def has_only_frames(self) -> bool:
+        return len(self.thumbnails) == len(self.slicings)
+
+    @property
+    def native(self) -> Plan:
+        """The plan that shrinks nothing but the largest slices."""
+        return Plan.of(self.slicings, self.intensities, max_size=2**20)
+
+
+def plan_for(evidence: Evidence, *, usual_size: int, may_enlarge: bool) -> Plan:
+    """Return a plan of `usual_size` pixels a side, or of more if the thinnest class needs them."""
+    native, size = evidence.native, float(usual_size)
+    side = max(native.size)
+    if found := thinnest(evidence.labels):
+        affordable = side * math.sqrt(
+            POOL_VALUES / (len(evidence.thumbnails) * native.channels * math.prod(native.size))
+        )
+        size = max(size, min(side * THICKNESS * max(native.spacing_mm) / found[1], affordable, LARGEST))
+    zoom = float(np.clip(ENLARGED / side, 1, 2)) if may_enlarge else 1
+    return Plan.of(evidence.slicings, evidence.intensities, max_size=round(size), zoom=zoom)
+
+
+def resolution_in_words(evidence: Evidence, plan: Plan) -> str:
+    """Say what a plan's grid is, and what the thinnest class has of it."""
+    words = f"The network sees {plan.size[0]} × {plan.size[1]} pixels"
+    share = evidence.native.spacing_mm[0] / plan.spacing_mm[0]
+    words += (
+        f", {share:.0%} of the images' own resolution"
+        if evidence.has_only_frames
+        else f" of {max(plan.spacing_mm):.2g} mm"
+    )
+    if not (found := thinnest(evidence.labels)):
+        return f"{words}. No label shows yet how thin the structures are."
+    name, pixels = evidence.names[found[0] - 1], found[1] / max(plan.spacing_mm)
+    return f"{words}. The thinnest class, {name}, is then {pixels:.0f} pixels thick."
+
+
+def mirroring_for(evidence: Evidence) -> tuple[bool, bool]:
+    """Return whether rows, and columns, may be reversed: in frames where neither images nor labels have a direction."""
+    if not evidence.has_only_frames:
+        return False, False
+    sample = evidence.thumbnails[:: 1 + len(evidence.thumbnails) // SAMPLED_FRAMES]
+    rows, columns = (~sided(evidence.labels) & (directedness(sample) < DIRECTED)).tolist()
+    return rows, columns
+
+
+def mirroring_in_words(evidence: Evidence, mirrored: tuple[bool, bool]) -> str:
+    """Say how training mirrors slices, and why."""
+    if not evidence.has_only_frames:
+        return "Training never mirrors slices, since a scan has a left and a right."
+    if all(mirrored):
+        return "Training mirrors and turns frames, since neither they nor the labels have a direction."
+    if any(mirrored):
+        return "Training mirrors frames along one axis. Along the other, they or the labels have a direction."
+    return "Training does not mirror frames, since they or the labels so far have a direction."
+
+
+def suits_pretrained(evidence: Evidence) -> bool:
+    return max(evidence.native.size) > 64
