@@ -33,9 +33,8 @@ from nextslice.strategies import Pool
 from nextslice.strategies.entropy_cover import class_balanced
 from nextslice.strategies.registry import STRATEGIES
 from nextslice.strategies.steps import highest
-from nextslice.training.augment import augment
-from nextslice.training.examples import Batch, Example
-from nextslice.training.trainer import Trainer
+from nextslice.training.examples import Example
+from nextslice.training.trainer import Trainer, next_batch
 
 BATCH = 16
 MAX_VOLUMES = 60
@@ -81,7 +80,8 @@ def averaged(start: Model, examples: Sequence[Example], seed: int) -> Model:
     trainer = Trainer(network, RECIPE, steps)
     for _ in range(steps):
         chosen = [examples[row] for row in rng.choice(len(examples), RECIPE.slices_per_step, replace=False)]
-        trainer.step(augment(Batch.of(chosen, classes=network.classes, device=DEVICE), rng, patch=RECIPE.patch))
+        trainer.advance()
+        trainer.step(*next_batch(chosen, network, RECIPE, rng))
         average.update_parameters(network)
     network.load_state_dict(average.module.state_dict())
     return Model(start.card, network)

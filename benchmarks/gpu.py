@@ -2,6 +2,7 @@
 
     PYTHONPATH=lib python benchmarks/gpu.py
 
+Both networks of the default recipe are measured, the ConvNeXt with random weights.
 It needs no data, no network and no MONAI Label; docs/gpu.md says how to take it to a bare host. It fails if the GPU's
 results differ from the CPU's. With `--device cpu` it only proves the set-up.
 """
@@ -27,15 +28,15 @@ from nextslice.inference.forward import stacked
 from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import Plan
 from nextslice.inference.prediction import NetworkInputs, Scan
-from nextslice.networks.devices import choose_device, mixed_precision, prediction_batch
+from nextslice.networks.devices import CPU, choose_device, mixed_precision, prediction_batch
 from nextslice.scoring.forward import measure
+from nextslice.training.augment import augment
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Example, Target
 from nextslice.training.recipes import Recipe, recipe_for
 from nextslice.training.trainer import Trainer, next_batch, train
 
 T = TypeVar("T")
-CPU = torch.device("cpu")
 SCORES = ("entropy", "doubt", "sketch")
 COMPARED_STEPS, COMPARED_SLICES = 10, 32
 LOSS_TOLERANCE, SCORE_TOLERANCE, MASK_TOLERANCE = 0.03, 0.05, 0.001
@@ -103,20 +104,23 @@ def speeds(labelled: Phantom, pool: Phantom, recipe: Recipe, device: torch.devic
         result, seconds, peak = timed(ours, device)
         memory = "" if peak is None else f"; peak memory {peak:,.0f} MiB"
         print(
-            f"{job}: {slices / seconds:,.0f} slices/s, {bare_seconds / seconds:.0%} of a bare loop's{memory}",
+            f"  {job}: {seconds:.2f} s, {slices / seconds:,.0f} slices/s, "
+            f"{bare_seconds / seconds:.2f} × a bare loop's speed{memory}",
             flush=True,
         )
         return result
 
     steps, network = recipe.steps or 1, Model.new(labelled.card, seed=0, device=device).network.channels_last().train()
-    batch = next_batch(labelled.examples[: recipe.slices_per_step], network, recipe, np.random.default_rng(0))
+    batch, changes = next_batch(labelled.examples[: recipe.slices_per_step], network, recipe, np.random.default_rng(0))
+    batch = augment(batch, changes) if changes else batch
     trainer = Trainer(network, recipe, steps)
-    trainer.step(*batch)  # the first use of each kernel is slow
+    trained(labelled, recipe, device, 3)  # the first use of each kernel is slow
+    trainer.step(batch)
     model, _ = report(
         "Training",
         steps * recipe.slices_per_step,
         partial(trained, labelled, recipe, device),
-        lambda: [trainer.step(*batch) for _ in range(steps)],
+        lambda: [trainer.step(batch) for _ in range(steps)],
     )
     segmenter, count = model.segmenter(), len(pool.examples)
     batches = stacked([example.image for example in pool.examples], device).split(
@@ -131,6 +135,8 @@ def speeds(labelled: Phantom, pool: Phantom, recipe: Recipe, device: torch.devic
 
     for mixed in (True, False):
         forward(mixed)
+    pool.scores(model)
+    segmenter.mask(pool.scan)
     report("Scoring", count, partial(pool.scores, model), partial(forward, True))
     report("Prediction", count, partial(segmenter.mask, pool.scan), partial(forward, False))
     return model
@@ -149,24 +155,28 @@ def differences(labelled: Phantom, pool: Phantom, recipe: Recipe, model: Model) 
     return [*found, ("Share of mask pixels", float(np.mean(first != second)), MASK_TOLERANCE)]
 
 
+def is_right(recipe: Recipe, device: torch.device) -> bool:
+    """Measure one network, and return whether it learns and agrees with the CPU."""
+    print(recipe.architecture)
+    labelled, pool = Phantom.of(recipe, 64, seed=0), Phantom.of(recipe, 2048 if device.type == "cuda" else 64, seed=1)
+    model = speeds(labelled, pool, recipe, device)
+    dice = segmentation_counts(model.network, pool.examples).dice or 0
+    print(f"  Dice on another phantom: {dice:.3f} (at least {MIN_DICE})")
+    found = differences(labelled, pool, recipe, model)
+    for name, gap, most in found:
+        print(f"  {name}: differs from the CPU's by {gap:.4%} (at most {most:.1%})")
+    return dice >= MIN_DICE and all(gap <= most for _, gap, most in found)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cuda")
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     device = choose_device(parser.parse_args().device)
-    recipe = recipe_for("default", gpu=device.type == "cuda")
-    labelled, pool = Phantom.of(recipe, 64, seed=0), Phantom.of(recipe, 1024 if device.type == "cuda" else 128, seed=1)
     print(f"Python {sys.version.split()[0]}, PyTorch {torch.__version__}, NumPy {np.__version__}")
-
-    model = speeds(labelled, pool, recipe, device)
-    dice, found = (
-        segmentation_counts(model.network, pool.examples).dice or 0,
-        differences(labelled, pool, recipe, model),
-    )
-    print(f"Dice on another phantom: {dice:.3f} (at least {MIN_DICE})")
-    for name, gap, most in found:
-        print(f"{name}: differs from the CPU's by {gap:.2%} (at most {most:.1%})")
-    if dice < MIN_DICE or not all(gap <= most for _, gap, most in found):
+    scratch = recipe_for("default", gpu=device.type == "cuda")
+    results = [is_right(recipe, device) for recipe in (scratch, scratch.pretrained) if recipe]
+    if not all(results):
         sys.exit("The results are wrong on this device.")
 
 

@@ -15,8 +15,8 @@ from options import parser_for
 from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import Box, Plan
 from nextslice.training.augment import augment
-from nextslice.training.examples import Batch, Example, Target
-from nextslice.training.trainer import Trainer
+from nextslice.training.examples import Example, Target
+from nextslice.training.trainer import Trainer, next_batch
 
 VOLUMES = 10
 LABELS = 64
@@ -41,8 +41,8 @@ def main() -> None:
         RECIPE.model_copy(update={"steps": STEPS}),
     )
     chosen = ([examples[row] for row in rng.choice(LABELS, recipe.slices_per_step)] for _ in range(STEPS))
-    whole = (Batch.of(batch, classes=len(slices.card.classes), device=DEVICE) for batch in chosen)
-    batches = [augment(batch, rng, patch=recipe.patch) for batch in whole]
+    steps = (next_batch(batch, slices.untrained(0).network, recipe, rng) for batch in chosen)
+    batches = [augment(batch, changes) for batch, changes in steps if changes]
 
     def bare() -> None:
         trainer = Trainer(slices.untrained(0).network.channels_last().train(), recipe, STEPS)

@@ -1,5 +1,6 @@
 """The worker process. It takes orders on its standard input, and ends when that closes."""
 
+import importlib
 import json
 import logging
 import os
@@ -44,8 +45,10 @@ def main() -> None:
     if setup.settings.threads:
         torch.set_num_threads(setup.settings.threads)
     runner = method_for(setup.settings).runner(setup)
-    # Both first uses take seconds, which are better spent while the first batch is being labelled.
+    # These first uses take seconds, which are better spent while the first batch is being labelled.
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)]).zero_grad()
+    if setup.recipe.pretrained or setup.recipe.pretrained_rate:
+        importlib.import_module("timm")
     if setup.settings.draws_map or any(
         need.endswith("umap") for need in setup.settings.strategies[setup.settings.strategy].needs
     ):

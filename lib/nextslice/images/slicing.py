@@ -36,6 +36,11 @@ def slicing_axis(grid: Geometry, plane: Plane) -> int:
     return int(np.argmax(spacing if has_thick_slices else alignment))
 
 
+def plane_of_axis(grid: Geometry, axis: int) -> Plane:
+    """Return the plane that slices along an axis are nearest to."""
+    return PLANES[int(np.abs(grid.matrix[:3, axis]).argmax())]
+
+
 @dataclass(frozen=True)
 class Slicing:
     """Slice numbers stay those of the file; within a slice, rows and columns run towards R, A or S."""

@@ -60,7 +60,7 @@ def load_stored_model(
 
 def configured_recipe(recipe: Recipe, settings: Settings, start: Model | None) -> Recipe:
     """Apply the settings, and the start model's network, to a method's recipe."""
-    network = settings.network if settings.network != "auto" else None
+    network: str | None = settings.network if settings.network != "auto" else None
     if start:
         network = start.card.architecture.network
     elif settings.width and not network:

@@ -1,6 +1,7 @@
 """The resolution and the mirroring that suit a study, by rules on its images and its labels so far."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from nextslice.arrays import Array
 from nextslice.images.intensity import Intensity
-from nextslice.images.slicing import Slicing
+from nextslice.images.slicing import Plane, Slicing
 from nextslice.inference.plan import Plan
 from nextslice.training.shapes import DIRECTED, Shapes, directedness, sided, thinnest
 
@@ -31,6 +32,7 @@ class Evidence:
         thumbnails: One for each slice of the pool.
         labels: The shapes on each confirmed slice.
         names: Of the classes, in the order of their numbers.
+        planes: The one in which each volume is sliced. Frames have none.
     """
 
     slicings: Sequence[Slicing]
@@ -38,6 +40,7 @@ class Evidence:
     thumbnails: Array
     labels: Sequence[Shapes]
     names: Sequence[str]
+    planes: Sequence[Plane]
 
     @property
     def has_only_frames(self) -> bool:
@@ -47,6 +50,15 @@ class Evidence:
     def native(self) -> Plan:
         """The plan that shrinks nothing but the largest slices."""
         return Plan.of(self.slicings, self.intensities, max_size=2**20)
+
+
+def planes_in_words(planes: Sequence[Plane]) -> str:
+    """Say how the volumes are sliced."""
+    counts = Counter(planes).most_common()
+    if len(counts) == 1:
+        return f"Every volume is cut into {counts[0][0]} slices."
+    mixed = ", ".join(f"{count} {plane}" for plane, count in counts)
+    return f"The volumes are sliced in different planes ({mixed}), which one model must learn together."
 
 
 def plan_for(evidence: Evidence, *, usual_size: int, may_enlarge: bool) -> Plan:

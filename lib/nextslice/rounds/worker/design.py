@@ -91,6 +91,8 @@ class Designer:
 
     def _described(self, model: Model, recipe: Recipe, evidence: Evidence, network: str, *, is_new: bool) -> Start:
         choices = {"network": network, "resolution": planning.resolution_in_words(evidence, model.card.plan)}
+        if evidence.planes:
+            choices["plane"] = planning.planes_in_words(evidence.planes)
         if recipe.augmentation and recipe.mirrors_by_evidence:
             mirrored = planning.mirroring_for(evidence)
             choices["mirroring"] = planning.mirroring_in_words(evidence, mirrored)

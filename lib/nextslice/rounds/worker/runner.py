@@ -15,6 +15,7 @@ from nextslice.annotations.split import ValidationSplit
 from nextslice.dataset.cases import Dataset, SliceId, Volume
 from nextslice.dataset.catalog import Catalog
 from nextslice.errors import UserError
+from nextslice.images.slicing import plane_of_axis
 from nextslice.inference.model import Model
 from nextslice.inference.plan import Plan
 from nextslice.rounds.messages import Job, Report, Setup
@@ -202,7 +203,8 @@ class RoundRunner:
         confirmed = sorted(at for at in labels.index.confirmed("training") if at.key in dataset.by_key)
         shapes = [self._label(labels, dataset.by_key[at.key].volume, at).shapes for at in confirmed]
         slicings, intensities = [volume.slicing for volume in volumes], [volume.intensity for volume in volumes]
-        return Evidence(slicings, intensities, dataset.thumbnails, shapes, labels.classes.names)
+        planes = [plane_of_axis(volume.layout.grid, volume.axis) for volume in volumes if volume.slices > 1]
+        return Evidence(slicings, intensities, dataset.thumbnails, shapes, labels.classes.names, planes)
 
     def _prepare(self, plan: Plan, dataset: Dataset, report_progress: ProgressCallback) -> PreparedSlices:
         if self._slices is None or self._slices.plan != plan:
