@@ -19,6 +19,7 @@ from nextslice.images.formats import read_file
 from nextslice.images.intensity import Intensity
 from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import Plan
+from nextslice.networks.convnext import ConvNeXtArchitecture
 from nextslice.networks.resunet import ResUNetArchitecture
 from nextslice.networks.unet import UNetArchitecture
 from nextslice.rounds.records import Round
@@ -35,6 +36,11 @@ SCANS = ModelCard(
 FRAMES = ModelCard(
     architecture=ResUNetArchitecture(stages=1, width=4),
     plan=Plan.of_frames([[Intensity(low=0, high=255, mean=99, std=50)] * 3], side=32),
+    classes=OUTPUTS,
+)
+PRETRAINED = ModelCard(  # on a grid so large that each scan gets a window of its own
+    architecture=ConvNeXtArchitecture(encoder="atto", width=4),
+    plan=Plan(size=(304, 272), spacing_mm=(0.5, 0.5), channels=1, intensity=None),
     classes=OUTPUTS,
 )
 WITHOUT_NEXTSLICE = (
@@ -56,6 +62,11 @@ def scans(folder):
         itk += 1
 
 
+def few_scans(folder):
+    for number, shape in enumerate([(40, 50, 2), (50, 70, 2), (150, 140, 2)]):
+        save(folder / f"{number}.nii", ndimage.gaussian_filter(noise(number, shape), (2, 2, 0)), np.diag([1, 1, 3, 1]))
+
+
 def frames(folder):
     for name, shape in {"grey.png": (30, 20), "colour.jpg": (24, 40, 3), "alpha.png": (20, 30, 4)}.items():
         blurred = ndimage.gaussian_filter(noise(0, shape) % 256.0, (1, 1, 0)[: len(shape)])
@@ -68,7 +79,7 @@ def give_model(bench, card, **conf):
     """As round 1 of the bench's study."""
     model = Model.new(card, seed=0, device=torch.device("cpu"))
     for _ in range(40):  # batch norm learns a scale at which the classes compete
-        model.network(torch.randn(2, card.plan.channels, *card.plan.size) / 3)
+        model.network(torch.randn(2, card.plan.channels, *np.minimum(card.plan.size, 48)) / 3)
     [*model.network.parameters()][-1].data.zero_()
     rounds = bench.open(labels=",".join(CLASSES), **conf).scheduler.rounds
     model.save(rounds.model_path(1))
@@ -85,7 +96,7 @@ def masks_in(folder):
     return {path.name.rsplit(".", 1 + path.name.endswith(".gz"))[0]: read_file(path) for path in folder.rglob("*.*")}
 
 
-@pytest.mark.parametrize(("card", "fill"), [(SCANS, scans), (FRAMES, frames)])
+@pytest.mark.parametrize(("card", "fill"), [(SCANS, scans), (FRAMES, frames), (PRETRAINED, few_scans)])
 def test_predict_and_monai_alone_give_the_servers_masks(bench, card, fill):
     fill(bench.images)
     give_model(bench, card, plane="coronal")

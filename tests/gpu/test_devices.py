@@ -17,6 +17,7 @@ from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import Box, Plan
 from nextslice.inference.prediction import Scan, blended, restored
 from nextslice.networks import devices
+from nextslice.networks.convnext import ConvNeXtArchitecture
 from nextslice.networks.resunet import ResUNetArchitecture
 from nextslice.networks.unet import UNetArchitecture
 from nextslice.scoring.forward import MEASURES, BatchOutput, measure
@@ -71,7 +72,11 @@ def on_fake_gpu(network):
     return network
 
 
-@pytest.mark.parametrize("architecture", [SMALL, ResUNetArchitecture(stages=1, width=4)], ids=lambda each: each.network)
+@pytest.mark.parametrize(
+    "architecture",
+    [SMALL, ResUNetArchitecture(stages=1, width=4), ConvNeXtArchitecture(encoder="atto", width=4)],
+    ids=lambda each: each.network,
+)
 def test_scoring_and_prediction_stay_on_a_fake_gpu_and_never_wait_for_it(fake_gpu, architecture):
     segmenter = Model.new(CARD.model_copy(update={"architecture": architecture}), seed=0, device=CPU).segmenter([1, 0])
     inputs = [example.image for example in EXAMPLES]

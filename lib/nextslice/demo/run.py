@@ -37,6 +37,7 @@ def demo(*, rounds: int, port: int, stay: bool) -> None:
             f"Generated {PHANTOMS} phantoms: {len(pool)} to label, {len(held_out)} held out. Starting the server."
         )
         conf = {"labels": ",".join(CLASSES), "state_dir": folder / "state", "batch_size": BATCH_SIZE, "steps": STEPS}
+        conf["network"] = "unet"  # so that it downloads nothing
         with LocalServer(lay_out(pool, folder / "phantoms"), conf, log=folder / "log", port=free_port(port)) as server:
             console.print(f"Point a browser at {server.client.url}/nextslice/ to watch.\n")
             _annotate(server.client, pool, Evaluator(server.client, held_out, folder / "held_out"), rounds, console)

@@ -17,7 +17,7 @@ class Output(NamedTuple):
     """(B, 1 + K, H, W). Background is fixed at 0, so that with one class the softmax is a sigmoid."""
     bottleneck: Tensor
     last: Tensor
-    """What the final 1 × 1 convolution sees."""
+    """What the final 1 × 1 convolution sees. It may be coarser than the logits, which are then interpolated."""
 
 
 class Network(nn.Module):

@@ -17,6 +17,8 @@ def pretrained(name: str, weights: Path | None, **options: Any) -> Any:
     """Build one of timm's networks, from a file, a folder with `<name>.safetensors`, or else huggingface.co."""
     file = weights / f"{name}.safetensors" if weights and weights.is_dir() else weights
     try:
+        if file:  # timm takes any file for a part of a network, and leaves random what the file lacks
+            untrained(name, checkpoint_path=str(file))
         return untrained(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)} if file else None, **options)
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]

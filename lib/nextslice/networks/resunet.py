@@ -44,8 +44,7 @@ class Decoder(nn.Module):
         for convolve, skip in zip(self.up, finer, strict=True):
             features = convolve(functional.interpolate(features, skip.shape[-2:], mode="bilinear") + skip)
         logits = functional.interpolate(self.head(features).contiguous(), size, mode="bilinear")
-        last = features if self.training else functional.interpolate(features, size, mode="bilinear")
-        return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), skips[-1], last)
+        return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), skips[-1], features)
 
 
 class ResUNet(Network):

@@ -71,9 +71,11 @@ def _class_entropy(batch: BatchOutput) -> Tensor:
 def _gradient(batch: BatchOutput) -> Tensor:
     """The cross-entropy's gradient for the last layer's weights, were the prediction the label."""
     error = batch.p.scatter_add(1, batch.p.max(dim=1, keepdim=True).indices, torch.full_like(batch.p[:, :1], -1))
+    if (last := batch.output.last).shape[2:] != error.shape[2:]:
+        last = functional.interpolate(last, error.shape[2:], mode="bilinear")
     gradients = [
         torch.einsum("khw,chw->kc", box.crop(errors), box.crop(features).float()).flatten()
-        for box, errors, features in zip(batch.boxes, error, batch.output.last, strict=True)
+        for box, errors, features in zip(batch.boxes, error, last, strict=True)
     ]
     return torch.stack(gradients) / batch.areas
 

@@ -1,0 +1,142 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import save_file
+
+from nextslice.errors import UserError
+from nextslice.images.grid import Grid
+from nextslice.images.intensity import Intensity
+from nextslice.images.slicing import Slicing
+from nextslice.inference.plan import Box, Plan
+from nextslice.networks import imagenet
+from nextslice.networks.convnext import ENCODERS
+from nextslice.networks.unet import UNet, UNetArchitecture
+from nextslice.rounds.worker.design import Designer
+from nextslice.scoring.forward import measure
+from nextslice.training import planning
+from nextslice.training.counts import segmentation_counts
+from nextslice.training.examples import Example, Target
+from nextslice.training.shapes import shapes_in
+
+RNG = np.random.default_rng(0)
+
+
+def disc(side, radius, row=0.5, column=0.5):
+    rows, columns = np.mgrid[:side, :side] + 0.5
+    return (np.hypot(rows - row * side, columns - column * side) < radius).astype(np.uint8)
+
+
+def evidence(masks, *, images=40, depth=1, spacing=1.0, ramp=0.0):
+    slicing = Slicing.of(Grid.of((*masks[0].shape, depth), np.diag([spacing, spacing, 3, 1])), 2)
+    thumbnails = RNG.normal(size=(images * depth, 4, 4)) + ramp * np.arange(4)
+    return planning.Evidence(
+        [slicing] * images,
+        [[Intensity(0, 1000, 300, 100)]] * images,
+        thumbnails.reshape(-1, 16),
+        [shapes_in(mask, slicing.spacing_mm) for mask in masks],
+        ["organ", "lesion"],
+        ["axial"] * images * (depth > 1),
+    )
+
+
+def plan(found):
+    return planning.plan_for(found, usual_size=128, may_enlarge=False)
+
+
+@given(radius=st.floats(3, 40), spacing=st.floats(0.2, 5))
+def test_a_discs_thickness_is_its_radius(radius, spacing):
+    assert shapes_in(disc(96, radius), (spacing,) * 2)[1].thickness_mm == pytest.approx(radius * spacing, rel=0.2)
+
+
+def test_the_thinnest_class_decides_the_resolution():
+    organ, lesion = disc(512, 100), disc(512, 3)
+    assert plan(evidence([organ] * 8, spacing=0.7)).size == (128, 128)
+    assert plan(evidence([organ * 0], spacing=0.7)).size == (128, 128)
+    fine = evidence([organ] * 7 + [organ + lesion], spacing=0.7)
+    assert plan(fine).spacing_mm == pytest.approx((0.7, 0.7))
+    assert "lesion" in planning.resolution_in_words(fine, plan(fine))
+
+
+def test_a_pool_that_would_fill_the_disk_keeps_a_coarser_grid():
+    found = evidence([disc(512, 3)], images=200, depth=500)
+    assert 128 < plan(found).size[0] <= 224
+
+
+def test_frames_are_mirrored_only_along_an_axis_without_a_direction():
+    anywhere = [disc(32, 4, *place) for place in [(0.3, 0.3), (0.3, 0.7), (0.7, 0.3), (0.7, 0.7)] * 2]
+    assert planning.mirroring_for(evidence(anywhere)) == (True, True)
+    assert planning.mirroring_for(evidence(anywhere, ramp=2)) == (True, False)
+    assert planning.mirroring_for(evidence(anywhere, depth=5)) == (False, False)
+    assert planning.mirroring_for(evidence(anywhere[:2])) == (False, False)  # too few to tell
+    # A left and a right structure, close together wherever they are.
+    pairs = [mask + 2 * np.roll(mask, 2, axis=0) * (mask == 0) for mask in anywhere]
+    pairs = [np.flip(mask, 1) if number % 2 else mask for number, mask in enumerate(pairs)]
+    assert not planning.mirroring_for(evidence(pairs))[0]
+    assert not planning.mirroring_for(evidence([mask for mask in anywhere if mask[:16].any()]))[0]
+
+
+def test_mixed_planes_are_named():
+    assert "2 axial, 1 sagittal" in planning.planes_in_words(["axial", "sagittal", "axial"])
+
+
+def test_a_small_slice_on_a_large_grid_is_scored_in_its_own_window_and_keeps_its_row():
+    grid, sizes = Plan((400, 304), (1, 1), 1, None), []
+    network = UNet(UNetArchitecture(width=4, levels=2, convolutions=1), channels=1, classes=1).eval()
+    network.register_forward_pre_hook(lambda module, inputs: sizes.append(tuple(inputs[0].shape[2:])))
+    boxes = [Box(150, 100, 100, 104), Box(0, 0, 400, 304), Box(170, 122, 60, 60)]
+    images = [grid.resample(torch.randn(1, 1, 50, 50), box)[0].numpy() for box in boxes]
+    found = measure(network, images, boxes, ["area"])["area"][:, 0]
+    assert sorted(set(sizes)) == [(128, 128), (400, 304)]
+    whole = network(torch.from_numpy(np.stack(images))).logits.detach().softmax(dim=1)[:, 1]
+    assert found == pytest.approx([float(box.crop(p).sum()) for box, p in zip(boxes, whole, strict=True)], rel=0.02)
+    targets = [Target.of(np.ones((9, 9), np.uint8), {1}, grid, box) for box in boxes]
+    counts = segmentation_counts(network, list(map(Example, images, targets)))
+    assert counts.true[:, 0] == pytest.approx([box.height * box.width for box in boxes])
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    folder, name = tmp_path_factory.mktemp("weights"), ENCODERS["atto"]
+    save_file(imagenet.untrained(name).state_dict(), folder / f"{name}.safetensors")
+    return folder
+
+
+def start(bench, found, previous=None, **conf):
+    bench.open(labels="organ,lesion", **conf)
+    return Designer(bench.setup).start(previous, found, bench.store.labels.classes)
+
+
+def test_a_study_begins_from_pretrained_weights_and_keeps_them_when_its_grid_changes(bench, weights):
+    large = evidence([disc(512, 100)] * 8)
+    first = start(bench, large, imagenet_weights=weights)
+    assert "ImageNet" in first.model.card.choices["network"]
+    later = start(bench, replace(large, labels=evidence([disc(512, 5)]).labels), first.model)
+    assert not later.is_new
+    assert later.model.network is first.model.network
+    assert later.model.card.plan.size == (512, 512) > first.model.card.plan.size
+    assert later.model.card.choices["network"] == first.model.card.choices["network"]
+
+
+@pytest.mark.parametrize("has_other_weights", [False, True])
+def test_without_the_weights_it_trains_from_scratch_and_says_so(bench, tmp_path, has_other_weights, caplog):
+    if has_other_weights:
+        save_file({"conv1.weight": torch.zeros(64, 3, 7, 7)}, tmp_path / "other.safetensors")
+    conf = {"imagenet_weights": tmp_path / "other.safetensors"}
+    card = start(bench, evidence([disc(512, 100)]), **conf).model.card
+    assert card.architecture.network == "unet"
+    assert "could not be loaded" in card.choices["network"]
+    assert "imagenet_weights" in caplog.text
+    with pytest.raises(UserError, match="could not be loaded"):
+        start(bench, evidence([disc(512, 100)]), network="convnext", **conf)
+
+
+def test_the_settings_overrule_the_rules(bench, weights):
+    thin = evidence([disc(512, 3)])
+    card = start(bench, thin, width=8, max_size=64, imagenet_weights=weights).model.card
+    assert (card.architecture.network, card.architecture.width, card.plan.size) == ("unet", 8, (64, 64))
+    with pytest.raises(UserError, match="no network of the paper recipe"):
+        bench.open(recipe="paper", network="convnext")
