@@ -36,6 +36,17 @@ def test_entropy_cover_takes_no_near_copy_of_a_pick_or_a_label():
     assert [row // 5 for row in rows("entropy-cover", doubts([2.0, 3.0, 1.0], labelled=[1]), 2)] == [0, 2]
 
 
+def test_entropy_cover_also_looks_where_the_model_is_sure_while_a_class_has_no_example():
+    def groups(second_class):
+        pool = doubts([3.0, 2.0, 1e-6], labelled=[0, 1])
+        pool.arrays["doubt"][:10] += np.random.default_rng(0).normal(0, 0.1, (10, 3))
+        pool.arrays["class_entropy"] = pool["class_entropy"] * [1, 1, second_class]
+        return [row // 5 for row in rows("entropy-cover", pool, 2)]
+
+    assert 2 not in groups(1)
+    assert groups(0) == [2, 0]
+
+
 @given(size=st.integers(0, 500), count=st.integers(1, 500))
 def test_an_even_sample_has_distinct_rows_from_every_stretch(size, count):
     sample = evenly(size, count, np.random.default_rng(0))

@@ -3,6 +3,9 @@
 Two slices are alike if the network has similar features in the places where it is unsure of them. A labelled slice
 covers the slices like it. Each pick covers the most uncertainty that no label or earlier pick covers yet, weighted
 by its own uncertainty. So a batch holds no near-copies, and no lone outliers.
+
+A model's uncertainty says nothing about a class that it has never seen. While there is one, every second pick goes to
+the largest part of the pool that is unlike all labels, however sure the model is of it.
 """
 
 import numpy as np
@@ -24,6 +27,9 @@ def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """Uncertain slices that are like many others, and unlike those already labelled."""
     weights = class_balanced(pool["class_entropy"])
     candidates = highest(weights, max(count, CANDIDATES))
+    if is_seeking := not pool["class_entropy"][:, 1:].any(axis=0).all():
+        anywhere = at_random(pool.size, min(pool.size, CANDIDATES), rng)
+        candidates = np.concatenate([candidates, anywhere[~np.isin(anywhere, candidates)]])
     sample = at_random(pool.size, min(pool.size, REPRESENTED), rng)
     centre = np.average(pool["doubt"][sample], axis=0, weights=weights[sample]).astype(np.float32)
     points = pool["doubt"][sample] - centre
@@ -31,9 +37,15 @@ def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     covered = _likeness(pool.labelled["doubt"][-REPRESENTED:] - centre, points).max(axis=0, initial=0)
 
     own, choices = weights[candidates].astype(np.float64) ** OWN_POWER, []
-    for _ in range(count):
-        best = int((own * (np.maximum(likeness - covered, 0) @ weights[sample] + TINY)).argmax())
-        choices.append(Choice(candidates[best], _reason(best / pool.size, float(np.mean(likeness[best] > covered)))))
+    for number in range(count):
+        uncovered = np.maximum(likeness - covered, 0)
+        if is_seeking and number % 2 == 0:
+            best = int(np.where(own < 0, -1, uncovered.sum(axis=1)).argmax())
+            reason = "Unlike the slices labelled so far, so it may show a class that has no example yet."
+        else:
+            best = int((own * (uncovered @ weights[sample] + TINY)).argmax())
+            reason = _reason(best / pool.size, float(np.mean(likeness[best] > covered)))
+        choices.append(Choice(candidates[best], reason))
         covered, own[best] = np.maximum(covered, likeness[best]), -1
     return choices
 

@@ -86,6 +86,8 @@ def score_pool(
         seed=setup.settings.seed_of(job.round),
         progress=progress,
     )
+    if "class_entropy" in arrays:
+        arrays["class_entropy"][:, 1:] *= [each.has_example for each in model.card.classes]
     compared = (job.needs & COMPARED_WITH_LABELLED) | ({"sketch"} if has_map else set())
     of_labelled = measure(network, *slices.with_boxes(labelled), compared, progress) if compared and labelled else {}
     unplaced = dict(zip(labelled, of_labelled.pop("sketch", ()), strict=False))
