@@ -20,6 +20,7 @@ from nextslice.scoring.forward import measure
 from nextslice.training import planning
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Example, Target
+from nextslice.training.recipes import recipe_for
 from nextslice.training.shapes import shapes_in
 
 RNG = np.random.default_rng(0)
@@ -44,7 +45,7 @@ def evidence(masks, *, images=40, depth=1, spacing=1.0, ramp=0.0):
 
 
 def plan(found):
-    return planning.plan_for(found, usual_size=128, may_enlarge=False)
+    return planning.plan_for(found, recipe_for("default", gpu=False))
 
 
 @given(radius=st.floats(3, 40), spacing=st.floats(0.2, 5))

@@ -11,13 +11,14 @@ from nextslice.arrays import Array
 from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Plane, Slicing
 from nextslice.inference.plan import Plan
+from nextslice.training.recipes import Recipe
 from nextslice.training.shapes import DIRECTED, Shapes, directedness, sided, thinnest
 
 THICKNESS = 8
 """The pixels that the thinnest class should have across."""
 LARGEST = 1024
 ENLARGED = 256
-"""Slices that are smaller than this may be enlarged up to it, to at most twice their size."""
+"""Slices that are smaller than this are enlarged up to it, and at most twofold, for a pretrained encoder."""
 POOL_VALUES = 2**32
 """The prepared pool lies on disk, at two bytes a value. The grid is not made finer than this allows."""
 SAMPLED_FRAMES = 2000
@@ -61,16 +62,18 @@ def planes_in_words(planes: Sequence[Plane]) -> str:
     return f"The volumes are sliced in different planes ({mixed}), which one model must learn together."
 
 
-def plan_for(evidence: Evidence, *, usual_size: int, may_enlarge: bool) -> Plan:
-    """Return a plan of `usual_size` pixels a side, or of more if the thinnest class needs them."""
-    native, size = evidence.native, float(usual_size)
+def plan_for(evidence: Evidence, recipe: Recipe) -> Plan:
+    """Return a plan of the recipe's size, or a finer one if the recipe follows the labels and a class is thin."""
+    if not recipe.follows_labels:
+        return Plan.of(evidence.slicings, evidence.intensities, max_size=recipe.max_size)
+    native, size = evidence.native, float(recipe.max_size)
     side = max(native.size)
     if found := thinnest(evidence.labels):
         affordable = side * math.sqrt(
             POOL_VALUES / (len(evidence.thumbnails) * native.channels * math.prod(native.size))
         )
         size = max(size, min(side * THICKNESS * max(native.spacing_mm) / found[1], affordable, LARGEST))
-    zoom = float(np.clip(ENLARGED / side, 1, 2)) if may_enlarge else 1
+    zoom = float(np.clip(ENLARGED / side, 1, 2)) if recipe.pretrained_rate else 1
     return Plan.of(evidence.slicings, evidence.intensities, max_size=round(size), zoom=zoom)
 
 
@@ -96,6 +99,14 @@ def mirroring_for(evidence: Evidence) -> tuple[bool, bool]:
     sample = evidence.thumbnails[:: 1 + len(evidence.thumbnails) // SAMPLED_FRAMES]
     rows, columns = (~sided(evidence.labels) & (directedness(sample) < DIRECTED)).tolist()
     return rows, columns
+
+
+def with_mirroring(recipe: Recipe, evidence: Evidence) -> Recipe:
+    """Return the recipe with the mirroring that the evidence allows, if it goes by that."""
+    if not (recipe.augmentation and recipe.mirrors_by_evidence):
+        return recipe
+    augmentation = recipe.augmentation.model_copy(update={"mirrored": mirroring_for(evidence)})
+    return recipe.model_copy(update={"augmentation": augmentation})
 
 
 def mirroring_in_words(evidence: Evidence, mirrored: tuple[bool, bool]) -> str:

@@ -51,9 +51,7 @@ class Designer:
 
     def plan(self, evidence: Evidence, recipe: Recipe) -> Plan:
         """Choose the size, spacing and normalisation of the network's input."""
-        if recipe.follows_labels:
-            return planning.plan_for(evidence, usual_size=recipe.max_size, may_enlarge=bool(recipe.pretrained_rate))
-        return Plan.of(evidence.slicings, evidence.intensities, max_size=recipe.max_size)
+        return planning.plan_for(evidence, recipe)
 
     def _new(self, recipe: Recipe, evidence: Evidence, classes: tuple[ModelClass, ...], why: str) -> Start:
         card = ModelCard(architecture=recipe.architecture, plan=self.plan(evidence, recipe), classes=classes)
@@ -93,11 +91,9 @@ class Designer:
         choices = {"network": network, "resolution": planning.resolution_in_words(evidence, model.card.plan)}
         if evidence.planes:
             choices["plane"] = planning.planes_in_words(evidence.planes)
+        recipe = planning.with_mirroring(recipe, evidence)
         if recipe.augmentation and recipe.mirrors_by_evidence:
-            mirrored = planning.mirroring_for(evidence)
-            choices["mirroring"] = planning.mirroring_in_words(evidence, mirrored)
-            augmentation = recipe.augmentation.model_copy(update={"mirrored": mirrored})
-            recipe = recipe.model_copy(update={"augmentation": augmentation})
+            choices["mirroring"] = planning.mirroring_in_words(evidence, recipe.augmentation.mirrored)
         logger.info("%s", " ".join(choices.values()))
         about = {"blends_slices": recipe.blends_slices, "plane": self._settings.plane, "choices": choices}
         return Start(Model(model.card.model_copy(update=about), model.network), recipe, is_new)
