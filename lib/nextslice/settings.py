@@ -57,6 +57,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     request_size: int = Field(1, ge=1, le=1000)
     lease_minutes: float = Field(60, gt=0)
     seed: int = Field(0, ge=0, lt=2**31)
+    audit_every: int | None = Field(None, ge=0)
+    target_dice: float | None = Field(None, gt=0, lt=1)
 
     recipe: str = "default"
     auto_train: bool = True

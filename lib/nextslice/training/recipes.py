@@ -40,7 +40,6 @@ class Recipe(BaseModel, frozen=True):
     cold_start: str
     candidates_per_pick: float
     validation: bool
-    estimates_dice: bool = False
 
     follows_labels: bool = False
     """Whether the grid is made finer than `max_size` where the labels are thin."""
@@ -95,7 +94,6 @@ def recipe_for(name: str, *, gpu: bool) -> Recipe:
         cold_start="typiclust",
         candidates_per_pick=4,
         validation=True,
-        estimates_dice=True,
         follows_labels=True,
         mirrors_by_evidence=True,
     )

@@ -20,6 +20,7 @@ from nextslice.inference.model import Model
 from nextslice.inference.plan import Plan
 from nextslice.rounds.messages import Job, Report, Setup
 from nextslice.rounds.records import Round, Rounds, WeakLabels
+from nextslice.rounds.worker.assessment import Assessor
 from nextslice.rounds.worker.design import Designer, Start
 from nextslice.rounds.worker.pool_scores import PoolScores, score_pool
 from nextslice.rounds.worker.prepared import PreparedSlices
@@ -172,10 +173,8 @@ class RoundRunner:
         choice.model.save(self.rounds.model_path(job.round))
         seconds["train"], started = time.perf_counter() - started, time.perf_counter()
 
-        calibration, estimate = None, None
-        if recipe.estimates_dice:
-            calibration, estimate = review.estimate(choice, previous, context.slices, context.split.dataset)
-        issues, revisits = review.label_issues(choice), review.revisits(choice.model, context.slices)
+        assessment = Assessor(review, context.slices, context.split, settings.seed).assess(choice.model, previous)
+        revisits = review.revisits(choice.model, context.slices)
         return choice.model, Round(
             number=job.round,
             finished=datetime.now(UTC),
@@ -192,9 +191,7 @@ class RoundRunner:
             rejected_dice=choice.rejected_dice,
             seconds=seconds | {"review": time.perf_counter() - started},
             weak_labels=training_set.weak_labels,
-            estimated_dice=estimate,
-            calibration=calibration,
-            suspects=issues,
+            assessment=assessment,
             revisits=revisits,
         )
 
