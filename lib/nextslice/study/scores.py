@@ -90,6 +90,7 @@ def round_view(parts: Parts, number: int) -> RoundView:
     return RoundView(
         **(record.model_dump() if record else {}),
         round=number,
+        estimated_dice=record.estimated_dice if record else None,
         model=str(path) if (path := rounds.model_path(number)).exists() else None,
         timings=record.seconds if record else {},
         picks=[PickView(volume=_name(parts, pick.key), **pick.model_dump()) for pick in rounds.picks(number)],

@@ -15,8 +15,6 @@ from nextslice.web import stack
 from nextslice.web.pixels import Pixels
 
 SIDE = 320
-MODEL = "#ffffff"
-"""The outline of a prediction, beside a label's in its classes' colours."""
 GLOW_ON_GREY, GLOW_ON_COLOUR = (255, 176, 32), (0, 210, 255)
 """Tissue is itself orange."""
 
@@ -25,24 +23,26 @@ def preview(study: Study, case: Case, index: int, kind: str, version: int | None
     """Return a slice as (rows, columns, 3) bytes.
 
     Args:
-        kind: `image`, `uncertainty`, `disagreement`, `label`, `draft`, or one of the method's overlays.
+        kind: `image`, `uncertainty`, `prediction`, `label`, `draft`, or one of the method's overlays.
         version: For `label`, the version to show in place of the current one.
     """
     volume = case.volume
     canvas = _Canvas(volume, Pixels(volume, study.voxels(case), case.display).shades(index))
-    if kind in ("uncertainty", "disagreement"):
+    if kind in ("uncertainty", "prediction"):
         p = stack.turned(study.probabilities(case, index))
         if kind == "uncertainty":
             canvas.glow((special.entr(p).sum(axis=0) / np.log(2)) ** 2)
         else:
-            canvas.outline(np.argmax([canvas.smooth(plane) for plane in p], axis=0), [MODEL] * len(p))
+            colours = [each.colour for each in study.classes.classes]
+            # Classes may have been merged since the model was trained.
+            canvas.outline(np.argmax([canvas.smooth(plane) for plane in p], axis=0), colours * len(p))
     elif kind not in ("image", "label", "draft"):
         canvas.glow(stack.pictures(volume, study.overlay(kind, case))[0])
     if kind == "draft":
         if not (draft := study.labels_of(volume.key).drafts.get(index)):
             raise NotFoundError(f"Slice {index} of {case.name} has no draft.")
         version = draft[-1].id
-    if kind in ("disagreement", "label", "draft"):
+    if kind in ("label", "draft"):
         shown = study.slice_label(ImageRef(case.name, volume, case), index, version)
         canvas.outline(canvas.blocky(stack.as_pictures(volume, shown.mask)), [c.colour for c in shown.classes.classes])
     return canvas.colours.round().astype(np.uint8)

@@ -8,6 +8,7 @@ import { Outbox } from "../editor/outbox.js";
 import { showCards } from "./cards.js";
 import { showClasses } from "./classes.js";
 import { showCurve } from "./curve.js";
+import { showEstimate } from "./estimate.js";
 import { showMap } from "./map.js";
 
 const POLL_MS = 1500;
@@ -16,15 +17,11 @@ const SHOWN_FILES = 500;
 const troubles = { connection: null, update: null };
 
 function showTiles({ status, progress, conflicts: { count } }) {
-  const { advice } = status;
   const conflicts = count ? ` ${counted(count, "conflict")} to settle.` : "";
   say("#setup", `${status.strategy} · ${status.recipe} recipe on ${status.device}`);
   say("#state", `Labels and models are kept in ${status.state_dir}.`);
   say("#confirmed", status.confirmed_slices.toLocaleString("en"));
   say("#pool", `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${conflicts}`);
-  say("#dice", advice.estimated_dice?.toFixed(2) ?? "–");
-  say("#gain", advice.message);
-  find("#advice").classList.toggle("stop", advice.stop);
   say("#worker", status.busy ? "At work" : status.worker_ready ? "Idle" : "Starting");
   say("#activity", status.activity !== status.error && status.activity);
   Object.assign(find("#progress"), { hidden: progress === null, value: progress ?? 0 });
@@ -76,7 +73,7 @@ async function update() {
   try {
     const overview = await get("overview");
     find("main").hidden = false;
-    const parts = [showTiles, showAuthors, showFiles, showCards, showClasses, showCurve, showMap];
+    const parts = [showTiles, showEstimate, showAuthors, showFiles, showCards, showClasses, showCurve, showMap];
     await Promise.all(keepingPlace(() => parts.map((show) => show(overview, refresh))));
     report("update", null);
   } catch (error) {

@@ -48,8 +48,8 @@ export function badgeOf({ task, slice, mask, session }) {
   return [kind, `Slice ${slice} · ${words}${mask.region ? " · only the box" : ""}`];
 }
 
-export function progressOf({ confirmed_slices: confirmed, advice: { estimated_dice: dice, stop } }) {
-  const estimate = dice ? ` · Dice about ${dice.toFixed(2)}${stop ? ", a good place to stop" : ""}` : "";
+export function progressOf({ confirmed_slices: confirmed, advice: { low, high, stop } }) {
+  const estimate = high ? ` · Dice ${low.toFixed(2)} to ${high.toFixed(2)}${stop ? ", a good place to stop" : ""}` : "";
   return `${counted(confirmed, "slice")} labelled${estimate}`;
 }
 
