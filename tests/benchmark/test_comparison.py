@@ -41,10 +41,11 @@ def test_randoms_further_rounds_count_for_its_crossings_and_not_for_its_area():
 def test_the_estimate_and_the_advice_are_judged_by_hand():
     table = results().query("seed == 0")  # Dice 0.55, 0.75, 0.85
     table = table.assign(estimated_dice=[np.nan, 0.78, 0.84], expected_gain=[np.nan, 0.06, 0], stop=[False, True, True])
-    expected = {"error": 0.02, "bias": 0.01, "gain_error": 0.04, "expected": 0.06, "gained": 0.1}
-    assert estimate_error(table).loc["random"].to_dict() == pytest.approx(
-        expected | {"stops": 1, "stop_at": 20, "forgone": 0.1}
-    )
+    table = table.assign(low=[np.nan, 0.76, 0.8], high=[np.nan, 0.82, 0.9], labelled_slices=[10, 20, 40])
+    errors = {"rounds": 2, "error": 0.02, "bias": 0.01, "too_high": 0.03, "held": 0.5, "width": 0.08, "first_at": 20}
+    advice = {"expected": 0.06, "gained": 0.1, "stops": 1, "stop_at": 20, "doubled": 1, "forgone": 0.1}
+    assert estimate_error(table).loc["random"].to_dict() == pytest.approx(errors | advice)
+    assert estimate_error(table.assign(labelled_slices=[10, 20, 39])).loc["random", "doubled"] == 0
     assert estimate_error(table.assign(stop=False)).loc["random", "stops"] == 0
     assert estimate_error(table.assign(estimated_dice=np.nan)).empty
 

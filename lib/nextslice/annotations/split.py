@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from nextslice.annotations.events import Split
 from nextslice.annotations.index import LabelIndex
+from nextslice.annotations.patients import Patients
 from nextslice.dataset.cases import Dataset
 
 ONE_IN = 10
-"""Of the volumes, and of the requests once validation has begun."""
-MIN_VOLUMES = 10
+"""Of the patients, and of the requests once validation has begun."""
+MIN_PATIENTS = 10
 MIN_TRAINING_SLICES = 100
 """With fewer labels, all of them are better spent on training."""
 
@@ -17,7 +18,7 @@ MIN_TRAINING_SLICES = 100
 class ValidationSplit:
     """Which side each volume is on.
 
-    A volume's hash reserves it, and its first confirmed slice fixes its side for good.
+    A hash reserves a patient's volumes together, and their first confirmed slice fixes their side for good.
 
     A reserved volume that someone labels before validation has begun joins the training side,
     so that a study's first labels always train.
@@ -30,9 +31,12 @@ class ValidationSplit:
     """Volumes that are never requested, on either side."""
 
     def is_reserved(self, key: str) -> bool:
-        if side := self.label_index.of(key).side:
+        if side := self._fixed_side(key):
             return side == "validation"
-        return self.enabled and len(self.dataset.cases) >= MIN_VOLUMES and int(key[:8], 16) % ONE_IN == 0
+        if not self.enabled:
+            return False
+        patients = Patients.of(self.dataset)
+        return patients.count >= MIN_PATIENTS and int(patients.volumes_with(key)[0][:8], 16) % ONE_IN == 0
 
     @property
     def reserved(self) -> list[str]:
@@ -50,6 +54,12 @@ class ValidationSplit:
         return self.enabled and self.count("training") >= MIN_TRAINING_SLICES
 
     def side_for(self, key: str) -> Split:
-        return self.label_index.of(key).side or (
-            "validation" if self.is_reserved(key) and self.has_begun else "training"
-        )
+        return self._fixed_side(key) or ("validation" if self.is_reserved(key) and self.has_begun else "training")
+
+    def _fixed_side(self, key: str) -> Split | None:
+        """The side that labels have fixed: the volume's own, or else those of its patient's other volumes."""
+        if (own := self.label_index.of(key).side) or not self.enabled:
+            return own
+        known = self.label_index.volumes
+        sides = {known[other].side for other in Patients.of(self.dataset).volumes_with(key) if other in known}
+        return "training" if "training" in sides else "validation" if "validation" in sides else None

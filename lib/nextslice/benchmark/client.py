@@ -1,6 +1,7 @@
 """A client for the HTTP calls that a viewer makes."""
 
 import json
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import httpx
 from pydantic import BaseModel
 
 from nextslice.arrays import Mask
+from nextslice.benchmark.outcome import Row
 from nextslice.errors import UserError
 from nextslice.images.formats import read_file, write_mask
 from nextslice.images.image import Layout
@@ -37,10 +39,31 @@ class Sample(BaseModel, frozen=True):
     reason: str
 
 
+class ClassAdvice(BaseModel, frozen=True):
+    name: str
+    checked: int
+    estimated_dice: float | None
+    low: float | None
+    high: float | None
+
+    @property
+    def row(self) -> Row:
+        return _row(self, "name")
+
+
 class Advice(BaseModel, frozen=True):
     estimated_dice: float | None
+    low: float | None
+    high: float | None
     expected_gain: float | None
     stop: bool
+    verdict: str
+    message: str
+    classes: list[ClassAdvice]
+
+    @property
+    def row(self) -> Row:
+        return _row(self, "classes", "message")
 
 
 class Status(BaseModel, frozen=True):
@@ -132,3 +155,8 @@ class Client:
         if status.error:
             raise ServerError(status.error)
         return status
+
+
+def _row(reply: BaseModel, *left_out: str) -> Row:
+    """A reply's fields as the columns of a table."""
+    return {name: math.nan if value is None else value for name, value in reply if name not in left_out}

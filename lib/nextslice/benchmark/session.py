@@ -18,6 +18,7 @@ from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.protocol import Protocol
 
+AUDIT = "audit"
 MAX_KEPT_CACHE_BYTES = 2**26
 
 
@@ -58,12 +59,12 @@ class Session:
     start_up_seconds: float
 
     def answer_batch(self, strategy: str, count: int) -> list[Sample]:
-        """Ask for `count` samples and label them. Fails unless the strategy itself chose each, in the newest round."""
+        """Ask for `count` samples and label them. Each must be the newest round's audit or pick by the strategy."""
         status, samples = self.client.wait(), []
-        expected = (status.strategy if strategy == "default" else strategy, status.round)
+        expected = (status.strategy if strategy == "default" else strategy, AUDIT)
         for _ in range(count):
             sample = self.client.next_sample(strategy)
-            if sample is None or (sample.strategy_used, sample.round) != expected:
+            if sample is None or sample.strategy_used not in expected or sample.round != status.round:
                 raise ServerError(f"A pick was not made by {strategy} in round {status.round}: {sample}")
             self.annotator.answer(sample)
             samples.append(sample)

@@ -11,9 +11,11 @@ from nextslice.annotations.store import Store
 from nextslice.dataset.cases import Case
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import Pick
-from nextslice.rounds.selection import REVISIT, VALIDATION, Selection
+from nextslice.rounds.selection import AUDIT, NO_STRATEGY, REVISIT, VALIDATION, Selection
+from nextslice.settings import Settings
 
 OWN_CHOICE = "own choice"
+AUDIT_EVERY = 8
 SECONDS_TO_LOOK = 120
 """The lease on a slice that someone has only opened. Drawing on it renews that to a full one."""
 
@@ -34,16 +36,20 @@ class SampleQueue:
         self._store, self._setup, self._settings = store, setup, setup.settings
         self._leasing = threading.Lock()
         self._last_asked = self._last_used = setup.settings.strategy
+        self._audit_every = _audit_every(setup.settings)
+        # So that a server that is restarted often still comes to an audit.
+        self._since_audit = sum(1 for _ in store.labels.index.closed()) % max(1, self._audit_every)
 
     def next(
         self, selection: Selection, strategy: str, *, count: int, has_model: bool, holder: str | None
     ) -> Assignment | AllHandedOut | None:
         """Lease up to `count` slices of one volume. None means that everything is labelled."""
         self._last_asked = strategy
-        for source in self._sources(selection, strategy):
-            while selection.ready(source) or selection.fill(source):
+        is_audited = has_model and strategy == self._settings.strategy and self._audit_every > 0
+        for source in self._sources(selection, strategy, is_audited=is_audited):
+            while (source != AUDIT or self._audit_is_due()) and (selection.ready(source) or selection.fill(source)):
                 why = _fallback_reason(selection, strategy, source, has_model)
-                if assignment := self._lease(selection, source, count, why, holder):
+                if assignment := self._lease(selection, source, count, why, holder, is_audited=is_audited):
                     self._last_used = source
                     return assignment
         if self._store.is_fully_labelled:
@@ -99,10 +105,12 @@ class SampleQueue:
         live = [each for each in self._store.assignments.live() if each.key in present]
         return [each for each in live if not all(map(index.is_closed, each.slice_ids))]
 
-    def _sources(self, selection: Selection, strategy: str) -> Iterator[str]:
-        """The strategy asked for and its fallbacks. Now and then a validation slice or a revisit goes first."""
+    def _sources(self, selection: Selection, strategy: str, *, is_audited: bool) -> Iterator[str]:
+        """The strategy asked for and its fallbacks. Now and then a validation slice, audit or revisit goes first."""
         if self._validation_is_due():
             yield VALIDATION
+        if is_audited:
+            yield AUDIT
         selection.fill_revisits()
         if self._last_used != REVISIT:
             yield REVISIT
@@ -114,6 +122,9 @@ class SampleQueue:
         names = dict.fromkeys([strategy, *configured, self._setup.recipe.cold_start])
         return [name for name in names if selection.can_serve(name)]
 
+    def _audit_is_due(self) -> bool:
+        return self._since_audit + 1 >= self._audit_every
+
     def _validation_is_due(self) -> bool:
         split = self._store.split
         if not split.has_begun:
@@ -124,7 +135,9 @@ class SampleQueue:
         # Never two running, so that catching up after an import does not stall learning.
         return split.count("validation") + out <= due and self._last_used != VALIDATION
 
-    def _lease(self, selection: Selection, source: str, count: int, why: str, holder: str | None) -> Assignment | None:
+    def _lease(
+        self, selection: Selection, source: str, count: int, why: str, holder: str | None, *, is_audited: bool
+    ) -> Assignment | None:
         """None if another thread took the last ready pick first, or its file has changed."""
         if not (ready := selection.ready(source)):
             return None
@@ -138,6 +151,10 @@ class SampleQueue:
             picks = [pick for pick in selection.ready(source) if pick.key == case.volume.key][:count]
             if not picks or (count == 1 and picks[0] != ready[0]):
                 return None
+            if source == AUDIT and not self._audit_is_due():
+                return None
+            # A validation slice is drawn at random too, and takes the next audit's place.
+            self._since_audit = 0 if source in (AUDIT, VALIDATION) else self._since_audit + is_audited
             slices, reason = [pick.slice for pick in picks], why + _reason(picks[0], selection.number)
             return self._assign(
                 case, slices, selection.number, source, reason, holder, 60 * self._settings.lease_minutes
@@ -168,9 +185,16 @@ class SampleQueue:
         return assignment
 
 
+def _audit_every(settings: Settings) -> int:
+    """Unless the user says otherwise, a paper's recipe asks for just what the paper does, and `random` needs none."""
+    if settings.audit_every is not None:
+        return settings.audit_every
+    return 0 if settings.recipe.endswith("paper") or settings.strategy == "random" else AUDIT_EVERY
+
+
 def _fallback_reason(selection: Selection, asked: str, source: str, has_model: bool) -> str:
     """`strategy_used` names the strategy that stood in. An annotator needs only to know why."""
-    if source in (asked, VALIDATION, REVISIT):
+    if source in (asked, *NO_STRATEGY):
         return ""
     if not has_model:
         return "There is no model yet. "

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 from nextslice.dataset.cases import SliceId
 from nextslice.durable import write_text
 from nextslice.errors import UserError
-from nextslice.evaluation.dice_estimate import Calibration
+from nextslice.evaluation.checks import Evidence
+from nextslice.evaluation.dice_estimate import Estimate
 from nextslice.evaluation.label_issues import LabelIssue
 from nextslice.rounds.scores import Scores
 from nextslice.storage.database import Database
@@ -24,6 +25,18 @@ class WeakLabels(BaseModel, frozen=True):
     """The folder of the classifier and its maps."""
     cams: int
     pseudo_labels: int
+
+
+class Assessment(BaseModel, frozen=True):
+    """What a round found out about its model and its labels."""
+
+    estimate: Estimate
+    evidence: Evidence
+    audits: list[SliceId]
+    """Open slices that were drawn at random, to check the model on."""
+    issues: list[LabelIssue]
+    cleared: list[tuple[SliceId, int]]
+    """Slices that a person answered again after they had been listed, each with the version of that answer."""
 
 
 class Round(BaseModel, frozen=True):
@@ -47,13 +60,17 @@ class Round(BaseModel, frozen=True):
     """If the round's own model was clearly worse on validation, its Dice. The round then holds the previous model."""
     seconds: dict[str, float]
     weak_labels: WeakLabels | None = None
-    estimated_dice: float | None = None
-    calibration: Calibration | None = None
-    suspects: list[LabelIssue] = []
+    assessment: Assessment | None = None
+    """A round of an earlier release has none."""
     class_edition: int = 0
     """Which set of classes it learnt. Its figures say nothing about another."""
     revisits: list[SliceId] = []
     """Slices that were labelled before a class was added, and on which its model finds that class."""
+
+    @property
+    def estimated_dice(self) -> float | None:
+        found = self.assessment.estimate.range if self.assessment else None
+        return found.dice if found else None
 
     @property
     def regression_warning(self) -> str | None:

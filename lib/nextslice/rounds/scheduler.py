@@ -337,8 +337,12 @@ class Scheduler:
         earlier: Selection | None = None,
     ) -> RoundState:
         scores = self.rounds.scores(number) if predictor and (number or earlier) else Scores()
-        again = partial(revisits, self._store, predictor, self.rounds.latest if predictor else None)
-        selection = Selection(self._store, self.rounds, self._setup, number, scores, revisits=again, earlier=earlier)
+        record = self.rounds.latest if predictor else None
+        again = partial(revisits, self._store, predictor, record)
+        audits = record.assessment.audits if record and record.assessment else []
+        selection = Selection(
+            self._store, self.rounds, self._setup, number, scores, revisits=again, audits=audits, earlier=earlier
+        )
         return RoundState(number, tuple(self.rounds.finished.values()), path, predictor, selection, problem)
 
     def _finish(self, task: Task, report: Report) -> None:

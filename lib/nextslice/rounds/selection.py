@@ -3,7 +3,7 @@
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -18,7 +18,10 @@ from nextslice.strategies.base import MODEL_FREE
 
 VALIDATION = "validation"
 REVISIT = "revisit"
-"""These two stand in a strategy's place: for validation slices, and for labelled slices that lack a new class."""
+AUDIT = "audit"
+NO_STRATEGY = (VALIDATION, REVISIT, AUDIT)
+"""These stand in a strategy's place: for validation, for labelled slices that lack a new class, and for audits."""
+AUDIT_REASON = "Chosen at random, to measure how good the model is. Correct it as carefully as any other."
 
 
 class Selection:
@@ -26,6 +29,7 @@ class Selection:
 
     Args:
         revisits: Gives up to so many slices that are worth labelling again, each with its reason.
+        audits: The slices that the round drew to check its model on.
         earlier: The same round's selection, if the pool has been scored again. The two share their picks.
     """
 
@@ -38,18 +42,18 @@ class Selection:
         scores: Scores,
         *,
         revisits: Callable[[int], Mapping[SliceId, str]],
+        audits: Sequence[SliceId] = (),
         earlier: "Selection | None" = None,
     ) -> None:
         self.number = number
         self.scores = scores
         self._store, self._rounds, self._setup, self._revisits = store, rounds, setup, revisits
+        self._audits = audits
         self._strategies = setup.settings.strategies
         self._positions: tuple[Dataset, Indices] | None = None
         self._picks: dict[str, list[Pick]] = earlier._picks if earlier else defaultdict(list)
         self._choosing: dict[str, threading.Lock] = (
-            earlier._choosing
-            if earlier
-            else {name: threading.Lock() for name in (*self._strategies, VALIDATION, REVISIT)}
+            earlier._choosing if earlier else {name: threading.Lock() for name in (*self._strategies, *NO_STRATEGY)}
         )
         self._revisited_edition = 0
         for pick in () if earlier else rounds.picks(number):
@@ -97,13 +101,22 @@ class Selection:
             if len(ready) >= at_least:
                 return True
             count = at_least - len(ready) if key else self._setup.settings.batch_size
-            picks = self._choose(strategy, count, key)
+            picks = self._next_audit(key) if strategy == AUDIT else self._choose(strategy, count, key)
             self._add(strategy, picks)
             return bool(picks)
 
     def _add(self, strategy: str, picks: list[Pick]) -> None:
         self._rounds.add_picks(self.number, picks)
         self._picks[strategy] = self._picks[strategy] + picks
+
+    def _next_audit(self, key: str | None) -> list[Pick]:
+        """An audit is one slice, so there is no further one from the volume `key`."""
+        split = self._store.split
+        taken = {*self._store.assignments.leased(), *(pick.slice_id for pick in self._picks[AUDIT])}
+        for at in () if key else self._audits:
+            if at.key in split.dataset.by_key and at not in taken and not split.label_index.is_closed(at):
+                return [Pick(strategy=AUDIT, batch=0, key=at.key, slice=at.slice, reason=AUDIT_REASON)]
+        return []
 
     def _choose(self, name: str, count: int, key: str | None) -> list[Pick]:
         settings, split, earlier = self._setup.settings, self._store.split, self._picks[name]

@@ -9,6 +9,8 @@ from pydantic import BaseModel
 
 from nextslice.annotations.index import VolumeLabels
 from nextslice.dataset.cases import SliceId
+from nextslice.evaluation.label_issues import in_words
+from nextslice.rounds.records import Round
 from nextslice.study.parts import Parts
 from nextslice.study.status import Status, status
 
@@ -29,7 +31,6 @@ class Card(BaseModel, frozen=True):
     version: int | None = None
     author: str | None = None
     replaces: bool = False
-    dice: float | None = None
     missing: list[str] = []
 
 
@@ -54,6 +55,8 @@ class RoundSummary(BaseModel, frozen=True):
     number: int
     training_slices: int
     estimated_dice: float | None
+    low: float | None
+    high: float | None
     validation_dice: float | None
     loss: float
     seconds: float
@@ -112,6 +115,9 @@ def overview(parts: Parts) -> Overview:
 
     drafts = [(SliceId(key, i), history[-1]) for key, known in present.items() for i, history in known.drafts.items()]
     progress = active[0].report.done / max(1, active[0].report.total) if active else None
+    record = state.record if state.predictor else None
+    is_current = record and record.class_edition == labels.classes.edition
+    issues = record.assessment.issues if record and record.assessment and is_current else []
     return Overview(
         status=summary,
         progress=summary.volumes / (summary.volumes + summary.unread_images) if summary.unread_images else progress,
@@ -121,12 +127,7 @@ def overview(parts: Parts) -> Overview:
         map_edition=f"{state.number} {len(scores.slices)}" if "umap" in scores.arrays else None,
         overlays=[Overlay(kind=kind, title=title) for kind, title in parts.method.overlays(state).items()],
         authors=_authors(present.values()),
-        rounds=[
-            RoundSummary.model_validate(
-                dict(record) | {"seconds": sum(record.seconds.values()), "setback": record.regression_warning}
-            )
-            for record in state.records
-        ],
+        rounds=[_summary(record) for record in state.records],
         queue=cards(
             (pick.slice_id, {"reason": pick.reason, "strategy": pick.strategy, "pseudo_label": pick.key in pseudo})
             for pick in parts.queue.upcoming(state.selection)
@@ -146,12 +147,30 @@ def overview(parts: Parts) -> Overview:
             for key, index, missing in labels.missing_classes()
         ),
         suspects=cards(
-            (SliceId(issue.key, issue.slice), {"dice": issue.dice, "author": history[-1].author})
-            for issue in (state.record.suspects if state.record else ())
+            (
+                issue.slice_id,
+                {"reason": in_words(issue, labels.classes.names), "author": history[-1].author},
+            )
+            for issue in issues
             if (history := labels.index.of(issue.key).confirmed.get(issue.slice)) and history[-1].id == issue.version
         ),
         pseudo_labels=cards((SliceId(key, 0), {}) for key in pseudo),
         skipped_slices=cards((at, {}) for at in labels.index.skipped()),
+    )
+
+
+def _summary(record: Round) -> RoundSummary:
+    found = record.assessment.estimate.range if record.assessment else None
+    return RoundSummary(
+        number=record.number,
+        training_slices=record.training_slices,
+        estimated_dice=record.estimated_dice,
+        low=found.low if found else None,
+        high=found.high if found else None,
+        validation_dice=record.validation_dice,
+        loss=record.loss,
+        seconds=sum(record.seconds.values()),
+        setback=record.regression_warning,
     )
 
 

@@ -1,11 +1,12 @@
 """How a study stands: its counts, what the worker is doing, and the advice on stopping."""
 
 import os
+from dataclasses import replace
 
 from pydantic import BaseModel
 
 from nextslice.annotations.following import superseded
-from nextslice.evaluation.advice import Advice
+from nextslice.evaluation.advice import Advice, Adviser
 from nextslice.rounds.state import RoundState
 from nextslice.study.parts import Parts
 from nextslice.study.progress import in_words
@@ -90,15 +91,22 @@ def status(parts: Parts) -> Status:
 
 
 def _advice(parts: Parts, state: RoundState) -> Advice:
-    classes = parts.store.labels.classes
-    if state.predictor:
-        learnt = state.predictor.classes_with_examples(classes)
-        if unseen := [name for number, name in enumerate(classes.names, 1) if number not in learnt]:
-            return Advice(
-                message=f"The model has no example of {' or '.join(unseen)} yet. Label a slice that shows one."
-            )
-    if not parts.setup.recipe.estimates_dice:
-        return Advice(message="Only the default recipe estimates its Dice.")
-    records = [record for record in state.records if record.class_edition == classes.edition]
-    curve = {record.training_slices: record.estimated_dice for record in records if record.estimated_dice is not None}
-    return Advice.of(curve, parts.setup.settings.batch_size)
+    classes, settings, record = parts.store.labels.classes, parts.setup.settings, state.record
+    adviser = Adviser(classes.names, settings.batch_size, settings.target_dice)
+    if not state.predictor:
+        return adviser.advise([])
+    learnt = state.predictor.classes_with_examples(classes)
+    advice = adviser.advise([])
+    if record and record.assessment:
+        afresh = "so the estimate starts afresh. Go on."
+        if record.class_edition != classes.edition:
+            advice = adviser.without_estimate(f"The classes have changed, {afresh}")
+        elif not (parts.store.catalog.unread or record.assessment.evidence.fits(parts.store.dataset.by_key)):
+            advice = adviser.without_estimate(f"Many images have come or gone, {afresh}")
+        else:
+            estimates = [each.assessment.estimate for each in state.records if each.assessment]
+            advice = adviser.advise(estimates, record.validation_dice)
+    if unseen := [name for number, name in enumerate(classes.names, 1) if number not in learnt]:
+        message = f"The model has no example of {' or '.join(unseen)} yet. Label a slice that shows one."
+        return replace(adviser.without_estimate(message), classes=advice.classes)
+    return advice

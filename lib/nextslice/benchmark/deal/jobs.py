@@ -139,5 +139,7 @@ def _label_batch(session: Session, strategy: str, count: int) -> list[str]:
 
 def _train_and_evaluate(session: Session, evaluator: FrameEvaluator, *, is_last: bool) -> Row:
     session.train(score=not is_last)
-    weak = session.client.call("GET", f"/nextslice/rounds/{session.client.status().round}").json()["weak_labels"]
-    return evaluator.evaluate(false_alarms=is_last) | {"pseudo_labels": weak["pseudo_labels"] if weak else 0}
+    status = session.client.status()
+    weak = session.client.call("GET", f"/nextslice/rounds/{status.round}").json()["weak_labels"]
+    estimate = {name: status.advice.row[name] for name in ("estimated_dice", "low", "high")}
+    return evaluator.evaluate(false_alarms=is_last) | {"pseudo_labels": weak["pseudo_labels"] if weak else 0} | estimate

@@ -3,6 +3,7 @@
 import tempfile
 import time
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from nextslice.benchmark.client import ServerError
 from nextslice.benchmark.evaluation import Evaluation, Evaluator
 from nextslice.benchmark.outcome import Outcome, Row
 from nextslice.benchmark.protocol import FOREGROUND_RANDOM
-from nextslice.benchmark.session import JobSpec, Session, Slot, open_session
+from nextslice.benchmark.session import AUDIT, JobSpec, Session, Slot, open_session
 from nextslice.benchmark.standard import figures
 from nextslice.benchmark.standard.foreground_random import foreground_random
 from nextslice.images.slicing import planes
@@ -84,11 +85,11 @@ class _Run:
         started = time.perf_counter()
         corrections = self._corrections([pick[:2] for pick in picks], has_model=number > 0)
         correcting = time.perf_counter() - started
-        for (name, index, reason), pixels in zip(picks, corrections, strict=True):
+        for (name, index, reason, is_audit), pixels in zip(picks, corrections, strict=True):
             case = session.annotator.cases[name]
             in_file = case.slices[index]
             row: Row = {"case": name, "slice": in_file, "foreground": bool(case.present[in_file]), "reason": reason}
-            self._outcome.add("picks", about, row | {"corrected_pixels": pixels})
+            self._outcome.add("picks", about, row | {"audit": is_audit, "corrected_pixels": pixels})
 
         started = time.perf_counter()
         worker = session.train(score=score)
@@ -113,10 +114,11 @@ class _Run:
                 wrong[case.name] = planes(differs, case.axis).sum(axis=(1, 2))
         return [int(wrong[name][index]) for name, index in picks]
 
-    def _server_picks(self, strategy: str, count: int) -> list[tuple[str, int, str]]:
-        return [(s.volume, s.slices[0], s.reason) for s in self._session.answer_batch(strategy, count)]
+    def _server_picks(self, strategy: str, count: int) -> list[tuple[str, int, str, bool]]:
+        samples = self._session.answer_batch(strategy, count)
+        return [(s.volume, s.slices[0], s.reason, s.strategy_used == AUDIT) for s in samples]
 
-    def _foreground_picks(self, number: int, count: int) -> list[tuple[str, int, str]]:
+    def _foreground_picks(self, number: int, count: int) -> list[tuple[str, int, str, bool]]:
         spent = {(row["case"], row["slice"]) for row in self._outcome.tables["picks"]}
         open_slices = {
             (case.name, index): frozenset(min(value, 1) if case.merged else value for value in case.present[in_file])
@@ -127,7 +129,7 @@ class _Run:
         picks = foreground_random(open_slices, count=count, rng=np.random.default_rng([self._spec.seed, number]))
         for name, index in picks:
             self._session.annotator.label(name, [index])
-        return [(name, index, "At random, favouring slices with foreground.") for name, index in picks]
+        return [(name, index, "At random, favouring slices with foreground.", False) for name, index in picks]
 
     def _record(self, about: Row, evaluation: Evaluation, is_last: bool) -> None:
         picks = self._outcome.tables["picks"]
@@ -137,10 +139,15 @@ class _Run:
         effort: Row = {
             "foreground_slices": sum(bool(row["foreground"]) for row in picks),
             "volumes_opened": len({row["case"] for row in picks}),
+            "audits": sum(bool(row["audit"]) for row in picks),
             "corrected_pixels": sum(int(row["corrected_pixels"]) for row in picks),
         }
-        advice: Row = {name: np.nan if value is None else value for name, value in status.advice.model_dump().items()}
+        advice = status.advice.row
         self._outcome.add("results", about, {"labelled_slices": len(picks)} | evaluation.summary() | effort | advice)
+        for each in status.advice.classes:
+            held_out = [float(row["dice"]) for row in evaluation.cases if row["class"] == each.name]
+            row: Row = {"class": each.name, "labelled_slices": len(picks), "dice": fmean(held_out or [np.nan])}
+            self._outcome.add("classes", about, row | each.row)
         self._outcome.add("cases", about, *evaluation.cases)
         if is_last and self._draws_figures:
             self._outcome.add("slices", about, *evaluation.slices)

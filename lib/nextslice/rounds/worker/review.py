@@ -1,4 +1,4 @@
-"""Judging a round's model: against the previous one, against the labels, and on the pool."""
+"""Judging a round's model against the previous one, and finding the labels that lack a class it knows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,21 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextslice.annotations.labels import LabelView
-from nextslice.dataset.cases import Dataset, SliceId
-from nextslice.evaluation.dice_estimate import Calibration, calibrated, expected_dice
-from nextslice.evaluation.label_issues import LabelIssue, label_issues
+from nextslice.dataset.cases import SliceId
 from nextslice.inference.model import Model
 from nextslice.rounds.messages import Job
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.scoring.forward import measure
-from nextslice.strategies.steps import evenly
 from nextslice.training.counts import SegmentationCounts, segmentation_counts
 from nextslice.training.examples import Example
 
 CLEARLY_WORSE = 0.02
 MIN_JUDGED = 5
 """Validation slices. With fewer, a fall in their Dice is told, but is too likely to be chance to act on."""
-PROBED_SLICES = 400
 MAX_REVISITS = 64
 
 
@@ -54,38 +50,6 @@ class Review:
         if new is not None and old is not None and len(judged) >= MIN_JUDGED and new < old - CLEARLY_WORSE:
             return Choice(previous, before, old, rejected_dice=new)
         return Choice(trained, counts, old)
-
-    def label_issues(self, choice: Choice) -> list[LabelIssue]:
-        own = segmentation_counts(choice.model.network, list(self.training.values()))
-        counts = SegmentationCounts(*map(np.concatenate, zip(own, choice.counts, strict=True)))
-        index = self.labels.index
-        return label_issues(
-            counts, {at: index.of(at.key).confirmed[at.slice][-1].id for at in [*self.training, *self.validation]}
-        )
-
-    def estimate(
-        self, choice: Choice, previous: Model | None, slices: PreparedSlices, dataset: Dataset
-    ) -> tuple[Calibration | None, float | None]:
-        """Estimate Dice from the previous model's errors on slices that are new since, and this one's on validation."""
-        last = self.job.previous
-        unseen, earlier = [choice.counts], None
-        if previous and (last is None or last.class_edition == self.job.classes.edition):
-            learnt, earlier = (last.labels_version, last.calibration) if last else (0, None)
-            volumes = self.labels.index.volumes.items()
-            known = {
-                (key, i) for key, labels in volumes for e in labels.mask_events if e.id <= learnt for i in e.confirmed
-            }
-            unseen.append(
-                segmentation_counts(previous.network, [e for at, e in self.training.items() if at not in known])
-            )
-        if (calibration := calibrated(earlier, *unseen)) is None:
-            return None, None
-        pool = dataset.slices_of(key for key in dataset.by_key if key in slices)
-        # The same sample each round, so that the estimates differ by what the model has learnt.
-        probes = [pool[row] for row in evenly(len(pool), PROBED_SLICES, np.random.default_rng(0))]
-        found = measure(choice.model.network.for_inference(), *slices.with_boxes(probes), ("area", "variance"))
-        drawn = sorted({value - 1 for example in self.training.values() for value in example.target.values if value})
-        return calibration, expected_dice(calibration, found["area"][:, drawn], found["variance"][:, drawn])
 
     def revisits(self, model: Model, slices: PreparedSlices) -> list[SliceId]:
         """Return the slices on which the model finds a class that is newer than their label, the most of it first."""

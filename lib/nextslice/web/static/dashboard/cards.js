@@ -87,6 +87,11 @@ function conflict(item) {
   return card(item, pictures, note(`The later answer is by ${item.author}.`));
 }
 
+function suspect(item) {
+  const pictures = [beside(item, picture(item, "prediction"), "The model now")];
+  return card(item, pictures, note(`${item.reason} By ${item.author}.`));
+}
+
 /** While the pointer is on a list, no card comes, goes or moves. */
 export function showCards(overview, refresh) {
   if (find(".cards:hover")) return;
@@ -97,10 +102,7 @@ export function showCards(overview, refresh) {
     queue: [{ edition: `${revision} ${model}`, hasModel: model !== null, overlays }, queued],
     drafts: [{ edition: revision }, (item) => draft(item, base, refresh)],
     incomplete: [{ edition: revision }, plain("label", ({ missing }) => `Lacks ${missing.join(", ")}.`)],
-    suspects: [
-      { edition: `${revision} ${model}` },
-      plain("disagreement", ({ dice, author }) => `Dice ${dice.toFixed(2)}. By ${author}.`),
-    ],
+    suspects: [{ edition: `${revision} ${model}` }, suspect],
     pseudo_labels: [{ edition: model, overlays }, (item) => card(item, withOverlays(item, "image"))],
     skipped_slices: [{ edition: "" }, plain("image")],
   };

@@ -4,7 +4,7 @@ import { element, find, list, say } from "../common/dom.js";
 import { CONFIG, GRID, LAYOUT, loadPlotly } from "./plots.js";
 
 const SERIES = [
-  ["estimated_dice", "Estimated", "#1592c7"],
+  ["estimated_dice", "Estimated, with its 80% range", "#1592c7"],
   ["validation_dice", "On validation slices", "#e08a1e"],
 ];
 let drawn;
@@ -20,7 +20,11 @@ function trace(rounds, [field, name, color]) {
   const known = rounds.filter((round) => round[field] !== null);
   const [x, y] = ["training_slices", field].map((column) => known.map((round) => round[column]));
   const hovertemplate = "%{y:.3f} with %{x} slices<extra></extra>";
-  return { name, x, y, mode: "lines+markers", line: { color, width: 2 }, cliponaxis: false, hovertemplate };
+  const line = { name, x, y, mode: "lines+markers", line: { color, width: 2 }, cliponaxis: false, hovertemplate };
+  if (field !== "estimated_dice") return line;
+  const array = known.map((round) => round.high - round[field]);
+  const arrayminus = known.map((round) => round[field] - round.low);
+  return { ...line, error_y: { type: "data", symmetric: false, array, arrayminus, color, thickness: 1 } };
 }
 
 export async function showCurve({ rounds, status }) {
@@ -36,7 +40,7 @@ export async function showCurve({ rounds, status }) {
 
   await loadPlotly();
   const axis = { gridcolor: GRID, zeroline: false, fixedrange: true };
-  const lowest = Math.min(...traces.flatMap(({ y }) => y));
+  const lowest = Math.min(...traces.flatMap(({ y }) => y), ...rounds.map(({ low }) => low ?? 1));
   await Plotly.react(
     "curve",
     traces,

@@ -1,0 +1,179 @@
+"""Measuring a round's model: its checks, its Dice estimate, the next audits, and the labels that look wrong."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nextslice.annotations.split import ValidationSplit
+from nextslice.arrays import Floats
+from nextslice.dataset.cases import SliceId
+from nextslice.evaluation.checks import MAX_CHECKS, Check, ClassCheck, Evidence, sketch
+from nextslice.evaluation.dice_estimate import estimate_dice
+from nextslice.evaluation.label_issues import Finding, LabelIssue, find_mistake
+from nextslice.evaluation.pool_sample import PoolSample, sampled_slices
+from nextslice.inference.forward import run_network
+from nextslice.inference.model import Model
+from nextslice.networks.base import Output
+from nextslice.rounds.records import Assessment
+from nextslice.rounds.worker.prepared import PreparedSlices
+from nextslice.rounds.worker.review import Review
+from nextslice.scoring.forward import measure
+from nextslice.strategies.steps import evenly
+from nextslice.training.counts import segmentation_counts
+from nextslice.training.examples import Example
+
+AUDITS = 32
+"""Enough for annotators who get far ahead of training."""
+CHECKS_A_SIDE = MAX_CHECKS // 3
+"""In one round, so that one import does not push out all earlier checks."""
+MAX_ISSUES = 100
+
+
+@dataclass(frozen=True)
+class Assessor:
+    """Assesses a round's model. New labels are compared with the previous model, which has not trained on them."""
+
+    review: Review
+    slices: PreparedSlices
+    split: ValidationSplit
+    seed: int
+
+    def assess(self, model: Model, previous: Model | None) -> Assessment:
+        split = self.split
+        evidence = self._evidence(model, previous)
+        wanted = [
+            case for key, case in split.dataset.by_key.items() if key in self.slices and key not in split.unwanted
+        ]
+        sample = self._sample(model, sampled_slices(wanted, split.label_index))
+        answers = len({self._version(at) for at in self.review.training})
+        estimate = estimate_dice(evidence.checks, sample, since=evidence.since, answers=answers, cases=len(wanted))
+        drawn = sample.audits([each.checked for each in estimate.classes], AUDITS, self._rng)
+        cleared = self._cleared()
+        return Assessment(
+            estimate=estimate,
+            evidence=evidence,
+            audits=[at for at in drawn if not split.is_reserved(at.key)],
+            issues=[issue for issue in self._issues(model, previous) if issue.slice_id not in cleared][:MAX_ISSUES],
+            cleared=list(cleared.items()),
+        )
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.review.job.round, 2])
+
+    @cached_property
+    def _examples(self) -> dict[SliceId, Example]:
+        return {**self.review.training, **self.review.validation}
+
+    @cached_property
+    def _changed(self) -> set[SliceId]:
+        """The slices whose label has come or changed since the previous round."""
+        last = self.review.job.previous
+        return self.review.labels.index.changed_since(last.labels_version if last else 0)
+
+    @cached_property
+    def _unseen(self) -> list[SliceId]:
+        """The training slices that had no label at all in the previous round."""
+        last, index = self.review.job.previous, self.review.labels.index
+        learnt = last.labels_version if last else 0
+        known = {
+            SliceId(key, i)
+            for key in {at.key for at in self._changed}
+            for event in index.of(key).mask_events
+            if event.id <= learnt
+            for i in event.confirmed
+        }
+        return [at for at in self.review.training if at in self._changed and at not in known]
+
+    @property
+    def _earlier(self) -> Assessment | None:
+        """The previous round's assessment, if it is about the same classes."""
+        job = self.review.job
+        return job.previous.assessment if job.previous and job.previous.class_edition == job.classes.edition else None
+
+    def _version(self, at: SliceId) -> int:
+        return self.review.labels.index.of(at.key).confirmed[at.slice][-1].id
+
+    def _evidence(self, model: Model, previous: Model | None) -> Evidence:
+        job, keys, training = self.review.job, self.split.dataset.by_key, len(self.review.training)
+        evidence = self._earlier.evidence if self._earlier and previous else None
+        if evidence is None or not evidence.fits(keys):
+            evidence = Evidence(since=job.round, pool=sketch(keys))
+        new = self._checks(previous, self._unseen, training - len(self._unseen)) if previous else []
+        new += self._checks(model, list(self.review.validation), training)
+        gone = {check.at for check in evidence.checks} - self._examples.keys()
+        return evidence.updated(new, outdated=self._changed | gone)
+
+    def _checks(self, model: Model, slices: Sequence[SliceId], learnt_from: int) -> list[Check]:
+        slices = [slices[row] for row in evenly(len(slices), CHECKS_A_SIDE, self._rng)]
+        counts = segmentation_counts(model.network, [self._examples[at] for at in slices])
+        rows = np.stack([counts.predicted, counts.variance, counts.true, counts.wrong], axis=2).astype(float).round(2)
+        checks = []
+        for at, row in zip(slices, rows.tolist(), strict=True):
+            judged = self._judged(model, at)
+            classes = tuple(ClassCheck(*each) if number in judged else None for number, each in enumerate(row, 1))
+            checks += [Check(at=at, learnt_from=learnt_from, classes=classes)] if judged else []
+        return checks
+
+    def _judged(self, model: Model, at: SliceId) -> list[int]:
+        """The classes on which a model and a slice's label can be compared."""
+        answered = self._examples[at].target.answered
+        return [number for number, each in enumerate(model.card.classes, 1) if each.has_example and number in answered]
+
+    def _sample(self, model: Model, slices: Sequence[SliceId]) -> PoolSample:
+        if not slices:
+            return PoolSample([], *np.zeros((2, 0, len(model.card.classes))))
+        found = measure(model.network.for_inference(), *self.slices.with_boxes(slices), ("predicted", "variance"))
+        return PoolSample(slices, found["predicted"], found["variance"])
+
+    def _cleared(self) -> dict[SliceId, int]:
+        """The listed slices that someone has answered again, for as long as that answer stands."""
+        last = self.review.job.previous
+        if not (earlier := last.assessment if last else None):
+            return {}
+        listed = {issue.slice_id: issue.version for issue in earlier.issues if issue.slice_id in self._examples}
+        answered = {at: self._version(at) for at, version in listed.items() if self._version(at) != version}
+        kept = [at for at, _ in earlier.cleared if at in self._examples and at not in self._changed]
+        return {at: self._version(at) for at in kept} | answered
+
+    def _issues(self, model: Model, previous: Model | None) -> list[LabelIssue]:
+        """What a model found before it trained on a label stays listed, as the next may have learnt it by heart."""
+        found = self._mistakes(model, list(self._examples), is_previous=False)
+        if previous:
+            found = self._mistakes(previous, self._unseen, is_previous=True) | found
+        earlier = [each for each in self._earlier.issues if each.kind != "differs"] if self._earlier else []
+        issues = {
+            each.slice_id: each
+            for each in earlier
+            if each.slice_id in self.review.training and each.version == self._version(each.slice_id)
+        }
+        for at, finding in found.items():
+            issues[at] = LabelIssue(key=at.key, slice=at.slice, version=self._version(at), **finding._asdict())
+        return sorted(issues.values(), key=lambda issue: (issue.kind == "differs", issue.dice))
+
+    def _mistakes(self, model: Model, slices: Sequence[SliceId], *, is_previous: bool) -> dict[SliceId, Finding]:
+        def judge(output: Output, rows: slice) -> list[Finding | None]:
+            findings = []
+            for at, p in zip(slices[rows], output.logits.float().softmax(dim=1).cpu().numpy(), strict=True):
+                target, has_trained = self._examples[at].target, not is_previous and at in self.review.training
+                coverage = target.coverage.numpy()
+                label, p = np.array(target.values, np.uint8)[coverage.argmax(axis=0)], p * coverage.any(axis=0)
+                findings.append(find_mistake(label, p, self._judged(model, at), self._areas, has_trained=has_trained))
+            return findings
+
+        images = [self._examples[at].image for at in slices]
+        batches = run_network(model.network.for_inference(), images, self.slices.plan.size, judge, mixed=True)
+        findings = [finding for batch in batches for finding in batch]
+        return {at: finding for at, finding in zip(slices, findings, strict=True) if finding}
+
+    @cached_property
+    def _areas(self) -> Floats:
+        """Each class's median area on the labels that show it."""
+        areas: list[list[float]] = [[] for _ in self.review.job.classes.classes]
+        for target in (example.target for example in self._examples.values()):
+            for value, plane in zip(target.values, target.coverage, strict=True):
+                if value:
+                    areas[value - 1].append(float(plane.sum()) / 255)
+        return np.array([np.median(each) if each else np.inf for each in areas])

@@ -1,0 +1,103 @@
+"""A study of phantoms with a real worker and a simulated annotator: audits, the estimate, and planted mistakes."""
+
+import numpy as np
+import pytest
+
+from nextslice.annotations.classes import AddClass
+from nextslice.demo.phantoms import write_phantoms
+from nextslice.images.formats import read_file
+from tests.dicom_files import write_series
+from tests.helpers import AFFINE, drawn, noise
+
+CONF = {"labels": "organ,lesion", "auto_train": False, "threads": 1, "width": 8, "max_size": 32, "draw_map": False}
+SLIPS = {
+    "shifted": lambda plane: np.roll(plane, 10, axis=0),
+    "missing": np.zeros_like,
+    "swapped": lambda plane: np.array([0, 2, 1], np.uint8)[plane],
+}
+
+
+def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
+    def truth(name):
+        return read_file(bench.folder / "labels" / f"{name}.nii.gz").voxels[0]
+
+    def listed():
+        return {(card.volume, card.slice): card.reason for card in study.overview().suspects.first}
+
+    write_phantoms(bench.folder, 9)
+    study = bench.open(**CONF).study
+    study.start()
+    names = [case.name for case in study.dataset.cases]
+    for name in names[:2]:
+        bench.submit(name, truth(name), slices=list(range(3, 11)))
+    study.train(steps=150, wait=True)
+    assert study.status().advice.message.startswith("No slice with organ or lesion has been checked yet.")
+
+    # One request in eight is an audit, unless another strategy is asked for by name.
+    requests = [bench.ask("default") for _ in range(16)]
+    assert [request.strategy for request in requests] == (["entropy-cover"] * 7 + ["audit"]) * 2
+    others = [bench.ask("random") for _ in range(8)]
+    assert {request.strategy for request in others} == {"random"}
+    for request in requests + others:
+        bench.submit(request.id, truth(request.name))
+    assert study.train(steps=40, wait=True).details[0].startswith("Round 2 learnt from 40 slices")
+    advice = study.status().advice
+    for number, each in enumerate(advice.classes, 1):
+        pairs = [
+            (bench.scheduler.state.predictor.of_case(case, study.classes) == number, truth(case.name) == number)
+            for case in study.dataset.cases[2:]
+        ]
+        dice = np.mean([2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) for ours, theirs in pairs])
+        assert each.estimated_dice == pytest.approx(dice, abs=0.15)
+
+    # Slips among good labels are listed, and stay so while the model learns them.
+    planted = {}
+    for name, kind in zip(names[3:], list(SLIPS) * 2, strict=True):
+        mask = truth(name).copy()
+        free = [i for i in np.argsort(-np.count_nonzero(mask, axis=(0, 1))) if i not in bench.labels(name).confirmed]
+        planted[name, int(free[0])], mask[..., free[0]] = kind, SLIPS[kind](mask[..., free[0]])
+        bench.submit(name, mask, slices=[int(index) for index in free[:3]])
+    study.train(steps=40, wait=True)
+    found = listed()
+    assert len(found.keys() & planted) >= max(0.8 * len(planted), len(found) / 2)
+
+    # One that a person has looked at stays off the list, even if they leave it as it is.
+    name, index = checked = next(at for at in planted if at in found)
+    bench.answer(name, index, bench.final(name)[..., index])
+    assert checked not in listed()
+    for _ in range(2):
+        study.train(steps=1, wait=True)
+        assert found.keys() & planted.keys() - {checked} <= listed().keys() - {checked} == listed().keys()
+    overview = study.overview()
+    assert (
+        overview.status.advice.estimated_dice
+        == overview.rounds[-1].estimated_dice
+        != overview.rounds[-3].estimated_dice
+    )
+
+    # Other images, or another class, leave nothing of the estimate.
+    bench.add(*"abcdef").study.rescan()
+    assert study.status().advice.message.startswith("Many images have come or gone")
+    for path in bench.images.glob("?.nii.gz"):
+        path.unlink()
+    study.rescan()
+    assert study.status().advice == overview.status.advice
+    study.change_classes(AddClass(name="cyst"), author="a")
+    for _ in range(2):
+        advice = study.status().advice
+        assert [advice.estimated_dice, *(each.estimated_dice for each in advice.classes)] == [None] * 4
+        assert "no example of cyst" in advice.message
+        study.train(steps=1, wait=True)
+
+
+def test_a_patients_series_are_on_one_side_of_validation(bench):
+    for number in range(60):
+        write_series(bench.images / str(number), noise(number, (12, 10, 2)), AFFINE, PatientID=f"P{number // 2}")
+    split = bench.open().store.split
+    by_folder = {int(case.source.paths[0].parent.name): case for case in split.dataset.cases}
+    reserved = {number for number, case in by_folder.items() if split.is_reserved(case.volume.key)}
+    assert set() < reserved == {number ^ 1 for number in reserved}
+
+    first = min(reserved)
+    assert bench.submit(by_folder[first].name, drawn(0, shape=(12, 10, 2))).event.side == "training"
+    assert not bench.store.split.is_reserved(by_folder[first ^ 1].volume.key)
