@@ -1,9 +1,9 @@
 """Estimating a model's mean Dice over cases, class by class, from its measured errors.
 
-Each slice in a sample of the pool borrows the errors of a checked slice on which the model predicted about as much,
-and was about as sure. So the model's opinion of itself only decides which measured errors apply where, and it does
-no harm that most checked slices were picked for being hard. The borrowing is repeated with the checks and the cases
-weighted at random (a Bayesian bootstrap), which gives the range.
+Each slice in a sample of the pool borrows the false and the missed pixels of a checked slice on which the model
+predicted about as much and was about as sure, in proportion to the model's doubt on the two. So the model's opinion
+of itself only says how the measured errors spread over the pool, and most checked slices may have been picked for
+being hard. The borrowing is repeated with checks and cases weighted at random (a Bayesian bootstrap), for the range.
 """
 
 from collections import Counter
@@ -13,6 +13,8 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 from pydantic import BaseModel
+from scipy import special
+from scipy.spatial.distance import cdist
 
 from nextslice.arrays import Floats
 from nextslice.evaluation.checks import Check
@@ -24,10 +26,12 @@ MIN_SHOWING = 2
 """Checked slices whose label shows a class, before that class gets a number."""
 LEVEL = 0.8
 DRAWS = 200
-NEIGHBOURS = 4
-"""A checked slice's chance to lend its errors falls by a factor of e with every so many that are more alike."""
-SIZE_WEIGHT = 0.5
-"""Sizes are areas, so this compares their widths."""
+NEIGHBOURS = 48
+"""The checked slices that a slice may borrow from. Their chances fall with the fourth power of their distance."""
+ALIKE = 0.5
+"""Slices count as equally alike up to about this distance in the logarithms of their size and doubt."""
+DRIFT = 0.25
+"""How unsure the logarithm of the errors' scale is, if the checked models had half of today's labels."""
 
 
 class Range(BaseModel, frozen=True):
@@ -66,30 +70,49 @@ class Estimate(BaseModel, frozen=True):
     """How many more cases the checks must come from."""
     classes: tuple[ClassEstimate, ...]
     range: Range | None = None
+    noise: float = 0
+    """The standard deviation that chance alone gives it. The range also allows for a bias, which rounds share."""
 
 
-def estimate_dice(checks: Sequence[Check], sample: PoolSample, *, since: int, answers: int, cases: int) -> Estimate:
-    """Estimate the Dice that the sample's model has on cases like those of the pool, of which there are `cases`."""
+def estimate_dice(
+    checks: Sequence[Check], sample: PoolSample, *, since: int, learnt_from: int, answers: int, cases: int
+) -> Estimate:
+    """Estimate the Dice that the sample's model has on cases like those of the pool.
+
+    Args:
+        since: The round in which the checks were begun.
+        learnt_from: How many slices the model has trained on.
+        answers: In how many answers those came.
+        cases: How many the pool has.
+    """
     rng, count = np.random.default_rng(0), sample.predicted.shape[1]
     showing = [sum(bool((one := check.classes[k]) and one.true) for check in checks) for k in range(count)]
     lacks_cases = max(0, min(cases, MIN_CASES) - len({check.at.key for check in checks}))
     is_enough = len(checks) >= MIN_CHECKS and not lacks_cases and len(sample.slices) > 0
     known = [k for k in range(count) if is_enough and showing[k] >= MIN_SHOWING]
-    ranges, overall = {}, None
+    ranges, overall, noise = {}, None, 0.0
     if known:
         weights = _weights(checks, rng)
-        dice = np.stack([_case_dice(checks, weights, sample, k, rng) for k in known])
+        drift = _drift(checks, weights.mean(axis=0), learnt_from)
+        dice = np.stack([_case_dice(checks, weights, drift, sample, k, rng) for k in known])
         case_weights = rng.exponential(size=dice.shape[1:])
         ranges = {k: Range.of(_mean(one, case_weights, axis=1)) for k, one in zip(known, dice, strict=True)}
         if len(known) == count:
             by_case = np.where(np.isnan(dice).all(axis=0), np.nan, _mean(dice, np.ones_like(dice), axis=0))
-            overall = Range.of(_mean(by_case, case_weights, axis=1))
+            draws = _mean(by_case, case_weights, axis=1)
+            overall, noise = Range.of(draws), float(np.diff(draws).std() / 2**0.5)  # neighbours share their drift
     classes = tuple(
         ClassEstimate(checked=showing[k], is_predicted=bool(sample.predicted[:, k].any()), range=ranges.get(k))
         for k in range(count)
     )
     return Estimate(
-        since=since, answers=answers, checked=len(checks), lacks_cases=lacks_cases, classes=classes, range=overall
+        since=since,
+        answers=answers,
+        checked=len(checks),
+        lacks_cases=lacks_cases,
+        classes=classes,
+        range=overall,
+        noise=noise,
     )
 
 
@@ -104,34 +127,42 @@ def _weights(checks: Sequence[Check], rng: Generator) -> Floats:
     return np.stack([drawn[group] for group in groups], axis=1)
 
 
-def _case_dice(checks: Sequence[Check], weights: Floats, sample: PoolSample, k: int, rng: Generator) -> Floats:
+def _drift(checks: Sequence[Check], weights: Floats, learnt_from: int) -> Floats:
+    """A factor on the errors for each draw, in rising order. It spreads with the labels that checked models lacked."""
+    lacked = np.average([1 - min(1, (1 + check.learnt_from) / (1 + learnt_from)) for check in checks], weights=weights)
+    return np.exp(DRIFT * np.sqrt(2 * lacked) * special.ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
+
+
+def _case_dice(
+    checks: Sequence[Check], weights: Floats, drift: Floats, sample: PoolSample, k: int, rng: Generator
+) -> Floats:
     """(DRAWS, cases) for the class in column `k`. NaN where it is in neither the prediction nor the truth."""
     rows = [row for row, check in enumerate(checks) if check.classes[k]]
     predicted, variance, true, wrong = np.array([checks[row].classes[k] for row in rows]).T
-    own_predicted = sample.predicted[:, k]
-    (size, doubt), (own_size, own_doubt) = _traits(predicted, variance), _traits(own_predicted, sample.variance[:, k])
+    own_predicted, own_variance = sample.predicted[:, k], sample.variance[:, k]
 
-    distances = np.log(own_doubt[:, None] / doubt) ** 2 + (SIZE_WEIGHT * np.log(own_size[:, None] / size)) ** 2
-    nearest = np.argsort(distances, axis=1, kind="stable")[:, : 3 * NEIGHBOURS]
-    chances = (weights[:, rows][:, nearest] * np.exp(-np.arange(nearest.shape[1]) / NEIGHBOURS)).cumsum(axis=2)
+    distances = cdist(_traits(own_predicted, own_variance), _traits(predicted, variance), "sqeuclidean")
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]
+    closeness = (np.take_along_axis(distances, nearest, axis=1) + ALIKE**2) ** -2
+    chances = (weights[:, rows][:, nearest] * closeness).cumsum(axis=2)
     places = (chances < rng.random((DRAWS, len(nearest), 1)) * chances[..., -1:]).sum(axis=2)
     lender = nearest[np.arange(len(nearest)), places]
 
-    total = predicted + true
-    error = np.divide(wrong, total, out=np.ones_like(total), where=total > 0).clip(0, 1)[lender]
-    odds = error * own_doubt / doubt[lender]
-    error = np.where(own_predicted > 0, odds / (odds + 1 - error), 1)
-    totals = np.maximum(total[lender] * own_size / size[lender], own_predicted)
-
-    in_case = sample.cases[:, None] == np.arange(sample.cases.max() + 1)
+    scale = drift[:, None] * (own_variance + 1) / (variance + 1)[lender]
+    false = ((wrong + predicted - true) / 2).clip(0, wrong)
+    # However sure the model is, no prediction is taken to be more precise than the best that was checked.
+    least = (false[predicted > 0] / predicted[predicted > 0]).min(initial=1) * own_predicted
+    missed, false = scale * (wrong - false)[lender], (scale * false[lender]).clip(least, own_predicted)
+    in_case = (sample.cases[:, None] == np.arange(sample.cases.max() + 1)).astype(float)
+    doubled_overlap = 2 * (own_predicted - false) @ in_case
     with np.errstate(invalid="ignore"):
-        return 1 - ((error * totals) @ in_case) / (totals @ in_case)
+        return doubled_overlap / (doubled_overlap + (false + missed) @ in_case)
 
 
-def _traits(predicted: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """How many pixels a model has in mind, and the share of them that it doubts. One is added to have no zero."""
+def _traits(predicted: Floats, variance: Floats) -> Floats:
+    """The logarithms of how many pixels a model has in mind, and of the share of them that it doubts."""
     size = predicted + variance + 1
-    return size, (variance + 1) / size
+    return np.log(np.stack([size, (variance + 1) / size], axis=1))
 
 
 def _mean(values: Floats, weights: Floats, *, axis: int) -> Floats:

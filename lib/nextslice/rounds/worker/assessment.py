@@ -48,7 +48,14 @@ class Assessor:
         ]
         sample = self._sample(model, sampled_slices(wanted, split.label_index))
         answers = len({self._version(at) for at in self.review.training})
-        estimate = estimate_dice(evidence.checks, sample, since=evidence.since, answers=answers, cases=len(wanted))
+        estimate = estimate_dice(
+            evidence.checks,
+            sample,
+            since=evidence.since,
+            learnt_from=len(self.review.training),
+            answers=answers,
+            cases=len(wanted),
+        )
         drawn = sample.audits([each.checked for each in estimate.classes], AUDITS, self._rng)
         cleared = self._cleared()
         return Assessment(
