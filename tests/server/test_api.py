@@ -140,7 +140,7 @@ def test_nobody_waits_for_a_round_and_it_can_be_stopped(trained):
         with ThreadPoolExecutor(8) as annotators:
             samples = list(annotators.map(client.next_sample, ["default"] * 8))
         assert len({(sample.volume, sample.slices) for sample in samples}) == 8
-        assert {sample.strategy_used for sample in samples} == {"entropy-cover"}
+        assert {sample.strategy_used for sample in samples} - {"audit"} == {"entropy-cover"}
         assert any("used up" in sample.reason for sample in samples)
         assert client.infer(samples[0].id).shape == trained.truth(samples[0].volume)[0].shape
         trained.answer(samples[0])

@@ -14,7 +14,7 @@ from tests.helpers import eventually
 
 
 def test_picks_follow_their_scoring_methods_scores(new_server):
-    with new_server(candidates=10) as server:
+    with new_server(candidates=10, audit_every=0) as server:
         client = server.client
         assert server.http.post("/train/segmentation").status_code == 409
         assert server.http.post("/scoring/entropy").status_code == 409

@@ -19,11 +19,11 @@ def mislabelled(server):
         old.unlink()
     write_phantoms(server.folder, 6)
     eventually(lambda: server.client.status().total_slices > 50)
-    for names in (["phantom_01", "phantom_02"], ["phantom_03"]):
+    for names in (["phantom_01", "phantom_02"], ["phantom_03", "phantom_04", "phantom_05"]):
         for name in names:
             mask, affine = server.truth(name)
-            middle = int(mask.sum(axis=(0, 1)).argmax())
             if name == "phantom_03":
+                middle = int(mask.sum(axis=(0, 1)).argmax())
                 mask[:, :, middle] = np.roll(mask[:, :, middle], 16, axis=0)
             server.put(name, mask, affine, slices="all", client_id="simulated annotator")
         server.client.call("POST", "/train/?run_sync=true")
@@ -34,7 +34,10 @@ def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, serv
     page.goto("/nextslice/")
     page.locator("#curve .point").wait_for()
     assert page.locator("#dice").inner_text() == f"{server.client.status().advice.estimated_dice:.2f}"
-    assert page.locator("#suspects strong").first.inner_text() == mislabelled
+    assert "80% range" in page.locator("#range").inner_text()
+    assert page.locator("#by-class tbody td:first-child").all_inner_texts() == ["organ", "lésion <b>\\n"]
+    suspect = page.locator("#suspects .card", has=page.get_by_text(mislabelled, exact=True))
+    assert suspect.locator("figcaption").all_inner_texts() == ["Current label", "The model now"]
 
     card = server.http.get("/nextslice/api/overview").json()["queue"]["first"][0]
     assert card["reason"] in page.locator("#queue .card").first.inner_text()
@@ -44,7 +47,7 @@ def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, serv
         0 < (preview(server, card, "uncertainty")[..., 0] > preview(server, card, "image")[..., 0] + 40.0).mean() < 0.5
     )
 
-    page.locator("#suspects a").first.click()
+    suspect.locator("a").click()
     page.get_by_text("This slice has a label").wait_for()
     assert page.locator("#title").inner_text() == mislabelled
 
