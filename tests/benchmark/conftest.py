@@ -25,6 +25,7 @@ device = "cpu"
 steps = 30
 width = 8
 max_size = 32
+audit_every = 3
 """
 
 

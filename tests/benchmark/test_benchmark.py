@@ -42,6 +42,16 @@ def test_picks_are_distinct_and_no_server_held_a_test_patient(finished):
     assert not {*picks["case"], *(name.split(".")[0] for name in finished.served)} & set(fold["test_cases"])
 
 
+def test_audits_count_as_labels_and_each_class_is_recorded_with_its_checks(finished):
+    results = table(finished, "results").query("strategy == 'entropy-umap'")
+    assert results["audits"].tolist() == [0, 1, 2]
+    assert set(results["verdict"]) == {"no estimate"}
+    classes = table(finished, "classes").query("strategy == 'entropy-umap' and `class` == 'organ'")
+    cases = table(finished, "cases").query("strategy == 'entropy-umap' and `class` == 'organ'")
+    assert classes["dice"].tolist() == pytest.approx(cases.groupby("round")["dice"].mean().tolist(), abs=1e-5)
+    assert classes["checked"].iloc[0] == 0 < classes["checked"].iloc[-1]
+
+
 def test_resuming_redoes_no_finished_run(finished):
     assert "0 finished before" not in finished.output
     assert "min left" in finished.output
@@ -72,7 +82,7 @@ def test_the_report_is_one_page_that_works_offline(finished, browser, tmp_path, 
     assert page.inner_text("#conclusions").startswith("Nothing beats random")
     assert "<b>lesion</b>" in page.inner_text("body")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-    for name in ("ranking", "saved", "estimates", "wins", "final", "paper"):
+    for name in ("ranking", "saved", "wins", "final", "paper"):
         assert page.locator(f"#{name} tbody tr").count() == 3
     last = table(finished, "results").query("strategy == 'entropy-umap'").iloc[-1]
     assert f"{last['dice']:.3f}" in page.locator("#final tr", has_text="entropy-umap").inner_text()

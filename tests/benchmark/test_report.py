@@ -54,6 +54,14 @@ def test_foreground_random_is_said_to_read_the_ground_truth(tmp_path, capsys):
     assert line.startswith("foreground-random reads the ground truth")
 
 
+def test_the_estimates_error_is_reported_also_for_results_that_have_no_range(tmp_path):
+    rows = pd.read_csv(PUBLISHED / "heart/results.csv").query("strategy == 'entropy-cover'")
+    error = (rows["estimated_dice"] - rows["dice"]).abs().mean()
+    cells = row(report(PUBLISHED / "heart", tmp_path), "estimates", "entropy-cover")
+    assert f"{error:.3f}" in cells
+    assert "n/a" in cells
+
+
 def test_the_record_and_the_results_alone_give_a_report(copy, tmp_path):
     folder = copy("wcebleedgen")
     (folder / "start.csv").unlink()

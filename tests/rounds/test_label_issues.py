@@ -39,7 +39,7 @@ def test_each_kind_of_slip_is_named_and_a_slightly_different_outline_is_none(lab
 
 def test_what_the_model_doubts_or_a_sliver_or_an_unanswered_class_is_not_missing():
     assert kind(discs(LIVER), sure=0.7) is None
-    assert kind(discs(LIVER), seen=(LIVER, (2, 36, 36, 2))) is None
+    assert kind(discs(LIVER), seen=(LIVER, (2, 36, 36, 1))) is None
     assert kind(discs(LIVER), classes=(1,)) is None
 
 

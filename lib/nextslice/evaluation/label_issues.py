@@ -13,15 +13,18 @@ from scipy import fft
 
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import SliceId
+from nextslice.training.counts import SegmentationCounts
 
 Kind = Literal["swapped", "missing", "shifted", "differs"]
 
 SURE = 0.9
 """The probability from which a model counts as sure of a pixel."""
-SLIVER = 0.25
+SLIVER = 0.1
 """Of a class's usual area. People and models differ on anything smaller, as at an organ's end."""
-AGREES = 0.6
+AGREES = 0.5
 """The Dice from which two outlines count as the same structure."""
+LEARNT = 0.7
+"""The Dice that a model reaches on the labels of a class that it has learnt."""
 EXPLAINS = 0.2
 """The Dice that undoing a slip must gain."""
 
@@ -57,7 +60,7 @@ def find_mistake(
 
     Args:
         label: Class numbers, on the grid of the (1 + K, H, W) `probabilities`.
-        classes: Those that the label answers for, and that the model has examples of.
+        classes: Those that the label answers for, and that the model has learnt.
         usual_areas: For each class from 1 on, its median area on the labels that show it.
         has_trained: Whether the model has trained on this label. Failing to fit it is then suspect in itself.
     """
@@ -71,13 +74,22 @@ def find_mistake(
         elif drawn.sum() > least and dice < 1 - EXPLAINS:
             enough = max(AGREES, dice + EXPLAINS)
             other = int(np.bincount(prediction[drawn]).argmax())
-            if other in classes and _dice(drawn, prediction == other) >= enough:
+            as_other, as_labelled = _dice(drawn, prediction == other), _dice(label == other, prediction == other)
+            # A model that merely misses a lesion also calls it organ, but then agrees with the organ's label.
+            if other in classes and as_other >= max(enough, as_labelled):
                 findings.append(Finding("swapped", (number, other), dice))
             elif _dice_if_moved(drawn, predicted) >= enough:
                 findings.append(Finding("shifted", (number,), dice))
             elif has_trained and dice < AGREES - EXPLAINS:
                 findings.append(Finding("differs", (number,), dice))
     return min(findings, key=lambda finding: (finding.kind == "differs", finding.dice), default=None)
+
+
+def learnt_classes(counts: SegmentationCounts) -> set[int]:
+    """Return the classes on which a model agrees with most of its training labels. On others the fault is its own."""
+    agrees = counts.wrong < (1 - LEARNT) * (counts.predicted + counts.true)
+    shown = counts.true > 0
+    return {int(k) + 1 for k in np.flatnonzero(2 * (agrees & shown).sum(axis=0) > shown.sum(axis=0))}
 
 
 def in_words(issue: LabelIssue, names: tuple[str, ...]) -> str:

@@ -11,7 +11,7 @@ from nextslice.arrays import Floats
 from nextslice.dataset.cases import SliceId
 from nextslice.evaluation.checks import MAX_CHECKS, Check, ClassCheck, Evidence, sketch
 from nextslice.evaluation.dice_estimate import estimate_dice
-from nextslice.evaluation.label_issues import Finding, LabelIssue, find_mistake
+from nextslice.evaluation.label_issues import Finding, LabelIssue, find_mistake, learnt_classes
 from nextslice.evaluation.pool_sample import PoolSample, sampled_slices
 from nextslice.inference.forward import run_network
 from nextslice.inference.model import Model
@@ -147,9 +147,12 @@ class Assessor:
 
     def _issues(self, model: Model, previous: Model | None) -> list[LabelIssue]:
         """What a model found before it trained on a label stays listed, as the next may have learnt it by heart."""
-        found = self._mistakes(model, list(self._examples), is_previous=False)
+        training = list(self.review.training.values())
+        some = [training[row] for row in evenly(len(training), MAX_CHECKS, self._rng)]
+        learnt = learnt_classes(segmentation_counts(model.network, some))
+        found = self._mistakes(model, list(self._examples), learnt, is_previous=False)
         if previous:
-            found = self._mistakes(previous, self._unseen, is_previous=True) | found
+            found = self._mistakes(previous, self._unseen, learnt, is_previous=True) | found
         earlier = [each for each in self._earlier.issues if each.kind != "differs"] if self._earlier else []
         issues = {
             each.slice_id: each
@@ -160,14 +163,17 @@ class Assessor:
             issues[at] = LabelIssue(key=at.key, slice=at.slice, version=self._version(at), **finding._asdict())
         return sorted(issues.values(), key=lambda issue: (issue.kind == "differs", issue.dice))
 
-    def _mistakes(self, model: Model, slices: Sequence[SliceId], *, is_previous: bool) -> dict[SliceId, Finding]:
+    def _mistakes(
+        self, model: Model, slices: Sequence[SliceId], learnt: set[int], *, is_previous: bool
+    ) -> dict[SliceId, Finding]:
         def judge(output: Output, rows: slice) -> list[Finding | None]:
             findings = []
             for at, p in zip(slices[rows], output.logits.float().softmax(dim=1).cpu().numpy(), strict=True):
                 target, has_trained = self._examples[at].target, not is_previous and at in self.review.training
                 coverage = target.coverage.numpy()
                 label, p = np.array(target.values, np.uint8)[coverage.argmax(axis=0)], p * coverage.any(axis=0)
-                findings.append(find_mistake(label, p, self._judged(model, at), self._areas, has_trained=has_trained))
+                classes = [number for number in self._judged(model, at) if number in learnt]
+                findings.append(find_mistake(label, p, classes, self._areas, has_trained=has_trained))
             return findings
 
         images = [self._examples[at].image for at in slices]
