@@ -31,7 +31,7 @@ HEADINGS = {
 
 def markdown(table: pd.DataFrame, title: str) -> str:
     table = table[[column for column in HEADINGS if column in table]]
-    rows = [[title, *map(HEADINGS.get, table.columns)], ["---"] * (1 + len(table.columns))]
+    rows = [[title, *(HEADINGS[column] for column in table)], ["---"] * (1 + len(table.columns))]
     rows += [[name, *("" if pd.isna(x) else f"{round(x, 3):g}" for x in row)] for name, row in table.iterrows()]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nextslice.evaluation.label_issues import Finding, LabelIssue, find_mistake,
 from nextslice.evaluation.pool_sample import PoolSample, sampled_slices
 from nextslice.inference.forward import run_network
 from nextslice.inference.model import Model
+from nextslice.inference.plan import by_window
 from nextslice.networks.base import Output
 from nextslice.rounds.records import Assessment
 from nextslice.rounds.worker.prepared import PreparedSlices
@@ -166,20 +168,18 @@ class Assessor:
     def _mistakes(
         self, model: Model, slices: Sequence[SliceId], learnt: set[int], *, is_previous: bool
     ) -> dict[SliceId, Finding]:
-        def judge(output: Output, rows: slice) -> list[Finding | None]:
-            findings = []
-            for at, p in zip(slices[rows], output.logits.float().softmax(dim=1).cpu().numpy(), strict=True):
+        network, found = model.network.for_inference(), {}
+        for window, rows in by_window([self._examples[at].target.box for at in slices], self.slices.plan.size).items():
+            images = [window.crop(self._examples[slices[row]].image) for row in rows]
+            batches = run_network(network, images, (window.height, window.width), _probabilities, mixed=True)
+            for at, p in zip((slices[row] for row in rows), chain.from_iterable(batches), strict=True):
                 target, has_trained = self._examples[at].target, not is_previous and at in self.review.training
-                coverage = target.coverage.numpy()
-                label, p = np.array(target.values, np.uint8)[coverage.argmax(axis=0)], p * coverage.any(axis=0)
+                label = np.array(target.values, np.uint8)[target.box.crop(target.coverage).argmax(axis=0)]
                 classes = [number for number in self._judged(model, at) if number in learnt]
-                findings.append(find_mistake(label, p, classes, self._areas, has_trained=has_trained))
-            return findings
-
-        images = [self._examples[at].image for at in slices]
-        batches = run_network(model.network.for_inference(), images, self.slices.plan.size, judge, mixed=True)
-        findings = [finding for batch in batches for finding in batch]
-        return {at: finding for at, finding in zip(slices, findings, strict=True) if finding}
+                own = target.box.within(window).crop(p)
+                if finding := find_mistake(label, own, classes, self._areas, has_trained=has_trained):
+                    found[at] = finding
+        return found
 
     @cached_property
     def _areas(self) -> Floats:
@@ -190,3 +190,7 @@ class Assessor:
                 if value:
                     areas[value - 1].append(float(plane.sum()) / 255)
         return np.array([np.median(each) if each else np.inf for each in areas])
+
+
+def _probabilities(output: Output, rows: slice) -> Floats:
+    return output.logits.float().softmax(dim=1).cpu().numpy()
