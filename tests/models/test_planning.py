@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from nextslice.networks import imagenet
 from nextslice.networks.convnext import ENCODERS
 from nextslice.networks.unet import UNet, UNetArchitecture
 from nextslice.rounds.worker.design import Designer
+from nextslice.rounds.worker.measurer import Measurer
 from nextslice.scoring.forward import measure
 from nextslice.training import planning
 from nextslice.training.counts import segmentation_counts
@@ -141,3 +143,15 @@ def test_the_settings_overrule_the_rules(bench, weights):
     assert (card.architecture.network, card.architecture.width, card.plan.size) == ("unet", 8, (64, 64))
     with pytest.raises(UserError, match="no network of the paper recipe"):
         bench.open(recipe="paper", network="convnext")
+
+
+def test_the_estimate_and_the_scoring_share_one_pass():
+    images, box, seen = RNG.normal(size=(6, 1, 32, 32)).astype(np.float16), Box(0, 0, 32, 32), []
+    slices = SimpleNamespace(with_boxes=lambda rows: (seen.extend(rows) or list(images[rows]), [box] * len(rows)))
+    network = UNet(UNetArchitecture(width=4, levels=2, convolutions=1), channels=1, classes=1)
+    measurer = Measurer(SimpleNamespace(network=network), slices, ["doubt"])
+    assert len(measurer.sample([4, 1, 0], ["variance"])["variance"]) == 3
+    found = measurer.score([1, 2, 3, 4, 5], ["doubt"], lambda *_: None)["doubt"]
+    assert sorted(seen) == list(range(6))
+    expected = measure(network.for_inference(), list(images[1:]), [box] * 5, ["doubt"])["doubt"]
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-7)

@@ -43,6 +43,8 @@ class Job(BaseModel, frozen=True):
     """Whether to make the dashboard's map too. Unless `needs` has it, that waits until the picks are out."""
     max_scored: int | None = None
     """Of a larger pool, a sample of this many slices is scored."""
+    may_sample: bool = False
+    """Whether the worker may score fewer still, if its grid is a fine one."""
     steps: int | None = None
     image_classes: ImageClasses = ImageClasses()
     previous: Round | None = None

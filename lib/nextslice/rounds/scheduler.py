@@ -157,7 +157,8 @@ class Scheduler:
                 raise ConflictError("There is no model to score with yet. Label a batch of slices, or start training.")
             self._requested |= frozenset(needs)
             running = None if self._waiting else self._running
-            if running and running.job and running.job.needs >= frozenset(needs) and running.job.max_scored is None:
+            job = running.job if running else None
+            if running and job and job.needs >= frozenset(needs) and not (job.max_scored or job.may_sample):
                 task = running
             elif self.active or not self.has_scored(self._state, needs):
                 task = self._ask(train=False)
@@ -214,10 +215,13 @@ class Scheduler:
         strategies = self._settings.strategies
         return self._requested.union(*(strategies[name].needs for name in self.strategies_in_use)) - MODEL_FREE
 
-    def _max_scored(self) -> int | None:
+    def _has_default_sample(self) -> bool:
         """The other strategies are defined on the whole pool, so they get a sample only if the operator says so."""
         scoring = {name for name in self.strategies_in_use if self._settings.strategies[name].needs_model}
-        limit = self._settings.max_scored or (DEFAULT_MAX_SCORED if scoring == {DEFAULT_STRATEGY} else None)
+        return scoring == {DEFAULT_STRATEGY} and self._setup.samples_large_pools and not self._settings.max_scored
+
+    def _max_scored(self) -> int | None:
+        limit = DEFAULT_MAX_SCORED if self._has_default_sample() else self._settings.max_scored
         return limit if limit and limit < self._store.dataset.total_slices and self._setup.samples_large_pools else None
 
     def _ask(self, *, train: bool, steps: int | None = None, score: bool = True) -> Task:
@@ -279,6 +283,7 @@ class Scheduler:
             needs=needs if task.train else needs.union(state.selection.scores.arrays),
             draws_map=task.score and self._settings.draws_map,
             max_scored=None if task.scoring else self._max_scored(),
+            may_sample=not task.scoring and self._has_default_sample(),
             steps=task.steps,
             image_classes=replace(self._store.image_classes, skipped=()),
             previous=previous,

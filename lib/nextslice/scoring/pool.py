@@ -1,7 +1,9 @@
 """From what the strategies need to the least work that yields it."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+
+import torch
 
 from nextslice.arrays import Array
 from nextslice.inference.plan import Box
@@ -28,16 +30,19 @@ def score_slices(
     progress: Progress,
 ) -> tuple[dict[str, Array], dict[str, float]]:
     """Compute those of `needs` that come from the network. Returns one row a slice, and each step's seconds."""
-    maps = [name for name in EMBEDDINGS if name in needs]
-    measures = measures_for(needs)
-    if not (images and measures):
+    if not (images and (measures := measures_for(needs))):
         return {}, {}
+    return with_maps(lambda: measure(network, images, boxes, measures, progress), needs, seed, network.device)
 
-    started = time.perf_counter()
-    arrays = measure(network, images, boxes, measures, progress)
-    seconds = {"forward": time.perf_counter() - started}
-    for name in maps:
+
+def with_maps(
+    measured: Callable[[], dict[str, Array]], needs: Collection[str], seed: int, device: torch.device
+) -> tuple[dict[str, Array], dict[str, float]]:
+    """Run a forward pass, and fit the maps among `needs` to its sketches. Also returns each step's seconds."""
+    started, arrays = time.perf_counter(), measured()
+    seconds = {"forward": time.perf_counter() - started} if arrays else {}
+    for name in [name for name in EMBEDDINGS if name in needs]:
         started = time.perf_counter()
-        arrays[name] = EMBEDDINGS[name](arrays["sketch"], seed=seed, device=network.device)
+        arrays[name] = EMBEDDINGS[name](arrays["sketch"], seed=seed, device=device)
         seconds[name] = time.perf_counter() - started
     return arrays, seconds

@@ -76,6 +76,8 @@ class Overview(BaseModel, frozen=True):
     status: Status
     progress: float | None
     model: int | None
+    choices: list[str]
+    """What was chosen for the model, and why."""
     labels_version: int
     classes_revision: int
     map_edition: str | None
@@ -122,6 +124,7 @@ def overview(parts: Parts) -> Overview:
         status=summary,
         progress=summary.volumes / (summary.volumes + summary.unread_images) if summary.unread_images else progress,
         model=state.number if state.predictor else None,
+        choices=list(state.predictor.card.choices.values()) if state.predictor else [],
         labels_version=labels.index.latest,
         classes_revision=labels.classes.revision,
         map_edition=f"{state.number} {len(scores.slices)}" if "umap" in scores.arrays else None,

@@ -28,6 +28,7 @@ from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import WeakLabels
 from nextslice.rounds.scores import Scores
 from nextslice.rounds.worker.design import Designer
+from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.pool_scores import PoolScores
 from nextslice.rounds.worker.runner import RoundContext, RoundRunner, TrainingSet
 from nextslice.strategies.base import WEAK_LABEL_ARRAYS
@@ -85,10 +86,10 @@ class DealRunner(RoundRunner):
             stages.remove_others(but=in_use.stages if in_use else None)
         return TrainingSet(examples, sum(bool(frame.mask) for frame in frames), shown, weak)
 
-    def score(self, context: RoundContext, model: Model) -> PoolScores:
-        needs = context.job.needs & WEAK_LABEL_ARRAYS
+    def score(self, context: RoundContext, measurer: Measurer) -> PoolScores:
+        model, needs = measurer.model, context.job.needs & WEAK_LABEL_ARRAYS
         found = super().score(
-            replace(context, job=context.job.model_copy(update={"needs": context.job.needs - needs})), model
+            replace(context, job=context.job.model_copy(update={"needs": context.job.needs - needs})), measurer
         )
         frames = self._labelled_frames(context).frames if needs else {}
         keys = [key for key, frame in frames.items() if frame.is_target and not frame.mask]

@@ -19,9 +19,9 @@ from nextslice.inference.model import Model
 from nextslice.inference.plan import by_window
 from nextslice.networks.base import Output
 from nextslice.rounds.records import Assessment
+from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.review import Review
-from nextslice.scoring.forward import measure
 from nextslice.strategies.steps import evenly
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Example
@@ -42,13 +42,13 @@ class Assessor:
     split: ValidationSplit
     seed: int
 
-    def assess(self, model: Model, previous: Model | None) -> Assessment:
-        split = self.split
+    def assess(self, measurer: Measurer, previous: Model | None) -> Assessment:
+        split, model = self.split, measurer.model
         evidence = self._evidence(model, previous)
         wanted = [
             case for key, case in split.dataset.by_key.items() if key in self.slices and key not in split.unwanted
         ]
-        sample = self._sample(model, sampled_slices(wanted, split.label_index))
+        sample = self._sample(measurer, sampled_slices(wanted, split.label_index))
         answers = len({self._version(at) for at in self.review.training})
         estimate = estimate_dice(
             evidence.checks,
@@ -131,10 +131,10 @@ class Assessor:
         answered = self._examples[at].target.answered
         return [number for number, each in enumerate(model.card.classes, 1) if each.has_example and number in answered]
 
-    def _sample(self, model: Model, slices: Sequence[SliceId]) -> PoolSample:
+    def _sample(self, measurer: Measurer, slices: Sequence[SliceId]) -> PoolSample:
         if not slices:
-            return PoolSample([], *np.zeros((2, 0, len(model.card.classes))))
-        found = measure(model.network.for_inference(), *self.slices.with_boxes(slices), ("predicted", "variance"))
+            return PoolSample([], *np.zeros((2, 0, len(measurer.model.card.classes))))
+        found = measurer.sample(slices, ("predicted", "variance"))
         return PoolSample(slices, found["predicted"], found["variance"])
 
     def _cleared(self) -> dict[SliceId, int]:

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,20 @@ from nextslice.arrays import Array
 from nextslice.dataset.cases import SliceId
 from nextslice.durable import replacing
 from nextslice.errors import UserError
-from nextslice.inference.model import Model
 from nextslice.networks.devices import Progress
 from nextslice.rounds.messages import Job, Setup
 from nextslice.rounds.scores import Scores
+from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.scoring import appearance, embedding
-from nextslice.scoring.forward import measure
 from nextslice.scoring.neighbours import nearest
-from nextslice.scoring.pool import score_slices
+from nextslice.scoring.pool import measures_for, with_maps
 from nextslice.strategies import Pool
 from nextslice.strategies.base import COMPARED_WITH_LABELLED
 from nextslice.strategies.steps import evenly, highest
+
+USUAL_PIXELS = 192**2
+MIN_SCORED = 400
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,18 @@ class PoolScores:
         return PoolScores(scores, self.seconds | {"umap": time.perf_counter() - started}, self.problem)
 
 
+def computed_for(job: Job) -> frozenset[str]:
+    """Return the arrays that a job's scoring computes. For a UMAP that is its input, which `with_map` then fits."""
+    needs = job.needs - {"umap"} | ({"sketch"} if job.draws_map or "umap" in job.needs else set())
+    return needs | ({"entropy"} if job.draws_map or "candidate_umap" in needs else set())
+
+
 def score_pool(
-    setup: Setup, job: Job, model: Model, slices: PreparedSlices, split: ValidationSplit, progress: Progress
+    setup: Setup, job: Job, measurer: Measurer, slices: PreparedSlices, split: ValidationSplit, progress: Progress
 ) -> PoolScores:
-    """Compute the job's arrays. For a UMAP that is only its input, which `PoolScores.with_map` then fits."""
-    has_map = job.draws_map or "umap" in job.needs
-    needs = job.needs - {"umap"} | ({"sketch"} if has_map else set())
-    needs |= {"entropy"} if job.draws_map or "candidate_umap" in needs else set()
-    if not needs:
+    """Compute the job's arrays."""
+    model, has_map = measurer.model, job.draws_map or "umap" in job.needs
+    if not (needs := computed_for(job)):
         return PoolScores()
     dataset, device = split.dataset, model.network.device
     keys = [key for key in dataset.by_key if key in slices and not split.is_reserved(key)]
@@ -69,8 +76,11 @@ def score_pool(
     everything = [slice_id for slice_id in dataset.slices_of(keys) if slice_id not in skipped]
     is_confirmed = np.array([split.label_index.is_confirmed(slice_id) for slice_id in everything], bool)
     rng = np.random.default_rng(setup.settings.seed_of(job.round))
+    limit = job.max_scored
+    if job.may_sample and device.type == "cpu" and everything:
+        limit = _affordable(min(limit or len(everything), len(everything)), slices.mean_pixels(keys))
     open_rows, confirmed_rows = (
-        rows[evenly(len(rows), job.max_scored, rng)] for rows in map(np.flatnonzero, (~is_confirmed, is_confirmed))
+        rows[evenly(len(rows), limit, rng)] for rows in map(np.flatnonzero, (~is_confirmed, is_confirmed))
     )
     unlabelled, labelled = [everything[row] for row in open_rows], [everything[row] for row in confirmed_rows]
     rows = np.union1d(open_rows, confirmed_rows)
@@ -78,18 +88,12 @@ def score_pool(
     if not unlabelled:
         return PoolScores()
 
-    network = model.network.for_inference()
-    arrays, seconds = score_slices(
-        network,
-        *slices.with_boxes(unlabelled),
-        needs,
-        seed=setup.settings.seed_of(job.round),
-        progress=progress,
-    )
+    measured = partial(measurer.score, unlabelled, measures_for(needs), progress)
+    arrays, seconds = with_maps(measured, needs, setup.settings.seed_of(job.round), device)
     if "class_entropy" in arrays:
         arrays["class_entropy"][:, 1:] *= [each.has_example for each in model.card.classes]
     compared = (job.needs & COMPARED_WITH_LABELLED) | ({"sketch"} if has_map else set())
-    of_labelled = measure(network, *slices.with_boxes(labelled), compared, progress) if compared and labelled else {}
+    of_labelled = measurer.score(labelled, compared, progress)
     unplaced = dict(zip(labelled, of_labelled.pop("sketch", ()), strict=False))
 
     if job.needs & {"pixels", "pixel_distance"}:
@@ -112,6 +116,11 @@ def score_pool(
             problem = str(error)
         seconds["imagenet"] = time.perf_counter() - started
     return PoolScores(Scores(unlabelled, arrays, of_labelled), seconds, problem, unplaced)
+
+
+def _affordable(count: int, pixels: float) -> int:
+    """A CPU scores fewer slices of a fine grid, so that the pass takes no longer than on one of `USUAL_PIXELS`."""
+    return min(count, max(MIN_SCORED, round(count * USUAL_PIXELS / pixels)))
 
 
 def _imagenet_map(

@@ -48,6 +48,11 @@ class PreparedSlices:
     def with_boxes(self, slice_ids: Sequence[SliceId]) -> tuple[list[Array], list[Box]]:
         return [self[slice_id] for slice_id in slice_ids], [self._boxes[slice_id.key] for slice_id in slice_ids]
 
+    def mean_pixels(self, keys: Sequence[str]) -> float:
+        """Return how many pixels the network sees of a slice, on average over some volumes."""
+        windows = [self._boxes[key].window(self.plan.size) for key in keys]
+        return float(np.mean([window.height * window.width for window in windows]))
+
     def add(self, cases: Sequence[Case], progress: Progress) -> None:
         """Prepare the volumes that are not here yet."""
         self._index = self._stored_index()

@@ -22,9 +22,11 @@ from nextslice.rounds.messages import Job, Report, Setup
 from nextslice.rounds.records import Round, Rounds, WeakLabels
 from nextslice.rounds.worker.assessment import Assessor
 from nextslice.rounds.worker.design import Designer, Start
-from nextslice.rounds.worker.pool_scores import PoolScores, score_pool
+from nextslice.rounds.worker.measurer import Measurer
+from nextslice.rounds.worker.pool_scores import PoolScores, computed_for, score_pool
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.review import Review
+from nextslice.scoring.pool import measures_for
 from nextslice.storage.database import Database
 from nextslice.training.examples import Example, Target
 from nextslice.training.new_classes import with_new_classes
@@ -45,6 +47,9 @@ class RoundContext:
     slices: PreparedSlices
     split: ValidationSplit
     report_progress: ProgressCallback
+
+    def measurer(self, model: Model) -> Measurer:
+        return Measurer(model, self.slices, measures_for(computed_for(self.job)))
 
 
 @dataclass(frozen=True)
@@ -102,14 +107,16 @@ class RoundRunner:
         slices = self._prepare(model.card.plan, dataset, report_progress)
         context, record = RoundContext(job, labels, slices, split, report_progress), None
         if start and job.train:
-            model, record = self._train(context, start, started)
+            measurer, record = self._train(context, start, started)
+        else:
+            measurer = context.measurer(model)
 
         def results(found: PoolScores) -> Report:
             found.scores.save(self.rounds.scores_path(job.round))
             timed = record and record.model_copy(update={"seconds": record.seconds | found.seconds})
             return Report(status="DONE", has_results=True, record=timed, message=found.problem)
 
-        found = self.score(context, model)
+        found = self.score(context, measurer)
         if found.lacks_map and (job.draws_map or "umap" in job.needs):
             if "umap" not in job.needs:
                 yield results(found).model_copy(update={"status": "RUNNING", "stage": "mapping"})
@@ -121,9 +128,9 @@ class RoundRunner:
             raise UserError("No confirmed slice belongs to an image that is still in the study.")
         return TrainingSet(examples, len(examples), {value for example in examples for value in example.target.values})
 
-    def score(self, context: RoundContext, model: Model) -> PoolScores:
+    def score(self, context: RoundContext, measurer: Measurer) -> PoolScores:
         progress = partial(context.report_progress, "scoring")
-        return score_pool(self.setup, context.job, model, context.slices, context.split, progress)
+        return score_pool(self.setup, context.job, measurer, context.slices, context.split, progress)
 
     def examples(self, context: RoundContext, side: Split) -> dict[SliceId, Example]:
         """Return one side's confirmed slices, sorted, so that the order of the answers does not change the model."""
@@ -131,7 +138,7 @@ class RoundRunner:
         confirmed = sorted(at for at in context.labels.index.confirmed(side) if at.key in by_key and at.key in slices)
         return {at: Example(slices[at], self._target(context, by_key[at.key].volume, at)) for at in confirmed}
 
-    def _train(self, context: RoundContext, design: Start, started: float) -> tuple[Model, Round]:
+    def _train(self, context: RoundContext, design: Start, started: float) -> tuple[Measurer, Round]:
         job, settings, start, recipe, is_new = (
             context.job,
             self.setup.settings,
@@ -173,9 +180,10 @@ class RoundRunner:
         choice.model.save(self.rounds.model_path(job.round))
         seconds["train"], started = time.perf_counter() - started, time.perf_counter()
 
-        assessment = Assessor(review, context.slices, context.split, settings.seed).assess(choice.model, previous)
+        measurer = context.measurer(choice.model)
+        assessment = Assessor(review, context.slices, context.split, settings.seed).assess(measurer, previous)
         revisits = review.revisits(choice.model, context.slices)
-        return choice.model, Round(
+        return measurer, Round(
             number=job.round,
             finished=datetime.now(UTC),
             seed=settings.seed,
