@@ -79,6 +79,16 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
         asked += iter(client.next_sample, None)
         assert sorted([sample["volume"], *(each.volume for each in asked)]) == [f"f{n:02d}" for n in range(0, 48, 2)]
 
+        # The model that learnt from CAMs is checked on the first masks.
+        for name in sorted(each.volume for each in asked)[:12]:
+            mask = frame(int(name[1:]), bleeds=True)[1].astype(np.uint8)
+            PIL.Image.fromarray(mask).save(path := tmp_path / "mask.png")
+            assert server.put(name, path.read_bytes(), name=path.name, slices=[0]).status_code == 200
+        client.call("POST", "/train/?run_sync=true", json={"score": False})
+        advice = client.wait().advice
+        assert advice.classes[0].checked == 13
+        assert 0 < advice.low < advice.estimated_dice < advice.high
+
 
 def test_the_benchmark_gives_masks_only_the_masks_that_were_served(tmp_path):
     write_frames(tmp_path, 40)
