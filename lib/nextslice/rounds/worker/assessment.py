@@ -31,6 +31,8 @@ AUDITS = 32
 CHECKS_A_SIDE = MAX_CHECKS // 3
 """In one round, so that one import does not push out all earlier checks."""
 MAX_ISSUES = 100
+MIN_LEARNT_FROM = 24
+"""Slices. If a model with fewer disagrees with a label that is new to it, the fault is mostly its own."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ class Assessor:
         some = [training[row] for row in evenly(len(training), MAX_CHECKS, self._rng)]
         learnt = learnt_classes(segmentation_counts(model.network, some))
         found = self._mistakes(model, list(self._examples), learnt, is_previous=False)
-        if previous:
+        if previous and len(training) - len(self._unseen) >= MIN_LEARNT_FROM:
             found = self._mistakes(previous, self._unseen, learnt, is_previous=True) | found
         earlier = [each for each in self._earlier.issues if each.kind != "differs"] if self._earlier else []
         issues = {
