@@ -1,5 +1,7 @@
 """Detached headers, archives, video, cines and microscopy."""
 
+import shutil
+import tarfile
 import zipfile
 
 import av
@@ -19,7 +21,7 @@ from nextslice.images.discover import discover
 from nextslice.images.display import display_of
 from nextslice.images.formats import read_file
 from tests.dicom_files import write_series
-from tests.helpers import AFFINE, SHAPE, noise, save
+from tests.helpers import AFFINE, SHAPE, drawn, noise, save
 
 
 def read_all(folder):
@@ -159,8 +161,81 @@ def test_a_video_is_a_stack_of_frames_within_the_limits(tmp_path, monkeypatch):
 
 
 def test_what_looks_like_an_image_and_is_not_read_is_listed_with_advice(tmp_path):
-    advice = {"a.tar.gz": "unpack", "b.svs": "QuPath", "c.npy": "NIfTI", "d.raw": "header", "e.zip": "damaged"}
+    advice = {
+        "a.7z": "unpack",
+        "f.tar.gz": "damaged",
+        "b.svs": "QuPath",
+        "c.npy": "NIfTI",
+        "d.raw": "header",
+        "e.zip": "damaged",
+    }
     for name in (*advice, "notes.txt", "table.csv.gz"):
         (tmp_path / name).write_bytes(b"junk")
     skipped = read_all(tmp_path)[1]
     assert {name: advice[name] in reason for name, reason in skipped.items()} == dict.fromkeys(advice, True)
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
+def test_a_data_set_in_an_archive_is_read_with_its_masks(bench, kind):
+    for number in (1, 2):
+        save(bench.folder / f"set/Task/imagesTr/la_{number}.nii.gz", noise(number))
+        save(bench.folder / f"set/Task/labelsTr/la_{number}.nii.gz", drawn(number, number + 1))
+    shutil.make_archive(bench.images / "task", kind, bench.folder / "set")
+    first, second = bench.open(import_labels=bench.images).study.dataset.cases
+    assert (first.name.endswith("/Task/imagesTr/la_1"), bench.skipped()) == (True, {})
+    assert np.array_equal(second.read().voxels[0], noise(2))
+    assert np.array_equal(bench.final(second.name), drawn(2, 3))
+
+
+def test_an_archive_of_masks_alone_is_paired_and_its_strays_are_named(bench):
+    for name in ("a", "stray_9"):
+        save(bench.folder / f"set/{name}.nii.gz", drawn(1, 2))
+    shutil.make_archive(bench.folder / "masks/all", "zip", bench.folder / "set")
+    bench.add("a").open(import_labels=bench.folder / "masks")
+    assert np.array_equal(bench.final("a"), drawn(1, 2))
+    assert list(bench.skipped()) == ["masks/all.zip/stray_9.nii.gz"]
+
+
+def test_a_tar_file_keeps_to_its_folder_and_to_the_limits(tmp_path, monkeypatch):
+    scan = save(tmp_path / ".scan.nii", noise(0))
+    for name, inner in (("a.tar", "../b.nii"), ("b.tgz", "b.nii")):
+        with tarfile.open(tmp_path / name, "w:gz") as archive:
+            archive.add(scan, inner)
+    images, skipped = read_all(tmp_path)
+    assert (list(images), skipped) == (["b.tgz/b"], {"a.tar": "it names a file outside itself"})
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
+    assert "limit of 1,000 bytes" in read_all(tmp_path)[1]["b.tgz"]
+
+
+@pytest.mark.parametrize("depth", [1, 5])
+def test_an_ome_tiff_in_several_files_is_one_image_and_labels_on_one_file_follow(bench, depth):
+    pixels, names = noise(0, (2, depth, 8, 12)).astype(np.uint16), ["a_c0.ome.tif", "a_c1.ome.tif"]
+    planes = "".join(
+        f'<TiffData FirstC="{c}" FirstZ="{z}" IFD="{z}" PlaneCount="1"><UUID FileName="{name}">urn:uuid:{c}</UUID>'
+        "</TiffData>"
+        for c, name in enumerate(names)
+        for z in range(depth)
+    )
+    sizes = f'SizeX="12" SizeY="8" SizeZ="{depth}" SizeC="2" SizeT="1" PhysicalSizeX="2" PhysicalSizeY="2"'
+
+    def write(c):
+        header = (
+            f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{c}">'
+            f'<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYZCT" Type="uint16" {sizes}>'
+            f"{planes}</Pixels></Image></OME>"
+        )
+        tifffile.imwrite(bench.images / names[c], pixels[c], description=header, metadata=None)
+
+    write(1)
+    bench.open().answer("a_c1.ome", depth - 1, label := drawn(0, shape=(12, 8, 1))[:, :, 0])
+    write(0)
+    [case] = bench.open().study.dataset.cases
+    assert np.array_equal(case.read().voxels, pixels.transpose(0, 3, 2, 1))
+    assert np.array_equal(bench.final(case.name)[:, :, depth - 1], label)
+
+
+def test_the_frames_of_a_cine_are_one_recording(tmp_path):
+    for name in ("a_4d", "b-two_cine"):
+        save(tmp_path / f"{name}.nii", noise(0, (*SHAPE, 3)))
+    save(tmp_path / "c-t000.nii", noise(1))
+    assert [each.recording for each in discover(tmp_path).sources] == [*3 * ["a_4d"], *3 * ["b-two_cine"], "c-t000"]

@@ -25,7 +25,7 @@ from nextslice.images.pairing import pair_masks
 from nextslice.images.record import Record
 from nextslice.images.region import Region
 from nextslice.images.slicing import planes
-from nextslice.images.source import Skipped, shown
+from nextslice.images.source import Skipped
 from nextslice.settings import Settings
 from nextslice.storage.paths import is_state_folder
 
@@ -66,7 +66,7 @@ def import_labels(folder: Path, store: Store, annotations: AnnotationService, se
         try:
             yield
         except UserError as error:
-            skipped.append(Skipped(shown(masks.path, folder), f"{NOT_IMPORTED}: {error}", masks.is_dicom))
+            skipped.append(Skipped(masks.shown, f"{NOT_IMPORTED}: {error}", masks.is_dicom))
 
     for masks in pairing.sets:
         with noting_failure(masks):
@@ -75,7 +75,7 @@ def import_labels(folder: Path, store: Store, annotations: AnnotationService, se
         with noting_failure(file.masks):
             if caveat := importer.take(file):
                 reason = f"{caveat}. If the mask is complete, add --conf import_as complete"
-                skipped.append(Skipped(shown(file.masks.path, folder), reason, file.masks.is_dicom))
+                skipped.append(Skipped(file.masks.shown, reason, file.masks.is_dicom))
     logger.info("Imported %d new mask(s) from %s", importer.count, folder)
     skipped += [Skipped(".", note) for note in importer.notes()]
     return [replace(each, file=str(PurePosixPath(folder.resolve().name, each.file))) for each in skipped]

@@ -70,8 +70,10 @@ def resolve_submission(context: SubmissionContext) -> SliceDecisions:
         answered = answered if is_recognised else set()  # a prediction from before a merge would pass for new work
 
     # If only labels came back, the client began with a blank mask, and its blank slices are not erasures.
-    began_with_it = any(start.get(i) == hashes and hashes != context.confirmed(i) for i, hashes in others.items())
-    erased = {index for index, hashes in start.items() if hashes and index not in upload} if began_with_it else set()
+    # That is asked only when it matters, as it reads the label of every slice that came back.
+    erased = {index for index, hashes in start.items() if hashes and index not in upload} - answered
+    if erased and not any(start.get(i) == hashes and hashes != context.confirmed(i) for i, hashes in others.items()):
+        erased = set()
     erased |= {index for index in context.own_drafts if index not in upload}
     touched = (upload.keys() - returned) | erased
     drafts = sorted(

@@ -4,14 +4,17 @@ import re
 from pathlib import Path
 
 from nextslice.errors import UserError
+from nextslice.images import tiff
 
 MAX_HEADER_BYTES = 2**20
 SUFFIXES = (".mhd", ".nhdr", ".hdr")
 
 
 def named_files(path: Path) -> tuple[Path, ...]:
-    """Return the file that holds the voxels of a MetaImage, NRRD or Analyze header, unless the header itself does."""
+    """Return the other files that hold the voxels of a MetaImage, NRRD, Analyze or OME header."""
     suffix = path.suffix.lower()
+    if suffix in (".tif", ".tiff"):
+        return tiff.other_files(path)
     if suffix == ".hdr":
         return (path.with_suffix(".IMG" if path.suffix.isupper() else ".img"),)
     if suffix not in (".mha", ".mhd", ".nrrd", ".nhdr"):

@@ -22,9 +22,11 @@ from nextslice.images.unread import why_unread
 
 MAX_FILES = 2_000_000
 SEG_FILES = "DICOM-SEG and RTSTRUCT files"
+ARCHIVED = "files inside archives"
 CHUNKED_FOLDERS = (".zarr", ".n5")
 FIRST_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha", ".png", ".jpg", ".jpeg", ".tif", ".tiff")
 """Of two files with one name, these go first, so that a preview never takes an image's id."""
+MAY_NAME_FILES = (*detached.SUFFIXES, ".mha", ".nrrd", ".tif", ".tiff")
 MAY_HOLD_SEVERAL = (".nii", ".nii.gz", ".hdr", ".tif", ".tiff")
 
 
@@ -121,7 +123,9 @@ class _Scan:
         taken: dict[str, Path] = {}
         for path in sorted(paths, key=lambda path: not path.name.lower().endswith(FIRST_SUFFIXES)):
             (stem, suffix), name = split_suffix(path.name), shown(path, self._root)
-            data, problem = self._data_files(path) if suffix in (*detached.SUFFIXES, ".mha", ".nrrd") else ((), None)
+            if os.path.normpath(path) in self._data:  # a further file of an OME-TIFF
+                continue
+            data, problem = self._data_files(path) if suffix in MAY_NAME_FILES else ((), None)
             if suffix == ".seg.nrrd" or MASK_STEM.fullmatch(stem):
                 self._listing.masks.append(name)
             elif self._root / name != path:
@@ -169,7 +173,8 @@ class _Scan:
         for path in paths:
             name = shown(path, self._root)
             if archive.is_archive(path) and self._opens_archives and self._root / name == path:
-                self._add(Source("", (path,)), self._ask("archive", Source(name, (path,)), _archive_parts))
+                self._add(Source("", (path,)), inside := self._ask("packed", Source(name, (path,)), _archive_parts))
+                self._listing.masks += [ARCHIVED] if inside.is_mask and ARCHIVED not in self._listing.masks else []
                 continue
             member = self._index.look_up(path, Source("", (path,)).signature())
             if member.kind == "damaged":
@@ -256,6 +261,4 @@ def _archive_parts(source: Source) -> Contents:
         for each in inside.sources
     ]
     notes = [f"{'a file' if each.is_private else each.file} inside it: {each.reason}" for each in inside.skipped]
-    if inside.masks:
-        notes.append("it holds masks; unpack it to import them")
-    return Contents(parts=tuple(parts), notes=tuple(notes))
+    return Contents(parts=tuple(parts), notes=tuple(notes), is_mask=bool(inside.masks))

@@ -76,6 +76,8 @@ def _files(source: Source, image: Image) -> Iterator[EarlierReading]:
         for other in map(read_file, source.paths):
             if at := place(other.layout.grid, layout.grid):
                 yield EarlierReading(key=content_key(other), order=at.order, flips=tuple(map(at.order.index, at.flips)))
+    elif source.data and is_tiff_stack(path):
+        yield from _tiff_files(path, source.part)
     elif is_tiff_stack(path):
         yield from _tiff(path, source.part)
     elif format_of(path.name) == "picture" and (layout.exif_orientation > 1 or image.voxels.dtype == np.uint16):
@@ -101,6 +103,16 @@ def _tiff(path: Path, part: str) -> Iterator[EarlierReading]:
     pieces = tuple(Piece(index=index, earlier=page) for page, index in enumerate(slices) if index is not None)
     key = _itk_key(path, Source("", (path,)).signature())
     yield EarlierReading(key=key, flips=(1,) if is_upside_down else (), pieces=pieces)
+
+
+def _tiff_files(first: Path, part: str) -> Iterator[EarlierReading]:
+    """Each file of an OME-TIFF was an image, whose pages were its slices."""
+    for name, slices in tiff.file_slices(first, part).items():
+        path, pieces = first.with_name(name), tuple(Piece(index=i, earlier=page) for page, i in slices.items())
+        alone = tiff.read(path, check_size, alone=True)
+        is_frame = alone.layout.grid.shape[2] == 1
+        oldest = _pillow_key((path,)) if is_frame else _itk_key(path, Source("", (path,)).signature())
+        yield from (EarlierReading(key=key, pieces=pieces) for key in dict.fromkeys((oldest, content_key(alone))))
 
 
 @lru_cache(maxsize=1)

@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from nextslice.errors import UserError
 from nextslice.images import detached, dicom
+from nextslice.images.archive import Unpacked
 from nextslice.images.dataset_json import FILE_NAME, IGNORE, DatasetJson
 from nextslice.images.formats import format_of, is_tiff_stack, reading, split_suffix
 from nextslice.images.grid import Grid
@@ -20,7 +21,7 @@ from nextslice.images.picture_masks import Colour, colour_table
 from nextslice.images.record import Record
 from nextslice.images.rtstruct import StructureSet
 from nextslice.images.seg import Seg
-from nextslice.images.source import Source
+from nextslice.images.source import Source, shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,14 @@ class MaskSet:
     """The folder of masks. A header may name a data file only inside it."""
     is_part: bool = False
     """Whether it is a SEG or a structure set of a series that has other volumes too."""
+    archive: str = ""
+    """The name of the archive that it came in. `root` is then a temporary folder, which `unpacked` keeps."""
+    unpacked: Unpacked | None = None
+
+    @property
+    def shown(self) -> str:
+        """Its first file, as a path below the folder of masks."""
+        return str(PurePosixPath(self.archive, shown(self.path, self.root)))
 
     @property
     def path(self) -> Path:

@@ -5,13 +5,14 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cachetools import LRUCache, cached
 from pydantic import BaseModel
 
 from nextslice.images import archive
+from nextslice.images.dicom import series_of
 from nextslice.images.formats import read_image, reading, split_suffix
 from nextslice.images.image import Image
 
@@ -49,6 +50,15 @@ class Source:
         return archive.is_archive(self.paths[0]) and not split_suffix(Packed.model_validate_json(self.part).files[0])[1]
 
     @property
+    def recording(self) -> str:
+        """A name that the frames of one cine, the images of one file and the volumes of one series have in common."""
+        if self.is_dicom or self.is_packed_dicom:
+            return series_of(self.name.rpartition("/")[2])
+        is_packed = archive.is_archive(self.paths[0])
+        has_part = Packed.model_validate_json(self.part).part if is_packed else self.part
+        return self.name.rpartition("-t")[0] if has_part else self.name
+
+    @property
     def cine_frame(self) -> int | None:
         """Its place on the fourth axis, if it is one frame of a NIfTI cine."""
         return int(self.part) if self.part.isdecimal() and not self.is_dicom else None
@@ -71,6 +81,12 @@ class Source:
                 image = Image(whole.voxels[frame : frame + 1].copy(order="K"), whole.layout)
         return image.converted() if self.part else image
 
+    def inside(self, folder: Path) -> "Source":
+        """Return the source that this one in an archive is, once that has been unpacked to `folder`."""
+        packed = Packed.model_validate_json(self.part)
+        paths, data = (tuple(folder / name for name in names) for names in (packed.files, packed.data))
+        return Source(self.name, paths, packed.part, data)
+
     @contextmanager
     def unpacked(self, *, one_file: bool = False) -> Iterator["Source"]:
         """Yield this source itself or, for one in an archive, a temporary copy of its files, or of the middle one."""
@@ -81,8 +97,7 @@ class Source:
         if one_file:
             packed = Packed(files=(packed.files[len(packed.files) // 2],), part="", data=())
         with reading(self.paths[0], quote=False), archive.unpacked(self.paths[0], packed.files + packed.data) as folder:
-            paths, data = (tuple(folder / name for name in names) for names in (packed.files, packed.data))
-            yield Source(self.name, paths, packed.part, data)
+            yield replace(self, part=packed.model_dump_json()).inside(folder)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -35,6 +36,25 @@ class _Stack:
         return math.prod(length for name, length in zip(self.axes, self.shape, strict=True) if name == axis)
 
 
+def other_files(path: Path) -> tuple[Path, ...]:
+    """Return the further files of an OME-TIFF that is spread over several.
+
+    There are none unless all are plainly named and lie beside it. A file that was copied alone is read alone.
+    """
+    import tifffile
+
+    try:
+        with tifffile.TiffFile(path, _multifile=False) as file:
+            header = ElementTree.fromstring(file.ome_metadata) if file.is_ome else ElementTree.Element("none")
+    except Exception:  # reading the file will say what is wrong with it
+        return ()
+    named = [each for each in header.iter() if each.tag.endswith("UUID")]
+    own = header.get("UUID") or next((each.text for each in named if each.get("FileName") == path.name), None)
+    names = {each.get("FileName", "") for each in named if each.text != own}
+    are_beside = all(name == Path(name).name and name != path.name and (path.parent / name).is_file() for name in names)
+    return tuple(path.parent / name for name in sorted(names)) if are_beside else ()
+
+
 def is_frame(path: Path) -> bool:
     """Whether the file is one ordinary picture, which Pillow reads without loss."""
     with _open(path) as file:
@@ -59,9 +79,10 @@ def parts(path: Path) -> tuple[list[str], list[str]]:
     return [f"{number},{time}" for number, stack in enumerate(stacks) for time in range(stack.length("T"))], notes
 
 
-def read(path: Path, check: SizeCheck, part: str = "") -> Image:
+def read(path: Path, check: SizeCheck, part: str = "", *, alone: bool = False) -> Image:
+    """Read one image or time point. With `alone`, the other files of an OME-TIFF are left out."""
     number, time = map(int, (part or "0,0").split(","))
-    with _open(path) as file:
+    with _open(path, alone=alone) as file:
         stacks = _stacks(file)
         stack, page = stacks[number], stacks[number].series[0].keyframe
         if not part and (len(stacks) > 1 or stack.length("T") > 1):
@@ -89,7 +110,7 @@ def read(path: Path, check: SizeCheck, part: str = "") -> Image:
         grid=grid,
         ndim=2 if is_flat else 3,
         has_position=False,
-        is_converted=bool(spacing_mm) or len(voxels) > 1 or is_flat,
+        is_converted=bool(spacing_mm) or len(voxels) > 1 or is_flat or bool(other_files(path)),
     )
     return Image(voxels.astype(np.uint8) if voxels.dtype == bool else voxels, layout)
 
@@ -107,12 +128,25 @@ def page_slices(path: Path, part: str) -> list[int | None]:
     return found
 
 
+def file_slices(path: Path, part: str) -> dict[str, dict[int, int]]:
+    """For one image of an OME-TIFF in several files, return each page's slice, by the name of the page's file."""
+    number, time = map(int, (part or "0,0").split(","))
+    found: dict[str, dict[int, int]] = {}
+    with _open(path) as file:
+        stack = _stacks(file)[number]
+        places = np.ndindex(*stack.shape[: len(stack.shape) - stack.series[0].keyframe.ndim])
+        for indices, page in zip(places, stack.series[0], strict=True):
+            if (at := dict(zip(stack.axes, indices, strict=False))).get("T", 0) == time:
+                found.setdefault(page.parent.filename, {})[page.index] = at.get("Z", 0)
+    return found
+
+
 @contextmanager
-def _open(path: Path) -> Iterator[Any]:
+def _open(path: Path, *, alone: bool = False) -> Iterator[Any]:
     import tifffile
 
     # OME's header may name any other file as holding its planes, and tifffile would open it.
-    with tifffile.TiffFile(path, _multifile=False) as file:
+    with tifffile.TiffFile(path, _multifile=not alone and bool(other_files(path))) as file:
         # In a file that is cut short, it takes the pages that it finds for all. The last one says that none follows.
         file.filehandle.seek(file.pages.next_page_offset)
         if not file.pages or file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from nextslice.images import archive
+
 ADVICE = {
-    (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar", ".iso", ".zip"): "unpack this archive",
+    (".7z", ".rar", ".iso", *archive.SUFFIXES): "unpack this archive",
     (".gz", ".bz2", ".xz", ".zst"): "decompress it",
     (".svs", ".ndpi", ".mrxs", ".scn", ".vsi", ".bif"): "export regions of this slide as PNG or TIFF, as QuPath can",
     (".czi", ".lif", ".nd2", ".lsm", ".oib", ".oif", ".oir", ".ims", ".dv", ".stk", ".zarr", ".n5", ".dm3", ".dm4"): (

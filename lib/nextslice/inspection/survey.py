@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def survey(root: Path, settings: Settings, *, seconds: float) -> Survey:
     result = Survey([], unread, list(dataset.skipped), legend, settings.import_labels or (root if has_masks else None))
     if result.masks_in and dataset.cases:
         return _with_masks(result, result.masks_in, dataset, has_classes=bool(settings.labels))
-    return replace(result, found=[_found(case, [], legend, root, []) for case in dataset.cases])
+    return replace(result, found=[_found(case, [], legend, []) for case in dataset.cases])
 
 
 def _read(source: Source, root: Path, settings: Settings) -> Known:
@@ -114,7 +114,7 @@ def _with_masks(result: Survey, folder: Path, dataset: Dataset, *, has_classes: 
     by_key = defaultdict(list)
     for each in sets:
         by_key[each.target.key].append(each)
-    found = [_found(case, by_key[case.volume.key], legend, folder, said) for case in dataset.cases]
+    found = [_found(case, by_key[case.volume.key], legend, said) for case in dataset.cases]
     return replace(result, found=found, skipped=result.skipped + list(dict.fromkeys(said)), legend=legend)
 
 
@@ -131,16 +131,16 @@ def _own_classes(sets: list[MaskSet], named_for: set[str]) -> Legend | None:
     return Legend.of(list(unique.values())[:MAX_CLASSES]) if unique else None
 
 
-def _found(case: Case, sets: list[MaskSet], legend: Legend, folder: Path, said: list[Skipped]) -> Found:
+def _found(case: Case, sets: list[MaskSet], legend: Legend, said: list[Skipped]) -> Found:
     mask, files, answered = np.zeros(case.volume.layout.grid.shape, np.uint8, order="F"), list[str](), set[str]()
     for each in sets:
         try:
             drawing = each.read(legend)
         except UserError as error:
-            said.append(Skipped(shown(each.path, folder), f"this mask would not be imported: {error}"))
+            said.append(Skipped(each.shown, f"this mask would not be imported: {error}"))
             continue
         np.copyto(mask, drawing.mask, where=drawing.mask > 0)
-        files += [shown(file.path, folder) for file in each.files]
+        files += [str(PurePosixPath(each.archive, shown(file.path, each.root))) for file in each.files]
         answered.update(drawing.classes)
         said += [Skipped(".", f"its masks also hold {name}, which is no class") for name in drawing.passed_over]
         said += [Skipped(".", drawing.note)] if drawing.note else []
