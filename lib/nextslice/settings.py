@@ -56,6 +56,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     draw_map: bool | None = None
     request_size: int = Field(1, ge=1, le=1000)
     lease_minutes: float = Field(60, gt=0)
+    second_reading: float = Field(0, ge=0, le=1)
+    second_reading_of: Literal["slices", "cases"] = "slices"
     seed: int = Field(0, ge=0, lt=2**31)
     audit_every: int | None = Field(None, ge=0)
     target_dice: float | None = Field(None, gt=0, lt=1)

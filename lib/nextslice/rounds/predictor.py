@@ -1,11 +1,13 @@
 """Inference in the server's own process, so that it never queues behind training."""
 
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
 from cachetools import LRUCache
+from torch import Tensor
 
 from nextslice.annotations.classes import ClassList
 from nextslice.arrays import Array, Floats, Mask
@@ -108,6 +110,10 @@ class Predictor:
         """Return (1 + K, rows, columns) for the model's own classes on one slice, turned as `Slicing` has it."""
         [logits] = self._segmenter.logits(self._scan(case), index, index + 1)
         return restored(logits[None], case.volume.slicing)[0].softmax(dim=0).cpu().numpy()
+
+    def logits(self, case: Case) -> Iterator[Tensor]:
+        """Yield (1 + K, h, w) for the model's own classes on each slice, at the network's resolution."""
+        return self._segmenter.logits(self._scan(case))
 
     def embed(self, image: Image, axis: int, scores: Scores) -> Embedded:
         inputs = NetworkInputs(self.card.plan, scan_for(self.card.plan, image, axis))
