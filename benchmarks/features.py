@@ -181,7 +181,8 @@ def on_the_command_line(folder: Path) -> Timings:
 
     study = (folder / "images", "--state-dir", folder / "state")
     for command in ("export", "predict", "backup"):
-        yield f"nextslice {command}", run(command, *study, "--out", folder / command)
+        choice = ["--masks", "confirmed"] if command == "export" else []
+        yield f"nextslice {command}", run(command, *study, *choice, "--out", folder / command)
     yield "nextslice check", run("check", *study)
     yield "nextslice classes list", run("classes", "list", *study)
     words = [

@@ -5,6 +5,9 @@ from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
+from nextslice.images import seg
+from nextslice.images.derived import Content, Structure
+
 PATIENT = "Müller^Zaphod^Not^A^Real^Person^At^All"
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -13,6 +16,11 @@ def item(**attributes):
     made = Dataset()
     made.update(attributes)
     return made
+
+
+def seg_of(mask, files, record):
+    structures = [Structure(name, "#ffffff", "", [number]) for number, name in enumerate(record.classes, 1)]
+    return seg.build(mask, files, Content(structures, record, "1", "SEMIAUTOMATIC", "made up"))
 
 
 def instances(voxels, affine, *, uid=None, **attributes):

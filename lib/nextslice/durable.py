@@ -19,10 +19,12 @@ class Anchor:
     its path. The folder's own existence would prove nothing, since unmounting a disk leaves an empty folder.
     """
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, *, gives_way: bool = False) -> None:
+        """With `gives_way`, an anchor that this process has on the folder already stays in force."""
         self._file = file.absolute()
         self._identity = identity(file)
-        _ANCHORS[self._file.parent] = self
+        if not (gives_way and self._file.parent in _ANCHORS):
+            _ANCHORS[self._file.parent] = self
 
     def check(self) -> None:
         """Raise `UnavailableError` unless the same file is still at its path."""

@@ -109,7 +109,7 @@ def test_mask_values_and_boxes_hold_in_uploads_and_exports_and_come_back(one, ki
     run(one, "classes set", "tumour", "--value", 4)
     one.submit("a", drawn(3, value=4), slices=[3])
     one.answer("a", 5, LIVER[:, :, 1], region=Region(0, 4, 0, 4))
-    run(one, "export", "--format", kind, "--out", out := one.folder / "out")
+    run(one, "export", "--masks", "confirmed", "--format", kind, "--out", out := one.folder / "out")
     expected = one.final("a")
     assert np.array_equal(read_file(next(out.glob("a.[ns]*[zd]"))).voxels[0], np.where(expected == 2, 4, expected))
     assert json.loads((out / "a.slices.json").read_text())["confirmed"] == [1, 2, 3]

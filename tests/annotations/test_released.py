@@ -109,8 +109,8 @@ def test_an_interrupted_migration_loses_nothing_and_runs_again(bench, seen, monk
 def test_commands_read_it_without_migrating_it(bench, seen):
     words = [str(bench.images), "--state-dir", str(bench.state)]
     main(["check", *words])
-    for command in ("export", "predict", "backup"):
-        main([command, *words, "--out", str(bench.folder / command)])
+    for command in ("export --masks confirmed", "predict", "backup"):
+        main([*command.split(), *words, "--out", str(bench.folder / command.split()[0])])
     assert stored_format(bench) == 1
     assert np.array_equal(read_file(bench.folder / "export/b.nii.gz").voxels[0], seen["final_b"])
     unlabelled = np.s_[:, :, 3:]

@@ -1,6 +1,9 @@
+import csv
 import json
 import shutil
+import subprocess
 
+import matplotlib.path
 import nibabel as nib
 import nrrd
 import numpy as np
@@ -8,28 +11,25 @@ import pydicom
 import pydicom_seg
 import pytest
 import SimpleITK as sitk
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
 
 from nextslice.cli import main
+from nextslice.images.contours import polygons
 from tests.dicom_files import write_series
-from tests.helpers import AFFINE, drawn, noise, save
+from tests.helpers import AFFINE, SHAPE, drawn, noise, save
 
 LIVER_VOXELS = 107_098
 
 
-def export(bench, kind, out="out"):
-    main(
-        [
-            "export",
-            str(bench.images),
-            "--state-dir",
-            str(bench.state),
-            "--format",
-            kind,
-            "--out",
-            str(bench.folder / out),
-        ]
-    )
+def export(bench, kind, out="out", masks="confirmed"):
+    words = ["--state-dir", str(bench.state), "--format", kind, "--out", str(bench.folder / out)]
+    main(["export", str(bench.images), *words, *(["--masks", masks] if masks else [])])
     return bench.folder / out
+
+
+def volumes(out):
+    return list(csv.DictReader((out / "volumes.csv").read_text().splitlines()))
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def labelled(bench):
     return bench
 
 
-@pytest.mark.parametrize("kind", ["nifti", "seg-nrrd", "dicom-seg"])
+@pytest.mark.parametrize("kind", ["nifti", "seg-nrrd", "dicom-seg", "rtstruct"])
 def test_an_export_imports_as_the_same_confirmed_slices(labelled, kind):
     labelled.submit("1.1", drawn(), slices=[5], names=["liver"])
     out = export(labelled, kind)
@@ -97,16 +97,21 @@ def test_nnunet_ignores_what_nobody_answered_for(bench):
     assert np.array_equal(nib.load(out / "labelsTr/sub_my_case.nii.gz").dataobj, expected)
 
 
-def test_nnunet_finds_the_window_of_the_labelled_structure_in_sparse_ct(bench):
+def test_nnunet_finds_the_window_of_the_labelled_structure_in_sparse_ct(bench, monkeypatch):
     organ = drawn(1, 2, 3) > 0
     save(bench.images / "ct.nii", np.where(organ, 70 + noise(0) // 20, 2 * noise(1) - 1000))
     bench.open().submit("ct", drawn(2), slices=[2])
-    out = export(bench, "nnunet")
+    for name in ("raw", "preprocessed"):
+        monkeypatch.setenv(f"nnUNet_{name}", str(bench.folder / name))
+    out = export(bench, "nnunet", "raw/Dataset001_Organ", masks=None)
     image, mask = (
         np.asarray(nib.load(out / name).dataobj) for name in ("imagesTr/ct_0000.nii.gz", "labelsTr/ct.nii.gz")
     )
     labelled = (70 + noise(0) // 20)[drawn(2) > 0]
     assert np.percentile(image[mask > 0], [0.5, 99.5]).tolist() == [labelled.min(), labelled.max()]
+    fingerprint = json.loads((bench.folder / "preprocessed/Dataset001_Organ/dataset_fingerprint.json").read_text())
+    found = fingerprint["foreground_intensity_properties_per_channel"]["0"]
+    assert [found["mean"], found["std"]] == pytest.approx([labelled.mean(), labelled.std()], abs=0.2)
 
 
 @pytest.mark.parametrize("stated", [{}, {"SpacingBetweenSlices": -4}])
@@ -151,3 +156,71 @@ def test_the_liver_seg_is_imported_as_its_nrrd_beside_one_whose_segments_overlap
     assert np.count_nonzero(liver) == LIVER_VOXELS
     assert set(np.unique(final)) == set(range(7))
     assert np.array_equal(final[final < 2], liver[final < 2])
+
+
+@pytest.mark.parametrize("kind", ["nifti", "seg-nrrd", "dicom-seg", "rtstruct"])
+def test_unknown_slices_are_never_written_as_background_unasked(labelled, kind):
+    with pytest.raises(SystemExit, match=r"(?s)such as 1\.1.*--masks complete.*--masks signed.*--masks confirmed"):
+        export(labelled, kind, masks=None)
+    assert not (labelled.folder / "out").exists()
+    assert [row["ml"] for row in volumes(export(labelled, kind, "sparse"))] == ["", ""]
+
+    labelled.submit("1.1", drawn(1, 4, value=2), slices="all")
+    assert [float(row["ml"]) for row in volumes(export(labelled, kind, masks=None))] == [0, 12 * 1.25 * 1.25 * 4 / 1000]
+
+
+def test_signed_cases_are_exported_alone_and_their_names_stay_text(bench):
+    bench.add("=a", "b").open(labels="liver,tumour").submit("b", drawn(1), slices="all")
+    with pytest.raises(SystemExit, match="no signed case"):
+        export(bench, "nifti", masks="signed")
+    main(["classes", "set", str(bench.images), "tumour", "--inside", "liver", "--state-dir", str(bench.state)])
+    bench.submit("=a", mask := drawn(1, 2) + drawn(2), author="@ann", signs=True)
+    out = export(bench, "nifti", masks="signed")
+    assert [np.array_equal(nib.load(path).dataobj, mask) for path in out.glob("*.gz")] == [True]
+    assert [(r["case"], r["class"], r["voxels"], r["state"], r["who"]) for r in volumes(out)] == [
+        ("'=a", "liver", "12", "signed", "'@ann"),
+        ("'=a", "tumour", "6", "signed", "'@ann"),
+    ]
+    assert "only signed cases" in (out / "README.txt").read_text()
+
+
+def test_dicom_exports_carry_the_codes_that_the_user_gave(labelled):
+    study = [str(labelled.images), "--state-dir", str(labelled.state)]
+    with pytest.raises(SystemExit, match="SCHEME:VALUE"):
+        main(["classes", "set", *study, "liver", "--code", "10200004"])
+    for name, code in (("liver", "SCT:10200004"), ("tumour", "SCT:108369006:Neoplasm")):
+        main(["classes", "set", *study, name, "--code", code])
+    liver, tumour = pydicom.dcmread(export(labelled, "dicom-seg") / "1.1.dcm").SegmentSequence
+    assert liver.SegmentedPropertyTypeCodeSequence[0].CodeValue == "10200004"
+    assert [each.SegmentedPropertyCategoryCodeSequence[0].CodeValue for each in (liver, tumour)] == [
+        "91723000",
+        "49755003",
+    ]
+    observed = pydicom.dcmread(export(labelled, "rtstruct", "rt") / "1.1.dcm").RTROIObservationsSequence
+    assert observed[1].RTROIIdentificationCodeSequence[0].CodeMeaning == "Neoplasm"
+
+
+@given(arrays(bool, (9, 11)))
+def test_contours_hold_exactly_their_pixels_whatever_the_holes(inside):
+    centres = np.argwhere(np.ones_like(inside)) + 1e-3
+    counts = sum(matplotlib.path.Path(corners).contains_points(centres) for corners in polygons(inside))
+    assert np.array_equal(counts + np.zeros(inside.size), inside.ravel())
+
+
+@pytest.mark.skipif(not shutil.which("plastimatch"), reason="plastimatch is not on the PATH")
+def test_plastimatch_reads_a_structure_set_as_the_mask_holes_and_all(bench):
+    write_series(bench.images / "series", noise(0), AFFINE, uid="1.1", SliceThickness=4)
+    mask = (noise(1) < 750).astype(np.uint8)
+    bench.open(labels="organ").submit("1.1", mask, signs=True)
+    out, image = export(bench, "rtstruct", masks="signed"), save(bench.folder / "image.nii", noise(0))
+    words = ["--input", out / "1.1.dcm", "--fixed", image, "--output-prefix", out / "read", "--prefix-format", "nii"]
+    subprocess.run(["plastimatch", "convert", *words], check=True, capture_output=True)
+    assert np.array_equal(np.asarray(nib.load(out / "read/organ.nii").dataobj).reshape(SHAPE), mask)
+
+
+@pytest.mark.parametrize("kind", ["dicom-seg", "rtstruct"])
+def test_a_name_that_dicom_cannot_hold_is_shortened_and_comes_back(bench, kind):
+    write_series(bench.images / "series", noise(0), AFFINE, uid="1.1")
+    bench.open(labels=(name := "lésion\\left " + 70 * "x")).submit("1.1", drawn(2), slices=[2])
+    bench.open(state_dir=bench.folder / "second", labels=name, import_labels=export(bench, kind))
+    assert np.array_equal(bench.final("1.1"), drawn(2))

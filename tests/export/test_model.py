@@ -17,13 +17,15 @@ from scipy import ndimage
 from nextslice.cli import main
 from nextslice.images.formats import read_file
 from nextslice.images.intensity import Intensity
+from nextslice.images.mask_sets import open_dicom_mask
 from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import Plan
 from nextslice.networks.convnext import ConvNeXtArchitecture
 from nextslice.networks.resunet import ResUNetArchitecture
 from nextslice.networks.unet import UNetArchitecture
 from nextslice.rounds.records import Round
-from tests.helpers import AFFINE, ORIENTATIONS, noise, reoriented, save
+from tests.dicom_files import write_series
+from tests.helpers import AFFINE, ORIENTATIONS, drawn, noise, reoriented, save
 
 CLASSES = ("liver", "$tumour")
 OUTPUTS = [ModelClass(id=name, name=name, value=value) for value, name in enumerate(CLASSES, 1)]
@@ -93,7 +95,11 @@ def run(bench, command, *words, out):
 
 
 def masks_in(folder):
-    return {path.name.rsplit(".", 1 + path.name.endswith(".gz"))[0]: read_file(path) for path in folder.rglob("*.*")}
+    return {
+        path.name.rsplit(".", 1 + path.name.endswith(".gz"))[0]: read_file(path)
+        for path in folder.rglob("*.*")
+        if path.suffix not in (".csv", ".txt", ".json")
+    }
 
 
 @pytest.mark.parametrize(("card", "fill"), [(SCANS, scans), (FRAMES, frames), (PRETRAINED, few_scans)])
@@ -141,7 +147,7 @@ def test_predict_names_what_it_cannot_segment_and_does_the_rest(bench, capsys):
     save(bench.images / "two.nii", noise(0, (8, 8, 3, 2)))
     with pytest.raises(SystemExit, match=r"(?s)2 could not.*junk: it is damaged.*two: it has 2 channel"):
         run(bench, "predict", "--model", str(bench.scheduler.rounds.model_path(1)), out="out")
-    assert [path.name for path in (bench.folder / "out").iterdir()] == ["good.nii.gz"]
+    assert {path.name for path in (bench.folder / "out").iterdir()} == {"good.nii.gz", "volumes.csv", "README.txt"}
     assert "1 is liver, 2 is $tumour" in capsys.readouterr().out
     for out, cause in (("out", "not empty"), ("images/masks", "inside the folder of images")):
         with pytest.raises(SystemExit, match=cause):
@@ -154,3 +160,26 @@ def test_a_study_without_a_model_says_so_and_nothing_is_written(bench, words):
     with pytest.raises(SystemExit, match="no model yet"):
         run(bench, *words, out="out")
     assert not (bench.folder / "out").exists()
+
+
+@pytest.mark.parametrize("kind", ["nifti", "seg-nrrd", "dicom-seg", "rtstruct", "nnunet"])
+def test_every_format_holds_the_prediction_and_the_mask_that_the_case_view_shows(bench, kind):
+    def read(out):
+        [path] = [each for each in out.glob("labelsTr/*" if kind == "nnunet" else "1.1.*") if each.suffix != ".json"]
+        grid = ref.volume.layout.grid
+        return open_dicom_mask(path).drawing(grid, CLASSES).mask if path.suffix == ".dcm" else read_file(path).voxels[0]
+
+    write_series(bench.images / "series", noise(0, shape := (30, 50, 7)), AFFINE, uid="1.1")
+    give_model(bench, SCANS)
+    predicted = bench.open().study.show(ref := bench.study.find("1.1")).mask
+    bench.submit("1.1", label := drawn(3, shape=shape), slices=[3])
+    assert np.array_equal(read(run(bench, "predict", "--format", kind, out="predicted")), predicted)
+    complete = read(out := run(bench, "export", "--masks", "complete", "--format", kind, out="complete"))
+    assert np.array_equal(complete, bench.study.cases.mask(ref).mask)
+    assert (np.array_equal(complete[..., 3], label[..., 3]), complete[..., 0].any()) == (True, True)
+
+    if kind != "nnunet":  # its predictions come back as labels only on the user's word
+        bench.open(state_dir=bench.folder / "second", labels=",".join(CLASSES), import_labels=out)
+        assert (list(bench.labels("1.1").confirmed), "predictions" in str(bench.skipped())) == ([3], True)
+        bench.open(state_dir=bench.folder / "second", import_labels=out, import_as="complete")
+        assert np.array_equal(bench.final("1.1"), complete)

@@ -15,7 +15,7 @@ from nextslice.images import dicom, itk, seg
 from nextslice.images.discover import discover
 from nextslice.images.grid import Grid, place
 from nextslice.images.record import Record
-from tests.dicom_files import instances, write_series
+from tests.dicom_files import instances, seg_of, write_series
 from tests.helpers import AFFINE, ORIENTATIONS, SHAPE, drawn, noise, reoriented
 
 
@@ -39,7 +39,7 @@ def test_a_series_and_its_seg_keep_their_place_in_the_world(tmp_path_factory, or
 
     mask = (image.voxels[0] % 3).astype(np.uint8)
     record = Record(axis=2, total_slices=mask.shape[2], classes=("a", "lésion"), confirmed=[0])
-    seg.build(mask, files, record, edition="1", is_assisted=True).save_as(folder / "seg.dcm")
+    seg_of(mask, files, record).save_as(folder / "seg.dcm")
     back = seg.Seg.open(folder / "seg.dcm")
     assert np.array_equal(back.drawing(image.layout.grid, record.classes).mask, mask)
     assert back.record == record

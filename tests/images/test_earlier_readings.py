@@ -62,7 +62,8 @@ def test_labels_follow_onto_the_same_anatomy(bench, name):
 
     versions = bench.store.labels.index.latest
     assert bench.open().store.labels.index.latest == versions
-    assert [item.name for item in labelled(Snapshot(bench.images, bench.state))] == list(CONFIRMED[name])
+    study = Snapshot(bench.images, bench.state)
+    assert [item.name for item in labelled(study, study.labels.now(), only_signed=False)] == list(CONFIRMED[name])
     assert check(bench.state).problems == []
 
 

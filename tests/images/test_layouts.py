@@ -10,10 +10,9 @@ import SimpleITK as sitk
 from pydicom.uid import RTStructureSetStorage
 
 from nextslice.benchmark.cases import pair
-from nextslice.images import seg
 from nextslice.images.grid import Grid
 from nextslice.images.record import Record
-from tests.dicom_files import LPS, instances, item, write_series
+from tests.dicom_files import LPS, instances, item, seg_of, write_series
 from tests.helpers import AFFINE, SHAPE, drawn, noise, save
 
 LIVER, TUMOUR = drawn(1, 2), drawn(3, 4)
@@ -166,7 +165,7 @@ def test_a_smaller_segment_lies_on_top_and_an_extra_one_is_passed_over(bench):
     liver[1:9, 1:9, 1:4], tumour[3:5, 3:5, 2] = 1, 1
     record = Record(axis=2, total_slices=6, classes=("Tumour", "liver", "aorta"), confirmed=[])
     layers = np.stack([tumour, liver, drawn(5)])
-    file = seg.build(layers, files, record, edition="1", is_assisted=False)
+    file = seg_of(layers, files, record)
     file.remove_private_tags()
     file.Manufacturer = file.ManufacturerModelName = "other"
     file.save_as(bench.images / "seg.dcm")

@@ -152,7 +152,7 @@ def test_keys_rest_under_a_dialog_and_leave_the_strategy_alone(annotator, pool):
     assert pool.final().any()
 
 
-def test_a_volume_opened_by_name_confirms_what_is_edited_with_a_key_chosen_in_0_2_0(annotator, pool, server):
+def test_a_volume_opened_by_name_is_edited_with_a_key_chosen_in_0_2_0_and_signed(annotator, pool, server):
     pool.holds()
     mask = np.zeros(SHAPE, np.uint8)
     mask[5:35, 5:28, 3] = 1
@@ -160,15 +160,17 @@ def test_a_volume_opened_by_name_confirms_what_is_edited_with_a_key_chosen_in_0_
     chosen = [{"keys": ["q"], "label": "Eraser", "commandName": "useTool", "commandOptions": {"toolName": "Erase"}}]
     annotator.page.evaluate("keys => localStorage.setItem('hotkey-definitions', keys)", json.dumps(chosen))
     annotator.page.goto(f"{annotator.url}/ohif?image={pool.name}")
-    annotator.is_on(3, "confirmed")
-    annotator.press("Submit Label")
-    assert "Nothing to submit" in annotator.notice
+    annotator.is_on(3, "drawn")
     annotator.type("q")
     annotator.drag(MIDDLE)
     annotator.press("Submit Label")
+    assert pool.labels()["confirmed"] == [3]
+    annotator.press("Sign the case")
+    click(annotator.page, "Sign")
+    annotator.reads(f"Signed {pool.name}")
     annotator.page.evaluate("localStorage.removeItem('hotkey-definitions')")
     annotator.page.reload()
-    assert pool.labels()["confirmed"] == [3]
+    assert pool.labels()["versions"][-1]["kind"] == "sign"
     assert 0 < pool.final().sum() < mask.sum()
 
 

@@ -130,7 +130,19 @@ def test_a_busy_pacs_is_asked_again_but_not_for_ever(pacs, bench, monkeypatch):
 
 def test_an_export_passes_over_the_segs_that_the_pacs_has_and_names_those_it_refuses(pacs, bench):
     def export(out):
-        main(["export", pacs.url, "--format", "dicom-seg", "--to-pacs", "--out", str(bench.folder / out)])
+        main(
+            [
+                "export",
+                pacs.url,
+                "--format",
+                "dicom-seg",
+                "--masks",
+                "confirmed",
+                "--to-pacs",
+                "--out",
+                str(bench.folder / out),
+            ]
+        )
 
     serve(bench, pacs.url + EVERYTHING)
     bench.submit("1.1", drawn(1))

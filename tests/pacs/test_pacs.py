@@ -116,7 +116,17 @@ def test_real_series_are_served_and_the_liver_survives_import_and_export(pacs, d
         sample = server.client.next_sample()
         blank = server.client.infer(sample.id)
         assert server.client.submit(sample.id, blank, server.image(sample.id).layout) == list(sample.slices)
-        words = ["export", pacs.url, "--state-dir", str(bench.state), "--format", "dicom-seg", "--to-pacs"]
+        words = [
+            "export",
+            pacs.url,
+            "--state-dir",
+            str(bench.state),
+            "--format",
+            "dicom-seg",
+            "--masks",
+            "confirmed",
+            "--to-pacs",
+        ]
         for out in ("once", "twice"):
             main([*words, "--out", str(bench.folder / out)])
 

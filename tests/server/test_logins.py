@@ -203,3 +203,23 @@ def test_a_bare_proxy_makes_no_outsider_a_loopback_peer(server, shared, tmp_path
         (folder := tmp_path / str(code)).mkdir()
         with nginx(folder, f"listen PORT; location / {{ proxy_pass {behind.client.url}; }}") as port:
             assert httpx.get(f"http://127.0.0.1:{port}/info/", trust_env=False).status_code == code
+
+
+def test_each_role_may_do_its_own_work_and_no_more(server):
+    def codes(name):
+        headers, write = bearer(server, name, PASSWORD), {"id": name, "author": name, "image": "phantom_05"}
+        choice = {"index": 0, "base": 0, "choice": "first"}
+        return [
+            server.http.post("/nextslice/api/settle", json=write | choice, headers=headers).status_code,
+            server.http.get("/nextslice/export?masks=signed", headers=headers).status_code,
+            server.http.delete("/train/", headers=headers).status_code,
+            server.http.post("/nextslice/api/reopen", json=write, headers=headers).status_code,
+        ]
+
+    server.accounts.set("bo", PASSWORD, "annotator")
+    server.accounts.set("bo", PASSWORD)
+    assert server.put("phantom_05", *server.truth("phantom_05"), sign=True).json()["signed"]
+    assert codes("bo") == [403, 403, 403, 403]
+    main(["account", "role", str(server.studies), "bo", "reviewer", "--state-dir", str(server.folder / "state")])
+    assert codes("bo") == [409, 200, 403, 200]
+    assert codes("ann")[2] == 200

@@ -86,7 +86,18 @@ def test_labels_drafts_and_skips_follow_their_slices(bench, first, step_mm):
         assert bench.study.status().labelled_volumes_gone == []
         bench.open()
     assert check(bench.state).problems == []
-    main(["export", str(bench.images), "--state-dir", str(bench.state), "--out", str(bench.folder / "out")])
+    main(
+        [
+            "export",
+            str(bench.images),
+            "--masks",
+            "confirmed",
+            "--state-dir",
+            str(bench.state),
+            "--out",
+            str(bench.folder / "out"),
+        ]
+    )
     assert [path.name for path in bench.folder.glob("out/*.nii.gz")] == [f"{UID}.nii.gz"]
 
 

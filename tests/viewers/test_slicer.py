@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from nextslice.cli import main
 from nextslice.images.guide import GUIDE
 from tests.dicom_files import write_series
-from tests.helpers import AFFINE, ORIENTATIONS, eventually, noise, reoriented, save
+from tests.helpers import AFFINE, ORIENTATIONS, drawn, eventually, noise, reoriented, save
 from tests.servers import QUICK, Server
 
 Slicer = pytest.importorskip("tests.viewers.slicer_app").Slicer
@@ -212,3 +212,20 @@ def test_training_shows_progress_and_stops(server, open_sample):
     app.widget.onSaveLabel()
     assert not app.errors
     assert (server.client.status().confirmed_slices, server.client.status().draft_slices) == (2, 0)
+
+
+def test_a_case_is_signed_once_its_mask_has_been_loaded(server, tmp_path):
+    server.replace_images(lambda folder: KINDS["left-handed"](folder, noise(77, SHAPE)))
+    app = Slicer(server.client.url, tmp_path)
+    app.widget.ui.strategyBox.currentText = "sign-off"
+    name = app.next_sample(run=False)["volume"]
+    server.put(name, drawn(2, shape=SHAPE), server.image(name).layout.grid.matrix, slices=[2], client_id="bo")
+    app.widget.onSaveLabel()
+    assert "was not signed" in app.errors.pop()
+    app.widget.onClickSegmentation()
+    app.paint("organ", app.voxels() > 500)
+    app.paint("lesion", app.voxels() < 100)
+    app.widget.onSaveLabel()
+    [row] = server.http.get("/nextslice/case-list").json()["cases"]
+    assert (app.errors, row["state"]) == ([], "signed")
+    assert np.array_equal(server.final(name), (noise(77, SHAPE) > 500) + 2 * (noise(77, SHAPE) < 100))

@@ -1,12 +1,16 @@
 """Assignments, which the HTTP API calls requests, and their leases."""
 
 import secrets
+import threading
 import time
 
 from pydantic import BaseModel, Field
 
 from nextslice.dataset.cases import SliceId
 from nextslice.storage.database import Database
+
+SIGN_OFF, SECOND_READING = "sign-off", "second reading"
+"""In place of a strategy: for a whole case that is to be signed, and for a labelled slice that is to be read blind."""
 
 
 class Assignment(BaseModel, frozen=True):
@@ -35,7 +39,7 @@ class Assignments:
     """Every assignment ever made. Callers that change them take turns, as they must to hand out no slice twice."""
 
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database, self._lock = database, threading.Lock()
         rows = database.rows("SELECT record FROM requests WHERE expires > ?", time.time())
         self._live = [Assignment.model_validate_json(record) for (record,) in rows]
 
@@ -44,7 +48,8 @@ class Assignments:
         with self._database.transaction() as sql:
             row = (assignment.id, assignment.expires, assignment.model_dump_json())
             sql.execute("REPLACE INTO requests VALUES (?, ?, ?)", row)
-        self._live = [*(other for other in self.live() if other.id != assignment.id), assignment]
+        with self._lock:
+            self._live = [*(other for other in self.live() if other.id != assignment.id), assignment]
 
     def get(self, request_id: str) -> Assignment | None:
         rows = self._database.rows("SELECT record FROM requests WHERE id = ?", request_id)

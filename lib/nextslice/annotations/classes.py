@@ -5,15 +5,16 @@ place in the list, from 1. A class's value is what stands for it in the files th
 """
 
 import colorsys
+import re
 from collections.abc import Container, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import count
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field
 
-from nextslice.arrays import Mask
+from nextslice.arrays import Array, Mask
 from nextslice.errors import NotFoundError, UserError
 from nextslice.images.legend import NO_CLASS, Legend, name_key
 
@@ -31,8 +32,15 @@ def _usable(name: str) -> str:
     return name
 
 
+def _coded(code: str) -> str:
+    if code and not re.fullmatch(r"[\w.-]{1,16}:[\w.-]{1,16}(:[^\\\x00-\x1f]{1,64})?", code):
+        raise ValueError("give SCHEME:VALUE or SCHEME:VALUE:MEANING, such as SCT:10200004:Liver")
+    return code
+
+
 Name = Annotated[str, AfterValidator(_usable)]
 Colour = Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")]
+Code = Annotated[str, AfterValidator(_coded)]
 Value = Annotated[int, Field(ge=1, le=MAX_CLASSES)]
 
 
@@ -44,6 +52,7 @@ class AddClass(BaseModel, frozen=True):
     colour: Colour | None = None
     value: Value | None = None
     parent: str | None = None
+    code: Code | None = None
 
 
 class EditClass(BaseModel, frozen=True):
@@ -55,6 +64,7 @@ class EditClass(BaseModel, frozen=True):
     colour: Colour | None = None
     value: Value | None = None
     parent: str | None = None
+    code: Code | None = None
 
 
 class MergeClass(BaseModel, frozen=True):
@@ -77,6 +87,8 @@ class LabelClass(BaseModel, frozen=True):
     value: int
     parent: str | None = None
     """The id of the class that this one lies inside."""
+    code: str = ""
+    """What DICOM files call it, as SCHEME:VALUE or SCHEME:VALUE:MEANING."""
     former_names: tuple[str, ...] = ()
     merged: tuple[str, ...] = ()
     """The ids of the classes that were merged into this one."""
@@ -139,6 +151,14 @@ class ClassList(BaseModel, frozen=True):
         """Return the classes that this one lies inside, the nearest first."""
         parent = self.classes[number - 1].parent
         return [] if parent is None else [self.numbers[parent], *self.outer_classes(self.numbers[parent])]
+
+    def with_inner(self, number: int) -> list[int]:
+        """Return a class with those that lie inside it. Together they are its structure."""
+        return [number, *sorted(inner for inner, outer in self.legend.nested if outer == number)]
+
+    def pixels_of(self, mask: Mask, number: int) -> Array:
+        """Return flags for where a mask of class numbers has a class, or one that lies inside it."""
+        return reduce(np.logical_or, (mask == each for each in self.with_inner(number)))
 
     def number_of(self, key: str, name: str | None = None) -> int | None:
         """Look a class up by its id, and then by a name that it has or had."""
@@ -230,7 +250,8 @@ class ClassList(BaseModel, frozen=True):
         name = change.name or old.name
         former = old.former_names if name_key(name) == name_key(old.name) else (*old.former_names, old.name)
         colour, value = (change.colour or old.colour).lower(), change.value or old.value
-        return _with(old, name=name, colour=colour, value=value, parent=parent, former_names=former)
+        code = old.code if change.code is None else change.code
+        return _with(old, name=name, colour=colour, value=value, parent=parent, former_names=former, code=code)
 
     def _with(self, classes: Sequence[LabelClass], **changes: object) -> "ClassList":
         if len(classes) > self.max_classes:

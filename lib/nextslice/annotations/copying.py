@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from nextslice.annotations.event_files import Planes
-from nextslice.annotations.events import BaseEvent, Discard, Event, Import, MaskEvent, Restore, Skip
+from nextslice.annotations.events import BaseEvent, Discard, Event, Import, MaskEvent, Reading, Restore, Skip
 from nextslice.annotations.index import VolumeLabels
 from nextslice.annotations.labels import Labels
 
@@ -47,7 +47,7 @@ class EventCopier:
             changes["conflict"] = self._copy_of(event.conflict, target)
         elif isinstance(event, Discard):
             changes["slices"] = tuple(i for i in event.slices if not self._foreign(target.drafts.get(i, ())))
-        else:
+        elif isinstance(event, MaskEvent) and not isinstance(event, Reading):
             changes |= self._giving_way(event, target)
         if isinstance(event, Restore):
             changes["restored_from"] = self._copy_of(event.restored_from, target)

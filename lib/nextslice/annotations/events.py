@@ -99,8 +99,78 @@ class Discard(BaseEvent, frozen=True):
     kind: Literal["discard"] = "discard"
     slices: tuple[int, ...]
     conflict: int | None = None
-    """The event whose side of a conflict is given up."""
+    """The event whose side of a conflict is given up, or the `End` or `Island` that is taken back."""
 
 
-Event = Answer | Draft | Restore | Import | Skip | Discard
+class Signature(MaskEvent, frozen=True):
+    """A person's word that a whole volume's mask is right. Its file holds that mask.
+
+    It confirms the slices that had no such label yet. The others keep their author and their origin.
+    """
+
+    kind: Literal["sign"] = "sign"
+
+
+class Reopen(BaseEvent, frozen=True):
+    """The end of a signature. Every label stays."""
+
+    kind: Literal["reopen"] = "reopen"
+    slices: tuple[int, ...] = ()
+    comment: str = ""
+
+
+class End(BaseEvent, frozen=True):
+    """Slices that lie beyond the end of a structure. It is taken out of their predictions; nothing is confirmed."""
+
+    kind: Literal["end"] = "end"
+    slices: tuple[int, ...]
+    class_id: str
+
+
+class Island(MaskEvent, frozen=True):
+    """A connected part of a prediction that is false. It is taken out of later predictions too."""
+
+    kind: Literal["island"] = "island"
+
+
+class Overlap(BaseModel, frozen=True):
+    """The pixels that two masks give one class, and how many of them they share."""
+
+    first: int = 0
+    second: int = 0
+    both: int = 0
+
+    @property
+    def dice(self) -> float | None:
+        return 2 * self.both / (self.first + self.second) if self.first or self.second else None
+
+    def __add__(self, other: "Overlap") -> "Overlap":
+        return Overlap(first=self.first + other.first, second=self.second + other.second, both=self.both + other.both)
+
+
+class Reading(MaskEvent, frozen=True):
+    """A second person's answer for one slice, given without seeing the first. Its slice is in `drafts`."""
+
+    kind: Literal["reading"] = "reading"
+    first_reader: str
+    overlaps: dict[str, Overlap]
+    """With the slice's label at the time, by class id."""
+
+    @property
+    def dice(self) -> float:
+        """That of the class on which the two agree least."""
+        return min((each.dice for each in self.overlaps.values() if each.dice is not None), default=1.0)
+
+
+class Review(BaseEvent, frozen=True):
+    """A reviewer's choice between a slice's label and its second reading."""
+
+    kind: Literal["review"] = "review"
+    slices: tuple[int, ...]
+    choice: Literal["first", "second"]
+    comment: str = ""
+
+
+Removal = End | Island
+Event = Answer | Draft | Restore | Import | Skip | Discard | Signature | Reopen | End | Island | Reading | Review
 EVENTS: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

@@ -11,7 +11,7 @@ import numpy as np
 
 from nextslice.annotations.copying import EventCopier, Stamp, not_yet_copied, stamp
 from nextslice.annotations.event_files import Planes
-from nextslice.annotations.events import Event, MaskEvent
+from nextslice.annotations.events import Answer, Event, MaskEvent, Signature
 from nextslice.annotations.index import LabelIndex, VolumeLabels
 from nextslice.annotations.rereading import Rereading
 from nextslice.annotations.service import AnnotationService
@@ -126,6 +126,8 @@ def _moved(event: Event, pixels: Planes, case: Case, place: Subgrid) -> tuple[Ev
     if not isinstance(event, MaskEvent):
         return event.model_copy(update=changes | {"slices": tuple(number[index] for index in event.slices)}), {}
 
+    if isinstance(event, Signature):  # nobody has seen what has been added
+        event = Answer.model_validate(dict(event) | {"kind": "answer"})
     shift = (first.start, first.start, second.start, second.start)
     regions = {i: Region(*np.add(event.region(i), shift).tolist()) for i in {*event.confirmed, *event.flagged}}
     changes |= {

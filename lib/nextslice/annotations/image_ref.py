@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nextslice.annotations.assignments import Assignment
+from nextslice.annotations.assignments import SECOND_READING, SIGN_OFF, Assignment
 from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import ConflictError, NotFoundError
 
@@ -16,6 +16,15 @@ class ImageRef:
     case: Case | None
     """None if the assignment's image has since changed or gone."""
     assignment: Assignment | None = None
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether it is a second reading, which is shown neither the label nor a prediction that learnt from it."""
+        return self.assignment is not None and self.assignment.strategy == SECOND_READING
+
+    @property
+    def is_for_signing(self) -> bool:
+        return self.assignment is not None and self.assignment.strategy == SIGN_OFF
 
     def on_disk(self) -> Case:
         if self.case is None:

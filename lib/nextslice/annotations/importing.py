@@ -31,6 +31,7 @@ from nextslice.storage.paths import is_state_folder
 
 logger = logging.getLogger(__name__)
 NOT_IMPORTED = "this mask was not imported"
+PREDICTED = "it was exported with predictions in it, so only the slices that a person had confirmed are taken"
 ImportAs = Literal["auto", "complete", "partial"]
 MIN_SLICES_TO_TELL = 3
 """In a thinner volume, a mask on one slice is no sign of anything."""
@@ -127,13 +128,18 @@ class _Importer:
             raise UserError(f"it was labelled along axis {record.axis}, and this study slices along {volume.axis}")
         events = self._store.labels.index.of(volume.key).events
         earlier = [event for event in events if isinstance(event, Import) and event.imported_sha256 == file.sha256]
-        if record:
+        has_predictions = record and record.holds in ("complete", "predicted") and not record.is_all_confirmed
+        if record and not (has_predictions and self._import_as == "complete"):
             parts = [(names, dict.fromkeys(slices)) for names, slices in record.by_answer().items()]
             parts += [(part.classes, {part.slice: part.region}) for part in record.partial]
             done = {(index, event.regions.get(index)) for event in earlier for index in event.confirmed}
-            added = [self._add(file, names, regions) for names, regions in parts if done.isdisjoint(regions.items())]
+            added = [
+                self._add(file, names, regions, PREDICTED if has_predictions else None)
+                for names, regions in parts
+                if done.isdisjoint(regions.items())
+            ]
             self.count += any(added)
-            return None
+            return PREDICTED if has_predictions else None
         if earlier and not (earlier[-1].caveat and self._import_as == "complete"):
             self._take_new_classes(file, earlier)
             return earlier[-1].caveat if self._import_as == "auto" else None

@@ -1,14 +1,32 @@
 """What is known about each slice, found by replaying the events in order."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, takewhile
+from typing import Any
 
-from nextslice.annotations.events import Discard, Event, MaskEvent, Skip, Split
+from nextslice.annotations.classes import ClassList
+from nextslice.annotations.events import (
+    Discard,
+    End,
+    Event,
+    Island,
+    MaskEvent,
+    Reading,
+    Removal,
+    Reopen,
+    Review,
+    Signature,
+    Skip,
+    Split,
+)
 from nextslice.dataset.cases import SliceId
 from nextslice.errors import NotFoundError
 
 LISTED_VERSIONS = 20
+AGREED_DICE = 0.8
+"""Two readings of a slice differ if some class has less than this."""
 SliceHistory = tuple[MaskEvent, ...]
 """The events that make up a slice's label, oldest first: several only if they cover different classes or parts."""
 
@@ -25,6 +43,12 @@ class VolumeLabels:
     skipped: frozenset[int] = frozenset()
     side: Split | None = None
     """Fixed for good by the first confirmed slice."""
+    signature: Signature | None = None
+    reopened: Reopen | None = None
+    """What ended the last signature, until there is a new one."""
+    removals: tuple[Removal, ...] = ()
+    readings: dict[int, Reading] = field(default_factory=dict)
+    reviews: dict[int, Review] = field(default_factory=dict)
 
     @property
     def mask_events(self) -> list[MaskEvent]:
@@ -45,28 +69,80 @@ class VolumeLabels:
         newer = takewhile(lambda event: event.id > number, reversed(self.events))
         return (event for event in newer if isinstance(event, MaskEvent))
 
+    @property
+    def version(self) -> int:
+        """The id of its newest event."""
+        return self.events[-1].id if self.events else 0
+
+    @property
+    def differences(self) -> dict[int, Reading]:
+        """The second readings that differ from their slice's label, and that no reviewer has settled."""
+        return {i: each for i, each in self.readings.items() if each.dice < AGREED_DICE and i not in self.reviews}
+
+    @property
+    def only_accepted(self) -> list[int]:
+        """The slices that nobody answered for by themselves, and that a signature confirmed as they were shown."""
+        last = ((index, history[-1]) for index, history in self.confirmed.items())
+        return sorted(i for i, event in last if isinstance(event, Signature) and event.confirmed[i] == "accepted")
+
+    @cached_property
+    def for_training(self) -> set[int]:
+        """The confirmed slices that a model learns from. Those only accepted would drown the corrected ones."""
+        return self.confirmed.keys() - self.only_accepted
+
+    def signed(self, classes: ClassList) -> Signature | None:
+        """Return the signature that is in force. One that knows nothing of a newer class is not."""
+        required = (key for each in classes.classes for key in each.required)
+        return self.signature if self.signature and set(self.signature.answered).issuperset(required) else None
+
     def after(self, event: Event) -> "VolumeLabels":
-        confirmed, drafts, conflicts = dict(self.confirmed), dict(self.drafts), dict(self.conflicts)
-        skipped, side = self.skipped, self.side
+        return replace(self, events=(*self.events, event), **self._changes(event))
+
+    def _changes(self, event: Event) -> dict[str, Any]:
         if isinstance(event, Skip):
-            skipped = skipped.union(event.slices)
-        elif isinstance(event, Discard):
-            for index in event.slices:
-                if event.conflict is None:
-                    drafts.pop(index, None)
-                elif others := tuple(e for e in conflicts.pop(index, ()) if e.id != event.conflict):
-                    conflicts[index] = others
-        else:
-            for index in event.confirmed:
-                confirmed[index] = on_top(confirmed.get(index, ()), event, index)
+            return {"skipped": self.skipped.union(event.slices)}
+        if isinstance(event, Discard):
+            return self._discarding(event)
+        if isinstance(event, Reopen):
+            return {"signature": None, "reopened": event}
+        if isinstance(event, End | Island):
+            return {"removals": (*self.removals, event)}
+        if isinstance(event, Reading):
+            return {"readings": dict.fromkeys(event.drafts, event) | self.readings}
+        if isinstance(event, Review):
+            return {"reviews": self.reviews | dict.fromkeys(event.slices, event)}
+        changes = self._labelling(event)
+        if isinstance(event, Signature) and len(changes["confirmed"]) == event.volume.slices and not event.flagged:
+            return changes | {"signature": event, "reopened": None}
+        return changes | ({"signature": None} if event.confirmed.keys() - event.unchanged else {})
+
+    def _discarding(self, event: Discard) -> dict[str, Any]:
+        drafts, conflicts = dict(self.drafts), dict(self.conflicts)
+        for index in event.slices:
+            if event.conflict is None:
                 drafts.pop(index, None)
-                conflicts.pop(index, None)
-            for index in event.drafts:
-                drafts[index] = on_top(drafts.get(index, ()), event, index)
-            for index in event.flagged:
-                conflicts[index] = (*conflicts.get(index, ()), event)
-            skipped, side = skipped.difference(event.confirmed), side or (event.side if event.confirmed else None)
-        return VolumeLabels((*self.events, event), confirmed, drafts, conflicts, skipped, side)
+            elif others := tuple(e for e in conflicts.pop(index, ()) if e.id != event.conflict):
+                conflicts[index] = others
+        removals = tuple(each for each in self.removals if each.id != event.conflict)
+        return {"drafts": drafts, "conflicts": conflicts, "removals": removals}
+
+    def _labelling(self, event: MaskEvent) -> dict[str, Any]:
+        confirmed, drafts, conflicts = dict(self.confirmed), dict(self.drafts), dict(self.conflicts)
+        for index in event.confirmed:
+            confirmed[index] = on_top(confirmed.get(index, ()), event, index)
+            drafts.pop(index, None)
+            conflicts.pop(index, None)
+        for index in event.drafts:
+            drafts[index] = on_top(drafts.get(index, ()), event, index)
+        for index in event.flagged:
+            conflicts[index] = (*conflicts.get(index, ()), event)
+        return {
+            "confirmed": confirmed,
+            "drafts": drafts,
+            "conflicts": conflicts,
+            "skipped": self.skipped.difference(event.confirmed),
+            "side": self.side or (event.side if event.confirmed else None),
+        }
 
 
 @dataclass(frozen=True)
@@ -106,13 +182,14 @@ class LabelIndex:
                 yield from (SliceId(key, index) for index in labels.confirmed)
 
     def changed_since(self, number: int) -> set[SliceId]:
-        """Return the slices whose label has changed after event `number`."""
+        """Return the slices whose label has changed after event `number`, and that a model learns from."""
         return {
             SliceId(key, index)
             for key, labels in self.volumes.items()
             if labels.events[-1].id > number
             for event in labels.since(number)
             for index in event.confirmed.keys() - event.unchanged
+            if not isinstance(event, Signature) or index in labels.for_training
         }
 
 

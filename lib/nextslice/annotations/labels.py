@@ -144,6 +144,10 @@ class LabelView:
     def coverage(self, history: SliceHistory, index: int) -> Coverage:
         return Coverage.of(history, index, self.classes)
 
+    def is_whole(self, history: SliceHistory, index: int) -> bool:
+        """Return whether a slice's label knows every class everywhere."""
+        return len(self.coverage(history, index).whole) == len(self.classes.classes)
+
     def shown(self, volume: Volume, index: int, prediction: Mask) -> Mask | None:
         """Lay a slice's label over its prediction, or its draft if it has no label. None if it has neither."""
         known = self.index.of(volume.key)
@@ -161,7 +165,11 @@ class LabelView:
         if not isinstance(event, MaskEvent):
             return _stacked(event.volume, iter(()))
         table = class_numbers(event, self.classes)
-        return _stacked(event.volume, ((i, table[plane]) for i, plane in self._labels.files.read(event).items()))
+        return _stacked(event.volume, ((i, table[plane]) for i, plane in self.stored(event).items()))
+
+    def stored(self, event: MaskEvent) -> Planes:
+        """Return an event's slices, with the values that they were stored with."""
+        return self._labels.files.read(event)
 
     def newer_classes(self, at: SliceId) -> list[int]:
         """Return the classes that have been added since a confirmed slice was last answered."""

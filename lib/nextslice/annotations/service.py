@@ -10,7 +10,21 @@ import numpy as np
 
 from nextslice.annotations.compose import compose
 from nextslice.annotations.event_files import Planes
-from nextslice.annotations.events import Answer, Discard, Draft, Event, Import, MaskEvent, Origin, Restore, Skip
+from nextslice.annotations.events import (
+    Answer,
+    Discard,
+    Draft,
+    Event,
+    Import,
+    Island,
+    MaskEvent,
+    Origin,
+    Overlap,
+    Reading,
+    Restore,
+    Signature,
+    Skip,
+)
 from nextslice.annotations.image_ref import ImageRef
 from nextslice.annotations.index import VolumeLabels, on_top
 from nextslice.annotations.store import Store
@@ -80,8 +94,11 @@ class AnnotationService:
     ) -> Event:
         """Store an annotation. `is_own` tells events that its author knows of, whatever the base."""
         with self.lock:
-            kind = Answer if annotation.answers else Draft
-            return self.repeated(ref, sender) or self._add_mask(kind, ref, annotation, sender, is_own)
+            if repeated := self.repeated(ref, sender):
+                return repeated
+            if ref.is_blind:
+                return self._add_reading(ref, annotation, sender)
+            return self.add_mask(Answer if annotation.answers else Draft, ref, annotation, sender, is_own)
 
     def skip(self, ref: ImageRef, index: int, sender: Sender) -> Event:
         """Never ask for this slice again. Confirming it undoes that."""
@@ -91,7 +108,7 @@ class AnnotationService:
             ref.check_slice(index)
             if index in self._known(ref).confirmed:
                 raise ConflictError(f"Slice {index} of {ref.name} has a label, so it cannot be skipped.")
-            return self._labels.add(Skip(**self._header(ref, sender), slices=(index,)))
+            return self._labels.add(Skip(**self.header(ref, sender), slices=(index,)))
 
     def restore(
         self,
@@ -106,8 +123,8 @@ class AnnotationService:
         with self.lock:
             if repeated := self.repeated(ref, sender):
                 return repeated
-            if not isinstance(old := self._known(ref).event(number), MaskEvent):
-                raise UserError(f"Version {number} skips a slice or discards a draft, and holds no label.")
+            if not isinstance(old := self._known(ref).event(number), MaskEvent) or isinstance(old, Island):
+                raise UserError(f"Version {number} is of the kind `{old.kind}`, and holds no label.")
             if not (chosen := sorted([*old.confirmed, *old.flagged] if slices is None else slices)):
                 raise UserError(f"Version {number} confirmed no slice. Name those to take from it in `slices`.")
             if not old.is_whole and (absent := set(chosen) - {*old.confirmed, *old.drafts, *old.flagged}):
@@ -116,7 +133,7 @@ class AnnotationService:
             pixels = {index: stored.get(index, blank) for index in chosen}
             answers = {index: SliceAnswer("restored", base, region=old.regions.get(index)) for index in chosen}
             annotation = Annotation(pixels, old.classes, old.answered, answers)
-            return self._add_mask(Restore, replace(ref, assignment=None), annotation, sender, restored_from=number)
+            return self.add_mask(Restore, replace(ref, assignment=None), annotation, sender, restored_from=number)
 
     def accept_draft(self, ref: ImageRef, index: int, number: int, sender: Sender, *, base: int | None = None) -> Event:
         """Confirm a slice's draft. `number` is the event whose draft was looked at."""
@@ -131,7 +148,7 @@ class AnnotationService:
             # A class that has been merged since keeps the id that the draft knew it by.
             ids = [next((key for key in each.ids if key in answered), each.id) for each in labels.classes.classes]
             annotation = Annotation({index: labels.label(history, index)}, ids, answered, answers)
-            return self._add_mask(Restore, replace(ref, assignment=None), annotation, sender, restored_from=number)
+            return self.add_mask(Restore, replace(ref, assignment=None), annotation, sender, restored_from=number)
 
     def discard(self, ref: ImageRef, index: int, number: int, sender: Sender) -> Event:
         """Drop event `number`'s draft on a slice, or its side of a conflict. Its pixels stay in the history."""
@@ -142,7 +159,7 @@ class AnnotationService:
             is_conflict = number in [event.id for event in known.conflicts.get(index, ())]
             if not (is_conflict or (index in known.drafts and known.drafts[index][-1].id == number)):
                 raise ConflictError(f"The draft on slice {index} of {ref.name} has changed or been settled since.")
-            header = self._header(replace(ref, assignment=None), sender)
+            header = self.header(replace(ref, assignment=None), sender)
             return self._labels.add(Discard(**header, slices=(index,), conflict=number if is_conflict else None))
 
     def import_mask(self, ref: ImageRef, annotation: Annotation, *, sha256: str, caveat: str | None) -> Event | None:
@@ -150,10 +167,11 @@ class AnnotationService:
         with self.lock:
             confirmed = self._known(ref).confirmed
             own = {index for index, history in confirmed.items() if not all(isinstance(e, Import) for e in history)}
+            own |= confirmed.keys() if self._known(ref).signed(self._labels.classes) else set()
             if not (answers := {i: answer for i, answer in annotation.answers.items() if i not in own}):
                 return None
             annotation = replace(annotation, answers=answers)
-            return self._add_mask(Import, ref, annotation, Sender("import"), imported_sha256=sha256, caveat=caveat)
+            return self.add_mask(Import, ref, annotation, Sender("import"), imported_sha256=sha256, caveat=caveat)
 
     def repeated(self, ref: ImageRef, sender: Sender) -> Event | None:
         """Return the event that this very change has already been stored as, if it has."""
@@ -167,20 +185,27 @@ class AnnotationService:
     def _known(self, ref: ImageRef) -> VolumeLabels:
         return self._labels.index.of(ref.volume.key)
 
-    def _add_mask(
+    def check_unsigned(self, ref: ImageRef) -> None:
+        if signature := self._known(ref).signed(self._labels.classes):
+            raise ConflictError(f"{signature.author} has signed {ref.name}. Reopen it first.")
+
+    def add_mask(
         self,
-        kind: type[Answer | Draft | Restore | Import],
+        kind: type[Answer | Draft | Restore | Import | Signature | Island | Reading],
         ref: ImageRef,
         annotation: Annotation,
         sender: Sender,
         is_own: Callable[[MaskEvent], bool] | None = None,
         **fields: Any,
     ) -> Event:
+        """Store an event with pixels, under `lock`. An answer that would change a signed case is a conflict."""
+        if kind not in (Answer, Draft, Reading):
+            self.check_unsigned(ref)
         known, classes, answers = self._known(ref), self._labels.classes, annotation.answers
         bases = {index: base for index, answer in answers.items() if (base := _base(known, index, answer)) is not None}
         names = {key: classes.get(key).name for key in annotation.classes if key in classes.numbers}
         event = kind(
-            **self._header(ref, sender),
+            **self.header(ref, sender),
             classes=tuple(annotation.classes),
             class_names=tuple(names.get(key, key) for key in annotation.classes),
             answered=tuple(
@@ -196,14 +221,31 @@ class AnnotationService:
         )
         unchanged = [index for index in answers if self._changes_nothing(event, index, annotation.pixels[index])]
         unseen = [e for e in known.since(min(bases.values(), default=event.id)) if not (is_own and is_own(e))]
+        is_signed = known.signed(classes) is not None
         flagged = [
             index
-            for index in sorted(bases.keys() - unchanged)
-            if any(other.id > bases[index] and _would_replace(event, other, index) for other in unseen)
+            for index in sorted(answers.keys() - unchanged)
+            if is_signed
+            or any(other.id > bases.get(index, other.id) and _would_replace(event, other, index) for other in unseen)
         ]
         confirmed = {index: answers[index].origin for index in sorted(answers.keys() - flagged)}
         decided = {"confirmed": confirmed, "unchanged": tuple(sorted(unchanged)), "flagged": tuple(flagged)}
         return self._labels.add(event.model_copy(update=decided), annotation.pixels)
+
+    def _add_reading(self, ref: ImageRef, annotation: Annotation, sender: Sender) -> Event:
+        assert ref.assignment
+        [index], labels = ref.assignment.slices, self._labels.now()
+        history, numbers = self._known(ref).confirmed[index], labels.classes.numbers
+        plane = annotation.pixels.get(index, np.zeros(ref.volume.plane_shape, np.uint8))
+        first = labels.label(history, index)
+        second = np.array([0, *(numbers[key] for key in annotation.classes)], np.uint8)[plane]
+        overlaps = {}
+        for key in labels.classes.ids:
+            one, two = (labels.classes.pixels_of(mask, numbers[key]) for mask in (first, second))
+            if key in annotation.answered and (one.any() or two.any()):
+                overlaps[key] = Overlap(first=int(one.sum()), second=int(two.sum()), both=int((one & two).sum()))
+        kept = Annotation({index: plane}, annotation.classes, annotation.answered, drafts=[index])
+        return self.add_mask(Reading, ref, kept, sender, first_reader=history[-1].author, overlaps=overlaps)
 
     def _changes_nothing(self, event: MaskEvent, index: int, plane: Mask) -> bool:
         labels = self._labels.now()
@@ -216,7 +258,8 @@ class AnnotationService:
         result = compose(new, index, labels.classes, lambda e: plane if e is event else self._labels.pixels(e, index))
         return np.array_equal(result, labels.label(old, index))
 
-    def _header(self, ref: ImageRef, sender: Sender) -> dict[str, Any]:
+    def header(self, ref: ImageRef, sender: Sender) -> dict[str, Any]:
+        """Return the fields that every new event has. The caller holds `lock`."""
         return {
             "id": self.next_id(),
             "time": datetime.now(UTC),

@@ -71,7 +71,7 @@ def resolve_submission(context: SubmissionContext) -> SliceDecisions:
 
     # If only labels came back, the client began with a blank mask, and its blank slices are not erasures.
     # That is asked only when it matters, as it reads the label of every slice that came back.
-    erased = {index for index, hashes in start.items() if hashes and index not in upload} - answered
+    erased = {index for index, hashes in start.items() if hashes and index not in upload}
     if erased and not any(start.get(i) == hashes and hashes != context.confirmed(i) for i, hashes in others.items()):
         erased = set()
     erased |= {index for index in context.own_drafts if index not in upload}

@@ -15,6 +15,7 @@ from nextslice.annotations.index import SliceHistory
 from nextslice.annotations.labels import LabelView
 from nextslice.annotations.served import ServedMask
 from nextslice.annotations.service import Annotation, AnnotationService, Sender, SliceAnswer
+from nextslice.annotations.sign_off import SignOff
 from nextslice.annotations.slice_hashes import SliceHash, restricted, slice_hash, slice_hashes
 from nextslice.annotations.store import Store
 from nextslice.annotations.submissions import SubmissionContext, resolve_submission
@@ -35,12 +36,14 @@ class UploadOptions:
         base: The labels' version that it was shown. Without it, and without `slices`, that is what it was last sent.
         client: Its login or `client_id`, by which the masks that it was sent are found.
         is_viewer: Whether a person is looking at a viewer, where an error is the only way to tell them anything.
+        signs: Whether it signs the case, as an upload for a request to sign always does.
     """
 
     slices: Slices = None
     base: int | None = None
     client: str | None = None
     is_viewer: bool = False
+    signs: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class SubmitResult:
     """Requested slices that came back untouched while another was drawn on."""
     unseen: list[int] = field(default_factory=list)
     """Requested slices that came back blank from a viewer that never fetched their mask."""
+    unsigned: str | None = None
+    """Why it did not sign the case, if it was meant to."""
 
 
 class Uploads:
@@ -88,6 +93,9 @@ class Uploads:
         listed, assignment = listed_slices(ref, options.slices), ref.assignment
         upload, ids = slice_hashes(drawing.mask, ref.volume.axis, classes.ids), answered_ids(drawing.classes, classes)
 
+        if options.signs or (ref.is_for_signing and listed is None):
+            return self._sign(ref, drawing, classes, sender, options)
+
         def is_own(event: MaskEvent) -> bool:
             return event.request == assignment.id if assignment else event.author == sender.author
 
@@ -117,6 +125,39 @@ class Uploads:
             annotation = Annotation(pixels, classes.ids, ids, answers, decisions.drafts, is_whole=True)
             event = self._annotations.save(ref, annotation, sender, is_own=is_own if options.base is None else None)
             return SubmitResult(event, decisions.missed, unseen)
+
+    def _sign(
+        self, ref: ImageRef, drawing: Drawing, classes: ClassList, sender: Sender, options: UploadOptions
+    ) -> SubmitResult:
+        """Sign an upload. If its author has not seen how the case stands, their changes are kept as drafts."""
+        if lacking := [name for name in classes.names if name not in drawing.classes]:
+            raise UserError(
+                f"it has no segment {lacking[0]}, and a signature is for every class; add it, even if empty"
+            )
+        upload, stack = slice_hashes(drawing.mask, ref.volume.axis, classes.ids), planes(drawing.mask, ref.volume.axis)
+        with self._annotations.lock:
+            if repeated := self._annotations.repeated(ref, sender):
+                return SubmitResult(repeated)
+            labels, every = self._store.labels.now(classes), range(ref.volume.slices)
+            context = self._context(ref, labels, upload, every, classes.numbers, options.client)
+            decisions, known = resolve_submission(context), labels.index.of(ref.volume.key)
+            base = options.base if options.base is not None else decisions.source.version if decisions.source else 0
+            newer = {i for event in known.since(base) for i in event.confirmed.keys() - event.unchanged}
+            if signature := known.signed(classes):
+                why = f"{signature.author} has signed it already"
+            elif options.is_viewer and not decisions.source:
+                why = "its mask was never loaded. Press Run, check every slice, and submit again"
+            elif clashes := sorted(index for index in newer if upload.get(index, {}) != context.confirmed(index)):
+                why = f"slice {clashes[0]} has a label that you have not been shown. Load the mask again"
+            else:
+                signer = SignOff(self._store.labels, self._annotations)
+                origins = {index: origin for index, origin in decisions.answered.items() if origin != "accepted"}
+                return SubmitResult(signer.sign(ref, labels, drawing.mask, origins, sender))
+            start = decisions.source.shown if decisions.source else {}
+            drafts = [i for i in every if upload.get(i, {}) not in (start.get(i, {}), context.confirmed(i))]
+            pixels = {index: stack[index] for index in {*upload, *drafts}}
+            annotation = Annotation(pixels, classes.ids, classes.numbers.keys(), drafts=drafts, is_whole=True)
+            return SubmitResult(self._annotations.save(ref, annotation, sender), unsigned=why)
 
     def _remember(
         self, ref: ImageRef, labels: LabelView, served: ServedMask, client: str | None, *, has_labels: bool

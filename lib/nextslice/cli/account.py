@@ -4,7 +4,7 @@ import getpass
 import secrets
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,6 +12,7 @@ from nextslice.cli.options import StateDir, Studies, state_folder
 from nextslice.errors import UserError
 
 commands = typer.Typer(help="Say who may log in.")
+Role = Literal["annotator", "reviewer", "admin"]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The account's name.")]
 
 
@@ -20,6 +21,7 @@ def add(
     studies: Studies,
     name: Name,
     state_dir: StateDir = None,
+    role: Annotated[Role | None, typer.Option(help="Default: its present role, or admin for a new account.")] = None,
     ask: Annotated[
         bool, typer.Option("--ask", help="Read the password, rather than make one up and print it.")
     ] = False,
@@ -38,7 +40,7 @@ def add(
     if not (yes or accounts.are_required or is_state_folder(state)):
         _announce_new_state(studies, state)
     password = _read_password() if ask else secrets.token_urlsafe(12)
-    accounts.set(name, password)
+    accounts.set(name, password, role)
     print(f"{name} can log in to the study in {state}" + ("." if ask else f", with: {password}"))
 
 
@@ -51,12 +53,29 @@ def remove(studies: Studies, name: Name, state_dir: StateDir = None) -> None:
     print(f"{name} can no longer log in.")
 
 
+@commands.command("role")
+def set_role(studies: Studies, name: Name, role: Role, state_dir: StateDir = None) -> None:
+    """Give an account another role. It holds at once, also while the server runs."""
+    from nextslice.storage.accounts import Accounts
+
+    Accounts(state_folder(studies, state_dir)).set_role(name, role)
+    print(f"{name} has the role {role}.")
+
+
 @commands.command("list")
-def list_names(studies: Studies, state_dir: StateDir = None) -> None:
+def list_names(
+    studies: Studies,
+    state_dir: StateDir = None,
+    roles: Annotated[bool, typer.Option("--roles", help="Print each one's role too.")] = False,
+) -> None:
     """Print the accounts' names."""
     from nextslice.storage.accounts import Accounts
 
-    print("\n".join(sorted(Accounts(state_folder(studies, state_dir)).all())) or "There are no accounts.")
+    accounts = sorted(Accounts(state_folder(studies, state_dir)).all().items())
+    print(
+        "\n".join(f"{name}  {account.role}" if roles else name for name, account in accounts)
+        or "There are no accounts."
+    )
 
 
 def _announce_new_state(studies: str, state: Path) -> None:

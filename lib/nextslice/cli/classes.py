@@ -16,6 +16,9 @@ commands = typer.Typer(help="List and change a study's classes, also while its s
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The class's name.")]
 Colour = Annotated[str | None, typer.Option(metavar="#RRGGBB", help="Its colour in the pages and in exports.")]
 Value = Annotated[int | None, typer.Option(metavar="N", help="Its value in mask files, from 1 to 255.")]
+Code = Annotated[
+    str | None, typer.Option(metavar="SCHEME:VALUE[:MEANING]", help="Its code in DICOM exports, such as SCT:10200004.")
+]
 Inside = Annotated[str | None, typer.Option(metavar="CLASS", help="The class that it is nested in. '' for none.")]
 
 
@@ -32,11 +35,13 @@ def add(
     colour: Colour = None,
     value: Value = None,
     inside: Inside = None,
+    code: Code = None,
     state_dir: StateDir = None,
 ) -> None:
     """Add a class. It is unknown on the slices that are labelled already."""
     labels = _labels(studies, state_dir)
-    _change(labels, "add", name=name, colour=colour, value=value, parent=inside and labels.classes.named(inside).id)
+    parent = inside and labels.classes.named(inside).id
+    _change(labels, "add", name=name, colour=colour, value=value, parent=parent, code=code)
 
 
 @commands.command()
@@ -55,12 +60,13 @@ def set_class(
     colour: Colour = None,
     value: Value = None,
     inside: Inside = None,
+    code: Code = None,
     state_dir: StateDir = None,
 ) -> None:
-    """Change a class's colour or mask value, or nest it in another."""
+    """Change a class's colour, mask value or code, or nest it in another."""
     labels = _labels(studies, state_dir)
     parent = inside and labels.classes.named(inside).id
-    _change(labels, "edit", id=labels.classes.named(name).id, colour=colour, value=value, parent=parent)
+    _change(labels, "edit", id=labels.classes.named(name).id, colour=colour, value=value, parent=parent, code=code)
 
 
 @commands.command()
@@ -97,4 +103,5 @@ def _print(labels: "Labels") -> None:
         print(
             f"{each.value:>3}  {each.colour}  {each.name}"
             + (f", inside {classes.get(each.parent).name}" if each.parent else "")
+            + (f" ({each.code})" if each.code else "")
         )

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if any.")]
+
 
 class ExportCommand(TyperCommand):
     """Reads `--to-pacs` without an address as an empty address. Typer has no option whose value may be left out."""
@@ -31,36 +33,43 @@ class ExportCommand(TyperCommand):
 def export(
     studies: Studies,
     out: EmptyFolder,
+    masks: Annotated[
+        Literal["confirmed", "complete", "signed"] | None,
+        typer.Option(help="People's slices alone; the prediction with their work over it; or signed cases alone."),
+    ] = None,
     format: Annotated[
-        Literal["nifti", "seg-nrrd", "png", "dicom-seg", "nnunet", "bundle"], typer.Option(help="What to write.")
+        Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet", "bundle"],
+        typer.Option(help="What to write."),
     ] = "nifti",
     to_pacs: Annotated[
-        str | None, typer.Option(metavar="[ADDRESS]", help="Store each SEG there too (default: the study's PACS).")
+        str | None, typer.Option(metavar="[ADDRESS]", help="Store each file there too (default: the study's PACS).")
     ] = None,
     state_dir: StateDir = None,
+    device: Device = "auto",
 ) -> None:
-    """Write the confirmed labels, or the model as a MONAI bundle."""
+    """Write the masks with their volumes, or the model as a MONAI bundle."""
     from nextslice.annotations.snapshot import Snapshot
-
-    study = Snapshot(studies, state_dir)
-    if format == "bundle" and to_pacs is None:
-        _export_bundle(study, out)
-    else:
-        _export_labels(study, out, format, to_pacs)
-
-
-def _export_labels(study: "Snapshot", out: Path, format: str, to_pacs: str | None) -> None:
     from nextslice.export.run import export_labels
     from nextslice.images.pacs import Pacs
 
-    pacs = None
-    if to_pacs is not None:
-        pacs = Pacs(to_pacs) if to_pacs else study.paths.pacs
-        if pacs is None:
-            raise UserError("This study is a folder, so --to-pacs needs a DICOMweb address.")
-    count, problems = export_labels(study, out, format, pacs=pacs)
-    print(f"Wrote the labels of {count} image(s) to {out}{f', and to {pacs.url}' if pacs else ''}.")
-    fail_on(problems, "could not be written")
+    study, pacs = Snapshot(studies, state_dir), None
+    if format == "bundle":
+        if masks or to_pacs is not None:
+            raise UserError("A bundle holds the model and no masks, so it takes neither --masks nor --to-pacs.")
+        _export_bundle(study, out)
+        return
+    if to_pacs is not None and not (pacs := Pacs(to_pacs) if to_pacs else study.paths.pacs):
+        raise UserError("This study is a folder, so --to-pacs needs a DICOMweb address.")
+    written = export_labels(study, out, format, masks, pacs=pacs, device=_checked(device))
+    print(f"Wrote the labels of {written.count} image(s) to {out}{f', and to {pacs.url}' if pacs else ''}.")
+    print(written.holds, *written.notes, sep="\n")
+    fail_on(written.problems, "could not be written")
+
+
+def _checked(device: str) -> str:
+    from nextslice.settings import Settings, validated
+
+    return validated(Settings, {"device": device}, source="The option").device
 
 
 def _export_bundle(study: "Snapshot", out: Path) -> None:
@@ -86,20 +95,26 @@ def predict(
     plane: Annotated[
         Literal["axial", "coronal", "sagittal"] | None, typer.Option(help="Default: as the model was trained.")
     ] = None,
-    device: Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if any.")] = "auto",
+    device: Device = "auto",
+    format: Annotated[
+        Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet"] | None,
+        typer.Option(help="Default: each image's own."),
+    ] = None,
 ) -> None:
     """Segment a folder of images, with no server."""
-    from nextslice.export.model import find_model
+    from nextslice.export.model import find_model, own_classes
     from nextslice.export.predict import predict_folder
     from nextslice.networks.devices import choose_device
-    from nextslice.settings import Settings, validated
 
-    chosen_device = choose_device(validated(Settings, {"device": device}, source="The option").device)
+    chosen_device = choose_device(_checked(device))
     try:
-        found = find_model(model or str(images), state_dir, chosen_device)
+        found, study = find_model(model or str(images), state_dir, chosen_device)
     except UserError as error:
         raise UserError(f"{error}{'' if model else ' Another model can be named with --model.'}") from error
-    count, problems = predict_folder(found, images, out, plane=plane)
-    values = ", ".join(dict.fromkeys(f"{each.value} is {each.name}" for each in found.card.classes))
-    print(f"Wrote {count} mask(s) to {out}, in which {values}.")
-    fail_on(problems, "could not be segmented")
+    classes = study.labels.classes if study else own_classes(found)
+    written = predict_folder(found, classes, images, out, kind=format, plane=plane)
+    print(f"Wrote {written.count} mask(s) to {out}, in which {written.values}.")
+    print(written.holds)
+    if study and study.paths.images == images.resolve():
+        print("`nextslice export --masks complete` writes them with the corrections.")
+    fail_on(written.problems, "could not be segmented")

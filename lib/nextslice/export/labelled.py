@@ -1,8 +1,9 @@
-"""The confirmed labels, volume by volume. Drafts, predictions and pseudo labels are never among them."""
+"""The masks that an export can hold, case by case."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 
 from nextslice.annotations.classes import ClassList
 from nextslice.annotations.compose import Coverage
@@ -11,47 +12,59 @@ from nextslice.annotations.index import VolumeLabels
 from nextslice.annotations.labels import LabelView
 from nextslice.annotations.snapshot import Snapshot
 from nextslice.arrays import Mask
+from nextslice.completion.mask import complete_mask, is_wholly_labelled
 from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import UserError
-from nextslice.images.record import Part, Record
+from nextslice.images.record import Holds, Part, Record
 from nextslice.images.region import Region
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """One volume that has a confirmed slice."""
+    """One volume's mask, on its way into a file."""
 
     name: str
     volume: Volume
-    known: VolumeLabels
+    classes: ClassList
+    holds: Holds
+    mask: Callable[[], Mask]
+    """Makes the mask of class numbers, with 0 where nothing is known."""
     _case: Case | None
-    _labels: LabelView
+    known: VolumeLabels = field(default_factory=VolumeLabels)
 
     @property
     def case(self) -> Case:
-        if self._case is None or not self._case.is_current:
-            raise UserError("its image has changed or gone")
-        return self._case
+        return _present(self._case)
 
     @property
-    def classes(self) -> ClassList:
-        return self._labels.classes
-
-    @cached_property
     def coverage(self) -> dict[int, Coverage]:
         """Where each class is known, for each confirmed slice in order."""
-        return {index: self._labels.coverage(history, index) for index, history in sorted(self.known.confirmed.items())}
+        return {i: Coverage.of(history, i, self.classes) for i, history in sorted(self.known.confirmed.items())}
+
+    @property
+    def unknown_classes(self) -> set[int]:
+        """The classes that the mask says nothing about on some slice, or on a part of one."""
+        every, coverage = set(range(1, len(self.classes.classes) + 1)), self.coverage
+        if self.holds != "confirmed":
+            return set()
+        return (
+            every
+            if len(coverage) < self.volume.slices
+            else every - every.intersection(*(c.whole for c in coverage.values()))
+        )
 
     def record(self, *, with_values: bool) -> Record:
         """Describe which pixels are known. `with_values` is for a mask that holds the classes' values, not 1..K."""
-        legend, whole = self.classes.legend, {index: c.whole for index, c in self.coverage.items() if c.whole}
+        legend, coverages = self.classes.legend, self.coverage
+        whole = {index: coverage.whole for index, coverage in coverages.items() if coverage.whole}
         missing = {name: [i for i, has in whole.items() if n not in has] for n, name in enumerate(legend.names, 1)}
         parts: dict[tuple[int, Region], list[str]] = defaultdict(list)
-        for index, coverage in self.coverage.items():
+        for index, coverage in coverages.items():
             for number in sorted(coverage.partial):
                 for region in coverage.regions[number]:
                     parts[index, region].append(legend.names[number - 1])
         return Record(
+            holds=self.holds,
             axis=self.volume.axis,
             total_slices=self.volume.slices,
             classes=legend.names,
@@ -63,18 +76,34 @@ class Labelled:
             ],
         )
 
-    def mask(self) -> Mask:
-        """Return the confirmed slices as class numbers, with 0 elsewhere."""
-        return self._labels.final(self.volume)
 
-
-def labelled(study: Snapshot) -> list[Labelled]:
+def labelled(study: Snapshot, labels: LabelView, *, only_signed: bool) -> list[Labelled]:
     """List the labelled volumes. One that has left the pool is named with its key too, as its name may be another's."""
-    found, labels = [], study.labels.now()
-    replaced = superseded(labels.index, study.dataset)
+    found, replaced = [], superseded(labels.index, study.dataset)
+    holds: Holds = "signed" if only_signed else "confirmed"
     for key, known in labels.index.volumes.items():
         case, last = study.dataset.by_key.get(key), known.events[-1]
         name, volume = (case.name, case.volume) if case else (f"{last.name}-{key[:8]}", last.volume)
-        if known.confirmed and key not in replaced:
-            found.append(Labelled(name, volume, known, case, labels))
+        if key not in replaced and (known.signed(labels.classes) if only_signed else known.confirmed):
+            found.append(Labelled(name, volume, labels.classes, holds, partial(labels.final, volume), case, known))
     return sorted(found, key=lambda item: item.name)
+
+
+def completed(study: Snapshot, labels: LabelView, predict: Callable[[Case], Mask]) -> list[Labelled]:
+    """List every case of the pool, with people's work over its prediction."""
+
+    def mask_of(case: Case) -> Mask:
+        if is_wholly_labelled(labels, case.volume):
+            return labels.final(case.volume)
+        return complete_mask(labels, case.volume, predict(_present(case)))
+
+    return [
+        Labelled(case.name, case.volume, labels.classes, "complete", partial(mask_of, case), case, labels.index.of(key))
+        for key, case in sorted(study.dataset.by_key.items(), key=lambda pair: pair[1].name)
+    ]
+
+
+def _present(case: Case | None) -> Case:
+    if case is None or not case.is_current:
+        raise UserError("its image has changed or gone")
+    return case

@@ -1,28 +1,32 @@
 """Finding the model that a user means."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
+from nextslice.annotations.classes import ClassList
 from nextslice.annotations.snapshot import Snapshot
+from nextslice.arrays import Mask
 from nextslice.errors import UserError
+from nextslice.images.image import Image
 from nextslice.images.pacs import is_address
-from nextslice.inference.model import Model, ModelClass, checkpoint_in
+from nextslice.inference.model import Model, ModelClass, checkpoint_in, scan_for
 from nextslice.rounds.records import Rounds
 from nextslice.storage import migrations
 from nextslice.storage.paths import is_state_folder
 
 
-def find_model(source: str, state_dir: Path | None, device: torch.device) -> Model:
-    """Load the model that `source` names: a checkpoint, a bundle, or a study."""
+def find_model(source: str, state_dir: Path | None, device: torch.device) -> tuple[Model, Snapshot | None]:
+    """Load the model that `source` names: a checkpoint, a bundle, or a study, which is then returned too."""
     if not is_address(source):
         if (path := checkpoint_in(Path(source))).is_file():
-            return _load(path, device)
+            return _load(path, device), None
         if not Path(source).is_dir():
             raise UserError(f"There is no study, bundle or checkpoint at {source}.")
         if is_state_folder(Path(source)):
             raise UserError(f"{source} is a study's state. Name the folder of its images, and add --state-dir {source}")
-    return newest_model(Snapshot(source, state_dir), device)
+    return newest_model(study := Snapshot(source, state_dir), device), study
 
 
 def newest_model(study: Snapshot, device: torch.device) -> Model:
@@ -44,6 +48,18 @@ def newest_model(study: Snapshot, device: torch.device) -> Model:
         model.card.model_copy(update={"classes": tuple(map(renamed, model.card.classes)), "plane": plane}),
         model.network,
     )
+
+
+def own_classes(model: Model) -> ClassList:
+    """Return the classes of a model that comes without its study."""
+    values = {each.name: each.value for each in model.card.classes}
+    return ClassList.of(list(values)).with_configured_values(list(values), list(values.values()))
+
+
+def masks_of(model: Model, classes: ClassList) -> Callable[[Image, int], Mask]:
+    """Return a function from an image and its slicing axis to a mask of these classes' numbers."""
+    segmenter = model.segmenter([classes.number_of(each.id, each.name) or 0 for each in model.card.classes])
+    return lambda image, axis: segmenter.mask(scan_for(model.card.plan, image, axis))
 
 
 def _load(path: Path, device: torch.device) -> Model:

@@ -1,40 +1,54 @@
 """`nextslice predict`: a mask for every image in a folder."""
 
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from rich.progress import MofNCompleteColumn, Progress
 
-from nextslice.durable import replacing
+from nextslice.annotations.classes import ClassList
+from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import UserError
+from nextslice.export.labelled import Labelled
+from nextslice.export.model import masks_of
 from nextslice.export.run import claim_folder
+from nextslice.export.writer import DICOM_FORMATS, Format, MaskWriter
 from nextslice.images.detached import data_files
 from nextslice.images.discover import Listing, discover
-from nextslice.images.formats import OWN_MASK_SUFFIX, format_of, reading, split_suffix, write_mask
+from nextslice.images.formats import format_of, reading, split_suffix
 from nextslice.images.grid import Plane
 from nextslice.images.source import Source
-from nextslice.inference.model import Model, scan_for
+from nextslice.images.summary import content_key, intensities
+from nextslice.inference.model import Model
 from nextslice.storage.paths import is_state_folder
 
 
-def predict_folder(model: Model, images: Path, out: Path, *, plane: Plane | None = None) -> tuple[int, list[str]]:
-    """Segment a folder or a file. Returns how many masks were written, and why each other file has none."""
-    listing, segmenter = _listing(images), model.segmenter()
-    problems, count = [f"{skipped.file}: {skipped.reason}." for skipped in listing.skipped if not skipped.is_note], 0
+def predict_folder(
+    model: Model, classes: ClassList, images: Path, out: Path, *, kind: Format | None = None, plane: Plane | None = None
+) -> MaskWriter:
+    """Segment a folder or a file. By default, each mask has its image's own format."""
+    listing, predict = _listing(images), masks_of(model, classes)
+    writer = MaskWriter(out, kind, "predicted", classes, model.card.plan.channels)
+    writer.problems += [f"{skipped.file}: {skipped.reason}." for skipped in listing.skipped if not skipped.is_note]
     for note in (skipped for skipped in listing.skipped if skipped.is_note):
         print(f"{note.file}: {note.reason}.")
     claim_folder(out, outside=[images], called="the folder of images")
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress:
         for source in progress.track(listing.sources, description="Segmenting"):
             try:
-                image = source.read()
-                axis = image.layout.grid.slicing_axis(plane or model.card.plane or "axial")
-                mask = segmenter.mask(scan_for(model.card.plan, image, axis))
-                with replacing(out / (source.name + OWN_MASK_SUFFIX[image.layout.format])) as temporary:
-                    write_mask(temporary, mask, image.layout)
-                count += 1
+                signature, image = source.signature(), source.read()
             except UserError as error:
-                problems.append(f"{source.name}: {error}.")
-    return count, problems
+                writer.problems.append(f"{source.name}: {error}.")
+                continue
+            axis = image.layout.grid.slicing_axis(plane or model.card.plane or "axial")
+            # Hashing and measuring take as long as a small network does, and only some formats need them.
+            key = content_key(image) if kind in (*DICOM_FORMATS, "nnunet") else ""
+            intensity = intensities(image) if kind == "nnunet" else ()
+            volume = Volume(key=key, layout=image.layout, axis=axis, intensity=intensity)
+            case = Case(source, signature, volume, np.empty(0))
+            writer.add(Labelled(source.name, volume, classes, "predicted", partial(predict, image, axis), case))
+    writer.finish()
+    return writer
 
 
 def _listing(images: Path) -> Listing:

@@ -1,47 +1,55 @@
-"""Writing every labelled volume in one format."""
+"""`nextslice export`: choosing the masks, and writing each."""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from rich.progress import track
 
+from nextslice.annotations.labels import LabelView
 from nextslice.annotations.snapshot import Snapshot
-from nextslice.durable import replacing, write_text
+from nextslice.completion.mask import is_wholly_labelled
 from nextslice.errors import UserError
-from nextslice.export.labelled import Labelled, labelled
-from nextslice.export.nnunet import DataSet
-from nextslice.images import nrrd, seg
-from nextslice.images.formats import write_mask
-from nextslice.images.pacs import Pacs, PacsError
-from nextslice.images.record import record_path
+from nextslice.export.labelled import Labelled, completed, labelled
+from nextslice.export.writer import Format, MaskWriter
+from nextslice.images.pacs import Pacs
 
-SUFFIXES = {"nifti": ".nii.gz", "seg-nrrd": ".seg.nrrd", "png": ".png", "dicom-seg": ".dcm"}
+Masks = Literal["confirmed", "complete", "signed"]
+
+CHOICES = """Choose what to write:
+  --masks complete    every case: the newest prediction with people's work over it
+  --masks signed      only the cases that someone has signed
+  --masks confirmed   only people's slices, with 0 on the others; a .slices.json beside each mask tells them apart"""
 
 
-def export_labels(study: Snapshot, out: Path, kind: str, *, pacs: Pacs | None = None) -> tuple[int, list[str]]:
-    """Write every labelled volume. Returns how many were written, and why each of the others was not."""
-    if pacs and kind != "dicom-seg":
-        raise UserError("A PACS takes only --format dicom-seg.")
-    if not (items := labelled(study)):
-        raise UserError(f"The study in {study.paths.state} has no confirmed slice yet.")
-    data_set = DataSet(out, study.labels.classes, study.dataset.channels or 1) if kind == "nnunet" else None
+def export_labels(
+    study: Snapshot,
+    out: Path,
+    kind: Format,
+    masks: Masks | None,
+    *,
+    pacs: Pacs | None = None,
+    device: str = "auto",
+    shows_progress: bool = True,
+) -> MaskWriter:
+    """Write a study's masks. Without a choice of `masks`, nothing unknown is ever written as background."""
+    labels = study.labels.now()
+    if masks == "complete":
+        items = _completed(study, labels, device)
+    elif not (items := labelled(study, labels, only_signed=masks == "signed")):
+        what = "signed case" if masks == "signed" else "confirmed slice"
+        raise UserError(f"The study in {study.paths.state} has no {what} yet.")
+    if masks is None and kind != "nnunet" and (sparse := [item for item in items if item.unknown_classes]):
+        raise UserError(
+            f"{len(sparse)} of the {len(items)} labelled image(s), such as {sparse[0].name}, are labelled only in "
+            f"part, and {kind} would show the rest as background. Nothing was written. {CHOICES}"
+        )
+    writer = MaskWriter(out, kind, masks or "confirmed", labels.classes, study.dataset.channels or 1, pacs)
     claim_folder(out, outside=[study.paths.images, study.paths.state])
-    problems = []
-    for item in track(items, "Exporting", transient=True):
-        try:
-            if data_set:
-                data_set.add(item)
-            else:
-                _write(item, out / (item.name + SUFFIXES[kind]), pacs)
-        except PacsError as error:
-            raise PacsError(f"{error} Nothing is lost; export again when it is back.") from error
-        except UserError as error:
-            problems.append(f"{item.name}: {str(error).rstrip('.')}.")
-        except (ValueError, AttributeError) as error:  # highdicom's, for a series that lacks what a SEG must repeat
-            problems.append(f"{item.name}: {error}")
-    if data_set:
-        data_set.finish()
-    return len(items) - len(problems), problems
+    for item in track(items, "Exporting", transient=True) if shows_progress else items:
+        writer.add(item)
+    writer.finish()
+    return writer
 
 
 def claim_folder(out: Path, *, outside: Iterable[Path], called: str = "the study") -> None:
@@ -53,30 +61,13 @@ def claim_folder(out: Path, *, outside: Iterable[Path], called: str = "the study
         raise UserError(f"{out} is not empty. Choose a new folder.")
 
 
-def _write(item: Labelled, path: Path, pacs: Pacs | None) -> None:
-    record, layout, dataset = item.record(with_values=path.suffix != ".dcm"), item.volume.layout, None
-    if path.suffix == ".dcm":
-        if layout.format != "dicom":
-            raise UserError("a SEG refers to a DICOM series, and this image is not one")
-        origins = {history[-1].confirmed[index] for index, history in item.known.confirmed.items()}
-        newest = item.known.events[-1]
-        with item.case.source.unpacked() as source:
-            dataset = seg.build(
-                item.mask(),
-                source.paths,
-                record,
-                edition=f"{item.volume.key} {newest.id} {newest.time.isoformat()} {record.classes}",
-                is_assisted=bool(origins & {"corrected", "accepted", "restored"}),
-                part=source.part,
-            )
-    with replacing(path) as temporary:
-        if dataset:
-            dataset.save_as(temporary)
-        elif path.name.endswith(".seg.nrrd"):
-            segments = [nrrd.Segment(each.name, each.value, each.colour) for each in item.classes.classes]
-            nrrd.write(temporary, item.classes.with_values(item.mask()), layout, segments=segments)
-        else:
-            write_mask(temporary, item.classes.with_values(item.mask()), layout)
-        write_text(record_path(path), record.model_dump_json())
-    if pacs and dataset:
-        pacs.store(dataset)
+def _completed(study: Snapshot, labels: LabelView, device: str) -> list[Labelled]:
+    from nextslice.export.model import masks_of, newest_model
+    from nextslice.networks.devices import choose_device
+
+    if not study.dataset.cases:
+        raise UserError(f"The study in {study.paths.state} has no images.")
+    if all(is_wholly_labelled(labels, case.volume) for case in study.dataset.cases):
+        return completed(study, labels, lambda case: labels.final(case.volume))
+    predict = masks_of(newest_model(study, choose_device(device)), labels.classes)
+    return completed(study, labels, lambda case: predict(case.read(), case.volume.axis))

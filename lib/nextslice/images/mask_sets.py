@@ -95,7 +95,7 @@ class MaskSet:
             return Record.beside(self.path) if len(self.files) == 1 else None, False
         with reading(self.path):
             file = open_dicom_mask(self.path)
-            return (file.record, file.has_lost_its_record) if isinstance(file, Seg) else (None, False)
+            return file.record, file.has_lost_its_record
 
     def read(self, legend: Legend) -> Drawing:
         """Read it as the study's classes. Its other structures are passed over, and smaller ones lie on top."""

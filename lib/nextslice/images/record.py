@@ -10,6 +10,7 @@ from nextslice.images.formats import split_suffix
 from nextslice.images.region import Region
 
 SUFFIX = ".slices.json"
+Holds = Literal["confirmed", "complete", "signed", "predicted"]
 
 
 class Part(BaseModel, frozen=True):
@@ -24,13 +25,14 @@ class Record(BaseModel, frozen=True):
     """Which pixels of an exported mask are known."""
 
     format: Literal[1] = 1
+    holds: Holds = "confirmed"
     axis: int
     total_slices: int
     classes: tuple[str, ...]
     values: tuple[int, ...] | None = None
     """Each class's value in the mask; by default 1, 2, ..."""
     confirmed: list[int]
-    """On every other slice the mask is unknown."""
+    """On every other slice the mask is unknown, or a prediction."""
     unanswered: dict[str, list[int]] = {}
     """For a class, the confirmed slices that say nothing about it."""
     partial: list[Part] = []
@@ -43,6 +45,10 @@ class Record(BaseModel, frozen=True):
             return cls.model_validate_json(path.read_bytes()) if path.exists() else None
         except ValidationError as error:
             raise UserError(f"{path.name} is damaged, or from a newer release of nextslice") from error
+
+    @property
+    def is_all_confirmed(self) -> bool:
+        return len(self.confirmed) == self.total_slices and not self.unanswered
 
     def by_answer(self) -> dict[tuple[str, ...], list[int]]:
         """The confirmed slices, by the classes that they answer for."""

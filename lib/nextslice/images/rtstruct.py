@@ -1,28 +1,35 @@
-"""DICOM RT Structure Sets, for import. scikit-image fills their contours."""
+"""DICOM RT Structure Sets, for import and export. scikit-image fills and traces their contours."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
 
-from nextslice.arrays import Array
+from nextslice import __version__
+from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
 from nextslice.images import dicom, itk
+from nextslice.images.contours import polygons
+from nextslice.images.derived import CREATOR, MAY_BE_EMPTY, Content, DerivedFile, as_label, referred_to
 from nextslice.images.grid import Grid
 from nextslice.images.legend import Legend
 from nextslice.images.masks import Drawing
 
+SERIES_NUMBER = 901
+STUDY_COMPONENT = "1.2.840.10008.3.1.2.3.2"
 OFF_SLICE = 0.3
 """How far a contour may lie from its slice, in slices. Planning systems round their coordinates."""
 
 
 @dataclass(frozen=True)
-class StructureSet:
+class StructureSet(DerivedFile):
     """The contours that a radiotherapy planning system drew on a series."""
-
-    dataset: Dataset
 
     @property
     def series(self) -> str:
@@ -36,7 +43,7 @@ class StructureSet:
     @property
     def names(self) -> dict[int, str]:
         """Each structure's name, by its number."""
-        return {int(each.ROINumber): str(each.ROIName) for each in self.dataset.StructureSetROISequence}
+        return self.full_names({int(e.ROINumber): str(e.ROIName) for e in self.dataset.StructureSetROISequence})
 
     def drawing(self, grid: Grid, classes: Legend | Sequence[str], *, is_part: bool = False) -> Drawing:
         """Fill the contours of the structures that are named as classes. `is_part` passes over those off the grid."""
@@ -62,6 +69,91 @@ class StructureSet:
                 answered.add(number)  # a structure with no contour was planned, but never drawn
             for index, plane in inside.items():
                 legend.add_segments(mask[:, :, index], plane * np.uint8(number))
+        if self.record:  # in ours, a structure with no contour was looked for and not found
+            answered = set(numbers.values())
         if not answered:
             raise UserError("none of its structures that are named as classes has a closed contour")
         return Drawing(mask, legend.named(answered), has_names=True, passed_over=legend.unknown(names.values()))
+
+
+def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -> Dataset:
+    """Make a structure set with a structure for every class. Its contours run between the pixels' centres."""
+    _, frames, headers = referred_to(files, part, content)
+    first, now = headers[frames[0].path], datetime.now()
+    space = first.FrameOfReferenceUID
+
+    def image(index: int) -> Dataset:
+        header = headers[frames[index].path]
+        frame = {"ReferencedFrameNumber": frames[index].number + 1} if dicom.frame_count(header) > 1 else {}
+        return _item(ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID, **frame)
+
+    def contours(numbers: Sequence[int]) -> Iterator[Dataset]:
+        for index, frame in enumerate(frames):
+            to_lps = itk.LPS @ frame.grid.matrix
+            for corners in polygons(np.isin(mask[:, :, index], numbers)):
+                points = corners @ to_lps[:3, :2].T + to_lps[:3, 3]
+                yield _item(
+                    ContourImageSequence=[image(index)],
+                    ContourGeometricType="CLOSED_PLANAR",
+                    NumberOfContourPoints=len(points),
+                    ContourData=[f"{value:.4f}" for value in points.ravel()],
+                )
+
+    series = _item(SeriesInstanceUID=first.SeriesInstanceUID, ContourImageSequence=list(map(image, range(len(frames)))))
+    study = _item(
+        ReferencedSOPClassUID=STUDY_COMPONENT,
+        ReferencedSOPInstanceUID=first.StudyInstanceUID,
+        RTReferencedSeriesSequence=[series],
+    )
+    dataset = _item(
+        **{
+            keyword: first.get(keyword) for keyword in (*MAY_BE_EMPTY, "StudyInstanceUID", "PositionReferenceIndicator")
+        },
+        SOPClassUID=RTStructureSetStorage,
+        SOPInstanceUID=content.uid("instance"),
+        SeriesInstanceUID=content.uid("series"),
+        SeriesNumber=SERIES_NUMBER,
+        SeriesDescription=content.description,
+        InstanceNumber=1,
+        Modality="RTSTRUCT",
+        OperatorsName=None,
+        Manufacturer=CREATOR,
+        ManufacturerModelName=CREATOR,
+        SoftwareVersions=__version__,
+        FrameOfReferenceUID=space,
+        StructureSetLabel=CREATOR,
+        StructureSetDescription=content.description,
+        StructureSetDate=f"{now:%Y%m%d}",
+        StructureSetTime=f"{now:%H%M%S}",
+        ApprovalStatus="UNAPPROVED",  # a signature here is no approval for treatment
+        ReferencedFrameOfReferenceSequence=[_item(FrameOfReferenceUID=space, RTReferencedStudySequence=[study])],
+        StructureSetROISequence=[],
+        ROIContourSequence=[],
+        RTROIObservationsSequence=[],
+    )
+    for number, each in enumerate(content.structures, 1):
+        named = _item(ROINumber=number, ROIName=as_label(each.name), ReferencedFrameOfReferenceUID=space)
+        named.ROIGenerationAlgorithm = content.algorithm
+        drawn = _item(ReferencedROINumber=number, ROIDisplayColor=list(bytes.fromhex(each.colour[1:])))
+        if found := list(contours(each.numbers)):
+            drawn.ContourSequence = found
+        seen = _item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType="", ROIInterpreter="")
+        if code := each.coded:
+            seen.RTROIIdentificationCodeSequence = [
+                _item(CodeValue=code.value, CodingSchemeDesignator=code.scheme_designator, CodeMeaning=code.meaning)
+            ]
+        dataset.StructureSetROISequence.append(named)
+        dataset.ROIContourSequence.append(drawn)
+        dataset.RTROIObservationsSequence.append(seen)
+    content.put_record(dataset)
+    # With explicit value representations, a contour could not be longer than 64 kB.
+    dataset.file_meta = FileMetaDataset(_item(TransferSyntaxUID=ImplicitVRLittleEndian))
+    dataset.is_little_endian = dataset.is_implicit_VR = True
+    return dataset
+
+
+def _item(**attributes: object) -> Dataset:
+    item = Dataset()
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
+    return item

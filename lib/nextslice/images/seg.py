@@ -1,47 +1,38 @@
-"""DICOM-SEG, for import and export. It is never the store: it cannot say that a slice is unknown.
-
-So a SEG that we write carries its `Record` in a private tag.
-"""
+"""DICOM-SEG, for import and export. It is never the store: it cannot say that a slice is unknown."""
 
 import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset
 from pydicom.encaps import generate_pixel_data_frame
 from pydicom.sr.coding import Code
-from pydicom.uid import generate_uid
 
 from nextslice import __version__
 from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
 from nextslice.images import dicom
-from nextslice.images.dicom_stacks import main_stack
+from nextslice.images.derived import CREATOR, Content, DerivedFile, as_label, referred_to
 from nextslice.images.grid import Grid, overlap, place
 from nextslice.images.image import check_size
 from nextslice.images.legend import Legend
 from nextslice.images.masks import Drawing
-from nextslice.images.record import Record
 
-PRIVATE_GROUP, CREATOR, RECORD = 0x0071, "nextslice", 0x01
-MAY_BE_EMPTY = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
-)
 DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
 SERIES_NUMBER = 900
 TISSUE = Code("85756007", "SCT", "Tissue")
+ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
+LESION = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 
 
 @dataclass(frozen=True)
-class Seg:
+class Seg(DerivedFile):
     """A DICOM segmentation object."""
-
-    dataset: Dataset
 
     @classmethod
     def open(cls, path: Path) -> "Seg":
@@ -55,23 +46,9 @@ class Seg:
         return dicom.series_name(self.dataset.ReferencedSeriesSequence[0].SeriesInstanceUID)
 
     @property
-    def record(self) -> Record | None:
-        if CREATOR not in self.dataset.private_creators(PRIVATE_GROUP):
-            return None
-        return Record.model_validate_json(self.dataset.private_block(PRIVATE_GROUP, CREATOR)[RECORD].value)
-
-    @property
-    def has_lost_its_record(self) -> bool:
-        """Whether nextslice wrote it, and a de-identifier has since removed its private tag."""
-        return self.record is None and CREATOR in (
-            self.dataset.get("Manufacturer"),
-            self.dataset.get("ManufacturerModelName"),
-        )
-
-    @property
     def names(self) -> dict[int, str]:
         """Each segment's name, by its number."""
-        return {int(segment.SegmentNumber): str(segment.SegmentLabel) for segment in self.dataset.SegmentSequence}
+        return self.full_names({int(e.SegmentNumber): str(e.SegmentLabel) for e in self.dataset.SegmentSequence})
 
     def drawing(self, grid: Grid, classes: Legend | Sequence[str], *, is_part: bool = False) -> Drawing:
         """Place frames by their geometry, and make classes of segments by name. `is_part` skips frames off the grid."""
@@ -119,40 +96,27 @@ class Seg:
         return values.reshape(shape)
 
 
-def build(
-    mask: Mask, files: Sequence[Path], record: Record, *, edition: str, is_assisted: bool, part: str = ""
-) -> Dataset:
-    """A segment for every class, numbered as the class is. The same `edition` gives the same UIDs."""
+def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -> Dataset:
+    """Make a SEG with a segment for every class, numbered as the class is."""
     import highdicom
 
-    stack = main_stack(files, part)
-    grid, frames = stack.grid, [channels[0] for channels in stack.slices]
-    sources = [dicom.header(path) for path in dict.fromkeys(frame.path for frame in frames)]
-    if not frames[0].is_placed or "MOSAIC" in frames[0].image_type:
-        raise UserError("a SEG cannot be written for a mosaic, or for images with no position; choose another format")
+    grid, frames, headers = referred_to(files, part, content)
+    sources = list(headers.values())
     if dicom.frame_count(sources[0]) > 1:
         if len(sources) > 1 or sources[0].NumberOfFrames != len(frames):
             raise UserError("a SEG cannot be written for a multi-frame series with several channels or files")
         mask = mask[:, :, np.argsort([frame.number for frame in frames])]
-    for source in sources:
-        source.decode()
-        source.SpecificCharacterSet = "ISO_IR 192"
-        for keyword in MAY_BE_EMPTY:
-            source.setdefault(keyword, None)
-        source.SliceThickness = source.get("SliceThickness") or round(grid.spacing_mm[2], 6)
-        source.FrameOfReferenceUID = source.get("FrameOfReferenceUID") or _uid(edition, "frame of reference")
-
     algorithm = highdicom.AlgorithmIdentificationSequence(CREATOR, ARTIFICIAL_INTELLIGENCE, __version__)
     segments = [
         highdicom.seg.SegmentDescription(
-            value,
-            name,
-            TISSUE,
-            TISSUE,
-            "SEMIAUTOMATIC" if is_assisted else "MANUAL",
-            algorithm if is_assisted else None,
+            number,
+            as_label(each.name),
+            _category(each.coded),
+            each.coded or TISSUE,
+            content.algorithm,
+            None if content.algorithm == "MANUAL" else algorithm,
         )
-        for value, name in enumerate(record.classes, 1)
+        for number, each in enumerate(content.structures, 1)
     ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it quotes any patient's name that it finds oddly formed
@@ -161,24 +125,29 @@ def build(
             np.ascontiguousarray(mask.T),
             "BINARY",
             segments,
-            series_instance_uid=_uid(edition, "series"),
+            series_instance_uid=content.uid("series"),
             series_number=SERIES_NUMBER,
-            sop_instance_uid=_uid(edition, "instance"),
+            sop_instance_uid=content.uid("instance"),
             instance_number=1,
             manufacturer=CREATOR,
             manufacturer_model_name=CREATOR,
             software_versions=__version__,
             device_serial_number="none",
-            series_description=f"{len(record.confirmed)} of {record.total_slices} slices labelled",
+            series_description=content.description,
             omit_empty_frames=bool(mask.any()),
         )
     # Readers lay a SEG's frames out by this. It is the thickness, or negative, in many series, and missing in others.
     step_mm = abs(float(grid.matrix[:3, 2] @ frames[0].grid.directions[:, 2]))
     seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = round(step_mm, 6)
-    seg.SpecificCharacterSet = "ISO_IR 192"
-    seg.private_block(PRIVATE_GROUP, CREATOR, create=True).add_new(RECORD, "UT", record.model_dump_json())
+    content.put_record(seg)
     return seg
 
 
-def _uid(edition: str, purpose: str) -> str:
-    return generate_uid(entropy_srcs=[CREATOR, edition, purpose])
+def _category(code: Code | None) -> Code:
+    """Go by DICOM's own lists of lesions and of tissues. Any other code is taken for anatomy."""
+    from pydicom.sr import codedict
+
+    codes: Any = codedict.codes
+    if code is None or code in codes.cid7166:
+        return TISSUE
+    return LESION if code in codes.cid7159 else ANATOMY

@@ -43,8 +43,8 @@ def rebuild_locked(state: Path, *, salvage_from: Path, kept: Path) -> Path | Non
             if lost := sorted(_indexed(state) - {int(path.stem) for path in labels.files.sidecars()}):
                 raise UserError(
                     f"The files of {len(lost)} version(s), such as {lost[0]}, are missing, and only the database "
-                    "still has their slices. Restore them from a backup that has them, or run `nextslice export` "
-                    "first and then move the database away."
+                    "still has their slices. Restore them from a backup that has them, or run `nextslice export "
+                    "--masks confirmed` first and then move the database away."
                 )
             labels.recover()
         # The log goes first: beside the new database, it would be replayed into it.

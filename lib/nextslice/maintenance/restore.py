@@ -11,7 +11,7 @@ from pathlib import Path
 from nextslice.annotations.classes import AddClass, ClassList
 from nextslice.annotations.copying import EventCopier, not_yet_copied, stamp
 from nextslice.annotations.event_files import EventFiles
-from nextslice.annotations.events import Event, MaskEvent
+from nextslice.annotations.events import End, Event, MaskEvent, Reading
 from nextslice.annotations.index import LabelIndex
 from nextslice.annotations.labels import Labels
 from nextslice.durable import replacing
@@ -174,14 +174,19 @@ def _adopt_classes(saved: ClassList, labels: Labels) -> dict[str, str]:
     ids: dict[str, str] = {}
     for each in sorted(saved.classes, key=lambda each: len(saved.outer_classes(saved.numbers[each.id]))):
         if not (labels.classes.legend.find(each.name) or each.id in labels.classes.numbers):
-            labels.change_classes(AddClass(name=each.name, parent=ids.get(each.parent or "")), author="restore")
+            added = AddClass(name=each.name, parent=ids.get(each.parent or ""), code=each.code)
+            labels.change_classes(added, author="restore")
         number = labels.classes.legend.find(each.name) or labels.classes.numbers[each.id]
         ids |= dict.fromkeys(each.ids, labels.classes.ids[number - 1])
     return ids
 
 
 def _with_class_ids(event: Event, ids: dict[str, str]) -> Event:
+    if isinstance(event, End):
+        return event.model_copy(update={"class_id": ids.get(event.class_id, event.class_id)})
     if not isinstance(event, MaskEvent):
         return event
+    if isinstance(event, Reading):
+        event = event.model_copy(update={"overlaps": {ids.get(k, k): each for k, each in event.overlaps.items()}})
     classes, answered = (tuple(ids.get(key, key) for key in keys) for keys in (event.classes, event.answered))
     return event.model_copy(update={"classes": classes, "answered": tuple(sorted(set(answered)))})

@@ -75,6 +75,7 @@ class SubmitParams(Params, frozen=True):
     client_id: str | None = Field(None, max_length=200)
     answer_id: str | None = Field(None, min_length=1, max_length=100)
     base: StrictInt | None = Field(None, ge=0)
+    sign: bool = False
 
     @property
     def names(self) -> list[str] | None:
@@ -87,8 +88,10 @@ class SubmitParams(Params, frozen=True):
 
     def options(self, user: str | None) -> UploadOptions:
         """Slicer sends `label_info` with every mask, and can send neither `slices` nor `base`."""
+        if self.sign and self.slices not in (None, "all"):
+            raise UserError("params.sign is for a whole case, and params.slices names only some slices")
         is_viewer = self.label_info is not None and self.slices is None and self.base is None
-        return UploadOptions(self.slices, self.base, user or self.client_id, is_viewer)
+        return UploadOptions(self.slices, self.base, user or self.client_id, is_viewer, self.sign)
 
     @field_validator("slices", mode="before")
     @classmethod

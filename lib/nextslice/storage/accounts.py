@@ -18,6 +18,7 @@ from nextslice.errors import NotFoundError, UnavailableError, UserError
 
 FILE_NAME = "accounts.json"
 MIN_PASSWORD_LENGTH = 10
+Role = Literal["annotator", "reviewer", "admin"]
 NOT_PEOPLE = ("import", "unknown")
 """Authors that the server gives to labels itself."""
 
@@ -27,13 +28,14 @@ class Account(BaseModel, frozen=True):
 
     salt: str
     scrypt: str
+    role: Role = "admin"
     token_key: str = Field(default_factory=lambda: secrets.token_hex(32))
     """Signs the account's tokens, so that a new password ends all of its logins."""
 
     @classmethod
-    def with_password(cls, password: str) -> Self:
+    def with_password(cls, password: str, role: Role) -> Self:
         salt = secrets.token_hex(16)
-        return cls(salt=salt, scrypt=_hashed(password, salt))
+        return cls(salt=salt, scrypt=_hashed(password, salt), role=role)
 
     def accepts(self, password: str) -> bool:
         return hmac.compare_digest(_hashed(password, self.salt), self.scrypt)
@@ -64,13 +66,21 @@ class Accounts:
         self._refresh()
         return self._read[1]
 
-    def set(self, name: str, password: str) -> None:
-        """Create an account, or give it a new password."""
+    def set(self, name: str, password: str, role: Role | None = None) -> None:
+        """Create an account, or give it a new password. Without a role, it keeps its own, and a new one is an admin."""
         name = valid_name(name)
         if len(password) < MIN_PASSWORD_LENGTH:
             raise UserError(f"A password needs at least {MIN_PASSWORD_LENGTH} characters.")
         with self._editing() as accounts:
-            accounts[name] = Account.with_password(password)
+            accounts[name] = Account.with_password(
+                password, role or (accounts[name].role if name in accounts else "admin")
+            )
+
+    def set_role(self, name: str, role: Role) -> None:
+        if account_name(name) not in self.all():
+            raise NotFoundError(f"There is no account {name!r}.")
+        with self._editing() as accounts:
+            accounts[account_name(name)] = accounts[account_name(name)].model_copy(update={"role": role})
 
     def remove(self, name: str) -> None:
         if account_name(name) not in self.all():

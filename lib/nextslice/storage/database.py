@@ -65,7 +65,7 @@ class Database:
             raise UserError(f"{path} cannot be opened: {error}.") from error
         except sqlite3.DatabaseError as error:
             raise UserError(f"{path} is damaged ({error}). `nextslice check --rebuild` makes it anew.") from error
-        self.folder, self.anchor = folder, Anchor(path)
+        self.folder, self.anchor = folder, Anchor(path, gives_way=read_only)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock, closing(self._connection.execute(query, values)) as cursor:

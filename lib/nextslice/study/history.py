@@ -8,7 +8,21 @@ from typing import Literal
 from pydantic import BaseModel
 
 from nextslice.annotations.classes import LabelClass, free_colour
-from nextslice.annotations.events import Discard, Event, MaskEvent, Origin, Restore, Skip, Split
+from nextslice.annotations.events import (
+    Discard,
+    End,
+    Event,
+    Island,
+    MaskEvent,
+    Origin,
+    Reading,
+    Reopen,
+    Restore,
+    Review,
+    Signature,
+    Skip,
+    Split,
+)
 from nextslice.annotations.image_ref import ImageRef
 from nextslice.annotations.index import VolumeLabels
 from nextslice.annotations.labels import Labels
@@ -33,6 +47,7 @@ class Version(BaseModel, frozen=True):
     restored_from: int | None = None
     skipped: tuple[int, ...] = ()
     discarded: tuple[int, ...] = ()
+    comment: str | None = None
     file: str | None = None
     first_slice: int = 0
     """The volume's slice that `file` begins with."""
@@ -77,6 +92,7 @@ class Saved(BaseModel, frozen=True):
     drafts: list[int]
     flagged: list[int]
     conflicts: list[Conflict]
+    signed: bool
     message: str
 
 
@@ -86,7 +102,7 @@ class SliceVersion(BaseModel, frozen=True):
     version: int
     time: datetime
     author: str
-    kind: Literal["answer", "import", "restore", "draft", "conflict", "skip", "discard"]
+    kind: Literal["answer", "import", "restore", "draft", "conflict", "skip", "discard", "sign", "reading"]
     origin: Origin | None = None
     region: Region | None = None
     is_current: bool = False
@@ -109,6 +125,7 @@ class ClassView(BaseModel, frozen=True):
     colour: str
     value: int
     parent: str | None
+    code: str
     merged: tuple[str, ...]
     former_names: tuple[str, ...]
     """With `merged`, these let an editor keep work that was drawn under an older list."""
@@ -163,6 +180,8 @@ def label_info(labels: Labels, ref: ImageRef) -> LabelInfo:
             return Version(**about, skipped=event.slices)
         if isinstance(event, Discard):
             return Version(**about, discarded=event.slices)
+        if not isinstance(event, MaskEvent):
+            return Version(**about, comment=None if isinstance(event, End) else event.comment)
         return Version(
             **about,
             answered=[each.name for each in now.classes.classes if not set(each.ids).isdisjoint(event.answered)],
@@ -220,7 +239,7 @@ def slice_versions(labels: Labels, ref: ImageRef, index: int) -> SliceVersions:
 def saved(event: Event, ref: ImageRef, known: VolumeLabels) -> Saved:
     """Describe a stored event to whoever sent it."""
     confirmed, drafts, conflicts = [], [], []
-    if isinstance(event, MaskEvent):
+    if isinstance(event, MaskEvent) and not isinstance(event, Reading):
         confirmed, drafts = sorted(event.confirmed), list(event.drafts)
         for index in event.flagged:
             theirs = next(other for other in known.since(0) if other.id < event.id and index in other.confirmed)
@@ -237,7 +256,8 @@ def saved(event: Event, ref: ImageRef, known: VolumeLabels) -> Saved:
         drafts=drafts,
         flagged=[conflict.slice for conflict in conflicts],
         conflicts=conflicts,
-        message=_summary(event, ref),
+        signed=isinstance(event, Signature),
+        message=_summary(event, ref, known),
     )
 
 
@@ -251,21 +271,31 @@ def slices_in_words(indices: Iterable[int]) -> str:
 def _kind_on(event: Event, index: int) -> str | None:
     if isinstance(event, Skip | Discard):
         return event.kind if index in event.slices else None
-    if index in event.confirmed:
+    if not isinstance(event, MaskEvent):
+        return None
+    if index in event.confirmed or (isinstance(event, Reading) and index in event.drafts):
         return event.kind
     return "draft" if index in event.drafts else "conflict" if index in event.flagged else None
 
 
-def _summary(event: Event, ref: ImageRef) -> str:
+def _summary(event: Event, ref: ImageRef, known: VolumeLabels) -> str:
     if isinstance(event, Skip):
         return f"Skipped {slices_in_words(event.slices)} for good."
+    if isinstance(event, Signature):
+        return f"Signed {ref.name}."
+    if isinstance(event, Reading):
+        return f"Kept as a second reading of {slices_in_words(event.drafts)}."
+    if isinstance(event, Reopen | Review | End | Island):
+        return "Saved."
     if isinstance(event, Discard):
         what = "the draft" if event.conflict is None else "the later answer"
         return f"Discarded {what} on {slices_in_words(event.slices)}."
     parts = [f"Confirmed {slices_in_words(event.confirmed) if event.confirmed else 'no slice'}."]
     if event.drafts:
         parts.append(f"Kept as drafts, and not trained on: {slices_in_words(event.drafts)}.")
-    if event.flagged:
+    if event.flagged and known.signature:
+        parts.append(f"{known.signature.author} has signed this case, so its mask stands; yours is kept as a conflict.")
+    elif event.flagged:
         parts.append(
             f"Someone else has changed {slices_in_words(event.flagged)} meanwhile. Theirs stands; yours is kept."
         )

@@ -1,8 +1,12 @@
 """The parts of a running study, as the functions that describe it see them."""
 
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from nextslice.annotations.assignments import Assignment
 from nextslice.annotations.store import Store
+from nextslice.dataset.cases import Case
 from nextslice.images.source import Skipped
 from nextslice.methods.supervised import Method
 from nextslice.rounds.messages import Setup
@@ -20,6 +24,22 @@ class Parts:
     scheduler: Scheduler
     queue: SampleQueue
     not_imported: list[Skipped]
+
+    def assign(self, case: Case, slices: Iterable[int], purpose: str, reason: str, holder: str | None) -> Assignment:
+        """Lease slices that no strategy has picked."""
+        assignment = Assignment(
+            key=case.volume.key,
+            name=case.name,
+            slices=tuple(slices),
+            round=self.scheduler.state.number,
+            strategy=purpose,
+            reason=reason,
+            after_version=self.store.labels.index.latest,
+            expires=time.time() + 60 * self.setup.settings.lease_minutes,
+            holder=holder,
+        )
+        self.store.assignments.put(assignment)
+        return assignment
 
     @property
     def skipped(self) -> list[Skipped]:

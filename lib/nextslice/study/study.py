@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-from nextslice.annotations.assignments import Assignment
+from nextslice.annotations.assignments import SIGN_OFF, Assignment
 from nextslice.annotations.classes import ClassChange, ClassList
 from nextslice.annotations.events import Event, MaskEvent
 from nextslice.annotations.following import LabelFollower
@@ -25,6 +25,7 @@ from nextslice.dataset.cases import Case, Dataset
 from nextslice.errors import ConflictError, NotFoundError, UserError
 from nextslice.images.image import Image
 from nextslice.images.masks import read_mask
+from nextslice.images.slicing import planes
 from nextslice.images.source import Skipped
 from nextslice.methods.registry import method_for
 from nextslice.networks.devices import choose_device
@@ -37,8 +38,10 @@ from nextslice.rounds.tasks import Task
 from nextslice.settings import Settings
 from nextslice.study import ahead, history, progress, scores
 from nextslice.study.background import Background
+from nextslice.study.cases import Cases
 from nextslice.study.overview import Overview, overview
 from nextslice.study.parts import Parts
+from nextslice.study.readings import SecondReadings
 from nextslice.study.status import Status, status
 
 MIN_SECONDS_BETWEEN_SCANS = 2
@@ -59,6 +62,8 @@ class Shown:
     version: int = 0
     """It shows the label events up to this one."""
     embedded: Embedded | None = None
+    edition: str | None = None
+    """Of the complete mask that it is a part of."""
 
 
 class Study:
@@ -123,7 +128,11 @@ class Study:
         except BaseException:
             store.close()
             raise
-        self.name, self.folder = store.name, store.folder
+        self.name, self.folder, self.source, self.device = store.name, store.folder, studies, setup.device
+        self.cases, self.readings = (
+            Cases(self._parts, self._annotations),
+            SecondReadings(self._parts, self._annotations),
+        )
         self._threads["choose"] = Background("choose", self._choose_ahead)
 
     def start(self) -> None:
@@ -140,6 +149,7 @@ class Study:
         self._wake()
 
     def close(self) -> None:
+        self.cases.close()
         self._scheduler.close()
         if self._store.pacs_cache:
             self._store.pacs_cache.closing.set()
@@ -205,6 +215,8 @@ class Study:
         self, strategy: str, *, count: int | None = None, holder: str | None = None
     ) -> Assignment | AllHandedOut | None:
         """Lease the next slices. None means that everything is labelled."""
+        if strategy == SIGN_OFF:
+            return self.cases.next(holder)
         strategy = self.settings.strategy if strategy == "default" else strategy
         if strategy not in (known := self.settings.strategies):
             raise NotFoundError(f"There is no strategy {strategy!r}. Choose from default, {', '.join(known)}.")
@@ -247,7 +259,12 @@ class Study:
         case, state, labels = ref.on_disk(), self._scheduler.state, self._store.labels.now()
         self._serves_whole_volumes = True
         prediction = None
-        if model:
+        if ref.is_blind:
+            return Shown(self._uploads.show(ref, labels, None, client=client, overlay=False), labels.classes, None)
+        if ref.is_for_signing and not model:
+            found = self.cases.mask(ref)
+            prediction, labels = found.mask, found.labels
+        elif model:
             prediction = self._method.other_mask(model, self._store, state, case.read())
         elif state.predictor:
             prediction = state.predictor.of_case(case, labels.classes)
@@ -261,12 +278,20 @@ class Study:
         case, state, labels = ref.on_disk(), self._scheduler.state, self._store.labels.now()
         indices = range(ref.volume.slices)[first:stop]
         stack = np.zeros((len(indices), *ref.volume.plane_shape), np.uint8)
+        if ref.is_blind:
+            return Shown(stack, labels.classes, None, labels.index.latest)
         if state.predictor and indices:
             stack[:] = state.predictor.of_slices(case, indices.start, indices.stop, labels.classes)
         for index, plane in zip(indices, stack, strict=True):
             if (shown := labels.shown(ref.volume, index, plane)) is not None:
                 plane[:] = shown
         return Shown(stack, labels.classes, state.number if state.predictor else None, labels.index.latest)
+
+    def show_case(self, ref: ImageRef, first: int, stop: int | None, round_number: int | None) -> Shown:
+        """Like `show_slices`, from the case's complete mask."""
+        found = self.cases.mask(ref, round_number)
+        stack, labels = planes(found.mask, ref.volume.axis)[first:stop], found.labels
+        return Shown(stack, labels.classes, found.figures.round, labels.index.latest, edition=found.edition)
 
     def segment(self, image: Image, axis: int, *, embed: bool = False, model: str | None = None) -> Shown:
         """Predict an image that is not in the pool. With `embed`, also place its slices on the round's map."""

@@ -75,11 +75,20 @@ class Pixels:
         shares = (self._values(index, 0).astype(np.float32) - window.low) / (window.high - window.low)
         return np.ascontiguousarray(np.rint(255 * shares.clip(0, 1)), np.uint8)
 
+    def section(self, along: Literal["row", "column"], at: int, channel: int) -> bytes:
+        """One row or one column of every slice, as a picture with a row for each slice."""
+        return self._encoded(
+            stack.section(stack.pictures(self.volume, self.voxels), along, at).swapaxes(0, 1), channel
+        ).tobytes()
+
     def _values(self, index: int, channel: int) -> Array:
-        windows = self.windows
-        if not (0 <= index < self.volume.slices and 0 <= channel < len(windows)):
-            raise NotFoundError(f"The slices are 0 to {self.volume.slices - 1}, the channels 0 to {len(windows) - 1}.")
-        channels = stack.pictures(self.volume, self.voxels)[index]
+        if not 0 <= index < self.volume.slices:
+            raise NotFoundError(f"The slices are 0 to {self.volume.slices - 1}.")
+        return self._encoded(stack.pictures(self.volume, self.voxels)[index], channel)
+
+    def _encoded(self, channels: Array, channel: int) -> Array:
+        if not 0 <= channel < len(windows := self.windows):
+            raise NotFoundError(f"The channels are 0 to {len(windows) - 1}.")
         if self.encoding == "rgb":
             return np.moveaxis(channels, 0, -1)
         if self.encoding == "int16":

@@ -3,6 +3,8 @@
 Nothing is resampled, so one pixel on screen is one voxel of the file, however oblique the scan.
 """
 
+from typing import Literal
+
 import numpy as np
 
 from nextslice.arrays import Array, Floats
@@ -34,6 +36,11 @@ def as_pictures(volume: Volume, planes: Array) -> Array:
 def from_pictures(volume: Volume, pictures: Array) -> Array:
     """Undo `as_pictures`."""
     return volume.slicing.as_stored(turned(pictures))
+
+
+def section(pictures: Array, along: Literal["row", "column"], at: int) -> Array:
+    """Return a view of one row or one column of every picture in a stack."""
+    return pictures[..., at, :] if along == "row" else pictures[..., at]
 
 
 def region_of(volume: Volume, box: tuple[int, int, int, int]) -> Region:

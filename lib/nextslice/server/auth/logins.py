@@ -22,6 +22,12 @@ ATTEMPTS, SECONDS_LOCKED_OUT = 5, 60
 TICKET_SECONDS = 120
 HASHES_AT_ONCE = 2
 ALL_ROLES = frozenset(auth.DEFAULT_USER.roles)
+ROLES = {
+    "admin": ALL_ROLES,
+    "reviewer": ALL_ROLES - {settings.MONAI_LABEL_AUTH_ROLE_ADMIN},
+    "annotator": ALL_ROLES - {settings.MONAI_LABEL_AUTH_ROLE_ADMIN, settings.MONAI_LABEL_AUTH_ROLE_REVIEWER},
+}
+"""An account's role, as MONAI Label's roles."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ class Logins:
             name = str(jwt.decode(token, options={"verify_signature": False}).get("sub"))
             if account := self._accounts.all().get(name):
                 jwt.decode(token, account.token_key, algorithms=["HS256"], options={"require": ["exp"]})
-                return User(name)
+                return User(name, ROLES[account.role])
         except jwt.InvalidTokenError:
             pass
         return None

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def _having(role: str) -> Any:
-    """Make a dependency that requires a role. Only Keycloak users can lack one; an account has every role."""
+    """Make a dependency that requires a role."""
 
     async def user(request: Request) -> User:
         found: User = request.scope["user"]
@@ -25,7 +25,18 @@ def _having(role: str) -> Any:
 
 USER = _having(settings.MONAI_LABEL_AUTH_ROLE_USER)
 ANNOTATOR = _having(settings.MONAI_LABEL_AUTH_ROLE_ANNOTATOR)
+REVIEWER = _having(settings.MONAI_LABEL_AUTH_ROLE_REVIEWER)
 ADMIN = _having(settings.MONAI_LABEL_AUTH_ROLE_ADMIN)
+
+
+def may_review(user: User) -> bool:
+    return settings.MONAI_LABEL_AUTH_ROLE_REVIEWER in user.roles
+
+
+def rights_of(user: User) -> str:
+    """Name what a person may do besides labelling, so that a page offers no button that the server would refuse."""
+    rights = {"review": may_review(user), "admin": settings.MONAI_LABEL_AUTH_ROLE_ADMIN in user.roles}
+    return " ".join(right for right, has_it in rights.items() if has_it)
 
 
 def peer_of(request: Request) -> str:

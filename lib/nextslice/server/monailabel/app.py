@@ -10,6 +10,7 @@ from monailabel.config import settings as monailabel_settings
 from monailabel.interfaces.app import MONAILabelApp
 
 from nextslice import __version__
+from nextslice.annotations.assignments import SIGN_OFF
 from nextslice.errors import UserError
 from nextslice.images.pacs_query import FILTER_VARIABLE
 from nextslice.methods.registry import parse_settings
@@ -23,7 +24,7 @@ from nextslice.server.monailabel.scoring import SliceScoring
 from nextslice.server.monailabel.strategy import SliceStrategy
 from nextslice.server.monailabel.train import Training
 from nextslice.server.replies import Json
-from nextslice.server.routes import dashboard, datastore, editor, jobs, ohif, pages, samples, unsupported
+from nextslice.server.routes import cases, dashboard, datastore, editor, jobs, ohif, pages, samples, unsupported
 from nextslice.server.routes import study as study_routes
 from nextslice.study import Study
 
@@ -80,6 +81,7 @@ class NextSliceApp(MONAILabelApp):
         configured, strategies = self.study.settings.strategy, self.study.settings.strategies
         descriptions = {"default": f"{configured}: {strategies[configured].description}"}
         descriptions |= {name: strategy.description for name, strategy in strategies.items()}
+        descriptions[SIGN_OFF] = "The most doubtful case that is not signed yet, whole. Submitting it signs it"
         return {name: SliceStrategy(self.study, name, description) for name, description in descriptions.items()}
 
     def info(self) -> Json:
@@ -104,6 +106,7 @@ class NextSliceApp(MONAILabelApp):
             jobs.scoring(self.study, self._scoring_methods),
             study_routes.router(self.study),
             dashboard.router(self.study),
+            cases.router(self.study),
             editor.router(self.study),
             pages.router(self.study),
             ohif.router(self.study),

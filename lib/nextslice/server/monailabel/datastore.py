@@ -74,7 +74,7 @@ class StudyDatastore(Datastore):
             if tag not in (FINAL, DRAFT, ""):
                 raise UserError(f"its tag is {tag!r}, and only a person's {FINAL} labels and {DRAFT}s are kept here")
             parsed = SubmitParams.parse(params)
-            options = replace(parsed.options(user), slices=()) if tag == DRAFT else parsed.options(user)
+            options = replace(parsed.options(user), slices=(), signs=False) if tag == DRAFT else parsed.options(user)
             result = self._study.submit(ref, path, parsed.sender(user), options, names=parsed.names)
         except UserError as error:
             raise type(error)(f"{shown_as} cannot be a label of {ref.name}: {error}. Nothing was saved.") from error
@@ -153,6 +153,9 @@ class StudyDatastore(Datastore):
 
 def _query(result: SubmitResult, saved: Saved, *, is_viewer: bool) -> str | None:
     """What the annotator must be told before their upload counts. Slicer shows a reply only if it is an error."""
+    if result.unsigned:
+        kept = f" Your changes to {slices_in_words(saved.drafts)} are kept as drafts." if saved.drafts else ""
+        return f"{saved.label} was not signed, as {result.unsigned}.{kept}"
     if result.missed:
         return (
             f"The request is for {slices_in_words(result.missed)} of {saved.label}, which came back untouched, "

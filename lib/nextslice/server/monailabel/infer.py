@@ -60,7 +60,9 @@ class Segmentation(InferTask):
         else:
             ref = study.find(image)
             layout, axis = ref.volume.layout, ref.volume.axis
-            requested = ref.assignment.slices if ref.assignment and ref.volume.slices > 1 else None
+            requested = (
+                ref.assignment.slices if ref.assignment and not ref.is_for_signing and ref.volume.slices > 1 else None
+            )
             shown = study.show(ref, client=user or params.client_id, model=self._model)
 
         legend = shown.classes.legend

@@ -7,7 +7,7 @@ import numpy as np
 from monailabel.interfaces.datastore import Datastore
 from monailabel.interfaces.tasks.strategy import Strategy
 
-from nextslice.annotations.assignments import Assignment
+from nextslice.annotations.assignments import SIGN_OFF, Assignment
 from nextslice.dataset.cases import Volume
 from nextslice.server.params import SampleParams
 from nextslice.server.replies import Json, NextSample
@@ -66,6 +66,8 @@ class SliceStrategy(Strategy):
 
 def _title(assignment: Assignment, volume: Volume) -> str:
     """Viewers number slices in their own ways, so the title also gives the first one's place in millimetres."""
+    if assignment.strategy == SIGN_OFF:
+        return f"{assignment.name}: Submit signs the whole case"
     if volume.slices == 1:
         return assignment.name
     grid = volume.layout.itk_grid or volume.layout.grid

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from nextslice.annotations.assignments import Assignment
 from nextslice.annotations.image_ref import ImageRef
+from nextslice.annotations.index import VolumeLabels
 from nextslice.annotations.service import Annotation, SliceAnswer
 from nextslice.dataset.cases import Case
 from nextslice.errors import UserError
@@ -51,6 +52,9 @@ class Sample(BaseModel, frozen=True):
     requested: tuple[int, ...]
     reason: str | None
     strategy: str | None
+    is_blind: bool
+    """Whether it is a second reading. Its slice then counts as confirmed only once it has been read."""
+    signed_by: str | None
     confirmed: list[int]
     drafts: list[int]
     conflicts: list[int]
@@ -113,7 +117,12 @@ def _leases(study: Study) -> APIRouter:
 
     @routes.post("/next")
     def next_slices(body: Next, user: Anyone) -> Leased:
-        answer = study.next_sample(body.strategy, count=body.count, holder=body.author_for(user))
+        holder = body.author_for(user)
+        answer = study.readings.next(holder, takes_turns=True) or study.next_sample(
+            body.strategy, count=body.count, holder=holder
+        )
+        if not isinstance(answer, Assignment):
+            answer = study.readings.next(holder, takes_turns=False) or answer
         if isinstance(answer, Assignment):
             return Leased(id=answer.id)
         if answer is None:
@@ -152,6 +161,9 @@ def _pictures(study: Study) -> APIRouter:
         volume, assignment = ref.volume, ref.assignment
         case, labels_version = ref.on_disk(), study.labels_version
         pixels, labels = pixels_of(case), study.labels_of(volume.key)
+        signature = labels.signed(classes)
+        if ref.is_blind:
+            labels = VolumeLabels(confirmed={index: (reading,) for index, reading in labels.readings.items()})
         *steps, origin = stack.to_lps(volume)[:3].T.tolist()
         return Sample(
             id=image,
@@ -164,6 +176,8 @@ def _pictures(study: Study) -> APIRouter:
             requested=assignment.slices if assignment else (),
             reason=assignment.reason if assignment else None,
             strategy=assignment.strategy if assignment else None,
+            is_blind=ref.is_blind,
+            signed_by=signature.author if signature and not ref.is_blind else None,
             confirmed=sorted(labels.confirmed),
             drafts=sorted(labels.drafts),
             conflicts=sorted(labels.conflicts),
@@ -187,6 +201,12 @@ def _pictures(study: Study) -> APIRouter:
         """The prediction with people's work over it, as one byte a pixel."""
         ref = study.find(image)
         return _mask_bytes(ref, study.show_slices(ref, first, stop))
+
+    @routes.get("/case-mask")
+    def case_mask(image: str, first: int = 0, stop: int | None = None, round: int | None = None) -> Response:
+        """The same from the case's complete mask, in which labels have improved the slices beside them."""
+        ref = study.find(image)
+        return _mask_bytes(ref, study.show_case(ref, first, stop, round))
 
     @routes.get("/version")
     def version(image: str, index: int, version: int) -> Response:
@@ -241,6 +261,7 @@ def _answers(study: Study) -> APIRouter:
 def _mask_bytes(ref: ImageRef, shown: Shown) -> Response:
     headers = {"x-labels-version": str(shown.version), "x-classes-revision": str(shown.classes.revision)}
     headers |= {} if shown.round is None else {"x-model-round": str(shown.round)}
+    headers |= {"x-edition": shown.edition} if shown.edition else {}
     # Unlike `tobytes`, this copy lets other threads run, which matters for a whole CT.
     pixels = np.ascontiguousarray(stack.as_pictures(ref.volume, shown.mask)).ravel()
     return Response(gzip.compress(pixels.data, 1), media_type=BINARY, headers=headers | {"content-encoding": "gzip"})

@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse
 from starlette.staticfiles import StaticFiles
 
 from nextslice.server.auth.logins import User
-from nextslice.server.auth.roles import USER
+from nextslice.server.auth.roles import USER, rights_of
 from nextslice.study import Study
 from nextslice.web.pages import static_file, study_page
 
@@ -32,7 +32,7 @@ def router(study: Study) -> APIRouter:
         bundle = next(BUNDLED.glob("app.bundle.*.js"), None)
         if bundle is None:
             raise HTTPException(404, "This installation of MONAI Label has no OHIF. Its wheel from PyPI does.")
-        return study_page("ohif.html", study, user.name, bundle=bundle.name)
+        return study_page("ohif.html", study, user.name, rights_of(user), bundle=bundle.name)
 
     @routes.get("/ohif/app.bundle.css")
     def styles() -> Response:

@@ -1,4 +1,4 @@
-"""The dashboard and the annotator, every page's scripts, and Plotly, which is served from its Python package."""
+"""Our own pages, their scripts, and Plotly, which is served from its Python package."""
 
 from typing import Annotated
 
@@ -7,13 +7,13 @@ from fastapi.responses import RedirectResponse
 from starlette.staticfiles import StaticFiles
 
 from nextslice.server.auth.logins import User
-from nextslice.server.auth.roles import USER
+from nextslice.server.auth.roles import USER, rights_of
 from nextslice.study import Study
 from nextslice.web.pages import static_file, study_page
 
 
 def router(study: Study) -> APIRouter:
-    """Return the routes of the two pages and their files."""
+    """Return the routes of the pages and their files."""
     routes = APIRouter(include_in_schema=False, dependencies=[USER])
     own, plotly = (StaticFiles(packages=[pair]) for pair in (("nextslice.web", "static"), ("plotly", "package_data")))
 
@@ -23,11 +23,23 @@ def router(study: Study) -> APIRouter:
 
     @routes.get("/nextslice/")
     def dashboard(user: Annotated[User, USER]) -> Response:
-        return study_page("dashboard.html", study, user.name)
+        return study_page("dashboard.html", study, user.name, rights_of(user))
 
     @routes.get("/nextslice/label/")
     def annotator(user: Annotated[User, USER]) -> Response:
-        return study_page("annotator.html", study, user.name)
+        return study_page("annotator.html", study, user.name, rights_of(user))
+
+    @routes.get("/nextslice/cases/")
+    def case_list(user: Annotated[User, USER]) -> Response:
+        return study_page("cases.html", study, user.name, rights_of(user))
+
+    @routes.get("/nextslice/case/")
+    def case_view(user: Annotated[User, USER]) -> Response:
+        return study_page("case.html", study, user.name, rights_of(user))
+
+    @routes.get("/nextslice/readings/")
+    def second_readings(user: Annotated[User, USER]) -> Response:
+        return study_page("readings.html", study, user.name, rights_of(user))
 
     @routes.get("/nextslice/static/plotly.min.js")
     async def plotly_file(request: Request) -> Response:

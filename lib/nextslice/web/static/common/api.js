@@ -58,12 +58,13 @@ export async function picture({ key, encoding }, index, channel) {
   return new ARRAYS[encoding](await get("slice", { key, index, channel }, { read: (reply) => reply.arrayBuffer() }));
 }
 
-/** A mask from the route `mask` or `version`, with what its headers say about it. */
+/** A mask from the route `mask`, `case-mask` or `version`, with what its headers say about it. */
 export function mask(route, query) {
   const read = async (reply) => ({
     pixels: new Uint8Array(await reply.arrayBuffer()),
     base: Number(reply.headers.get("x-labels-version")),
     classesRevision: Number(reply.headers.get("x-classes-revision")),
+    edition: reply.headers.get("x-edition"),
     hasModel: reply.headers.has("x-model-round"),
   });
   return get(route, query, { read });

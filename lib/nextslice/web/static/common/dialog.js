@@ -23,4 +23,25 @@ export function closeDialog(dialog) {
   dialog.close();
 }
 
+/** Show a form. It closes once `act(form)` has succeeded, and otherwise stays, with the cause. */
+export function askInDialog(title, verb, fields, act) {
+  const failure = element("p", { role: "alert", hidden: true });
+  const submit = element("button", { className: "primary" }, verb);
+  const cancel = element("button", { type: "button", onclick: () => closeDialog(dialog) }, "Cancel");
+  const form = element("form", {}, ...fields, failure, element("p", { className: "buttons" }, cancel, submit));
+  const dialog = openDialog(title, "form", form);
+  submit.onclick = (event) => void (event.detail > 1 && event.preventDefault());
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    Object.assign(submit, { disabled: true, textContent: `${verb}…` });
+    try {
+      await act(form);
+      closeDialog(dialog);
+    } catch (error) {
+      Object.assign(failure, { textContent: error.message, hidden: false });
+    }
+    Object.assign(submit, { disabled: false, textContent: verb });
+  };
+}
+
 const hasAutofocus = (child) => child.querySelector("[autofocus]");

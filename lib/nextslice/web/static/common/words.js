@@ -19,3 +19,12 @@ export const placeInWords = (volume, slice, isFrame) => (isFrame ? volume : `${v
 const TIME = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
 export const timeInWords = (time) => TIME.format(new Date(time));
+
+/** The size of a case's class at this place in the list: in millilitres, or in pixels if the image has no depth. */
+export function sizeInWords({ ml, voxels }, at) {
+  if (voxels?.[at] === undefined) return "–";
+  if (!ml) return `${voxels[at].toLocaleString("en")} px`;
+  const digits =
+    ml[at] >= 1 || !ml[at] ? { minimumFractionDigits: 1, maximumFractionDigits: 1 } : { maximumSignificantDigits: 2 };
+  return `${ml[at].toLocaleString("en", digits)} ml`;
+}

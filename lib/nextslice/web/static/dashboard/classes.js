@@ -3,10 +3,11 @@
 import { requireName } from "../common/account.js";
 import * as api from "../common/api.js";
 import { asTree, fetchClasses } from "../common/classes.js";
-import { closeDialog, openDialog } from "../common/dialog.js";
+import { askInDialog } from "../common/dialog.js";
 import { element, find, list } from "../common/dom.js";
 import { counted } from "../common/words.js";
 
+const isAdmin = document.body.dataset.rights.includes("admin");
 const held = { list: null, edition: null };
 
 const field = (label, control) => element("label", {}, label, control);
@@ -22,24 +23,14 @@ function choiceOf(self, none, properties) {
 /** The change is for the list as it was when the dialog opened. If someone has changed that, the server says so. */
 function askForChange(title, verb, fields, changeOf, refresh) {
   let { revision } = held.list;
-  const failure = element("p", { role: "alert", hidden: true });
-  const submit = element("button", { className: "primary" }, verb);
-  const cancel = element("button", { type: "button", onclick: () => closeDialog(dialog) }, "Cancel");
-  const form = element("form", {}, ...fields, failure, element("p", { className: "buttons" }, cancel, submit));
-  const dialog = openDialog(title, "form", form);
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    submit.disabled = true;
+  askInDialog(title, verb, fields, async () => {
     try {
       await api.post("classes", { revision, author: await requireName(), change: changeOf() });
-      closeDialog(dialog);
-    } catch (error) {
-      Object.assign(failure, { textContent: error.message, hidden: false });
+    } finally {
+      await refresh();
+      ({ revision } = held.list);
     }
-    await refresh();
-    ({ revision } = held.list);
-    submit.disabled = false;
-  };
+  });
 }
 
 /** Edit a class, or without one add a class. Only the fields that the person changes are sent. */
@@ -55,11 +46,12 @@ function edit(item, refresh) {
       placeholder: "The next free",
     }),
     parent: choiceOf(item, "No other class", { value: item?.parent ?? "" }),
+    code: element("input", { value: item?.code ?? "", placeholder: "Such as SCT:10200004:Liver" }),
   };
   const before = Object.fromEntries(Object.entries(controls).map(([name, { value }]) => [name, value]));
   function changeOf() {
     const changed = Object.entries(controls)
-      .filter(([name, { value }]) => value !== before[name] && (value || name === "parent"))
+      .filter(([name, { value }]) => value !== before[name] && (value || ["parent", "code"].includes(name)))
       .map(([name, { value }]) => [name, name === "value" ? Number(value) : value]);
     return { action: item ? "edit" : "add", id: item?.id, ...Object.fromEntries(changed) };
   }
@@ -72,6 +64,7 @@ function edit(item, refresh) {
       field("Value in mask files", controls.value),
     ),
     field("Lies inside", controls.parent),
+    field("Code in DICOM exports", controls.code),
     hint(item ? "Labels and the model keep this class." : "On slices that are labelled already, it starts as unknown."),
   ];
   askForChange(item ? `Edit ${item.name}` : "Add a class", item ? "Save" : "Add", fields, changeOf, refresh);
@@ -96,7 +89,7 @@ function row(item, refresh) {
     element("td", {}, swatch, name),
     element("td", {}, value),
     element("td", { className: "soft" }, gaps.filter(Boolean).join(". ")),
-    element("td", {}, button("Edit", edit), !isAlone && button("Merge", merge)),
+    element("td", {}, isAdmin && button("Edit", edit), isAdmin && !isAlone && button("Merge", merge)),
   );
 }
 
@@ -106,5 +99,8 @@ export async function showClasses({ classes_revision: revision, labels_version: 
   const { classes, max_classes: limit } = held.list;
   const items = asTree(classes).map((item) => ({ ...item, isAlone: classes.length === 1 }));
   list(find("#classes tbody"), items, (item) => row(item, refresh));
-  Object.assign(find("#add-class"), { hidden: classes.length >= limit, onclick: () => edit(null, refresh) });
+  Object.assign(find("#add-class"), {
+    hidden: !isAdmin || classes.length >= limit,
+    onclick: () => edit(null, refresh),
+  });
 }

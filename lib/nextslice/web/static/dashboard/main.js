@@ -1,8 +1,9 @@
 // The dashboard. It asks the server how things stand, and changes only what has changed.
 
-import { watchAccount } from "../common/account.js";
+import { wireDownload } from "../cases/download.js";
 import { call, get } from "../common/api.js";
-import { element, find, list, pause, say } from "../common/dom.js";
+import { element, find, list, say } from "../common/dom.js";
+import { keepUpdating, keepingPlace, report } from "../common/updating.js";
 import { counted, timeInWords } from "../common/words.js";
 import { Outbox } from "../editor/outbox.js";
 import { showCards } from "./cards.js";
@@ -11,10 +12,7 @@ import { showCurve } from "./curve.js";
 import { showEstimate } from "./estimate.js";
 import { showMap } from "./map.js";
 
-const POLL_MS = 1500;
 const SHOWN_FILES = 500;
-
-const troubles = { connection: null, update: null };
 
 function showTiles({ status, progress, conflicts: { count } }) {
   const conflicts = count ? ` ${counted(count, "conflict")} to settle.` : "";
@@ -22,6 +20,7 @@ function showTiles({ status, progress, conflicts: { count } }) {
   say("#state", `Labels and models are kept in ${status.state_dir}.`);
   say("#confirmed", status.confirmed_slices.toLocaleString("en"));
   say("#pool", `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${conflicts}`);
+  find("#finish").hidden = !status.advice.stop;
   say("#worker", status.busy ? "At work" : status.worker_ready ? "Idle" : "Starting");
   say("#activity", status.activity !== status.error && status.activity);
   Object.assign(find("#progress"), { hidden: progress === null, value: progress ?? 0 });
@@ -54,50 +53,17 @@ function showFiles({ status: { skipped, labelled_volumes_gone: gone } }) {
   say("#gone-names", gone.join(", "));
 }
 
-function report(source, trouble) {
-  troubles[source] = trouble;
-  const shown = troubles.connection ?? troubles.update;
-  keepingPlace(() => say("#offline", shown && `${shown} Trying again…`));
-}
-
-/** Run `change`, and scroll so that a card under the pointer stays where it is. */
-function keepingPlace(change) {
-  const card = find(".card:hover");
-  const top = card?.getBoundingClientRect().top;
-  const result = change();
-  if (card) scrollBy(0, card.getBoundingClientRect().top - top);
-  return result;
-}
-
 async function update() {
-  try {
-    const overview = await get("overview");
-    find("main").hidden = false;
-    const parts = [showTiles, showEstimate, showAuthors, showFiles, showCards, showClasses, showCurve, showMap];
-    await Promise.all(keepingPlace(() => parts.map((show) => show(overview, refresh))));
-    report("update", null);
-  } catch (error) {
-    report("update", error.message);
-  }
+  const overview = await get("overview");
+  find("main").hidden = false;
+  const parts = [showTiles, showEstimate, showAuthors, showFiles, showCards, showClasses, showCurve, showMap];
+  await Promise.all(keepingPlace(() => parts.map((show) => show(overview, refresh))));
 }
-
-let latest = Promise.resolve();
-
-/** Updates take turns, so that an older reply never draws over a newer one. */
-function refresh() {
-  return (latest = latest.then(update));
-}
-
-find("#colouring").onchange = refresh;
-find("#draw-map").onclick = () =>
-  call("POST", "scoring/entropy-umap").then(refresh, (error) => report("update", error.message));
-watchAccount((trouble) => report("connection", trouble));
 
 // It sends the answers that an editor in this browser could not, even if no editor is opened again.
 const outbox = new Outbox(() => {});
-
-for (;;) {
-  outbox.send();
-  if (!document.hidden) await refresh();
-  await pause(POLL_MS);
-}
+const refresh = keepUpdating(update, () => outbox.send());
+find("#colouring").onchange = refresh;
+find("#draw-map").onclick = () =>
+  call("POST", "scoring/entropy-umap").then(refresh, (error) => report("update", error.message));
+wireDownload();

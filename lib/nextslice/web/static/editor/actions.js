@@ -2,6 +2,8 @@
 
 import { unsettle } from "../common/settling.js";
 import { slicesInWords } from "../common/words.js";
+import * as cases from "./case.js";
+import { reasonOf } from "./messages.js";
 import { clearBox } from "./painting.js";
 import { TOOLS } from "./tools.js";
 import { showVersions } from "./versions.js";
@@ -27,9 +29,12 @@ function sendTo(editor, slice, why) {
 function accept(editor) {
   const { session, task } = editor;
   if (!task) return session.answer();
+  if (task.case) return cases.confirmAndGoOn(editor);
   const { requested, extra, seen, labelMap, confirmsEdited } = task;
   const unseen = requested.find((slice) => !seen.has(slice));
   const drewOnlyElsewhere = requested.length && extra.length && extra.length === labelMap.edited.length;
+  // Work on a case that has been signed meanwhile is still sent, and kept as a conflict.
+  if (task.isSigned) return task.isEdited ? session.answer() : session.tell(reasonOf(editor));
   if (!editor.canEdit) return sendTo(editor, task.index, null);
   if (unseen !== undefined) return sendTo(editor, unseen, `Slice ${unseen} is requested too. Check it first.`);
   if (drewOnlyElsewhere && !confirmsEdited && !warned.has(task)) {
@@ -37,7 +42,6 @@ function accept(editor) {
     const advice = `The request is for ${slicesInWords(requested)}. If no change is needed there, submit again.`;
     return sendTo(editor, requested[0], `You drew only on ${slicesInWords(extra)}. ${advice}`);
   }
-  if (!requested.length && !extra.length) return session.tell("Nothing to submit. No slice has been edited.");
   return session.answer();
 }
 
@@ -65,9 +69,15 @@ const resizeBrush = (label, key, sign) => ({
   run: (editor) => editor.resizeBrush(editor.size + sign * Math.max(1, Math.floor(editor.size * BRUSH_GROWTH))),
 });
 
-const useTool = ([name, { label, key }]) => [
+const useTool = ([name, { label, key, needsCase }]) => [
   name,
-  { label, keys: [key], can: () => true, isOn: ({ tool }) => tool === name, run: (e) => e.change({ tool: name }) },
+  {
+    label,
+    keys: [key],
+    can: ({ task }) => !needsCase || (task?.case && !task.isSigned),
+    isOn: ({ tool }) => tool === name,
+    run: (editor) => editor.change({ tool: name }),
+  },
 ];
 
 const useClass = (value) => [
@@ -90,14 +100,20 @@ export const ACTIONS = {
     keys: ["enter", "ctrl+enter"],
     decides: true,
     can: ({ task, isBusy, trouble, session }) =>
-      task ? !isBusy || trouble : session.task?.problem && session.task.isEdited,
+      task
+        ? (!isBusy || (trouble && !task.case)) && (!task.case?.signed || task.isEdited)
+        : session.task?.problem && session.task.isEdited,
     run: accept,
   },
   skip: {
     label: "Skip for good",
     keys: ["s"],
     decides: true,
-    can: ({ canEdit, task, slice }) => canEdit && ![...task.sample.confirmed, ...task.sample.skipped].includes(slice),
+    can: ({ canEdit, task, slice }) =>
+      canEdit &&
+      !task.case &&
+      !task.sample.is_blind &&
+      ![...task.sample.confirmed, ...task.sample.skipped].includes(slice),
     run: skip,
   },
   leave: {
@@ -120,17 +136,28 @@ export const ACTIONS = {
     label: "History",
     keys: ["h"],
     decides: true,
-    can: ({ mask }) => mask,
+    can: ({ mask, task }) => mask && !task.sample.is_blind,
     run: (editor) => showVersions(editor, { name: editor.task.name, index: editor.slice }),
   },
+  doubtful: { label: "Next doubtful slice", keys: ["d"], can: cases.isOpenCase, run: cases.goToDoubtful },
+  ends: {
+    label: "The chosen class ends here: remove it beyond this slice",
+    keys: ["l"],
+    decides: true,
+    can: (editor) => cases.isOpenCase(editor) && isStack(editor),
+    run: cases.endHere,
+  },
+  sign: { label: "Sign the case", keys: ["g"], decides: true, can: cases.isOpenCase, run: cases.sign },
+  reopen: { keys: [], decides: true, can: ({ task }) => task?.case?.signed, run: cases.reopen },
   ...Object.fromEntries(Object.entries(TOOLS).map(useTool)),
   smaller: resizeBrush("Smaller brush", "[", -1),
   larger: resizeBrush("Larger brush", "]", 1),
   undo: {
     label: "Undo",
     keys: ["ctrl+z"],
-    can: ({ task }) => task?.labelMap.canUndo,
-    run: (editor) => editor.edit((labelMap) => labelMap.undo()),
+    can: (editor) => editor.task?.labelMap.canUndo || (cases.isOpenCase(editor) && cases.lastRemoval(editor)),
+    run: (editor) =>
+      editor.task.labelMap.canUndo ? editor.edit((labelMap) => labelMap.undo()) : cases.undoRemoval(editor),
   },
   redo: {
     label: "Redo",

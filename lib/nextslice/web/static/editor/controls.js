@@ -1,5 +1,6 @@
 // The controls of templates/editor.html, which each page lays out in its own way.
 
+import { address } from "../common/api.js";
 import { asTree } from "../common/classes.js";
 import { element, find, list, say } from "../common/dom.js";
 import { isHasty } from "../common/settling.js";
@@ -91,6 +92,13 @@ function showTexts(editor) {
   say("#placeholder h2", heading);
   say("#placeholder p", text);
   find("#placeholder button").hidden = Boolean(session.task) || !canRun(editor, "takeBack");
+
+  Object.assign(find("#placeholder a"), {
+    href: address("nextslice/cases/"),
+    hidden: !(session.end?.done || session.task?.problem) || !session.isFinishing,
+  });
+  const leadsOn = session.status?.advice.stop && !session.isFinishing;
+  Object.assign(find("#to-cases"), { href: address("nextslice/case/"), hidden: !leadsOn });
 
   const waiting = session.outbox.size;
   say("#tally", session.status && progressOf(session.status));

@@ -36,6 +36,8 @@ export class Editor extends EventTarget {
   maskLayer = new MaskLayer(this);
   /** Why the slice or its mask did not load. */
   trouble = null;
+  /** Whether a change to the whole case is on its way, which would drop any edit made meanwhile. */
+  isWorking = false;
   #classId = null;
   #drag = null;
   /** The task that the viewport was last given. */
@@ -69,7 +71,7 @@ export class Editor extends EventTarget {
   }
 
   get isBusy() {
-    return Boolean(this.#wanted) || (Boolean(this.task) && !this.mask);
+    return this.isWorking || Boolean(this.#wanted) || (Boolean(this.task) && !this.mask);
   }
 
   get isDragging() {
@@ -77,8 +79,8 @@ export class Editor extends EventTarget {
   }
 
   get canEdit() {
-    const isOpen = () => this.session.wholeVolumes || this.task.requested.includes(this.slice);
-    return Boolean(this.mask) && !this.#wanted && isOpen();
+    if (!this.mask || this.isBusy || this.task.isSigned) return false;
+    return (this.session.wholeVolumes && !this.task.sample.is_blind) || this.task.requested.includes(this.slice);
   }
 
   /** The pixel value of the class to paint with. */
@@ -262,7 +264,7 @@ export class Editor extends EventTarget {
     await this.#show(task, task.index, channel);
     if (task !== this.#next) return;
     this.size ??= clamp(Math.round(Math.max(size[0], size[1]) / BRUSHES_ACROSS), 2, 40);
-    Object.assign(this, { task, channel, hidesMask: false });
+    Object.assign(this, { task, channel, hidesMask: false }, TOOLS[this.tool].needsCase && { tool: "brush" });
     this.maskLayer.draw();
     unsettle();
   }

@@ -46,10 +46,10 @@ export class Outbox {
     return (this.#sending ??= this.#sendAll().finally(() => (this.#sending = null)));
   }
 
-  /** Wait until the server has every write to these slices, so that reading them gives what was written. */
+  /** Wait until the server has every write to these slices, or to any, so that reading them gives what was written. */
   async flush(name, indices) {
     const touches = (write) =>
-      write.name === name && (write.slices ?? [write]).some(({ index }) => indices.includes(index));
+      write.name === name && (write.slices ?? [write]).some(({ index }) => !indices || indices.includes(index));
     while (this.writes.some(touches)) {
       await this.send();
       if (this.trouble) throw new api.ServerError(this.trouble, 0);

@@ -11,6 +11,8 @@ import { Task } from "./task.js";
 const POLL_MS = 2000;
 const POLLS_BETWEEN_RETRIES = 3;
 const BACK_STEPS = 50;
+/** In place of a strategy: whole cases, the most doubtful first. */
+export const SIGN_OFF = "sign-off";
 const NO_ROOM = "This browser cannot store your work. Free some of its storage before you go on.";
 
 /** Sends "change" whenever its state has, and "poll" every few seconds. */
@@ -28,15 +30,17 @@ export class Session extends EventTarget {
   #queue = [];
   #troubles = {};
   #isFilling = false;
+  #passedOver = [];
   #hasReadAddress = false;
 
   /**
    * `page` names the kind of page, which resumes only its own kind's work. `ahead` is the number of requests to load
-   * behind the one in hand. With `wholeVolumes` every slice can be edited, and the person asks for the first request.
+   * behind the one in hand. With `wholeVolumes` every slice can be edited, and the person asks for the first request,
+   * unless the page `asksAtOnce`.
    */
-  constructor({ page, ahead, wholeVolumes }) {
+  constructor({ page, ahead, wholeVolumes, asksAtOnce = !wholeVolumes }) {
     super();
-    Object.assign(this, { page, ahead, wholeVolumes });
+    Object.assign(this, { page, ahead, wholeVolumes, asksAtOnce });
     this.outbox = new Outbox((outcome) => this.#delivered(outcome));
   }
 
@@ -47,6 +51,10 @@ export class Session extends EventTarget {
   get trouble() {
     const { storage, connection, loading } = this.#troubles;
     return storage ?? connection ?? this.outbox.trouble ?? loading ?? null;
+  }
+
+  get isFinishing() {
+    return this.request.strategy === SIGN_OFF;
   }
 
   get isSafeToLeave() {
@@ -67,7 +75,7 @@ export class Session extends EventTarget {
     await requireName();
     this.#resume(await localStore.abandoned("work"));
     this.#openAddress();
-    this.isAsking = !this.wholeVolumes && !this.task?.isChosen;
+    this.isAsking = this.asksAtOnce && !this.task?.isChosen;
     for (let polls = 1; ; polls++) {
       this.outbox.send();
       await this.#poll();
@@ -91,6 +99,15 @@ export class Session extends EventTarget {
   answer() {
     const { task, page } = this;
     if (this.#store(() => this.outbox.add("answer", { ...task.answer, page }))) this.leave();
+  }
+
+  /** Send some slices of the case in hand, and stay on it. Returns whether the browser could store them. */
+  confirmSlices(indices) {
+    const { task, page } = this;
+    if (!this.#store(() => this.outbox.add("answer", { ...task.answerFor(indices), page }))) return false;
+    for (const index of indices) task.labelMap.unload(index);
+    this.#save(task);
+    return true;
   }
 
   /** Skip one slice for good. It goes on to the next task if nothing else is left of this one. */
@@ -120,9 +137,12 @@ export class Session extends EventTarget {
   /** Go on to the next task. This one keeps its lease, or the server would hand it straight back. */
   leave() {
     const { task } = this;
-    if (task?.sample) {
-      const indices = task.sample.requested.length ? task.sample.requested : [task.index];
-      this.#visited = [...this.#visited, ...indices.map((index) => ({ name: task.name, index }))];
+    if (task && !task.sample?.requested.length) this.#passedOver.push(task.name ?? task.image);
+    // Back would show a second reader the first answer, and let them replace it.
+    if (task?.sample && !task.sample.is_blind) {
+      const { name, index, sample } = task;
+      const places = task.case ? [{ image: name, name, index }] : sample.requested.map((at) => ({ name, index: at }));
+      this.#visited = [...this.#visited, ...places];
     }
     if (task) this.#drop(task);
     while (this.task?.hasExpired && this.#isUntouched(this.task)) this.#drop(this.task);
@@ -165,7 +185,10 @@ export class Session extends EventTarget {
   #openAddress() {
     const query = new URLSearchParams(location.search);
     const [image, index] = [query.get("image"), Number(query.get("slice"))];
-    if (image && query.has("slice")) {
+    if (query.has("case")) {
+      const place = { image: query.get("case"), ...(query.has("slice") && { index }) };
+      this.#putFirst((task) => task.image === place.image, place);
+    } else if (image && query.has("slice")) {
       this.#putFirst((task) => task.name === image && task.index === index, { name: image, index });
     } else if (image) {
       this.#putFirst((task) => task.image === image, { image });
@@ -176,7 +199,8 @@ export class Session extends EventTarget {
   /** The address names the task in hand, so that a reload or a login returns to it. */
   #showAddress() {
     const [{ task }, url] = [this, new URL(location.pathname, location)];
-    if (task)
+    if (task?.case) url.search = new URLSearchParams({ case: task.name });
+    else if (task)
       url.search = new URLSearchParams(task.isChosen ? { image: task.name, slice: task.index } : { image: task.image });
     if (url.href !== location.href) history.replaceState(history.state, "", url);
   }
@@ -224,7 +248,7 @@ export class Session extends EventTarget {
   }
 
   #isUntouched(task) {
-    return Boolean(task.labelMap) && !task.isChosen && !task.isEdited && !task.seen.size;
+    return Boolean(task.labelMap) && !task.case && !task.isChosen && !task.isEdited && !task.seen.size;
   }
 
   /** Whether nobody has seen it yet, and a newer model has come since it was loaded. */
@@ -261,11 +285,19 @@ export class Session extends EventTarget {
     // An answer on its way still holds its lease, and would pass for a slice that someone has.
     if (!this.task) await this.outbox.send();
     const isSending = this.outbox.size > 0;
+    if (this.isFinishing) return this.#askForCase();
     const reply = await api.post("next", { author: authorName(), ...this.request });
     this.end = reply.id || isSending ? null : reply;
     if (reply.id) this.#queue.push(Object.assign(new Task(this.outbox, { image: reply.id }), { isNew: true }));
     if (this.end && this.wholeVolumes) this.isAsking = false;
     return Boolean(reply.id);
+  }
+
+  async #askForCase() {
+    const { name } = await api.post("next-case", { author: authorName(), passed_over: this.#passedOver });
+    if (name) this.#queue.push(new Task(this.outbox, { image: name }));
+    else [this.end, this.isAsking, this.#passedOver] = [{ done: true }, false, []];
+    return Boolean(name);
   }
 
   async #load(task) {

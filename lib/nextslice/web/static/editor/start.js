@@ -1,6 +1,8 @@
 // Puts the editor together for a page.
 
 import { ACTIONS } from "./actions.js";
+import { watchCase } from "./case.js";
+import { wireCasePanel } from "./case-panel.js";
 import { showControls, wireControls } from "./controls.js";
 import { Editor } from "./editor.js";
 import { watchKeys } from "./keys.js";
@@ -18,6 +20,10 @@ export function createEditor(viewport, { keysOf = (name) => ACTIONS[name].keys, 
   watchKeys(editor, keysOf);
   watchPointers(editor);
   watchConflicts(editor);
+  if (options.wholeVolumes) {
+    watchCase(editor);
+    wireCasePanel(editor);
+  }
   editor.addEventListener("change", () => showControls(editor, keysOf));
   showControls(editor, keysOf);
   addEventListener("beforeunload", (event) => {

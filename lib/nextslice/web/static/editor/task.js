@@ -10,6 +10,10 @@ import { fromRuns, toRuns } from "./local-store.js";
 const CACHED_PICTURES = 12;
 const RENEW_MS = 30_000;
 
+/** The slices whose mask differs between two views of a case. */
+export const changedSlices = (before, after) =>
+  after.hashes.flatMap((hash, index) => (hash === before.hashes[index] ? [] : [index]));
+
 export class Task {
   /** The name of its record in local storage. */
   id = uniqueId();
@@ -26,10 +30,13 @@ export class Task {
   confirmsEdited = false;
   /** The study's round when it was loaded, which its prediction is at least as new as. */
   round = null;
+  /** For a whole case, how it stands. Its mask then comes from the same round for as long as it is open. */
+  case = null;
   #outbox;
   #saved;
   #leaseEnds = Infinity;
   #renewAt = 0;
+  #refreshing = Promise.resolve();
   #pictures = new Map();
 
   /**
@@ -44,6 +51,14 @@ export class Task {
 
   get isEdited() {
     return Boolean(this.#saved || this.labelMap?.edited.length);
+  }
+
+  get isSigned() {
+    return this.case ? this.case.signed : Boolean(this.sample.signed_by);
+  }
+
+  get caseQuery() {
+    return { image: this.name, ...(this.case?.round && { round: this.case.round }) };
   }
 
   /** The slices that an answer confirms. */
@@ -79,6 +94,11 @@ export class Task {
     return this.#recordOf(this.labelMap && [...this.requested, ...this.extra]);
   }
 
+  /** What the outbox sends for some slices of a case. */
+  answerFor(indices) {
+    return this.#recordOf(indices);
+  }
+
   #recordOf(indices) {
     const { id, image, name, index, isChosen, order, labelMap } = this;
     const describe = (at) => {
@@ -96,6 +116,12 @@ export class Task {
     await this.#loadSample();
     const { requested, drafts, confirmed, size, lease_seconds: lease } = this.sample;
     const saved = this.#saved?.slices ?? [];
+    if (!needsRequest && !requested.length) {
+      await this.#outbox.flush(this.name);
+      const { doubtful, areas } = (this.case = await api.get("case", this.caseQuery));
+      const largest = Math.max(...areas);
+      if (!(this.index in areas)) this.index = doubtful[0] ?? (largest ? areas.indexOf(largest) : undefined);
+    }
     this.index ??= this.requested[0] ?? drafts[0] ?? confirmed[0] ?? Math.floor(size[2] / 2);
     if (needsRequest && !requested.length) {
       Object.assign(this, { image: undefined, isChosen: true });
@@ -113,6 +139,23 @@ export class Task {
     this.confirmsEdited = !requested.length;
     this.#leaseEnds = requested.length ? Date.now() + 1000 * lease : Infinity;
     [this.labelMap, this.#saved, this.problem] = [labelMap, null, null];
+  }
+
+  /** Fetch how the case stands, and forget the unedited slices whose mask has changed. Resolves to those slices. */
+  refreshCase() {
+    const refresh = async () => {
+      await this.#outbox.flush(this.name);
+      const [now] = await Promise.all([api.get("case", this.caseQuery), this.#loadSample()]);
+      const changed = changedSlices(this.case, now);
+      const newlyConfirmed = Object.keys(now.origins).filter((index) => !(index in this.case.origins));
+      this.case = now;
+      for (const index of changed) this.seen.delete(index);
+      for (const index of [...changed, ...newlyConfirmed.map(Number)]) {
+        if (this.labelMap?.get(index)?.isEdited === false) this.labelMap.unload(index);
+      }
+      return changed;
+    };
+    return (this.#refreshing = this.#refreshing.then(refresh, refresh));
   }
 
   /** Have it loaded again, with the newest prediction. */
@@ -164,12 +207,19 @@ export class Task {
 
   async #loadMasks(labelMap, first, stop) {
     const indices = Array.from({ length: stop - first }, (_, offset) => first + offset);
-    await this.#outbox.flush(this.name, indices);
-    const { pixels, base, classesRevision, hasModel } = await api.mask("mask", { image: this.image, first, stop });
+    await this.#outbox.flush(this.name, this.case ? undefined : indices);
+    const [route, query] = this.case ? ["case-mask", this.caseQuery] : ["mask", { image: this.image }];
+    const { pixels, base, classesRevision, hasModel, edition } = await api.mask(route, { ...query, first, stop });
+    // All of a case's slices come from one edition, so that what is signed is what was on screen.
+    if (this.case && edition !== this.case.edition) {
+      await this.refreshCase();
+      return this.#loadMasks(labelMap, first, stop);
+    }
     // Which slices have labels may have changed since the sample was read.
     if (base !== this.sample.labels_version) await this.#loadSample();
     labelMap.setClasses(await classesAt(classesRevision));
     const [area, { confirmed, drafts }] = [labelMap.columns * labelMap.rows, this.sample];
+    if (this.case && edition !== this.case.edition) return this.#loadMasks(labelMap, first, stop);
     indices.forEach((index, at) => {
       const isPrediction = hasModel && !confirmed.includes(index) && !drafts.includes(index);
       if (!labelMap.get(index)) labelMap.load(index, pixels.slice(at * area, (at + 1) * area), { base, isPrediction });

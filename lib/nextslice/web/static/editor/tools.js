@@ -3,6 +3,7 @@
 // `start(editor, point)` is called when a pointer goes down, and returns what to do as it `move`s and when it `end`s.
 // Points are CSS pixels in the viewport. All that a tool which `edits` does in between is one step to undo.
 
+import { removeIsland } from "./case.js";
 import { floodFill, paintLine } from "./painting.js";
 
 const SMALLEST_BOX_PX = 6;
@@ -66,6 +67,13 @@ export const TOOLS = {
   eraser: { label: "Eraser", key: "e", cursor: "crosshair", edits: true, hasRing: true, start: stroke(() => 0) },
   fill: { label: "Fill", key: "f", cursor: "cell", edits: true, start: fill },
   box: { label: "Box", key: "o", cursor: "crosshair", edits: true, start: box },
+  island: {
+    label: "Remove an island: click a false part, and it goes from every slice",
+    key: "i",
+    cursor: "pointer",
+    needsCase: true,
+    start: (editor, point) => ({ end: () => removeIsland(editor, editor.pixelAt(point)) }),
+  },
   pan: { label: "Pan", key: "p", cursor: "grab", start: byDragging((editor, by) => editor.viewport.pan(by)) },
   zoom: {
     label: "Zoom",

@@ -13,6 +13,8 @@ const KINDS = {
   answer: "Answer",
   import: "Import",
   restore: "Restored",
+  sign: "Signed",
+  reading: "Second reading",
   draft: "Draft",
   conflict: "Later answer",
   skip: "Skipped",

@@ -27,7 +27,7 @@ const button = (name, icon, label) => ({
 });
 
 const TOOLBAR = [
-  ...Object.entries(TOOLS).map(([name, { label }]) => button(name, ICONS[name], label)),
+  ...Object.entries(ICONS).map(([name, icon]) => button(name, icon, TOOLS[name].label)),
   button("reset", "tool-reset", "Reset the view"),
 ];
 

@@ -29,7 +29,7 @@ function showRequested(editor) {
     button.ariaPressed = requested[at] === slice;
     button.dataset.seen = task.seen.has(requested[at]);
   });
-  const extra = task?.extra ?? [];
+  const extra = task && !task.case ? task.extra : [];
   find("#extra").hidden = !extra.length;
   find("#extra input").checked = task?.confirmsEdited;
   say("#extra span", `${requested.length ? "Also confirm" : "Confirm"} ${slicesInWords(extra)}`);
@@ -38,7 +38,7 @@ function showRequested(editor) {
 function showStudy({ status }) {
   say("#activity", status?.error ?? status?.activity);
   find("#activity").title = find("#activity").textContent;
-  find("#train").hidden = !status?.confirmed_slices || status.busy;
+  find("#train").hidden = !document.body.dataset.rights.includes("admin") || !status?.confirmed_slices || status.busy;
 }
 
 /** The strategy and the size of the next request, which the browser remembers. */

@@ -1,0 +1,1 @@
+"""Whole cases: their complete masks, how doubtful those are, and how each case stands."""

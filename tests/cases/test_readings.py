@@ -1,0 +1,72 @@
+"""Second readings."""
+
+import numpy as np
+import pytest
+
+from nextslice.annotations.service import Sender
+from nextslice.errors import ConflictError
+from nextslice.maintenance.check import check
+from tests.helpers import drawn
+
+LABEL = drawn(2)[..., 2]
+
+
+@pytest.fixture
+def study(bench):
+    bench.add("a", "b").open(second_reading=1, auto_train=False).answer("a", 2, LABEL, author="ann")
+    return bench
+
+
+def read(bench, plane, author="bo"):
+    request = bench.study.readings.next(author, takes_turns=False)
+    return bench.answer(request.id, request.slices[0], plane, author=author)
+
+
+def test_only_another_person_reads_it_and_sees_nothing_of_the_first_answer(study):
+    assert study.study.readings.next("Ann", takes_turns=False) is None
+    ref = study.study.find(study.study.readings.next("bo", takes_turns=False).id)
+    assert ref.assignment.slices == (2,)
+    assert (study.study.show_slices(ref).mask.any(), study.study.show(ref).mask.any()) == (False, False)
+    assert study.study.readings.next("cy", takes_turns=False) is None
+
+
+def test_a_reading_never_replaces_the_label_and_agreement_goes_by_class_and_reader(study):
+    read(study, np.roll(LABEL, 1, axis=0))
+    study.answer("b", 2, LABEL, author="ann")
+    read(study, LABEL, author="cy")
+    assert np.array_equal(study.final("a"), drawn(2))
+    summary = study.open().study.readings.summary()
+    assert [(row.second_reader, row.slices, round(row.dice, 2)) for row in summary.agreement] == [
+        (None, 2, 0.83),
+        ("bo", 1, 0.67),
+        ("cy", 1, 1),
+    ]
+    assert [(each.volume, each.slice) for each in summary.open] == [("a", 2)]
+    assert study.study.cases.view(study.study.find("a")).state == "needs a second look"
+    assert check(study.state).problems == []
+
+
+@pytest.mark.parametrize("choice", ["first", "second"])
+def test_a_reviewer_settles_it_once_with_a_comment(study, choice):
+    readings, cases, ref = study.study.readings, study.study.cases, study.study.find("a")
+    cases.sign(ref, Sender("ann"), edition=cases.view(ref).edition, round_number=None)
+    read(study, 0 * LABEL)
+    with pytest.raises(ConflictError, match="changed meanwhile"):
+        readings.settle(ref, 2, choice, "", Sender("rev"), base=0)
+    readings.settle(ref, 2, choice, "a vessel", Sender("rev"), base=readings.summary().open[0].base)
+    with pytest.raises(ConflictError, match="settled already"):
+        readings.settle(ref, 2, "first", "", Sender("other"), base=99)
+    assert (study.final("a").any(), study.study.cases.view(ref).signed) == (choice == "first",) * 2
+    assert [(each.reviewer, each.comment) for each in readings.summary().settled] == [("rev", "a vessel")]
+
+
+def test_a_share_of_slices_or_of_whole_signed_cases_is_read(bench):
+    names = [f"{number}" for number in range(12)]
+    bench.add(*names).open(auto_train=False, second_reading=0.5, second_reading_of="cases")
+    for name in names:
+        bench.submit(name, drawn(2), slices="all")
+    assert bench.study.readings.summary().waiting_slices == 0
+    for name in names:
+        bench.submit(name, drawn(2), signs=True)
+    assert bench.study.readings.summary().waiting_slices in range(18, 55, 6)
+    assert 8 <= bench.open(second_reading=0.25).study.readings.summary().waiting_slices <= 28
