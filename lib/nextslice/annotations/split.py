@@ -44,7 +44,7 @@ class ValidationSplit:
 
     def count(self, side: Split) -> int:
         return sum(
-            len(labels.confirmed)
+            len(labels.for_training)
             for key, labels in self.label_index.volumes.items()
             if labels.side == side and key in self.dataset.by_key
         )

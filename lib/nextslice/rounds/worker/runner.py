@@ -136,6 +136,7 @@ class RoundRunner:
         """Return one side's confirmed slices, sorted, so that the order of the answers does not change the model."""
         slices, by_key = context.slices, context.split.dataset.by_key
         confirmed = sorted(at for at in context.labels.index.confirmed(side) if at.key in by_key and at.key in slices)
+        confirmed = [at for at in confirmed if at.slice in context.labels.index.of(at.key).for_training]
         return {at: Example(slices[at], self._target(context, by_key[at.key].volume, at)) for at in confirmed}
 
     def _train(self, context: RoundContext, design: Start, started: float) -> tuple[Measurer, Round]:
