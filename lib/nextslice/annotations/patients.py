@@ -37,10 +37,10 @@ def _patient_of(source: Source, signature: str) -> object:
     """DICOM's patient, the subject in a BIDS name, or else the file, which may hold several frames of a cine."""
     if source.is_dicom or source.is_packed_dicom:
         with suppress(Exception):  # the file may have gone or changed, and pydicom raises errors of many kinds
-            return _dicom_patient(source, signature) or source.name
+            return _dicom_patient(source, signature) or source.recording
     if subject := BIDS_SUBJECT.search(source.name):
         return subject[1]
-    return source.name if source.cine_frame is None else source.paths
+    return source.recording
 
 
 @lru_cache(maxsize=2**16)
