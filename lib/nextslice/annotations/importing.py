@@ -25,12 +25,13 @@ from nextslice.images.pairing import pair_masks
 from nextslice.images.record import Record
 from nextslice.images.region import Region
 from nextslice.images.slicing import planes
-from nextslice.images.source import Skipped, shown
+from nextslice.images.source import Skipped
 from nextslice.settings import Settings
 from nextslice.storage.paths import is_state_folder
 
 logger = logging.getLogger(__name__)
 NOT_IMPORTED = "this mask was not imported"
+PREDICTED = "it was exported with predictions in it, so only the slices that a person had confirmed are taken"
 ImportAs = Literal["auto", "complete", "partial"]
 MIN_SLICES_TO_TELL = 3
 """In a thinner volume, a mask on one slice is no sign of anything."""
@@ -66,7 +67,7 @@ def import_labels(folder: Path, store: Store, annotations: AnnotationService, se
         try:
             yield
         except UserError as error:
-            skipped.append(Skipped(shown(masks.path, folder), f"{NOT_IMPORTED}: {error}", masks.is_dicom))
+            skipped.append(Skipped(masks.shown, f"{NOT_IMPORTED}: {error}", masks.is_dicom))
 
     for masks in pairing.sets:
         with noting_failure(masks):
@@ -75,7 +76,7 @@ def import_labels(folder: Path, store: Store, annotations: AnnotationService, se
         with noting_failure(file.masks):
             if caveat := importer.take(file):
                 reason = f"{caveat}. If the mask is complete, add --conf import_as complete"
-                skipped.append(Skipped(shown(file.masks.path, folder), reason, file.masks.is_dicom))
+                skipped.append(Skipped(file.masks.shown, reason, file.masks.is_dicom))
     logger.info("Imported %d new mask(s) from %s", importer.count, folder)
     skipped += [Skipped(".", note) for note in importer.notes()]
     return [replace(each, file=str(PurePosixPath(folder.resolve().name, each.file))) for each in skipped]
@@ -127,13 +128,18 @@ class _Importer:
             raise UserError(f"it was labelled along axis {record.axis}, and this study slices along {volume.axis}")
         events = self._store.labels.index.of(volume.key).events
         earlier = [event for event in events if isinstance(event, Import) and event.imported_sha256 == file.sha256]
-        if record:
+        has_predictions = record and record.holds in ("complete", "predicted") and not record.is_all_confirmed
+        if record and not (has_predictions and self._import_as == "complete"):
             parts = [(names, dict.fromkeys(slices)) for names, slices in record.by_answer().items()]
             parts += [(part.classes, {part.slice: part.region}) for part in record.partial]
             done = {(index, event.regions.get(index)) for event in earlier for index in event.confirmed}
-            added = [self._add(file, names, regions) for names, regions in parts if done.isdisjoint(regions.items())]
+            added = [
+                self._add(file, names, regions, PREDICTED if has_predictions else None)
+                for names, regions in parts
+                if done.isdisjoint(regions.items())
+            ]
             self.count += any(added)
-            return None
+            return PREDICTED if has_predictions else None
         if earlier and not (earlier[-1].caveat and self._import_as == "complete"):
             self._take_new_classes(file, earlier)
             return earlier[-1].caveat if self._import_as == "auto" else None
