@@ -65,6 +65,7 @@ def run(recipe: Recipe, training: Sequence[Case], validation: Sequence[Case], se
     evidence = evidence_of(Slices(training), rows[: ROUNDS[0]])
     recipe = planning.with_mirroring(recipe, evidence)
     pool = Slices(training, planning.plan_for(evidence, recipe))
+    recipe = planning.with_context(recipe, pool.plan, evidence)
     model = Model.new(pool.card.model_copy(update={"architecture": recipe.architecture}), seed=seed, device=DEVICE)
     model.network.load_imagenet(None)
     started = time.process_time()

@@ -41,7 +41,7 @@ FRAMES = ModelCard(
     classes=OUTPUTS,
 )
 PRETRAINED = ModelCard(  # on a grid so large that each scan gets a window of its own
-    architecture=ConvNeXtArchitecture(encoder="atto", width=4),
+    architecture=ConvNeXtArchitecture(width=4),
     plan=Plan(size=(304, 272), spacing_mm=(0.5, 0.5), channels=1, intensity=None),
     classes=OUTPUTS,
 )

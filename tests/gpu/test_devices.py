@@ -74,7 +74,7 @@ def on_fake_gpu(network):
 
 @pytest.mark.parametrize(
     "architecture",
-    [SMALL, ResUNetArchitecture(stages=1, width=4), ConvNeXtArchitecture(encoder="atto", width=4)],
+    [SMALL, ResUNetArchitecture(stages=1, width=4), ConvNeXtArchitecture(width=4)],
     ids=lambda each: each.network,
 )
 def test_scoring_and_prediction_stay_on_a_fake_gpu_and_never_wait_for_it(fake_gpu, architecture):

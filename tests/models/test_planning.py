@@ -14,7 +14,7 @@ from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
 from nextslice.inference.plan import Box, Plan
 from nextslice.networks import imagenet
-from nextslice.networks.convnext import ENCODERS
+from nextslice.networks.convnext import ENCODER
 from nextslice.networks.unet import UNet, UNetArchitecture
 from nextslice.rounds.worker.design import Designer
 from nextslice.rounds.worker.measurer import Measurer
@@ -103,7 +103,7 @@ def test_a_small_slice_on_a_large_grid_is_scored_in_its_own_window_and_keeps_its
 
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):
-    folder, name = tmp_path_factory.mktemp("weights"), ENCODERS["atto"]
+    folder, name = tmp_path_factory.mktemp("weights"), ENCODER
     save_file(imagenet.untrained(name).state_dict(), folder / f"{name}.safetensors")
     return folder
 
@@ -118,7 +118,8 @@ def test_a_study_begins_from_pretrained_weights_and_keeps_them_when_its_grid_cha
     first = start(bench, large, imagenet_weights=weights)
     assert "ImageNet" in first.model.card.choices["network"]
     later = start(bench, replace(large, labels=evidence([disc(512, 5)]).labels), first.model)
-    assert not later.is_new
+    assert (later.is_new, later.has_new_grid) == (False, True)
+    assert [(each.recipe.patch, each.recipe.slices_per_step) for each in (first, later)] == [(128, 8), (256, 2)]
     assert later.model.network is first.model.network
     assert later.model.card.plan.size == (512, 512) > first.model.card.plan.size
     assert later.model.card.choices["network"] == first.model.card.choices["network"]

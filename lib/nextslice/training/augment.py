@@ -17,30 +17,23 @@ from nextslice.networks.devices import to_device
 from nextslice.training.crops import cropped, patch_centre
 from nextslice.training.examples import WHOLLY, Batch, Example
 
+ROTATION = math.radians(15)
+LOG_ZOOM = 0.15
 LOG_STRETCH = 0.08
 LOG_GAIN = 0.25
 OFFSET = 0.25
 SHADING = 0.25
+REACH = (math.cos(ROTATION) + math.sin(ROTATION)) * math.exp(LOG_ZOOM + LOG_STRETCH)
+"""The side that a turned and zoomed patch can cover, in patches."""
 MIN_SAVING = 2
 """A slice is cropped before it is batched if it has this many times the crop's pixels."""
 
 
 class Augmentation(BaseModel, frozen=True):
-    """How far a patch may differ from the slice that it is cut from."""
+    """What a recipe may choose about its augmentation."""
 
-    degrees: float = 15
-    log_zoom: float = 0.15
     mirrored: tuple[bool, bool] = (False, False)
     """Whether the order of the rows, and of the columns, may be reversed. With both, they may also be swapped."""
-    colour: float = 0
-    bend: float = 0
-    warp: float = 0
-
-    @property
-    def reach(self) -> float:
-        """The side that a turned and zoomed patch can cover, in patches."""
-        angle = math.radians(min(self.degrees, 45))
-        return (math.cos(angle) + math.sin(angle)) * math.exp(self.log_zoom + LOG_STRETCH)
 
 
 class Changes(NamedTuple):
@@ -52,26 +45,24 @@ class Changes(NamedTuple):
     """(B, 2, 3): from the patch's x and y to the slice's, which both run from -1 to 1."""
     gain: Tensor
     offset: Tensor
-    """(B, C, 3, 3), to be spread smoothly over the patch."""
-    bend: Tensor
-    warp: Tensor
+    """(B, 1, 3, 3), to be spread smoothly over the patch."""
 
 
 def drawn(
-    examples: Sequence[Example], limits: Augmentation, patch: int | None, rng: Generator, device: torch.device
+    examples: Sequence[Example], allowed: Augmentation, patch: int | None, rng: Generator, device: torch.device
 ) -> tuple[Sequence[Example], Changes]:
     """Choose a patch on each example, and its changes. Large slices come back cut down to its surroundings.
 
     A step then costs what its patches do, however large the slices are.
     """
-    count, (channels, *whole) = len(examples), examples[0].image.shape
+    count, whole = len(examples), list(examples[0].image.shape[1:])
     size = (min(whole[0], patch or whole[0]), min(whole[1], patch or whole[1]))
 
     def within(limit: float, *shape: int) -> Array:
         return rng.uniform(-limit, limit, (count, *shape))
 
     centres = np.array([patch_centre(example.target, size, rng) for example in examples])
-    side = math.ceil(limits.reach * max(size))
+    side = math.ceil(REACH * max(size))
     if math.prod(whole) > MIN_SAVING * side**2:
         starts = np.rint(centres - side / 2).astype(int)
         examples = [
@@ -80,19 +71,17 @@ def drawn(
         ]
         centres, whole = centres - starts, [side, side]
 
-    angle = within(math.radians(limits.degrees))
+    angle = within(ROTATION)
     turn = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)], axis=1).reshape(count, 2, 2)
-    turn *= np.exp(within(limits.log_zoom, 1, 1) + within(LOG_STRETCH, 2, 1))
-    turn *= np.where(limits.mirrored, np.sign(within(1, 1, 2)), 1)
-    if all(limits.mirrored):
+    turn *= np.exp(within(LOG_ZOOM, 1, 1) + within(LOG_STRETCH, 2, 1))
+    turn *= np.where(allowed.mirrored, np.sign(within(1, 1, 2)), 1)
+    if all(allowed.mirrored):
         turn = np.where(within(1, 1, 1) < 0, turn, turn[..., ::-1])
     linear, shift = turn * np.divide(size, np.array(whole)[:, None]), 2 * centres / whole - 1
     changes = (
         np.concatenate([linear[:, ::-1, ::-1], shift[:, ::-1, None]], axis=2),
-        np.exp(within(LOG_GAIN, 1, 1, 1) + within(limits.colour, channels, 1, 1)),
-        within(OFFSET, 1, 1, 1) + within(SHADING, 1, 3, 3) + within(limits.colour, channels, 1, 1),
-        within(limits.bend, 1, 1, 1),
-        within(limits.warp, 2, 4, 4) * max(size) / max(whole),
+        np.exp(within(LOG_GAIN, 1, 1, 1)),
+        within(OFFSET, 1, 1, 1) + within(SHADING, 1, 3, 3),
     )
     return examples, Changes(size, *(to_device(torch.from_numpy(each.astype(np.float32)), device) for each in changes))
 
@@ -103,7 +92,6 @@ def augment(batch: Batch, changes: Changes) -> Batch:
     x, y = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=batch.images.device) for n in reversed(size))
     pose = changes.pose[:, None, None]
     grid = pose[..., 0] * x[:, None] + (pose[..., 1] * y[:, None, None] + pose[..., 2])
-    grid = grid + functional.interpolate(changes.warp, size, mode="bicubic", align_corners=True).permute(0, 2, 3, 1)
     moved = functional.grid_sample(torch.cat([batch.images, batch.coverage], dim=1), grid, align_corners=False)
     images, coverage = moved[:, :channels], moved[:, channels:]
 
@@ -112,5 +100,4 @@ def augment(batch: Batch, changes: Changes) -> Batch:
     known = batch.known
     if known.shape[2:] != (1, 1):
         known = functional.grid_sample(known.float(), grid, padding_mode="border", align_corners=False) > WHOLLY
-    images = images + changes.bend * images.abs()
     return Batch(images * changes.gain + offset, coverage, known, batch.is_complete)

@@ -10,13 +10,13 @@ import numpy as np
 from nextslice.arrays import Array
 from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Plane, Slicing
-from nextslice.inference.plan import Plan
+from nextslice.inference.plan import SIZE_STEP, Plan
 from nextslice.training.recipes import Recipe
 from nextslice.training.shapes import DIRECTED, Shapes, directedness, sided, thinnest
 
 THICKNESS = 8
 """The pixels that the thinnest class should have across."""
-LARGEST = 1024
+SMALL, LARGEST = 64, 1024
 ENLARGED = 256
 """Slices that are smaller than this are enlarged up to it, and at most twofold, for a pretrained encoder."""
 POOL_VALUES = 2**32
@@ -77,6 +77,16 @@ def plan_for(evidence: Evidence, recipe: Recipe) -> Plan:
     return Plan.of(evidence.slicings, evidence.intensities, max_size=round(size), zoom=zoom)
 
 
+def with_context(recipe: Recipe, plan: Plan, evidence: Evidence) -> Recipe:
+    """Return the recipe with fewer and larger patches, if the grid is fine and a structure's place tells its class."""
+    is_placed = len(evidence.names) > 1 or sided(evidence.labels).any()
+    if not (recipe.patch and recipe.follows_labels and is_placed):
+        return recipe
+    patch = int(np.clip(max(plan.size) // 2 // SIZE_STEP * SIZE_STEP, recipe.patch, 2 * recipe.patch))
+    count = max(2, round(recipe.slices_per_step * (recipe.patch / patch) ** 2))
+    return recipe.model_copy(update={"patch": patch, "slices_per_step": count})
+
+
 def resolution_in_words(evidence: Evidence, plan: Plan) -> str:
     """Say what a plan's grid is, and what the thinnest class has of it."""
     words = f"The network sees {plan.size[0]} × {plan.size[1]} pixels"
@@ -121,4 +131,5 @@ def mirroring_in_words(evidence: Evidence, mirrored: tuple[bool, bool]) -> str:
 
 
 def suits_pretrained(evidence: Evidence) -> bool:
-    return max(evidence.native.size) > 64
+    """Return whether the slices are large enough for an encoder whose deepest features are 32 pixels apart."""
+    return max(evidence.native.size) > SMALL

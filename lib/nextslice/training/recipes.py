@@ -98,12 +98,12 @@ def recipe_for(name: str, *, gpu: bool) -> Recipe:
         mirrors_by_evidence=True,
     )
     pretrained = {
-        "architecture": ConvNeXtArchitecture(encoder="tiny" if gpu else "atto", width=32 if gpu else 16),
+        "architecture": ConvNeXtArchitecture(width=16),
         "max_size": 256 if gpu else 192,
-        "slices_per_step": 12 if gpu else 8,
-        "patch": 224 if gpu else 128,
-        "pretrained_rate": 2e-4 if gpu else 4e-4,
-        "steps": 300 if gpu else 150,
+        "slices_per_step": 16 if gpu else 8,
+        "patch": 192 if gpu else 128,
+        "pretrained_rate": 4e-4,
+        "steps": 400 if gpu else 150,
         "first_steps": None if gpu else 40,
     }
     return scratch.model_copy(update={"pretrained": scratch.model_copy(update=pretrained)})

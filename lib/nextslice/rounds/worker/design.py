@@ -1,7 +1,7 @@
 """The model that a round trains: its network, its grid and its augmentation, each with the reason."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -25,6 +25,8 @@ class Start:
     model: Model
     recipe: Recipe
     is_new: bool
+    has_new_grid: bool = False
+    """Whether it has to learn all its labels again, at another resolution."""
 
 
 class Designer:
@@ -80,7 +82,8 @@ class Designer:
         recipe = self._setup.recipe.for_network(old.architecture.network)
         assert recipe
         why = old.choices.get("network", "The network goes on from the study's earlier model.")
-        return self._described(previous.with_card(card, sources), recipe, evidence, why, is_new=False)
+        start = self._described(previous.with_card(card, sources), recipe, evidence, why, is_new=False)
+        return replace(start, has_new_grid=card.plan != old.plan)
 
     def _recipes_of(self, architecture: Architecture) -> list[Recipe]:
         """This device's recipe for a network, and the other kind of device's."""
@@ -92,6 +95,8 @@ class Designer:
         if evidence.planes:
             choices["plane"] = planning.planes_in_words(evidence.planes)
         recipe = planning.with_mirroring(recipe, evidence)
+        if not self._settings.patch_size:
+            recipe = planning.with_context(recipe, model.card.plan, evidence)
         if recipe.augmentation and recipe.mirrors_by_evidence:
             choices["mirroring"] = planning.mirroring_in_words(evidence, recipe.augmentation.mirrored)
         logger.info("%s", " ".join(choices.values()))

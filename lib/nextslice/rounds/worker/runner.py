@@ -157,7 +157,7 @@ class RoundRunner:
         steps = (
             job.steps
             or settings.steps
-            or recipe.steps_for(training_set.masks if is_new else job.new_slices, first=is_new)
+            or recipe.steps_for(training_set.masks if is_new or design.has_new_grid else job.new_slices, first=is_new)
         )
         unseen = {number for number, each in enumerate(start.card.classes, 1) if not each.has_example}
         network, new = start.network, unseen & training_set.shown_classes
