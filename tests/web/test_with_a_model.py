@@ -36,6 +36,7 @@ def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, serv
     assert page.locator("#dice").inner_text() == f"{server.client.status().advice.estimated_dice:.2f}"
     assert "80% range" in page.locator("#range").inner_text()
     assert page.locator("#by-class tbody td:first-child").all_inner_texts() == ["organ", "lésion <b>\\n"]
+    assert "trained from scratch, as the settings say" in page.locator("#choices").inner_text()
     suspect = page.locator("#suspects .card", has=page.get_by_text(mislabelled, exact=True))
     assert suspect.locator("figcaption").all_inner_texts() == ["Current label", "The model now"]
 
