@@ -25,7 +25,7 @@ FORMULA_STARTS = tuple("=+-@\t\r")
 """Text that a spreadsheet would run gets a quote in front."""
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
-RECIPE_EDITIONS = {"default": 2}
+RECIPE_EDITIONS = {"default": 3, "deal": 2}
 """Counts up when a recipe trains differently, so that its runs are never compared with earlier ones."""
 
 
