@@ -1,7 +1,7 @@
 """A simulated annotator takes a study from no label to every case signed, over HTTP, in the product's own order.
 
     python benchmarks/finishing.py DATA/promise12 prostate --last 15 --compare-training
-    python benchmarks/finishing.py DATA/msd_heart atrium
+    python benchmarks/finishing.py DATA/msd_heart atrium --rounds 2 --train-every 99
 
 It answers the first requests, and then takes the most doubtful case. There it ends the structure and removes false
 islands, and goes from one doubtful slice to the next. It accepts a slice that reaches the target, redraws any other,
