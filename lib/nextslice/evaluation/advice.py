@@ -99,7 +99,7 @@ class Adviser:
         if trend.is_rising:
             return "go on", "The estimate is still rising. Go on."
         ranges = {name: each.range for name, each in classes.items() if each.range}
-        bar, then = self.target_dice or GOOD_DICE, "Look through some whole cases, then export."
+        bar, then = self.target_dice or GOOD_DICE, "Check and sign the cases, then export."
         if self.target_dice and all(each.low >= bar for each in ranges.values()):
             return "stop", f"Every class has reached the target of {bar:g}. This is a good place to stop. {then}"
         below = [name for name, each in ranges.items() if each.dice < bar]
