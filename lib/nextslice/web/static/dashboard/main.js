@@ -16,21 +16,12 @@ const SHOWN_FILES = 500;
 
 function showTiles({ status, progress, conflicts: { count } }) {
   const conflicts = count ? ` ${counted(count, "conflict")} to settle.` : "";
-  say(
-    "#setup",
-    `${status.strategy} · ${status.recipe} recipe on ${status.device}`,
-  );
+  say("#setup", `${status.strategy} · ${status.recipe} recipe on ${status.device}`);
   say("#state", `Labels and models are kept in ${status.state_dir}.`);
   say("#confirmed", status.confirmed_slices.toLocaleString("en"));
-  say(
-    "#pool",
-    `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${conflicts}`,
-  );
+  say("#pool", `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${conflicts}`);
   find("#finish").hidden = !status.advice.stop;
-  say(
-    "#worker",
-    status.busy ? "At work" : status.worker_ready ? "Idle" : "Starting",
-  );
+  say("#worker", status.busy ? "At work" : status.worker_ready ? "Idle" : "Starting");
   say("#activity", status.activity !== status.error && status.activity);
   Object.assign(find("#progress"), {
     hidden: progress === null,
@@ -65,15 +56,9 @@ function showAuthors({ authors }) {
 
 function showFiles({ status: { skipped, labelled_volumes_gone: gone } }) {
   find("#skipped").hidden = !skipped.length;
-  say(
-    "#skipped .count",
-    `${skipped.length > SHOWN_FILES ? `${SHOWN_FILES} of ` : ""}${skipped.length}`,
-  );
-  list(
-    find("#skipped tbody"),
-    skipped.slice(0, SHOWN_FILES),
-    ({ file, reason }) =>
-      element("tr", {}, element("td", {}, file), element("td", {}, reason)),
+  say("#skipped .count", `${skipped.length > SHOWN_FILES ? `${SHOWN_FILES} of ` : ""}${skipped.length}`);
+  list(find("#skipped tbody"), skipped.slice(0, SHOWN_FILES), ({ file, reason }) =>
+    element("tr", {}, element("td", {}, file), element("td", {}, reason)),
   );
   find("#gone").hidden = !gone.length;
   say("#gone-names", gone.join(", "));
@@ -93,9 +78,7 @@ async function update() {
     showCurve,
     showMap,
   ];
-  await Promise.all(
-    keepingPlace(() => parts.map((show) => show(overview, refresh))),
-  );
+  await Promise.all(keepingPlace(() => parts.map((show) => show(overview, refresh))));
 }
 
 // It sends the answers that an editor in this browser could not, even if no editor is opened again.
@@ -103,7 +86,5 @@ const outbox = new Outbox(() => {});
 const refresh = keepUpdating(update, () => outbox.send());
 find("#colouring").onchange = refresh;
 find("#draw-map").onclick = () =>
-  call("POST", "scoring/entropy-umap").then(refresh, (error) =>
-    report("update", error.message),
-  );
+  call("POST", "scoring/entropy-umap").then(refresh, (error) => report("update", error.message));
 wireDownload();
