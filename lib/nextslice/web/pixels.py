@@ -87,7 +87,8 @@ class Pixels:
         return self._encoded(stack.pictures(self.volume, self.voxels)[index], channel)
 
     def _encoded(self, channels: Array, channel: int) -> Array:
-        if not 0 <= channel < len(windows := self.windows):
+        windows = self.windows
+        if not 0 <= channel < len(windows):
             raise NotFoundError(f"The channels are 0 to {len(windows) - 1}.")
         if self.encoding == "rgb":
             return np.moveaxis(channels, 0, -1)
