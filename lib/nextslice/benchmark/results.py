@@ -25,8 +25,8 @@ FORMULA_STARTS = tuple("=+-@\t\r")
 """Text that a spreadsheet would run gets a quote in front."""
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
-RECIPE_EDITIONS = {"default": 3, "deal": 2}
-"""Counts up when a recipe trains differently, so that its runs are never compared with earlier ones."""
+RECIPE_EDITIONS = {"default": 3, "paper": 1}
+"""Counts up when a recipe trains differently, so that its runs are never compared with earlier ones. Others are at 2."""
 
 
 class FoldRecord(BaseModel, frozen=True):
