@@ -53,6 +53,33 @@ def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, serv
     assert page.locator("#title").inner_text() == mislabelled
 
 
+def test_in_a_case_a_key_finds_the_doubt_and_one_action_ends_a_structure_or_removes_it(ann, page, server, mislabelled):
+    """It comes before the tests that answer requests, whose labels in this case would block both actions."""
+
+    def view():
+        return server.http.get("/nextslice/api/case?image=phantom_06").json()
+
+    before = view()
+    page.goto("/nextslice/case/?case=phantom_06")
+    ann.reads(f"Slice {before['doubtful'][0]} · predicted · the most doubtful")
+    ann.press("d")
+    ann.reads(f"Slice {before['doubtful'][1]} ·")
+    page.goto(f"/nextslice/case/?case=phantom_06&slice={np.argmax(before['areas'])}")
+    ann.press("l")
+    ann.reads("Removed organ from")
+    assert 0 < view()["ml"][0] < 0.8 * before["ml"][0]
+    ann.press("Control+z")
+    ann.reads("Put the removed part of organ back")
+    assert view()["edition"] == before["edition"]
+
+    ann.press("i")
+    depth = ndimage.distance_transform_edt(ann.canvas(".ns-mask")[..., 3])
+    y, x = np.unravel_index(depth.argmax(), depth.shape)
+    page.locator("#viewport").click(position={"x": int(x), "y": int(y)})
+    ann.reads("Removed an island from")
+    assert sum(view()["ml"]) < sum(before["ml"])
+
+
 def test_hovering_on_the_map_shows_a_queued_slice_and_a_click_opens_it(page, mislabelled):
     def marks(colour):
         pixels = np.asarray(PIL.Image.open(io.BytesIO(page.locator("#map").screenshot())))[..., :3]
@@ -106,28 +133,3 @@ def test_slices_that_were_loaded_before_the_first_model_get_its_prediction(ann, 
     ann.accept()
     [answer] = server.http.get("/nextslice/api/history", params=place).json()["versions"]
     assert answer["origin"] == "accepted"
-
-
-def test_in_a_case_a_key_finds_the_doubt_and_one_action_ends_a_structure_or_removes_it(ann, page, server, mislabelled):
-    def view():
-        return server.http.get("/nextslice/api/case?image=phantom_06").json()
-
-    before = view()
-    page.goto("/nextslice/case/?case=phantom_06")
-    ann.reads(f"Slice {before['doubtful'][0]} · predicted · the most doubtful")
-    ann.press("d")
-    ann.reads(f"Slice {before['doubtful'][1]} ·")
-    page.goto(f"/nextslice/case/?case=phantom_06&slice={np.argmax(before['areas'])}")
-    ann.press("l")
-    ann.reads("Removed organ from")
-    assert 0 < view()["ml"][0] < 0.8 * before["ml"][0]
-    ann.press("Control+z")
-    ann.reads("Put the removed part of organ back")
-    assert view()["edition"] == before["edition"]
-
-    ann.press("i")
-    depth = ndimage.distance_transform_edt(ann.canvas(".ns-mask")[..., 3])
-    y, x = np.unravel_index(depth.argmax(), depth.shape)
-    page.locator("#viewport").click(position={"x": int(x), "y": int(y)})
-    ann.reads("Removed an island from")
-    assert sum(view()["ml"]) < sum(before["ml"])
