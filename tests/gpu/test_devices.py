@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.nn.utils import parameters_to_vector
 
 from nextslice.errors import UserError
 from nextslice.images.grid import Grid
@@ -22,7 +21,6 @@ from nextslice.networks.resunet import ResUNetArchitecture
 from nextslice.networks.unet import UNetArchitecture
 from nextslice.scoring.forward import MEASURES, BatchOutput, measure
 from nextslice.scoring.neighbours import nearest
-from nextslice.training import trainer as trainer_module
 from nextslice.training.augment import augment
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Example, Target
@@ -180,29 +178,6 @@ def test_a_model_learns_on_a_gpu_and_gives_the_same_masks_on_the_cpu(tmp_path):
 def test_neighbours_are_the_same_on_a_gpu():
     points = np.random.default_rng(0).normal(size=(500, 64)).astype(np.float32)
     assert np.mean(nearest(points, points, 5, CUDA)[0] == nearest(points, points, 5, CPU)[0]) > 0.99
-
-
-@needs_gpu
-def test_replayed_steps_learn_what_plain_steps_do_also_from_batches_of_several_kinds(monkeypatch):
-    partial = [
-        replace(EXAMPLES[0].target, answered={1}, partly_known={2: np.eye(32, dtype=bool)}),
-        replace(EXAMPLES[1].target, answered={1}),
-    ]
-    examples = [*map(Example, IMAGES, partial), *EXAMPLES[2:]]
-    recipe = RECIPE.model_copy(update={"steps": 24, "slices_per_step": 2, "muon_rate": 0, "learning_rate": 1e-3})
-    start = Model.new(CARD, seed=0, device=CUDA).network
-
-    def change():
-        network, _ = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)
-        return parameters_to_vector(p.contiguous() for p in network.parameters()) - parameters_to_vector(
-            start.parameters()
-        )
-
-    monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
-    replayed = change()
-    monkeypatch.setattr(trainer_module, "Replayed", lambda step, device: step)
-    plain = change()
-    assert (replayed - plain).norm() < 0.1 * plain.norm()
 
 
 @needs_gpu

@@ -76,7 +76,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 def mixed_precision(device: torch.device, *, enabled: bool = True) -> AbstractContextManager[object]:
     """Compute in bfloat16 where the device has it. It has float32's range, so no loss needs scaling."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and has_bfloat16(device), cache_enabled=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and has_bfloat16(device))
 
 
 @cache

@@ -10,8 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nextslice.networks.devices import mixed_precision
-
 MOMENTUM = 0.9
 QUINTIC = (3.4445, -4.775, 2.0315)
 ITERATIONS = 4
@@ -27,10 +25,9 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     """Bring all but the smallest singular values near 1, by Newton-Schulz steps."""
     linear, cubic, quintic = QUINTIC
     matrix = matrix / (matrix.norm() + 1e-7)
-    with mixed_precision(matrix.device):
-        for _ in range(ITERATIONS):
-            gram = matrix @ matrix.T
-            matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
+    for _ in range(ITERATIONS):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
     return matrix
 
 
