@@ -26,7 +26,7 @@ FORMULA_STARTS = tuple("=+-@\t\r")
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
 RECIPE_EDITIONS = {"default": 3, "paper": 1}
-"""Counts up when a recipe trains differently, so that its runs are never compared with earlier ones. Others are at 2."""
+"""Counts up when a recipe trains differently, so that its runs never join earlier ones. Other recipes are at 2."""
 
 
 class FoldRecord(BaseModel, frozen=True):
