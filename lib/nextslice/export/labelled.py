@@ -44,9 +44,9 @@ class Labelled:
     @property
     def unknown_classes(self) -> set[int]:
         """The classes that the mask says nothing about on some slice, or on a part of one."""
-        every, coverage = set(range(1, len(self.classes.classes) + 1)), self.coverage
         if self.holds != "confirmed":
             return set()
+        every, coverage = set(range(1, len(self.classes.classes) + 1)), self.coverage
         return (
             every
             if len(coverage) < self.volume.slices

@@ -74,8 +74,8 @@ class DataSet:
         order = sorted(range(1, len(legend.names) + 1), key=lambda number: len(self._classes.outer_classes(number)))
         labels: dict[str, int | list[int]] = {}
         for number in order:
-            inner = sorted(inside for inside, outer in legend.nested if outer == number)
-            labels[legend.names[number - 1]] = [number, *inner] if inner else number
+            structure = self._classes.with_inner(number)
+            labels[legend.names[number - 1]] = structure if len(structure) > 1 else number
         is_sparse_ct = kind == "CT" and self._has_ignored and bool(self._foreground)
         description = {
             **({"regions_class_order": order} if legend.nested else {}),

@@ -61,7 +61,7 @@ class SampleQueue:
     def open(self, case: Case, index: int, *, round_number: int, holder: str) -> Assignment:
         """Assign a slice that a person chose, even if someone else holds it too."""
         with self._leasing:
-            return self._assign(
+            return self.assign(
                 case, [index], round_number, OWN_CHOICE, "You opened this slice.", holder, SECONDS_TO_LOOK
             )
 
@@ -156,11 +156,11 @@ class SampleQueue:
             # A validation slice is drawn at random too, and takes the next audit's place.
             self._since_audit = 0 if source in (AUDIT, VALIDATION) else self._since_audit + is_audited
             slices, reason = [pick.slice for pick in picks], why + _reason(picks[0], selection.number)
-            return self._assign(
+            return self.assign(
                 case, slices, selection.number, source, reason, holder, 60 * self._settings.lease_minutes
             )
 
-    def _assign(
+    def assign(
         self,
         case: Case,
         slices: Sequence[int],
@@ -170,6 +170,7 @@ class SampleQueue:
         holder: str | None,
         seconds: float,
     ) -> Assignment:
+        """Store a lease on these slices, whoever else may hold them."""
         assignment = Assignment(
             key=case.volume.key,
             name=case.name,

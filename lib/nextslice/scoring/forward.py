@@ -112,10 +112,8 @@ def measure(
 
     done = 0
     for window, rows in by_window(boxes, images[0].shape[-2:]).items():
-        inside = {box: box.within(window) for box in set(boxes)}
-        batches = _batches(
-            network, [window.crop(images[row]) for row in rows], [inside[boxes[row]] for row in rows], names
-        )
+        inside = [boxes[row].within(window) for row in rows]
+        batches = _batches(network, [window.crop(images[row]) for row in rows], inside, names)
         first = 0
         for count, found in batches:
             for name, values in found.items():

@@ -1,7 +1,6 @@
 """The parts of a running study, as the functions that describe it see them."""
 
-import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nextslice.annotations.assignments import Assignment
@@ -25,21 +24,10 @@ class Parts:
     queue: SampleQueue
     not_imported: list[Skipped]
 
-    def assign(self, case: Case, slices: Iterable[int], purpose: str, reason: str, holder: str | None) -> Assignment:
+    def assign(self, case: Case, slices: Sequence[int], purpose: str, reason: str, holder: str | None) -> Assignment:
         """Lease slices that no strategy has picked."""
-        assignment = Assignment(
-            key=case.volume.key,
-            name=case.name,
-            slices=tuple(slices),
-            round=self.scheduler.state.number,
-            strategy=purpose,
-            reason=reason,
-            after_version=self.store.labels.index.latest,
-            expires=time.time() + 60 * self.setup.settings.lease_minutes,
-            holder=holder,
-        )
-        self.store.assignments.put(assignment)
-        return assignment
+        seconds = 60 * self.setup.settings.lease_minutes
+        return self.queue.assign(case, slices, self.scheduler.state.number, purpose, reason, holder, seconds)
 
     @property
     def skipped(self) -> list[Skipped]:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Evidence:
     def has_only_frames(self) -> bool:
         return len(self.thumbnails) == len(self.slicings)
 
-    @property
+    @cached_property
     def native(self) -> Plan:
         """The plan that shrinks nothing but the largest slices."""
         return Plan.of(self.slicings, self.intensities, max_size=2**20)

@@ -11,6 +11,14 @@ from nextslice.server.auth.roles import USER, rights_of
 from nextslice.study import Study
 from nextslice.web.pages import static_file, study_page
 
+PAGES = {
+    "/nextslice/": "dashboard.html",
+    "/nextslice/label/": "annotator.html",
+    "/nextslice/cases/": "cases.html",
+    "/nextslice/case/": "case.html",
+    "/nextslice/readings/": "readings.html",
+}
+
 
 def router(study: Study) -> APIRouter:
     """Return the routes of the pages and their files."""
@@ -21,25 +29,13 @@ def router(study: Study) -> APIRouter:
     def home() -> Response:
         return RedirectResponse("nextslice/")
 
-    @routes.get("/nextslice/")
-    def dashboard(user: Annotated[User, USER]) -> Response:
-        return study_page("dashboard.html", study, user.name, rights_of(user))
+    def add_page(path: str, template: str) -> None:
+        @routes.get(path)
+        def page(user: Annotated[User, USER]) -> Response:
+            return study_page(template, study, user.name, rights_of(user))
 
-    @routes.get("/nextslice/label/")
-    def annotator(user: Annotated[User, USER]) -> Response:
-        return study_page("annotator.html", study, user.name, rights_of(user))
-
-    @routes.get("/nextslice/cases/")
-    def case_list(user: Annotated[User, USER]) -> Response:
-        return study_page("cases.html", study, user.name, rights_of(user))
-
-    @routes.get("/nextslice/case/")
-    def case_view(user: Annotated[User, USER]) -> Response:
-        return study_page("case.html", study, user.name, rights_of(user))
-
-    @routes.get("/nextslice/readings/")
-    def second_readings(user: Annotated[User, USER]) -> Response:
-        return study_page("readings.html", study, user.name, rights_of(user))
+    for path, template in PAGES.items():
+        add_page(path, template)
 
     @routes.get("/nextslice/static/plotly.min.js")
     async def plotly_file(request: Request) -> Response:
