@@ -25,6 +25,7 @@ def new_page(browser: Browser) -> Iterator[Page]:
     with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
         context.set_default_timeout(300_000)
         context.add_init_script("if (location.host) localStorage['nextslice author'] = 'simulated annotator'")
+        context.add_init_script("""if (location.host) localStorage.nextslice ??= '{"tool": "brush"}'""")
         page = context.new_page()
         page.on("dialog", lambda dialog: dialog.accept())
         yield page

@@ -32,9 +32,8 @@ from nextslice.benchmark.client import Client, ServerError
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.splits import hold_out
 from nextslice.completion.neighbours import TOUCHING
-from nextslice.images.slicing import Slicing, planes
+from nextslice.images.slicing import Slicing, planes, turned
 from nextslice.inference.model import Model, scan_for
-from nextslice.web.stack import turned
 
 TARGET = 0.95
 AUTHOR = "simulated annotator"

@@ -20,7 +20,7 @@ SLOWEST = (
     "test_rounds",
     "test_pacs",
 )
-QUICK_FOLDERS = ("annotations", "cases", "images", "maintenance", "state", "strategies")
+QUICK_FOLDERS = ("annotations", "cases", "images", "interaction", "maintenance", "state", "strategies")
 QUICK_FILES = ("test_queue", "test_stopping", "test_settings", "test_structure", "test_export", "test_class_table")
 SOFTWARE_WEBGL = ["--use-gl=angle", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 

@@ -17,7 +17,7 @@ from nextslice.images.formats import read_file
 from tests.helpers import eventually
 
 CHECKOUT = Path(__file__).parents[1]
-QUICK = {"labels": "organ,lesion", "batch_size": 4, "steps": 20, "width": 4, "threads": 1}
+QUICK = {"labels": "organ,lesion", "batch_size": 4, "steps": 20, "width": 4, "threads": 1, "sam": False}
 
 
 def preview(server, card, kind):

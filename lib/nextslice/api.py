@@ -25,6 +25,7 @@ __all__ = ["Pick", "select"]
 SOURCES = {
     "entropy": {"probabilities"},
     "class_entropy": {"probabilities"},
+    "cost": {"probabilities"},
     "doubt": {"probabilities", "features"},
     "sketch": {"features"},
     "umap": {"features"},

@@ -55,6 +55,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     max_scored: int | None = Field(None, ge=1)
     draw_map: bool | None = None
     request_size: int = Field(1, ge=1, le=1000)
+    request_parts: bool = True
+    sam: bool = True
     lease_minutes: float = Field(60, gt=0)
     second_reading: float = Field(0, ge=0, le=1)
     second_reading_of: Literal["slices", "cases"] = "slices"
@@ -67,6 +69,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     predict_ahead: bool = True
     keep_models: int = Field(5, ge=1)
     start_weights: Path | None = None
+    weights: Path | None = None
     imagenet_weights: Path | None = None
     validation: bool | None = None
     steps: int | None = Field(None, ge=1)
@@ -132,7 +135,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
 
-    @field_validator("state_dir", "import_labels", "start_weights", "imagenet_weights")
+    @field_validator("state_dir", "import_labels", "start_weights", "weights", "imagenet_weights")
     @classmethod
     def _from_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()
@@ -159,8 +162,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_default_strategy(cls, values: dict[str, object]) -> dict[str, object]:
-        return {"strategy": cls._default_strategy(values)} | values
+    def _with_dependent_defaults(cls, values: dict[str, object]) -> dict[str, object]:
+        return {"strategy": cls._default_strategy(values), "imagenet_weights": values.get("weights")} | values
 
     @classmethod
     def _default_strategy(cls, values: Mapping[str, object]) -> str:

@@ -64,6 +64,12 @@ class Form:
         return getattr(self, name)
 
 
+def _points(labelmap):
+    labelmap.GetImageToWorldMatrix(matrix := vtk.vtkMatrix4x4())
+    values = vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(labelmap.GetDimensions()[::-1]).T
+    return apply_affine(slicer.util.arrayFromVTKMatrix(matrix), np.argwhere(values) + labelmap.GetExtent()[::2])
+
+
 class Slicer:
     def __init__(self, url, folder, *, login=None, is_remote=False, **settings):
         """`is_remote` hides the server's files, as on another machine."""
@@ -151,9 +157,7 @@ class Slicer:
     def points_of(self, name):
         """Where a segment's voxels are in the world, also those outside the volume."""
         self.widget._segmentNode.GetBinaryLabelmapRepresentation(name, labelmap := slicer.vtkOrientedImageData())
-        labelmap.GetImageToWorldMatrix(matrix := vtk.vtkMatrix4x4())
-        values = vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(labelmap.GetDimensions()[::-1]).T
-        return apply_affine(slicer.util.arrayFromVTKMatrix(matrix), np.argwhere(values) + labelmap.GetExtent()[::2])
+        return _points(labelmap)
 
     def paint(self, name, inside):
         """Replace one segment and leave the others, as the editor does when segments may overlap."""
@@ -161,6 +165,39 @@ class Slicer:
         self.segmentation.SeparateSegmentLabelmap(found)
         values = np.ascontiguousarray(inside.T, np.uint8)
         slicer.util.updateSegmentBinaryLabelmapFromArray(values, self.widget._segmentNode, found, self.volume)
+
+    def click(self, name, foreground, background=(), *, model="clicks", roi=()):
+        """Place points on voxels in the SmartEdit panel, the last of which is the newest."""
+        widget, points = self.widget, {"foreground": list(foreground), "background": list(background)}
+        self.ui.labelComboBox.currentText, self.ui.deepgrowModelSelector.currentText = name, model
+        self.ui.freezeUpdateCheckBox.checked = False
+        self.ui.embeddedSegmentEditorWidget.effectByName = lambda effect: self._logical_operators(name)
+        slicer.qSlicerSegmentEditorAbstractEffect = MagicMock(ModificationModeSet="set", ModificationModeAdd="add")
+        widget.getControlPointsXYZ, widget.getROIPointsXYZ = lambda node, kind: points[kind], lambda node: list(roi)
+        widget.onClickDeepgrow([*foreground, *background][-1])
+
+    def scribble(self, name, foreground, background):
+        """Paint both kinds of scribble, and press Update."""
+        self.widget.ensureScribblesLayersPresent()
+        self.paint("foreground_scribbles", foreground)
+        self.paint("background_scribbles", background)
+        self.ui.scribLabelComboBox.currentText, self.widget.getROIPointsXYZ = name, lambda node: []
+        self.widget.onUpdateScribbles()
+
+    def _logical_operators(self, name):
+        """The segment editor's effect, which is part of the application."""
+        kept = self.segment(name)
+
+        def set_voxel(i, j, k, component, value):
+            kept[i, j, k] = value
+
+        def modify(labelmap, mode):
+            new = np.zeros_like(kept)
+            new[tuple(np.rint(apply_affine(np.linalg.inv(self.affine), _points(labelmap))).astype(int).T)] = True
+            self.paint(name, new | kept if mode == "add" else new)
+
+        labelmap = MagicMock(GetDimensions=lambda: kept.shape, SetScalarComponentFromDouble=set_voxel)
+        return MagicMock(selectedSegmentLabelmap=lambda: labelmap, modifySelectedSegmentByLabelmap=modify)
 
     def _import_plugin(self):
         scripted = types.ModuleType("slicer.ScriptedLoadableModule")

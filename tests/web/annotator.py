@@ -20,8 +20,9 @@ OUT_OF_SIGHT = """root => [...document.querySelector(root).querySelectorAll("but
 
 
 def named(name):
-    """A script that gives a browser the name which it would otherwise ask for."""
-    return f"if (location.host) localStorage['nextslice author'] ??= {name!r}"
+    """A script that gives a browser the name which it would otherwise ask for. This person prefers the brush."""
+    choices = """localStorage.nextslice ??= '{"tool": "brush"}'"""
+    return f"if (location.host) {{ localStorage['nextslice author'] ??= {name!r}; {choices} }}"
 
 
 def pixels_of(data_url):

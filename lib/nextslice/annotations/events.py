@@ -45,6 +45,8 @@ class MaskEvent(BaseEvent, frozen=True):
     """The ids of the classes that it says something about."""
     regions: dict[int, Region] = {}
     """For a slice that it covers only in part, that part."""
+    seconds: dict[int, float] = {}
+    """The time that its author spent on each slice, where a page measured it."""
     bases: dict[int, int] = {}
     """For each slice, the newest event that its author had been shown, where that is known."""
     confirmed: dict[int, Origin] = {}

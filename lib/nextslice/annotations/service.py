@@ -50,12 +50,14 @@ class SliceAnswer:
             With None it replaces whatever is there.
         follows: The `answer_id` of the author's own earlier answer, if they went on from that.
         region: The part of the slice that it covers, if not all.
+        seconds: How long its author worked on it, if their page measured that.
     """
 
     origin: Origin = "drawn"
     base: int | None = None
     follows: str | None = None
     region: Region | None = None
+    seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -214,6 +216,7 @@ class AnnotationService:
                 )
             ),
             regions={index: answer.region for index, answer in answers.items() if answer.region},
+            seconds={index: round(each.seconds, 1) for index, each in answers.items() if each.seconds is not None},
             bases=bases,
             is_whole=annotation.is_whole,
             drafts=tuple(sorted(annotation.drafts)),

@@ -55,6 +55,7 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     batch_size: int = Field(8, ge=1, le=1000)
     evaluate_every: int = Field(1, ge=1)
     ceiling: bool = True
+    tools: Literal["brush", "clicks"] = "brush"
 
     split: Literal["patient", "slice"] = "patient"
     folds: int = Field(1, ge=1)
@@ -116,7 +117,8 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def recorded(self) -> dict[str, object]:
         """Return the settings as `study.json` keeps them, for a resumed benchmark to compare with."""
         conf = {key: str(value) for key, value in sorted(self.conf.items())}
-        return self.model_dump(mode="json", exclude=set(self.path_keys)) | {"conf": conf}
+        unrecorded = {*self.path_keys, *(["tools"] if self.tools == "brush" else [])}  # as in 0.2.0's records
+        return self.model_dump(mode="json", exclude=unrecorded) | {"conf": conf}
 
     def server_settings(self, *, source: str = "--conf") -> Settings:
         """Parse the settings that all of this benchmark's servers share."""
@@ -146,7 +148,7 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             return given
         return list(dict.fromkeys(filter(None, (str(part).strip().lower() for part in parts))))
 
-    @field_validator("recipe", "split", mode="before")
+    @field_validator("recipe", "split", "tools", mode="before")
     @classmethod
     def _any_case(cls, value: object) -> object:
         return Settings.any_case(value)

@@ -25,7 +25,7 @@ FORMULA_STARTS = tuple("=+-@\t\r")
 """Text that a spreadsheet would run gets a quote in front."""
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
-RECIPE_EDITIONS = {"default": 3, "paper": 1}
+RECIPE_EDITIONS = {"default": 4, "paper": 1}
 """Counts up when a recipe trains differently, so that its runs never join earlier ones. Other recipes are at 2."""
 
 

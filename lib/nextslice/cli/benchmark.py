@@ -48,6 +48,9 @@ def benchmark(
     batch_size: Annotated[str | None, _setting("N", "Slices a round (default: 8).")] = None,
     evaluate_every: Annotated[str | None, _setting("N", "Rounds between tests (default: 1).")] = None,
     ceiling: Annotated[bool | None, typer.Option(help="Train on the whole pool too (default: yes).")] = None,
+    tools: Annotated[
+        str | None, _setting("NAME", "What the annotator is timed with: brush (default) or clicks.")
+    ] = None,
     split: Annotated[str | None, _setting("BY", "patient (default) or slice.")] = None,
     folds: Annotated[str | None, _setting("K", "Default: 1, which holds out --test-share.")] = None,
     test_share: Annotated[str | None, _setting("SHARE", "Default: 0.2.")] = None,

@@ -1,7 +1,5 @@
 """How likely a case's mask is to be wrong, and on which slices."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,17 +18,19 @@ FEW_PIXELS = 10
 
 
 @torch.inference_mode()
-def expected_errors(logits: Iterable[Tensor]) -> Floats:
+def pixel_counts(logits: Tensor) -> Tensor:
+    """Return, for each class on one slice, the pixels that a model expects to have wrong, and those that it finds."""
+    chances = logits.float().softmax(dim=0)[1:]
+    wrong = torch.minimum(chances, 1 - chances)
+    return torch.stack([(wrong * (wrong > SURE)).sum(dim=(1, 2)), (chances > 0.5).sum(dim=(1, 2))])
+
+
+def expected_errors(counts: list[Tensor]) -> Floats:
     """Return each slice's part of the Dice that a model expects to lose, as a mean over the classes that it sees.
 
     Errors count against the size of their structure. Entropy for each voxel would mostly measure that size.
     """
-    rows = []
-    for one in logits:
-        chances = one.float().softmax(dim=0)[1:]
-        wrong = torch.minimum(chances, 1 - chances)
-        rows.append(torch.stack([(wrong * (wrong > SURE)).sum(dim=(1, 2)), (chances > 0.5).sum(dim=(1, 2))]))
-    errors, sizes = torch.stack(rows, dim=1).cpu().numpy().astype(float)
+    errors, sizes = torch.stack(counts, dim=1).cpu().numpy().astype(float)
     shares = errors / (2 * sizes.sum(axis=0) + errors.sum(axis=0) + FEW_PIXELS)
     return shares.sum(axis=1) / max(1, np.count_nonzero(errors.sum(axis=0)))
 

@@ -30,6 +30,10 @@ class Region(NamedTuple):
         """The index that cuts this box out of a slice."""
         return slice(*self[:2]), slice(*self[2:])
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.first_stop - self.first_start, self.second_stop - self.second_start
+
     def overlap(self, other: "Region") -> "Region | None":
         starts, stops = np.maximum(self[::2], other[::2]).tolist(), np.minimum(self[1::2], other[1::2]).tolist()
         return (

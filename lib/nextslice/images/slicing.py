@@ -86,6 +86,11 @@ class Slicing:
         return np.flip(array, [axis for axis, flip in zip((-2, -1), self.flipped, strict=True) if flip])
 
 
+def turned(slices: Array) -> Array:
+    """Turn slices from `Slicing`'s order, which runs towards R, A or S, to a screen's, or back."""
+    return slices[..., ::-1, ::-1].swapaxes(-1, -2)
+
+
 def turned_upright(stored: Array, orientation: int) -> Array:
     """Turn an array whose first axes are a picture's columns and rows as an EXIF orientation says."""
     return np.flip(stored.swapaxes(0, 1) if orientation > 4 else stored, FLIPPED_AXES[orientation])

@@ -96,12 +96,12 @@ class Segmenter:
         return islice(blended(chain.from_iterable(batches), weight), first - start, stop - start)
 
     def masks(self, scan: Scan, first: int = 0, stop: int | None = None) -> Iterator[Mask]:
-        """Yield each slice's mask, turned as `Slicing.stack` has it.
+        """Yield each slice's mask, turned as `Slicing.stack` has it."""
+        return self._masks(scan, self.logits(scan, first, stop))
 
-        Logits are interpolated rather than classes, which keeps contours smooth.
-        """
+    def _masks(self, scan: Scan, logits: Iterator[Tensor]) -> Iterator[Mask]:
+        """Logits are interpolated rather than classes, which keeps contours smooth."""
         table = to_device(torch.tensor([0, *self.values], dtype=torch.uint8), self.device)
-        logits = self.logits(scan, first, stop)
         # A GPU is waited for once a batch, rather than once a slice.
         count = prediction_batch(scan.slicing.shape, self.device)
         while some := list(islice(logits, count)):
@@ -111,10 +111,12 @@ class Segmenter:
             else:
                 yield from table[restored(batch, scan.slicing).max(dim=1).indices].cpu().numpy()
 
-    def mask(self, scan: Scan) -> Mask:
-        """Return the whole scan's mask, with the file's own axes."""
+    def mask(self, scan: Scan, logits: Iterator[Tensor] | None = None) -> Mask:
+        """Return the whole scan's mask, with the file's own axes. `logits` are its own, if the caller has them."""
         mask = np.zeros(scan.voxels.shape[1:], np.uint8, order="F")
-        for plane, predicted in zip(scan.slicing.stack(mask), self.masks(scan), strict=True):
+        for plane, predicted in zip(
+            scan.slicing.stack(mask), self._masks(scan, logits or self.logits(scan)), strict=True
+        ):
             plane[:] = predicted
         return mask
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from nextslice.errors import UserError
+from nextslice.networks.hub import WEIGHTS, Pretrained
 
 
 def untrained(name: str, **options: Any) -> Any:
@@ -14,15 +15,17 @@ def untrained(name: str, **options: Any) -> Any:
 
 
 def pretrained(name: str, weights: Path | None, **options: Any) -> Any:
-    """Build one of timm's networks, from a file, a folder with `<name>.safetensors`, or else huggingface.co."""
+    """Build one of timm's networks, from a file, from a folder of weights, or else from huggingface.co."""
     file = weights / f"{name}.safetensors" if weights and weights.is_dir() else weights
     try:
-        if file:  # timm takes any file for a part of a network, and leaves random what the file lacks
+        if file is None or (file != weights and not file.exists()):
+            file = Pretrained(f"timm/{name}").folder(weights) / WEIGHTS
+        else:  # timm takes any file for a part of a network, and leaves random what the file lacks
             untrained(name, checkpoint_path=str(file))
-        return untrained(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)} if file else None, **options)
+        return untrained(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)}, **options)
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise UserError(
-            f"The ImageNet weights of timm/{name} could not be loaded{f' from {file}' if file else ''} ({cause}). "
-            "Download its model.safetensors, and name the file with --conf imagenet_weights."
+            f"The ImageNet weights of timm/{name} could not be loaded{f' from {weights}' if weights else ''} "
+            f"({cause}). Fetch them with `nextslice weights`, or name their file with --conf imagenet_weights."
         ) from error

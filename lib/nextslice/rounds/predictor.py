@@ -1,9 +1,10 @@
 """Inference in the server's own process, so that it never queues behind training."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -22,6 +23,8 @@ from nextslice.networks.base import Network
 from nextslice.rounds.scores import Scores
 from nextslice.scoring.embedding import locate
 from nextslice.scoring.forward import measure
+
+T = TypeVar("T")
 
 VOLUME_BYTES = 2**29
 CACHED_VOLUMES = 64
@@ -49,6 +52,7 @@ class Predictor:
         self._lock = threading.Lock()
         self._volumes: LRUCache[str, Mask] = volume_cache(VOLUME_BYTES, CACHED_VOLUMES, lambda mask: mask.nbytes)
         self._slices: LRUCache[SliceId, Mask] = LRUCache(SLICE_BYTES, lambda mask: min(mask.nbytes, SLICE_BYTES))
+        self._logits: LRUCache[SliceId, Tensor] = LRUCache(SLICE_BYTES, lambda each: min(each.nbytes, SLICE_BYTES))
         self._under_way: dict[str, Future[Mask]] = {}
 
     @property
@@ -108,12 +112,36 @@ class Predictor:
 
     def probabilities(self, case: Case, index: int) -> Floats:
         """Return (1 + K, rows, columns) for the model's own classes on one slice, turned as `Slicing` has it."""
-        [logits] = self._segmenter.logits(self._scan(case), index, index + 1)
-        return restored(logits[None], case.volume.slicing)[0].softmax(dim=0).cpu().numpy()
+        return restored(self.logits_of_slice(case, index)[None], case.volume.slicing)[0].softmax(dim=0).numpy()
 
-    def logits(self, case: Case) -> Iterator[Tensor]:
-        """Yield (1 + K, h, w) for the model's own classes on each slice, at the network's resolution."""
-        return self._segmenter.logits(self._scan(case))
+    def logits_of_slice(self, case: Case, index: int) -> Tensor:
+        """Return (1 + K, h, w) for the model's own classes, at the network's resolution. The latest are kept."""
+        at = SliceId(case.volume.key, index)
+        with self._lock:
+            logits = self._logits.get(at)
+        if logits is None:
+            [logits] = (each.cpu().clone() for each in self._segmenter.logits(self._scan(case), index, index + 1))
+            with self._lock:
+                self._logits[at] = logits
+        return logits
+
+    def of_case_with(self, case: Case, classes: ClassList, measure: Callable[[Tensor], T]) -> tuple[Mask, list[T]]:
+        """Predict a whole volume, and in the same pass measure each slice's logits."""
+        scan, found = self._scan(case), list[T]()
+
+        def measured() -> Iterator[Tensor]:
+            for logits in self._segmenter.logits(scan):
+                found.append(measure(logits))
+                yield logits
+
+        mask = self._segmenter.mask(scan, measured())
+        with self._lock:
+            mask = self._volumes.setdefault(case.volume.key, mask)
+        return self._renumbered(mask, classes), found
+
+    def numbers_in(self, classes: ClassList) -> list[int]:
+        """Return the class number of each of the model's outputs, background first. One that has gone gets 0."""
+        return [0, *(classes.number_of(each.id, each.name) or 0 for each in self.card.classes)]
 
     def embed(self, image: Image, axis: int, scores: Scores) -> Embedded:
         inputs = NetworkInputs(self.card.plan, scan_for(self.card.plan, image, axis))
@@ -126,5 +154,5 @@ class Predictor:
         return Scan(self._voxels.of(case), case.volume.slicing, case.volume.intensity)
 
     def _renumbered(self, mask: Mask, classes: ClassList) -> Mask:
-        numbers = [0, *(classes.number_of(each.id, each.name) or 0 for each in self.card.classes)]
+        numbers = self.numbers_in(classes)
         return mask if numbers == list(range(len(numbers))) else np.array(numbers, np.uint8)[mask]

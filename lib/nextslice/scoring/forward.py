@@ -11,12 +11,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
+from nextslice.effort import PIXELS_A_SECOND, USUAL_SIDE, Effort
 from nextslice.inference.forward import run_network
 from nextslice.inference.plan import Box, by_window
 from nextslice.networks.base import Network, Output
-from nextslice.networks.devices import Progress
+from nextslice.networks.devices import Progress, to_device
 from nextslice.scoring.sketch import sketch
 
+REDRAWN = 0.5
+"""The share of its outline that a slice which the model is unsure of is taken to need redrawing."""
+MIN_SIDE = 128
 BATCHES_A_WAIT = {"cpu": 1, "cuda": 16}
 
 
@@ -88,10 +92,19 @@ def _doubt(batch: BatchOutput) -> Tensor:
     return torch.einsum("bhw,bchw->bc", weights / weights.sum(dim=(1, 2), keepdim=True), features)
 
 
+def _cost(batch: BatchOutput) -> Tensor:
+    """The seconds that a slice is likely to take, going by the length of its predicted outlines."""
+    p, sides = batch.p[:, 1:], [max(box.height, box.width) for box in batch.boxes]
+    slopes = torch.hypot(p.diff(dim=2, append=p[:, :, -1:]), p.diff(dim=3, append=p[..., -1:]))
+    scale = to_device(torch.tensor(USUAL_SIDE / np.maximum(sides, MIN_SIDE), dtype=torch.float32), p.device)
+    return Effort(slices=1).seconds + batch.total(slopes).sum(dim=1) * scale * (REDRAWN / PIXELS_A_SECOND)
+
+
 MEASURES: dict[str, Callable[[BatchOutput], Tensor]] = {
     "entropy": lambda batch: batch.total(batch.pixel_entropy),
     "class_entropy": _class_entropy,
     "doubt": _doubt,
+    "cost": _cost,
     "area": lambda batch: batch.total(batch.p[:, 1:]),
     "predicted": lambda batch: batch.total((batch.p[:, 1:] > 0.5).float()),
     "variance": lambda batch: batch.total(batch.p[:, 1:] * (1 - batch.p[:, 1:])),

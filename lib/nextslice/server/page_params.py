@@ -70,6 +70,7 @@ class AnsweredSlice(BaseModel, frozen=True):
     draft: bool = False
     origin: Literal["drawn", "corrected", "accepted"] = "drawn"
     region: Box | None = None
+    seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 
 class AnswerParams(Write, frozen=True):

@@ -67,6 +67,18 @@ class LabelName(BaseModel, frozen=True):
     idx: int | None = None
 
 
+class ClickParams(InferParams, frozen=True):
+    """The params of 3D Slicer's clicks and scribbles. Points are voxels, and `roi` has each axis's two ends."""
+
+    label: str | None = None
+    foreground: list[tuple[int, int, int]] = Field([], max_length=1000)
+    background: list[tuple[int, int, int]] = Field([], max_length=1000)
+    slice: int | None = None
+    roi: tuple[int, int, int, int, int, int] | tuple[()] = ()
+    selected_label_name: str | None = None
+    label_info: list[LabelName] | None = None
+
+
 class SubmitParams(Params, frozen=True):
     """The params of a submit, a restore, a skip or a decision on a draft."""
 

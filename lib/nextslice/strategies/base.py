@@ -18,7 +18,7 @@ ARRAYS = (
     MODEL_FREE
     | WEAK_LABEL_ARRAYS
     | {
-        *("entropy", "class_entropy", "doubt", "gradient", "sketch", "umap", "pca", "pixels", "pixel_distance"),
+        *("entropy", "class_entropy", "doubt", "cost", "gradient", "sketch", "umap", "pca", "pixels", "pixel_distance"),
         *("imagenet_umap", "candidate_umap"),
     }
 )

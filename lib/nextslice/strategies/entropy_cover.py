@@ -2,7 +2,8 @@
 
 Two slices are alike if the network has similar features in the places where it is unsure of them. A labelled slice
 covers the slices like it. Each pick covers the most uncertainty that no label or earlier pick covers yet, weighted
-by its own uncertainty. So a batch holds no near-copies, and no lone outliers.
+by its own uncertainty, for each second that it is likely to take. So a batch holds no near-copies, and no lone
+outliers.
 
 A model's uncertainty says nothing about a class that it has never seen. While there is one, every second pick goes to
 the largest part of the pool that is unlike all labels, however sure the model is of it.
@@ -22,7 +23,7 @@ OWN_POWER = 2
 TINY = 1e-12
 
 
-@Strategy.needing("class_entropy", "doubt")
+@Strategy.needing("class_entropy", "doubt", "cost")
 def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """Uncertain slices that are like many others, and unlike those already labelled."""
     weights = class_balanced(pool["class_entropy"])
@@ -36,7 +37,7 @@ def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     likeness = _likeness(pool["doubt"][candidates] - centre, points)
     covered = _likeness(pool.labelled["doubt"][-REPRESENTED:] - centre, points).max(axis=0, initial=0)
 
-    own, choices = weights[candidates].astype(np.float64) ** OWN_POWER, []
+    own, choices = weights[candidates].astype(np.float64) ** OWN_POWER / pool["cost"][candidates], []
     for number in range(count):
         uncovered = np.maximum(likeness - covered, 0)
         if is_seeking and number % 2 == 0:

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from nextslice.annotations.labels import LabelView
 from nextslice.arrays import Floats, Mask
-from nextslice.completion.doubt import expected_errors, slice_doubts
+from nextslice.completion.doubt import expected_errors, pixel_counts, slice_doubts
 from nextslice.completion.mask import complete_mask, is_wholly_labelled
 from nextslice.completion.standing import voxel_counts, voxel_ml
 from nextslice.dataset.cases import Case
@@ -139,8 +139,8 @@ class CaseMasks:
             mask, prediction = labels.final(volume), None
         else:
             if prediction is None and state.predictor:
-                errors = expected_errors(state.predictor.logits(case))
-                prediction = Prediction(state.number, state.predictor.of_case(case, classes), errors)
+                predicted, counts = state.predictor.of_case_with(case, classes, pixel_counts)
+                prediction = Prediction(state.number, predicted, expected_errors(counts))
             mask = complete_mask(labels, volume, prediction.mask if prediction else None)
             if prediction:
                 doubts = slice_doubts(labels, volume, mask, prediction.errors)

@@ -1,12 +1,15 @@
 """What the dashboard shows."""
 
-from collections import Counter
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from statistics import median
 from typing import Any
 
 from pydantic import BaseModel
 
+from nextslice.annotations.events import MaskEvent
 from nextslice.annotations.index import VolumeLabels
 from nextslice.dataset.cases import SliceId
 from nextslice.evaluation.label_issues import in_words
@@ -15,6 +18,8 @@ from nextslice.study.parts import Parts
 from nextslice.study.status import Status, status
 
 SHOWN_CARDS = 24
+Times = Sequence[tuple[MaskEvent, float]]
+"""The seconds of each slice that a page timed, with its answer."""
 
 
 class Card(BaseModel, frozen=True):
@@ -47,6 +52,8 @@ class Author(BaseModel, frozen=True):
     name: str
     slices: int
     latest: datetime
+    seconds: float | None
+    """The median time for a slice, over those that a page timed."""
 
 
 class RoundSummary(BaseModel, frozen=True):
@@ -60,6 +67,8 @@ class RoundSummary(BaseModel, frozen=True):
     validation_dice: float | None
     loss: float
     seconds: float
+    seconds_a_slice: float | None
+    """The median time that people spent on the slices which this round was the first to learn from."""
     setback: str | None
 
 
@@ -83,6 +92,7 @@ class Overview(BaseModel, frozen=True):
     map_edition: str | None
     overlays: list[Overlay]
     authors: list[Author]
+    labelling_seconds: float
     rounds: list[RoundSummary]
     queue: Cards
     drafts: Cards
@@ -120,6 +130,7 @@ def overview(parts: Parts) -> Overview:
     record = state.record if state.predictor else None
     is_current = record and record.class_edition == labels.classes.edition
     issues = record.assessment.issues if record and record.assessment and is_current else []
+    times = [(e, seconds) for known in present.values() for e in known.mask_events for seconds in e.seconds.values()]
     return Overview(
         status=summary,
         progress=summary.volumes / (summary.volumes + summary.unread_images) if summary.unread_images else progress,
@@ -129,8 +140,9 @@ def overview(parts: Parts) -> Overview:
         classes_revision=labels.classes.revision,
         map_edition=f"{state.number} {len(scores.slices)}" if "umap" in scores.arrays else None,
         overlays=[Overlay(kind=kind, title=title) for kind, title in parts.method.overlays(state).items()],
-        authors=_authors(present.values()),
-        rounds=[_summary(record) for record in state.records],
+        authors=_authors(present.values(), times),
+        labelling_seconds=sum(seconds for _, seconds in times),
+        rounds=_summaries(state.records, times),
         queue=cards(
             (pick.slice_id, {"reason": pick.reason, "strategy": pick.strategy, "pseudo_label": pick.key in pseudo})
             for pick in parts.queue.upcoming(state.selection)
@@ -162,7 +174,14 @@ def overview(parts: Parts) -> Overview:
     )
 
 
-def _summary(record: Round) -> RoundSummary:
+def _summaries(records: Sequence[Round], times: Times) -> list[RoundSummary]:
+    versions, by_round = [record.labels_version for record in records], defaultdict(list)
+    for event, seconds in times:
+        by_round[bisect_left(versions, event.id)].append(seconds)
+    return [_summary(record, by_round[row]) for row, record in enumerate(records)]
+
+
+def _summary(record: Round, times: Sequence[float]) -> RoundSummary:
     found = record.assessment.estimate.range if record.assessment else None
     return RoundSummary(
         number=record.number,
@@ -173,13 +192,18 @@ def _summary(record: Round) -> RoundSummary:
         validation_dice=record.validation_dice,
         loss=record.loss,
         seconds=sum(record.seconds.values()),
+        seconds_a_slice=median(times) if times else None,
         setback=record.regression_warning,
     )
 
 
-def _authors(volumes: Iterable[VolumeLabels]) -> list[Author]:
+def _authors(volumes: Iterable[VolumeLabels], times: Times) -> list[Author]:
     counts, latest = Counter[str](), dict[str, datetime]()
     for event in (history[-1] for known in volumes for history in known.confirmed.values()):
         counts[event.author] += 1
         latest[event.author] = max(event.time, latest.get(event.author, event.time))
-    return [Author(name=name, slices=count, latest=latest[name]) for name, count in counts.most_common()]
+    own = {name: [seconds for event, seconds in times if event.author == name] for name in counts}
+    return [
+        Author(name=name, slices=count, latest=latest[name], seconds=median(own[name]) if own[name] else None)
+        for name, count in counts.most_common()
+    ]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -25,6 +25,7 @@ from nextslice.dataset.cases import Case, Dataset
 from nextslice.errors import ConflictError, NotFoundError, UserError
 from nextslice.images.image import Image
 from nextslice.images.masks import read_mask
+from nextslice.images.region import Region
 from nextslice.images.slicing import planes
 from nextslice.images.source import Skipped
 from nextslice.methods.registry import method_for
@@ -39,9 +40,11 @@ from nextslice.settings import Settings
 from nextslice.study import ahead, history, progress, scores
 from nextslice.study.background import Background
 from nextslice.study.cases import Cases
+from nextslice.study.clicks import Clicks
 from nextslice.study.overview import Overview, overview
 from nextslice.study.parts import Parts
 from nextslice.study.readings import SecondReadings
+from nextslice.study.requested_parts import requested_part
 from nextslice.study.status import Status, status
 
 MIN_SECONDS_BETWEEN_SCANS = 2
@@ -133,6 +136,7 @@ class Study:
             Cases(self._parts, self._annotations),
             SecondReadings(self._parts, self._annotations),
         )
+        self.clicks = Clicks(self._parts)
         self._threads["choose"] = Background("choose", self._choose_ahead)
 
     def start(self) -> None:
@@ -150,6 +154,7 @@ class Study:
 
     def close(self) -> None:
         self.cases.close()
+        self.clicks.close()
         self._scheduler.close()
         if self._store.pacs_cache:
             self._store.pacs_cache.closing.set()
@@ -235,6 +240,10 @@ class Study:
         ref.check_slice(index)
         return self._queue.open(ref.on_disk(), index, round_number=self._scheduler.state.number, holder=holder)
 
+    def requested_part(self, ref: ImageRef, index: int) -> Region | None:
+        """Return the box that a page should ask for on a crowded slice, or None for all of it."""
+        return requested_part(self._parts, ref, index)
+
     def renew(self, ref: ImageRef) -> float:
         """Give an assignment a full lease again, and return its seconds."""
         return self._queue.renew(ref.assignment) if ref.assignment else 0
@@ -286,6 +295,16 @@ class Study:
             if (shown := labels.shown(ref.volume, index, plane)) is not None:
                 plane[:] = shown
         return Shown(stack, labels.classes, state.number if state.predictor else None, labels.index.latest)
+
+    def as_last_shown(self, ref: ImageRef, indices: Iterable[int]) -> Mask:
+        """Return a volume with these slices as a viewer has them: blank, unless it has fetched their mask."""
+        mask = np.zeros(ref.volume.layout.grid.shape, np.uint8, order="F")
+        stack, request = planes(mask, ref.volume.axis), ref.assignment and ref.assignment.id
+        if any(served.request == request for served in self._store.served.latest(ref.volume.key)):
+            for index in indices:
+                shown = self.show_case(ref, index, index + 1, None) if ref.is_for_signing else None
+                [stack[index]] = (shown or self.show_slices(ref, index, index + 1)).mask
+        return mask
 
     def show_case(self, ref: ImageRef, first: int, stop: int | None, round_number: int | None) -> Shown:
         """Like `show_slices`, from the case's complete mask."""

@@ -8,9 +8,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from nextslice.arrays import Array
-from nextslice.dataset.cases import Volume
-from nextslice.errors import NotFoundError
+from nextslice.dataset.cases import Case, Volume
+from nextslice.errors import NotFoundError, UserError
 from nextslice.images.display import Display
+from nextslice.interaction.views import Picture
+from nextslice.study import Study
 from nextslice.web import stack
 
 USABLE_WIDTHS = (1e2, 1e6)
@@ -71,9 +73,13 @@ class Pixels:
 
     def shades(self, index: int) -> Array:
         """The first channel through its window, as bytes."""
-        window = self.windows[0]
-        shares = (self._values(index, 0).astype(np.float32) - window.low) / (window.high - window.low)
-        return np.ascontiguousarray(np.rint(255 * shares.clip(0, 1)), np.uint8)
+        return np.ascontiguousarray(np.rint(255 * self.brightness(index, 0)), np.uint8)
+
+    def brightness(self, index: int, channel: int, limits: tuple[float, float] | None = None) -> Array:
+        """From 0 for black to 1 for white. `limits` are the values that show so, if not the channel's own."""
+        values, own = self._values(index, channel).astype(np.float32), self.windows[channel]
+        low, high = limits or (own.low, own.high)
+        return ((values - low) / (high - low)).clip(0, 1)
 
     def section(self, along: Literal["row", "column"], at: int, channel: int) -> bytes:
         """One row or one column of every slice, as a picture with a row for each slice."""
@@ -97,3 +103,21 @@ class Pixels:
         window = windows[channel]
         values = np.nan_to_num(channels[channel].astype(float) * window.gain, nan=window.low)
         return values.clip(-LARGEST_VALUE, LARGEST_VALUE).astype("<f4")
+
+
+def pixels_of(study: Study, case: Case) -> Pixels:
+    """Return a case's slices."""
+    return Pixels(case.volume, study.voxels(case), case.display)
+
+
+def picture_of(
+    study: Study, case: Case, index: int, channel: int = 0, limits: tuple[float, float] | None = None
+) -> Picture:
+    """Return a slice as a person sees it, for clicks. Its pixels are read only when they are needed."""
+    if not 0 <= channel < case.volume.channels or (limits and limits[0] >= limits[1]):
+        raise UserError(f"{case.name} has no such channel or window.")
+
+    def read() -> Array:
+        return np.moveaxis(np.atleast_3d(pixels_of(study, case).brightness(index, channel, limits)), -1, 0)
+
+    return Picture(case.volume.key, index, (channel, *(limits or ())), case.volume.slicing.shape[::-1], read)

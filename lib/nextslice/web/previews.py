@@ -10,6 +10,7 @@ from nextslice.annotations.image_ref import ImageRef
 from nextslice.arrays import Array, Floats
 from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import NotFoundError
+from nextslice.images.slicing import turned
 from nextslice.study import Study
 from nextslice.web import stack
 from nextslice.web.pixels import Pixels
@@ -29,7 +30,7 @@ def preview(study: Study, case: Case, index: int, kind: str, version: int | None
     volume = case.volume
     canvas = _Canvas(volume, Pixels(volume, study.voxels(case), case.display).shades(index))
     if kind in ("uncertainty", "prediction"):
-        p = stack.turned(study.probabilities(case, index))
+        p = turned(study.probabilities(case, index))
         if kind == "uncertainty":
             canvas.glow((special.entr(p).sum(axis=0) / np.log(2)) ** 2)
         else:

@@ -11,6 +11,7 @@ from nextslice.arrays import Array, Floats
 from nextslice.dataset.cases import Volume
 from nextslice.errors import UserError
 from nextslice.images.region import Region
+from nextslice.images.slicing import turned
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -21,11 +22,6 @@ def pictures(volume: Volume, voxels: Array) -> Array:
     Slices keep the file's numbers.
     """
     return turned(volume.slicing.stack(voxels))
-
-
-def turned(slices: Array) -> Array:
-    """Turn slices from `Slicing`'s order, which runs towards R, A or S, to a screen's, or back."""
-    return slices[..., ::-1, ::-1].swapaxes(-1, -2)
 
 
 def as_pictures(volume: Volume, planes: Array) -> Array:

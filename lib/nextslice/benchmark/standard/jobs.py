@@ -12,12 +12,15 @@ from nextslice.benchmark.client import ServerError
 from nextslice.benchmark.evaluation import Evaluation, Evaluator
 from nextslice.benchmark.outcome import Outcome, Row
 from nextslice.benchmark.protocol import FOREGROUND_RANDOM
+from nextslice.benchmark.robot import Robot
 from nextslice.benchmark.session import AUDIT, JobSpec, Session, Slot, open_session
 from nextslice.benchmark.standard import figures
 from nextslice.benchmark.standard.foreground_random import foreground_random
-from nextslice.images.slicing import planes
+from nextslice.effort import Effort, brushing
+from nextslice.images.slicing import Slicing, turned
 from nextslice.strategies.registry import STRATEGIES
 
+EFFORTS = ("added_path_length", "simulated_seconds", "brush_seconds")
 CEILING_STEPS = 600
 CEILING_PROBES = 8
 
@@ -68,6 +71,7 @@ class _Run:
     def __init__(self, spec: JobSpec, session: Session, outcome: Outcome) -> None:
         self._spec, self._session, self._outcome = spec, session, outcome
         self._draws_figures = spec.seed == spec.fold.number == 0
+        self._rng = np.random.default_rng([spec.seed, len(outcome.tables["picks"])])
         self._start_up_seconds = session.start_up_seconds
 
     def round(self, number: int, strategy: str, count: int, *, score: bool) -> None:
@@ -85,11 +89,11 @@ class _Run:
         started = time.perf_counter()
         corrections = self._corrections([pick[:2] for pick in picks], has_model=number > 0)
         correcting = time.perf_counter() - started
-        for (name, index, reason, is_audit), pixels in zip(picks, corrections, strict=True):
+        for (name, index, reason, is_audit), correction in zip(picks, corrections, strict=True):
             case = session.annotator.cases[name]
             in_file = case.slices[index]
             row: Row = {"case": name, "slice": in_file, "foreground": bool(case.present[in_file]), "reason": reason}
-            self._outcome.add("picks", about, row | {"audit": is_audit, "corrected_pixels": pixels})
+            self._outcome.add("picks", about, row | {"audit": is_audit} | correction)
 
         started = time.perf_counter()
         worker = session.train(score=score)
@@ -104,15 +108,30 @@ class _Run:
             self._record(about, session.evaluator.evaluate(slice_distances=is_last and self._draws_figures), is_last)
         self._outcome.add("timings", about, timings | {"evaluate": correcting + time.perf_counter() - started})
 
-    def _corrections(self, picks: list[tuple[str, int]], *, has_model: bool) -> list[int]:
-        """Count the pixels that an annotator would change on each slice, starting from the model's prediction."""
-        cases, wrong = [self._session.annotator.cases[name] for name in dict(picks)], {}
-        with tempfile.TemporaryDirectory(dir=self._session.folder) as folder:
-            evaluator = Evaluator(self._session.client, cases, Path(folder))
+    def _corrections(self, picks: list[tuple[str, int]], *, has_model: bool) -> list[Row]:
+        """Measure what an annotator would do to each slice, starting from the model's prediction."""
+        session, rows = self._session, dict[tuple[str, int], Row]()
+        cases = [session.annotator.cases[name] for name in dict(picks)]
+        with tempfile.TemporaryDirectory(dir=session.folder) as folder:
+            evaluator = Evaluator(session.client, cases, Path(folder))
             for case in cases:
-                differs = case.truth() != (evaluator.predict(case) if has_model else 0)
-                wrong[case.name] = planes(differs, case.axis).sum(axis=(1, 2))
-        return [int(wrong[name][index]) for name, index in picks]
+                slicing, truth = Slicing.of(case.served_layout.grid, case.axis), case.truth()
+                shown, true = (
+                    turned(slicing.stack(each)) for each in (evaluator.predict(case) if has_model else 0 * truth, truth)
+                )
+                for index in (index for name, index in picks if name == case.name):
+                    by_hand = effort = Effort(slices=1) + brushing(shown[index], true[index])
+                    if self._spec.protocol.tools == "clicks":
+                        robot = Robot(session.client, case.name, index, self._spec.classes)
+                        effort = robot.correct(shown[index], true[index], self._rng)
+                    rows[case.name, index] = {
+                        "corrected_pixels": int(np.count_nonzero(shown[index] != true[index])),
+                        "interactions": effort.clicks + effort.strokes,
+                        "added_path_length": effort.path,
+                        "simulated_seconds": effort.seconds,
+                        "brush_seconds": by_hand.seconds,
+                    }
+        return [rows[pick] for pick in picks]
 
     def _server_picks(self, strategy: str, count: int) -> list[tuple[str, int, str, bool]]:
         samples = self._session.answer_batch(strategy, count)
@@ -140,7 +159,8 @@ class _Run:
             "foreground_slices": sum(bool(row["foreground"]) for row in picks),
             "volumes_opened": len({row["case"] for row in picks}),
             "audits": sum(bool(row["audit"]) for row in picks),
-            "corrected_pixels": sum(int(row["corrected_pixels"]) for row in picks),
+            **{name: sum(int(row[name]) for row in picks) for name in ("corrected_pixels", "interactions")},
+            **{name: sum(float(row[name]) for row in picks) for name in EFFORTS},
         }
         advice = status.advice.row
         self._outcome.add("results", about, {"labelled_slices": len(picks)} | evaluation.summary() | effort | advice)

@@ -18,13 +18,14 @@ from nextslice.server import transfer
 from nextslice.server.auth.logins import Logins
 from nextslice.server.auth.roles import named
 from nextslice.server.install import install_routes
+from nextslice.server.monailabel.clicks import KINDS, Clicking
 from nextslice.server.monailabel.datastore import StudyDatastore
 from nextslice.server.monailabel.infer import Segmentation
 from nextslice.server.monailabel.scoring import SliceScoring
 from nextslice.server.monailabel.strategy import SliceStrategy
 from nextslice.server.monailabel.train import Training
 from nextslice.server.replies import Json
-from nextslice.server.routes import cases, dashboard, datastore, editor, jobs, ohif, pages, samples, unsupported
+from nextslice.server.routes import cases, clicks, dashboard, datastore, editor, jobs, ohif, pages, samples, unsupported
 from nextslice.server.routes import study as study_routes
 from nextslice.study import Study
 
@@ -65,10 +66,9 @@ class NextSliceApp(MONAILabelApp):
     def init_datastore(self) -> StudyDatastore:
         return StudyDatastore(self.study)
 
-    def init_infers(self) -> dict[str, Segmentation]:
-        return {MODEL: Segmentation(self.study)} | {
-            name: Segmentation(self.study, name) for name in self.study.other_models
-        }
+    def init_infers(self) -> dict[str, Segmentation | Clicking]:
+        others = {name: Segmentation(self.study, name) for name in self.study.other_models}
+        return {MODEL: Segmentation(self.study), **others, **{name: Clicking(self.study, name) for name in KINDS}}
 
     def init_trainers(self) -> dict[str, Training]:
         return {MODEL: Training(self.study)}
@@ -108,6 +108,7 @@ class NextSliceApp(MONAILabelApp):
             dashboard.router(self.study),
             cases.router(self.study),
             editor.router(self.study),
+            clicks.router(self.study),
             pages.router(self.study),
             ohif.router(self.study),
             unsupported.router(),

@@ -7,6 +7,7 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from nextslice.errors import UserError
 from nextslice.images.formats import read_file
 from nextslice.images.guide import GUIDE, framed
+from nextslice.server.monailabel.clicks import prepare_for_viewer
 from nextslice.server.params import InferParams
 from nextslice.server.replies import Inferred, Json
 from nextslice.server.transfer import mask_file
@@ -64,6 +65,8 @@ class Segmentation(InferTask):
                 ref.assignment.slices if ref.assignment and not ref.is_for_signing and ref.volume.slices > 1 else None
             )
             shown = study.show(ref, client=user or params.client_id, model=self._model)
+            if params.frame_requested_slices:  # as 3D Slicer does
+                prepare_for_viewer(study, ref)
 
         legend = shown.classes.legend
         mask = shown.mask if params.consecutive_values else shown.classes.with_values(shown.mask)

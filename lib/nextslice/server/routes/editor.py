@@ -13,7 +13,6 @@ from nextslice.annotations.assignments import Assignment
 from nextslice.annotations.image_ref import ImageRef
 from nextslice.annotations.index import VolumeLabels
 from nextslice.annotations.service import Annotation, SliceAnswer
-from nextslice.dataset.cases import Case
 from nextslice.errors import UserError
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ANNOTATOR, USER
@@ -33,7 +32,7 @@ from nextslice.study import Study
 from nextslice.study.history import ClassView, Saved, SliceVersion, SliceVersions
 from nextslice.study.study import Shown
 from nextslice.web import stack
-from nextslice.web.pixels import Encoding, Pixels, Window
+from nextslice.web.pixels import Encoding, Window, pixels_of
 
 Anyone = Annotated[User, USER]
 Annotator = Annotated[User, ANNOTATOR]
@@ -50,6 +49,8 @@ class Sample(BaseModel, frozen=True):
     classes_revision: int
     labels_version: int
     requested: tuple[int, ...]
+    regions: dict[int, Box]
+    """The part that is asked for, on each requested slice that is too crowded to be labelled whole."""
     reason: str | None
     strategy: str | None
     is_blind: bool
@@ -152,18 +153,16 @@ def _leases(study: Study) -> APIRouter:
 def _pictures(study: Study) -> APIRouter:
     routes = APIRouter()
 
-    def pixels_of(case: Case) -> Pixels:
-        return Pixels(case.volume, study.voxels(case), case.display)
-
     @routes.get("/sample")
     def sample(image: str) -> Sample:
         ref, classes = study.find(image), study.classes
         volume, assignment = ref.volume, ref.assignment
         case, labels_version = ref.on_disk(), study.labels_version
-        pixels, labels = pixels_of(case), study.labels_of(volume.key)
+        pixels, labels = pixels_of(study, case), study.labels_of(volume.key)
         signature = labels.signed(classes)
         if ref.is_blind:
             labels = VolumeLabels(confirmed={index: (reading,) for index, reading in labels.readings.items()})
+        parts = {index: study.requested_part(ref, index) for index in (assignment.slices if assignment else ())}
         *steps, origin = stack.to_lps(volume)[:3].T.tolist()
         return Sample(
             id=image,
@@ -174,6 +173,7 @@ def _pictures(study: Study) -> APIRouter:
             classes_revision=classes.revision,
             labels_version=labels_version,
             requested=assignment.slices if assignment else (),
+            regions={index: stack.box_of(volume, part) for index, part in parts.items() if part},
             reason=assignment.reason if assignment else None,
             strategy=assignment.strategy if assignment else None,
             is_blind=ref.is_blind,
@@ -194,7 +194,7 @@ def _pictures(study: Study) -> APIRouter:
     @routes.get("/slice")
     def picture(key: str, index: int, channel: int = 0) -> Response:
         """One slice's pixels. `key` names voxels rather than a file, so a stack never mixes two versions."""
-        return Response(pixels_of(study.case(key)).picture(index, channel), media_type=BINARY)
+        return Response(pixels_of(study, study.case(key)).picture(index, channel), media_type=BINARY)
 
     @routes.get("/mask")
     def mask(image: str, first: int = 0, stop: int | None = None) -> Response:
@@ -286,6 +286,7 @@ def _annotation(ref: ImageRef, params: AnswerParams, upload: UploadFile) -> Anno
             assigned if each.base is None else each.base,
             each.follows,
             each.region and stack.region_of(volume, each.region),
+            each.seconds,
         )
         for each in params.slices
         if not each.draft

@@ -1,6 +1,7 @@
 """The app's description, Next Sample and inference."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
@@ -11,9 +12,10 @@ from nextslice.images.formats import split_suffix
 from nextslice.server import transfer
 from nextslice.server.auth.logins import Logins, User
 from nextslice.server.auth.roles import USER, named, peer_of
+from nextslice.server.monailabel.clicks import Clicking
 from nextslice.server.monailabel.infer import Segmentation
 from nextslice.server.monailabel.strategy import SliceStrategy
-from nextslice.server.params import InferParams, SampleParams
+from nextslice.server.params import ClickParams, InferParams, SampleParams
 from nextslice.server.replies import Inferred, Json, NextSample
 from nextslice.study import Study
 
@@ -22,7 +24,7 @@ def router(
     study: Study,
     info: Callable[[], Json],
     strategies: dict[str, SliceStrategy],
-    models: dict[str, Segmentation],
+    models: dict[str, Segmentation | Clicking],
     logins: Logins,
 ) -> APIRouter:
     """Return `/info`, `/activelearning` and `/infer`."""
@@ -52,10 +54,14 @@ def router(
         output: Literal["image", "json", "all"] = "all",
         params: Annotated[str, Form()] = "{}",
         file: UploadFile | None = None,
+        label: UploadFile | None = None,
     ) -> Response:
         """A mask for an image of the pool, or for an uploaded one; or its description; or both, as multipart."""
         parsed, task = InferParams.parse(params), named("model", model, models)
-        if file:
+        if isinstance(task, Clicking):
+            with transfer.received(label, study.folder) if label else nullcontext() as upload:
+                path, about = task.run(image, ClickParams.parse(params), upload)
+        elif file:
             with transfer.received(file, study.folder) as upload:
                 path, about = task.run(upload, parsed, shown_as=transfer.name_of(file))
         elif image:

@@ -28,3 +28,8 @@ export function sizeInWords({ ml, voxels }, at) {
     ml[at] >= 1 || !ml[at] ? { minimumFractionDigits: 1, maximumFractionDigits: 1 } : { maximumSignificantDigits: 2 };
   return `${ml[at].toLocaleString("en", digits)} ml`;
 }
+
+export function durationInWords(seconds) {
+  if (seconds < 90) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}

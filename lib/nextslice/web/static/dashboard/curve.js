@@ -1,6 +1,7 @@
 // Dice against labels, and the table of rounds behind it.
 
 import { element, find, list, say } from "../common/dom.js";
+import { durationInWords } from "../common/words.js";
 import { CONFIG, GRID, LAYOUT, loadPlotly } from "./plots.js";
 
 const SERIES = [
@@ -9,9 +10,19 @@ const SERIES = [
 ];
 let drawn;
 
-function row({ number, training_slices, loss, estimated_dice, validation_dice, seconds, setback }) {
+function row({
+  number,
+  training_slices,
+  loss,
+  estimated_dice,
+  validation_dice,
+  seconds,
+  seconds_a_slice: each,
+  setback,
+}) {
   const figures = [loss, estimated_dice, validation_dice].map((value) => value?.toFixed(3) ?? "–");
-  const cells = [number, training_slices, ...figures, `${seconds.toFixed(0)} s`].map((text) => element("td", {}, text));
+  const times = [each === null ? "–" : durationInWords(each), durationInWords(seconds)];
+  const cells = [number, training_slices, ...figures, ...times].map((text) => element("td", {}, text));
   if (setback) cells[4].append(element("div", { className: "soft" }, setback));
   return element("tr", {}, ...cells);
 }

@@ -4,7 +4,7 @@ import { wireDownload } from "../cases/download.js";
 import { call, get } from "../common/api.js";
 import { element, find, list, say } from "../common/dom.js";
 import { keepUpdating, keepingPlace, report } from "../common/updating.js";
-import { counted, timeInWords } from "../common/words.js";
+import { counted, durationInWords, timeInWords } from "../common/words.js";
 import { Outbox } from "../editor/outbox.js";
 import { showCards } from "./cards.js";
 import { showClasses } from "./classes.js";
@@ -36,20 +36,26 @@ function showChoices({ choices }) {
   list(find("#choices div"), choices, (sentence) => element("p", {}, sentence));
 }
 
-function showAuthors({ authors }) {
+function showAuthors({ authors, labelling_seconds: total }) {
+  say("#time", total && `${durationInWords(total)} of labelling in all, as timed in the annotator and OHIF.`);
   const shares = authors.map((author) => ({
     ...author,
     share: author.slices / authors[0].slices,
   }));
   find("#no-authors").hidden = authors.length > 0;
-  list(find("#authors"), shares, ({ name, slices, latest, share }) =>
+  list(find("#authors"), shares, ({ name, slices, latest, share, seconds }) =>
     element(
       "li",
       {},
       element("span", {}, name),
       element("strong", {}, slices.toLocaleString("en")),
       element("i", { style: `width: ${100 * share}%` }),
-      element("small", { className: "soft" }, `Last on ${timeInWords(latest)}`),
+      element(
+        "small",
+        { className: "soft" },
+        seconds !== null && `Usually ${durationInWords(seconds)} a slice. `,
+        `Last on ${timeInWords(latest)}`,
+      ),
     ),
   );
 }

@@ -5,11 +5,11 @@ import { slicesInWords } from "../common/words.js";
 import * as cases from "./case.js";
 import { reasonOf } from "./messages.js";
 import { clearBox } from "./painting.js";
+import { closePolygon } from "./sketching.js";
 import { TOOLS } from "./tools.js";
 import { showVersions } from "./versions.js";
 
 const ZOOM_STEP = 1.4;
-const BRUSH_GROWTH = 0.2;
 
 const isShown = ({ task }) => Boolean(task);
 const isStack = ({ task }) => task?.sample.size[2] > 1;
@@ -29,6 +29,7 @@ function sendTo(editor, slice, why) {
 function accept(editor) {
   const { session, task } = editor;
   if (!task) return session.answer();
+  if (editor.sketch?.hasCorners) return closePolygon(editor);
   if (task.case) return cases.confirmAndGoOn(editor);
   const { requested, extra, seen, labelMap, confirmsEdited } = task;
   const unseen = requested.find((slice) => !seen.has(slice));
@@ -66,17 +67,17 @@ const stepRequested = (label, key, direction) => ({
 const resizeBrush = (label, key, sign) => ({
   label,
   keys: [key],
-  run: (editor) => editor.resizeBrush(editor.size + sign * Math.max(1, Math.floor(editor.size * BRUSH_GROWTH))),
+  run: (editor) => editor.growBrush(sign),
 });
 
-const useTool = ([name, { label, key, needsCase }]) => [
+const useTool = ([name, { label, key }]) => [
   name,
   {
     label,
     keys: [key],
-    can: ({ task }) => !needsCase || (task?.case && !task.isSigned),
+    can: () => true,
     isOn: ({ tool }) => tool === name,
-    run: (editor) => editor.change({ tool: name }),
+    run: (editor) => editor.useTool(name),
   },
 ];
 
@@ -99,9 +100,9 @@ export const ACTIONS = {
     label: "Accept",
     keys: ["enter", "ctrl+enter"],
     decides: true,
-    can: ({ task, isBusy, trouble, session }) =>
+    can: ({ task, isBusy, trouble, session, clicks }) =>
       task
-        ? (!isBusy || (trouble && !task.case)) && (!task.case?.signed || task.isEdited)
+        ? !clicks.waiting.length && (!isBusy || (trouble && !task.case)) && (!task.case?.signed || task.isEdited)
         : session.task?.problem && session.task.isEdited,
     run: accept,
   },
@@ -122,7 +123,8 @@ export const ACTIONS = {
     decides: true,
     can: ({ task, session, trouble }) =>
       session.task ? task || session.task.problem || session.trouble || trouble : session.status && !session.isAsking,
-    run: ({ session }) => mayDiscard(session.task?.isEdited) && session.leave(),
+    run: (editor) =>
+      editor.sketch ? editor.cancelDrag() : mayDiscard(editor.session.task?.isEdited) && editor.session.leave(),
   },
   back: {
     label: "Back",
@@ -169,12 +171,25 @@ export const ACTIONS = {
     label: "Clear",
     keys: ["x"],
     can: ({ canEdit }) => canEdit,
-    run: (editor) =>
-      editor.edit((labelMap) => {
-        labelMap.begin(editor.slice);
-        labelMap.paint(clearBox);
-        labelMap.end();
-      }),
+    run: (editor) => editor.paintOnce(clearBox),
+  },
+  clearClass: {
+    label: "Clear the chosen class",
+    keys: ["shift+x"],
+    can: ({ canEdit }) => canEdit,
+    run: (editor) => editor.paintOnce(clearBox, editor.value, editor.task.labelMap.outerOf(editor.value)),
+  },
+  lock: {
+    label: "Lock the chosen class, so that no tool changes it",
+    keys: ["u"],
+    isOn: ({ locked, currentClass }) => locked.has(currentClass?.id),
+    run: (editor) => editor.toggleLock(editor.currentClass),
+  },
+  outlines: {
+    label: "Show outlines only",
+    keys: ["j"],
+    isOn: ({ showsOutlinesOnly }) => showsOutlinesOnly,
+    run: (editor) => editor.change({ showsOutlinesOnly: !editor.showsOutlinesOnly, hidesMask: false }),
   },
   hide: {
     label: "Hide the mask",

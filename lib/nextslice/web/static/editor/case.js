@@ -11,7 +11,8 @@ import { changedSlices } from "./task.js";
 
 const POLLS_BETWEEN_LOOKS = 3;
 
-export const isOpenCase = ({ task, isBusy }) => Boolean(task?.case) && !task.case.signed && !isBusy;
+export const isOpenCase = ({ task, isBusy, clicks }) =>
+  Boolean(task?.case) && !task.case.signed && !isBusy && !clicks.waiting.length;
 
 /** The removal that Undo would take back: this person's last. */
 export const lastRemoval = ({ task }) => task?.case?.removals.findLast(({ author }) => author === authorName());

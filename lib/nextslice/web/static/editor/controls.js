@@ -21,6 +21,7 @@ export function wireControls(editor) {
     if (name && !(ACTIONS[name].decides && isHasty(event))) runAction(editor, name);
   });
   find("#size").oninput = ({ target }) => editor.resizeBrush(target.valueAsNumber);
+  find("#tolerance").oninput = ({ target }) => editor.change({ tolerance: target.valueAsNumber });
   for (const name of ["width", "level"]) {
     const field = find(`#${name}`);
     field.oninput = () => editor.task && editor.setWindow({ [name]: field.valueAsNumber });
@@ -47,13 +48,20 @@ function showButtons(editor, keysOf) {
 function showClasses(editor) {
   if (!editor.task) return;
   const tree = asTree(editor.task.labelMap.classes);
-  const items = tree.map(({ name, colour, number, depth }) => ({ name, colour, number, depth }));
-  list(find("#class-list"), items, ({ name, colour, number, depth }) =>
+  const items = tree.map(({ id, name, colour, number, depth }) => ({
+    name,
+    colour,
+    number,
+    depth,
+    isLocked: editor.locked.has(id),
+  }));
+  list(find("#class-list"), items, ({ name, colour, number, depth, isLocked }) =>
     element(
       "button",
       { title: name, style: `margin-left: ${depth}rem`, onclick: () => editor.task && editor.useClass(number) },
       element("i", { className: "swatch", style: `background: ${colour}` }),
       element("span", {}, name),
+      isLocked && element("small", { className: "soft" }, "locked"),
       number <= 9 && element("kbd", { ariaHidden: true }, number),
     ),
   );
@@ -115,6 +123,8 @@ export function showControls(editor, keysOf) {
   showTexts(editor);
   find("#size").value = editor.size ?? 1;
   say("#size-text", editor.size && `${editor.size} px`);
+  find("#tolerance").parentNode.hidden = editor.tool !== "threshold";
+  say("#tolerance-text", `± ${editor.tolerance}%`);
   const isLoading = !editor.task && !find("#placeholder h2").textContent;
-  find("#overlay").ariaBusy = editor.isBusy || isLoading;
+  find("#overlay").ariaBusy = editor.isBusy || isLoading || editor.clicks.waiting.length > 0;
 }

@@ -12,6 +12,7 @@
 import { ServerError } from "../common/api.js";
 import { numberOf } from "../common/classes.js";
 import { unsettle } from "../common/settling.js";
+import { Clicks } from "./clicks.js";
 import { GreyWindow } from "./grey-window.js";
 import { MaskLayer } from "./mask-layer.js";
 import { recall, remember } from "./preferences.js";
@@ -19,6 +20,9 @@ import { TOOLS } from "./tools.js";
 
 const MAX_BRUSH_SIZE = 100;
 const BRUSHES_ACROSS = 32;
+const BRUSH_GROWTH = 0.2;
+/** Of the viewport, for the part of a slice that is asked for. */
+const REGION_SHARE = 0.75;
 const MASKS_AHEAD = 2;
 
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
@@ -27,11 +31,21 @@ const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 export class Editor extends EventTarget {
   /** The task on screen, or null. */
   task = null;
-  tool = "brush";
+  tool = recall().tool;
   /** The brush's width in pixels. */
   size = recall().size;
+  /** How far the threshold brush's shades may differ, in percent of the window's width. */
+  tolerance = 10;
   channel = 0;
   hidesMask = false;
+  showsOutlinesOnly = false;
+  /** The ids of the classes that no tool changes. */
+  locked = new Set();
+  /** The line that a tool shows before it edits, or null. */
+  sketch = null;
+  /** The grey values or colours of the slice on screen. */
+  values = null;
+  clicks = new Clicks(this);
   greyWindow = new GreyWindow();
   maskLayer = new MaskLayer(this);
   /** Why the slice or its mask did not load. */
@@ -55,6 +69,7 @@ export class Editor extends EventTarget {
     session.addEventListener("poll", () => this.#catchUp());
     viewport.addEventListener("drawn", () => {
       this.maskLayer.draw();
+      this.clicks.prepareSoon();
       if (this.slice !== this.#lastSlice) this.#update();
     });
     viewport.addEventListener("failed", ({ detail }) => this.goTo(detail));
@@ -108,12 +123,29 @@ export class Editor extends EventTarget {
 
   useClass(value) {
     this.#classId = this.task.labelMap.classes[value - 1].id;
-    this.change({ tool: this.tool === "fill" ? "fill" : "brush" });
+    this.useTool(TOOLS[this.tool].usesClass ? this.tool : recall().tool);
+  }
+
+  /** The browser remembers whether this person clicks or paints. */
+  useTool(tool) {
+    if (tool === "add" || tool === "brush") remember({ tool });
+    this.change({ tool, sketch: tool === this.tool ? this.sketch : null });
+  }
+
+  toggleLock({ id }) {
+    if (!this.locked.delete(id)) this.locked.add(id);
+    this.#update();
   }
 
   resizeBrush(size) {
     this.change({ size: clamp(size, 1, MAX_BRUSH_SIZE) });
     remember({ size: this.size });
+    this.maskLayer.showSize();
+  }
+
+  /** By about a fifth: larger for the sign 1, and smaller for -1. */
+  growBrush(sign) {
+    this.resizeBrush(this.size + sign * Math.max(1, Math.floor(this.size * BRUSH_GROWTH)));
   }
 
   // The view
@@ -157,20 +189,22 @@ export class Editor extends EventTarget {
 
   // Editing
 
-  startDrag(name, point) {
-    const { edits, start } = TOOLS[name];
-    if (edits && !this.canEdit) return;
+  startDrag(name, point, keys) {
+    const { edits, sketches, usesClass, start } = TOOLS[name];
+    if ((edits || sketches) && !this.canEdit) return;
+    if (usesClass && this.locked.has(this.currentClass.id))
+      return this.session.tell(`${this.currentClass.name} is locked.`);
     if (edits) {
       this.task.labelMap.begin(this.slice);
       this.task.renew();
     }
-    this.#drag = { edits, slice: this.slice, ...start(this, point) };
-    if (edits) this.change({ hidesMask: false });
+    this.#drag = { edits, sketches, slice: this.slice, ...start(this, point, keys) };
+    if (edits || sketches) this.change({ hidesMask: false });
   }
 
   moveDrag(point) {
     this.#drag?.move?.(point);
-    if (this.#drag?.edits) this.maskLayer.drawSoon();
+    if (this.#drag?.edits || this.#drag?.sketches) this.maskLayer.drawSoon();
   }
 
   endDrag() {
@@ -178,12 +212,22 @@ export class Editor extends EventTarget {
     this.#drag = null;
     drag?.end?.();
     if (drag?.edits) this.edit((labelMap) => labelMap.end());
+    else if (drag?.sketches) this.maskLayer.drawSoon();
   }
 
   cancelDrag() {
-    this.#drag = null;
+    [this.#drag, this.sketch] = [null, null];
     this.task?.labelMap.cancel();
     this.#update();
+  }
+
+  /** Call one of painting.js's functions on the slice on screen, as one step to undo. */
+  paintOnce(painter, ...settings) {
+    this.edit((labelMap) => {
+      labelMap.begin(this.slice);
+      labelMap.paint(painter, ...settings);
+      labelMap.end();
+    });
   }
 
   /** Change the label map, and save the work. `change` may return a slice to turn to, so that no edit goes unseen. */
@@ -207,13 +251,27 @@ export class Editor extends EventTarget {
       this.task.labelMap?.end();
       [this.task, this.#drag, this.#wanted, this.trouble] = [null, null, null, null];
     }
-    this.#lastSlice = this.slice;
+    if (this.slice !== this.#lastSlice) this.#turnedTo(this.slice);
     // A stroke ends when its slice leaves the screen.
     if (this.#drag?.edits && this.#drag.slice !== this.slice) return this.endDrag();
     if (this.mask) this.task.seen.add(this.slice);
     if (!this.trouble) this.#catchUp();
     this.maskLayer.drawSoon();
+    this.clicks.prepareSoon();
     this.dispatchEvent(new Event("change"));
+  }
+
+  #turnedTo(slice) {
+    [this.#lastSlice, this.sketch] = [slice, null];
+    if (this.#drag?.sketches) this.#drag = null;
+    this.#loadValues();
+  }
+
+  async #loadValues() {
+    const { task, slice, channel } = this;
+    this.values = null;
+    const values = slice === null ? null : await task.picture(slice, channel).catch(() => null);
+    if (task === this.task && slice === this.slice && channel === this.channel) this.values = values;
   }
 
   /** The next step that brings the screen in line with what is wanted, or null if there is none. */
@@ -264,14 +322,30 @@ export class Editor extends EventTarget {
     await this.#show(task, task.index, channel);
     if (task !== this.#next) return;
     this.size ??= clamp(Math.round(Math.max(size[0], size[1]) / BRUSHES_ACROSS), 2, 40);
-    Object.assign(this, { task, channel, hidesMask: false }, TOOLS[this.tool].needsCase && { tool: "brush" });
+    Object.assign(this, { task, channel, hidesMask: false }, this.tool === "island" && { tool: recall().tool });
+    task.labelMap.locked = this.locked;
+    const { region } = this.mask ?? {};
+    if (region) this.#frame(region);
     this.maskLayer.draw();
     unsettle();
+  }
+
+  /** Zoom in on a box of pixels. */
+  #frame([left, top, right, bottom]) {
+    const { clientWidth, clientHeight } = this.viewport.element;
+    const onScreen = (x, y) => this.viewport.matrix.transformPoint({ x, y });
+    const [first, last] = [onScreen(left, top), onScreen(right, bottom)];
+    this.viewport.zoom(
+      REGION_SHARE * Math.min(clientWidth / Math.abs(last.x - first.x), clientHeight / Math.abs(last.y - first.y)),
+    );
+    const { x, y } = onScreen((left + right) / 2, (top + bottom) / 2);
+    this.viewport.pan([clientWidth / 2 - x, clientHeight / 2 - y]);
   }
 
   async #move(wanted) {
     await this.#show(this.task, wanted.slice, wanted.channel);
     this.channel = wanted.channel;
+    this.#loadValues();
     if (this.#wanted === wanted) this.#wanted = null;
   }
 

@@ -12,6 +12,8 @@ export class LabelMap {
   classes = [];
   /** Counts the changes, so that a view knows when to draw again. */
   changes = 0;
+  /** The ids of the classes whose pixels no tool changes. */
+  locked = new Set();
   #classesRevision = null;
   #slices = new Map();
   #done = [];
@@ -25,15 +27,24 @@ export class LabelMap {
 
   /**
    * A loaded slice, or undefined: its `pixels`, the `original` that the server sent, the `base` version of that,
-   * whether it `isPrediction`, and the `region` that the answer is limited to, if any.
+   * whether it `isPrediction`, and the `region` that the answer is limited to, if any. `byHand` marks the pixels that
+   * were painted, and `prompts` lists the clicks.
    */
   get(index) {
     return this.#slices.get(index);
   }
 
-  load(index, pixels, { base, isPrediction }) {
+  /** `region` is the part that the server asks for, if not all. */
+  load(index, pixels, { base, isPrediction, region }) {
     this.unload(index);
-    this.#slices.set(index, { pixels, original: pixels.slice(), base, isPrediction, region: null, isEdited: false });
+    const start = { original: pixels.slice(), base, isPrediction, asked: region };
+    const work = { pixels, region, byHand: new Uint8Array(pixels.length), prompts: [] };
+    this.#slices.set(index, { ...start, ...work, isEdited: false });
+  }
+
+  /** The value of the class that this one lies inside, or 0. */
+  outerOf(value) {
+    return this.classes.findIndex(({ id }) => id === this.classes[value - 1]?.parent) + 1;
   }
 
   /** Forget a slice and its edits. */
@@ -44,7 +55,7 @@ export class LabelMap {
     this.changes++;
   }
 
-  /** The slices that differ from what the server sent, or have a region. */
+  /** The slices that differ from what the server sent, in their pixels or their region. */
   get edited() {
     return [...this.#slices.keys()].filter((index) => this.get(index).isEdited).sort((a, b) => a - b);
   }
@@ -79,8 +90,19 @@ export class LabelMap {
   paint(painter, ...settings) {
     if (!this.#open) return;
     const [{ index }, { columns, spacing }] = [this.#open, this];
-    painter({ pixels: this.get(index).pixels, columns, spacing, box: this.#boxOf(index) }, ...settings);
+    const [{ pixels, byHand }, isLocked] = [
+      this.get(index),
+      [false, ...this.classes.map(({ id }) => this.locked.has(id))],
+    ];
+    const set = (at, value) => !isLocked[pixels[at]] && !isLocked[value] && ((pixels[at] = value), true);
+    painter({ pixels, byHand, set, columns, spacing, box: this.#boxOf(index) }, ...settings);
     this.changes++;
+  }
+
+  /** Within an edit, note the click that made it. */
+  addPrompt(prompt) {
+    const slice = this.get(this.#open.index);
+    slice.prompts = [...slice.prompts, prompt];
   }
 
   /** Within an edit, limit the slice's answer to [left, top, right, bottom], or with null to nothing. */
@@ -92,10 +114,12 @@ export class LabelMap {
     const step = this.#open;
     this.#open = null;
     if (!step) return;
-    const { pixels, region } = this.get(step.index);
-    if (same(step.pixels, pixels) && `${step.region}` === `${region}`) return;
+    const slice = this.get(step.index);
+    const { pixels, region } = slice;
+    if (same(step.pixels, pixels) && `${step.region}` === `${region}`) return void (slice.prompts = step.prompts);
+    if (!pixels.some(Boolean)) slice.prompts = [];
     this.#undone = [];
-    this.#done = [...this.#done, step].slice(-Math.ceil(UNDO_BYTES / pixels.length));
+    this.#done = [...this.#done, step].slice(-Math.ceil(UNDO_BYTES / 2 / pixels.length));
     this.#compare(step.index);
   }
 
@@ -106,10 +130,11 @@ export class LabelMap {
   }
 
   /** Put saved work on a loaded slice, as one edit. `classes` is the list that its pixels refer to. */
-  restore(index, { pixels, region = null, base, origin }, classes) {
+  restore(index, { pixels, byHand, region = null, base, origin }, classes) {
     renumber(pixels, this.#lookup(classes, [pixels]));
     this.begin(index);
-    Object.assign(this.get(index), { pixels, region, base }, origin && { isPrediction: origin !== "drawn" });
+    byHand ??= this.get(index).original.map((value, at) => value !== pixels[at]);
+    Object.assign(this.get(index), { pixels, byHand, region, base }, origin && { isPrediction: origin !== "drawn" });
     this.end();
     this.changes++;
   }
@@ -153,12 +178,12 @@ export class LabelMap {
   }
 
   #snapshot(index) {
-    const { pixels, region } = this.get(index);
-    return { index, pixels: pixels.slice(), region };
+    const { pixels, byHand, prompts, region } = this.get(index);
+    return { index, pixels: pixels.slice(), byHand: byHand.slice(), prompts, region };
   }
 
-  #apply({ index, pixels, region }) {
-    Object.assign(this.get(index), { pixels, region });
+  #apply({ index, ...work }) {
+    Object.assign(this.get(index), work);
     this.#compare(index);
     this.changes++;
   }
@@ -173,7 +198,7 @@ export class LabelMap {
 
   #compare(index) {
     const slice = this.get(index);
-    slice.isEdited = Boolean(slice.region) || !same(slice.original, slice.pixels);
+    slice.isEdited = `${slice.region}` !== `${slice.asked}` || !same(slice.original, slice.pixels);
   }
 }
 

@@ -4,12 +4,16 @@
 // without a graphics card, such as a hospital's remote desktop, that makes the brush lag.
 
 import { element } from "../common/dom.js";
-import { drawMask, drawRegion, freshContext, trace } from "./rendering.js";
+import { drawMask, drawRegion, drawSketch, freshContext, trace } from "./rendering.js";
+import { cornersOf } from "./sketching.js";
 import { TOOLS } from "./tools.js";
+
+const REMOVES = "#ff5a5a";
 
 export class MaskLayer {
   #canvas = element("canvas", { className: "ns-mask" });
   #ring = element("div", { className: "ns-ring", hidden: true });
+  #readout = element("span", { className: "ns-readout" });
   #editor;
   #traced = {};
   #pointer = null;
@@ -17,6 +21,13 @@ export class MaskLayer {
 
   constructor(editor) {
     this.#editor = editor;
+    this.#ring.append(this.#readout);
+  }
+
+  /** Show the brush's size beside its ring for a moment. */
+  showSize() {
+    this.#readout.textContent = `${this.#editor.size} px`;
+    this.#readout.animate({ opacity: [1, 1, 0] }, 1500);
   }
 
   drawSoon() {
@@ -27,10 +38,12 @@ export class MaskLayer {
   draw() {
     cancelAnimationFrame(this.#frame);
     this.#frame = 0;
-    const { viewport, task, hidesMask, tool, canEdit } = this.#editor;
+    const { viewport, task, hidesMask, showsOutlinesOnly, tool, canEdit, clicks } = this.#editor;
     if (!viewport.element) return;
     if (this.#canvas.parentNode !== viewport.element) viewport.element.append(this.#canvas, this.#ring);
-    viewport.element.style.cursor = canEdit || !TOOLS[tool].edits ? TOOLS[tool].cursor : "not-allowed";
+    const { edits, sketches, cursor } = TOOLS[tool];
+    const isRefused = !canEdit && (edits || sketches);
+    viewport.element.style.cursor = isRefused ? "not-allowed" : clicks.waiting.length ? "progress" : cursor;
     this.point(this.#pointer);
     const context = freshContext(this.#canvas);
     const slice = task?.labelMap.get(viewport.slice);
@@ -40,8 +53,23 @@ export class MaskLayer {
       this.#traced = { slice, changes, ...trace(slice.pixels, task.sample.size, classes) };
     }
     const { matrix } = viewport;
-    if (!hidesMask) drawMask(context, matrix, this.#traced);
+    if (!hidesMask) drawMask(context, matrix, this.#traced, { isTinted: !showsOutlinesOnly });
     if (slice.region) drawRegion(context, matrix, task.sample.size, slice.region);
+    this.#drawSketches(context, matrix);
+  }
+
+  /** The line under way, and the clicks that wait for their answer. */
+  #drawSketches(context, matrix) {
+    const { task, slice, sketch, clicks, currentClass } = this.#editor;
+    const waiting = clicks.waiting.filter((each) => each.task === task && each.index === slice);
+    const marks = waiting.map(({ prompt: { kind, points } }) => ({
+      points: kind === "box" ? cornersOf(...points) : points,
+      isClosed: kind === "box",
+      removes: kind === "remove",
+    }));
+    for (const each of sketch ? [...marks, sketch] : marks) {
+      drawSketch(context, matrix, each, each.removes ? REMOVES : currentClass.colour);
+    }
   }
 
   /** Move the ring to a point of the viewport, or with null hide it. */

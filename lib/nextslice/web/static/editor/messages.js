@@ -55,7 +55,7 @@ export function badgeOf({ task, slice, mask, session }) {
   if (!session.wholeVolumes) {
     if (!requested.includes(slice))
       return ["warning", `Looking at slice ${slice}. Enter returns to slice ${task.index}.`];
-    return mask.region ? ["info", "Only the box is answered"] : [];
+    return mask.region ? ["info", `Only the box is ${mask.region === mask.asked ? "asked for" : "answered"}`] : [];
   }
   if (task.case) {
     const { origins, doubtful } = task.case;

@@ -77,7 +77,7 @@ function deliver({ route, id, image, author, index, version, base, classes, slic
   const options = { timeout: TIMEOUT_MS };
   if (route !== "answer") return api.post(route, { id, image, author, index, version, base }, options);
   const params = { id, image, author, classes: classes.map((item) => item.id) };
-  params.slices = slices.map((slice) => ({ ...slice, runs: undefined }));
+  params.slices = slices.map((slice) => ({ ...slice, runs: undefined, handRuns: undefined }));
   const body = new FormData();
   body.set("pixels", new Blob(slices.map(({ runs }) => localStore.fromRuns(runs))));
   body.set("params", JSON.stringify(params));

@@ -72,7 +72,7 @@ export function watchPointers(editor) {
     if (!tool || dragging || isHasty(event)) return;
     editor.viewport.element.setPointerCapture(event.pointerId);
     dragging = event;
-    editor.startDrag(tool, pointOf(event));
+    editor.startDrag(tool, pointOf(event), { isReversed: event.shiftKey || event.altKey });
   });
 
   listen("pointermove", (event) => {
@@ -103,13 +103,14 @@ export function watchPointers(editor) {
   listen("contextmenu", (event) => isOverImage(event) && event.preventDefault());
   document.documentElement.addEventListener("pointerleave", () => editor.maskLayer.point(null));
 
-  // A touchpad's pinch arrives as the wheel with Control.
+  // A touchpad's pinch arrives as the wheel with Control. Some systems turn the wheel sideways with Shift.
   listen("wheel", (event) => {
     if (!isOverImage(event)) return;
     event.preventDefault();
     event.stopPropagation();
-    const turn = Math.min(WHEEL_LIMIT, Math.max(-WHEEL_LIMIT, event.deltaY));
-    if (editor.session.wholeVolumes && !event.ctrlKey) editor.step(Math.sign(turn));
+    const turn = Math.min(WHEEL_LIMIT, Math.max(-WHEEL_LIMIT, event.deltaY || event.deltaX));
+    if (event.shiftKey || event.altKey) editor.growBrush(-Math.sign(turn));
+    else if (editor.session.wholeVolumes && !event.ctrlKey) editor.step(Math.sign(turn));
     else editor.zoom(2 ** (-turn / 300), pointOf(event));
   });
 }

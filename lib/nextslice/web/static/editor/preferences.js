@@ -1,7 +1,7 @@
 // The choices that this browser remembers.
 
 const KEY = "nextslice";
-const DEFAULTS = { strategy: "default", requestSize: null, size: null };
+const DEFAULTS = { strategy: "default", requestSize: null, size: null, tool: "add" };
 
 export function recall() {
   try {

@@ -3,6 +3,7 @@
 import { outlines } from "./outlines.js";
 
 const TINT = 60;
+const DOT_PX = 3.5;
 const OUTLINE_PX = 1.75;
 
 /** Size a canvas to its place on the page, wipe it, and return its context. */
@@ -68,13 +69,29 @@ function placed(path, matrix) {
   return onScreen;
 }
 
-export function drawMask(context, matrix, { tint, contours }) {
-  drawBitmap(context, matrix, tint, { isSmooth: false });
+export function drawMask(context, matrix, { tint, contours }, { isTinted = true } = {}) {
+  if (isTinted) drawBitmap(context, matrix, tint, { isSmooth: false });
   Object.assign(context, { lineWidth: OUTLINE_PX, lineCap: "square" });
   for (const [colour, path] of contours) {
     context.strokeStyle = colour;
     context.stroke(placed(path, matrix));
   }
+}
+
+/** A line through the centres of some pixels, or a dot for one alone. With `hasCorners` each gets a dot. */
+export function drawSketch(context, matrix, { points, isClosed, hasCorners }, colour) {
+  const [line, dots] = [new Path2D(), new Path2D()];
+  for (const [column, row] of points) {
+    const { x, y } = matrix.transformPoint({ x: column + 0.5, y: row + 0.5 });
+    line.lineTo(x, y);
+    if (hasCorners || points.length === 1) dots.roundRect(x - DOT_PX, y - DOT_PX, 2 * DOT_PX, 2 * DOT_PX, DOT_PX);
+  }
+  if (isClosed) line.closePath();
+  context.save();
+  Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: 2, shadowColor: "black", shadowBlur: 3 });
+  context.stroke(line);
+  context.fill(dots);
+  context.restore();
 }
 
 /** Frame the box that an answer covers, and dim the rest of the slice. */

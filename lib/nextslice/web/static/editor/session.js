@@ -48,6 +48,11 @@ export class Session extends EventTarget {
     return this.#queue[0];
   }
 
+  /** The loaded tasks that come after the one in hand. */
+  get tasksAhead() {
+    return this.#queue.slice(1).filter(({ labelMap }) => labelMap);
+  }
+
   get trouble() {
     const { storage, connection, loading } = this.#troubles;
     return storage ?? connection ?? this.outbox.trouble ?? loading ?? null;
@@ -105,7 +110,10 @@ export class Session extends EventTarget {
   confirmSlices(indices) {
     const { task, page } = this;
     if (!this.#store(() => this.outbox.add("answer", { ...task.answerFor(indices), page }))) return false;
-    for (const index of indices) task.labelMap.unload(index);
+    for (const index of indices) {
+      task.labelMap.unload(index);
+      delete task.seconds[index];
+    }
     this.#save(task);
     return true;
   }
@@ -251,9 +259,14 @@ export class Session extends EventTarget {
     return Boolean(task.labelMap) && !task.case && !task.isChosen && !task.isEdited && !task.seen.size;
   }
 
+  /** The study's round. Its first label counts as one too, as that shows whether slices are too crowded to label whole. */
+  get #round() {
+    return this.status && (this.status.round || -Math.min(1, this.status.confirmed_slices));
+  }
+
   /** Whether nobody has seen it yet, and a newer model has come since it was loaded. */
   #isStale(task) {
-    return this.#isUntouched(task) && Boolean(this.status) && task.round !== this.status.round;
+    return this.#isUntouched(task) && Boolean(this.status) && task.round !== this.#round;
   }
 
   /** Load what is in the queue, and ask for more. With `retries`, a task in hand that failed is tried again. */
@@ -301,7 +314,7 @@ export class Session extends EventTarget {
   }
 
   async #load(task) {
-    task.round = this.status?.round;
+    task.round = this.#round;
     try {
       await task.load({ needsRequest: !this.wholeVolumes });
     } catch (error) {

@@ -8,6 +8,7 @@ import { Editor } from "./editor.js";
 import { watchKeys } from "./keys.js";
 import { watchPointers } from "./pointers.js";
 import { Session } from "./session.js";
+import { watchTime } from "./stopwatch.js";
 import { watchConflicts } from "./versions.js";
 
 /**
@@ -16,6 +17,7 @@ import { watchConflicts } from "./versions.js";
  */
 export function createEditor(viewport, { keysOf = (name) => ACTIONS[name].keys, ...options }) {
   const editor = new Editor(new Session(options), viewport);
+  watchTime(editor);
   wireControls(editor);
   watchKeys(editor, keysOf);
   watchPointers(editor);

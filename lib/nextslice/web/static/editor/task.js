@@ -26,6 +26,8 @@ export class Task {
   problem = null;
   /** The slices that have been on screen with their mask. */
   seen = new Set();
+  /** The time spent on each slice, by its number. */
+  seconds = {};
   /** Whether an answer confirms the edited slices that were not requested. Otherwise they become drafts. */
   confirmsEdited = false;
   /** The study's round when it was loaded, which its prediction is at least as new as. */
@@ -102,9 +104,10 @@ export class Task {
   #recordOf(indices) {
     const { id, image, name, index, isChosen, order, labelMap } = this;
     const describe = (at) => {
-      const { pixels, base, region } = labelMap.get(at);
+      const { pixels, byHand, base, region } = labelMap.get(at);
       const draft = !this.confirmsEdited && !this.requested.includes(at);
-      return { index: at, base, draft, region, origin: labelMap.originOf(at), runs: toRuns(pixels) };
+      const about = { index: at, base, draft, region, origin: labelMap.originOf(at), seconds: this.seconds[at] };
+      return { ...about, runs: toRuns(pixels), handRuns: toRuns(byHand) };
     };
     const mask = labelMap ? { classes: labelMap.classes, slices: indices.map(describe) } : this.#saved;
     return { id, image, name, index, isChosen, order, ...mask };
@@ -134,7 +137,9 @@ export class Task {
     };
     await Promise.all([loadMasks(), this.picture(this.index, 0)]);
     for (const slice of saved) {
-      labelMap.restore(slice.index, { ...slice, pixels: fromRuns(slice.runs) }, this.#saved.classes);
+      const work = { pixels: fromRuns(slice.runs), byHand: slice.handRuns && fromRuns(slice.handRuns) };
+      labelMap.restore(slice.index, { ...slice, ...work }, this.#saved.classes);
+      this.seconds[slice.index] = slice.seconds;
     }
     this.confirmsEdited = !requested.length;
     this.#leaseEnds = requested.length ? Date.now() + 1000 * lease : Infinity;
@@ -222,7 +227,8 @@ export class Task {
     if (this.case && edition !== this.case.edition) return this.#loadMasks(labelMap, first, stop);
     indices.forEach((index, at) => {
       const isPrediction = hasModel && !confirmed.includes(index) && !drafts.includes(index);
-      if (!labelMap.get(index)) labelMap.load(index, pixels.slice(at * area, (at + 1) * area), { base, isPrediction });
+      const about = { base, isPrediction, region: this.sample.regions[index] ?? null };
+      if (!labelMap.get(index)) labelMap.load(index, pixels.slice(at * area, (at + 1) * area), about);
     });
   }
 }

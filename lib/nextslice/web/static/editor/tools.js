@@ -1,30 +1,53 @@
 // The table from tool to handler.
 //
-// `start(editor, point)` is called when a pointer goes down, and returns what to do as it `move`s and when it `end`s.
-// Points are CSS pixels in the viewport. All that a tool which `edits` does in between is one step to undo.
+// `start(editor, point, { isReversed })` is called when a pointer goes down, and returns what to do as it `move`s and
+// when it `end`s. Points are CSS pixels in the viewport, and `isReversed` says that Shift or Alt is held. All that a
+// tool which `edits` does in between is one step to undo. One that `sketches` shows a line, and edits when it ends.
 
 import { removeIsland } from "./case.js";
 import { floodFill, paintLine } from "./painting.js";
+import { lasso, pointOrBox, pointOrScribble, polygon } from "./sketching.js";
 
 const SMALLEST_BOX_PX = 6;
 
-function stroke(valueOf) {
-  return (editor, start) => {
-    let last = editor.pixelAt(start);
-    const move = (point) => {
-      const next = editor.pixelAt(point);
-      editor.task.labelMap.paint(paintLine, last, next, { size: editor.size, value: valueOf(editor) });
-      last = next;
-    };
-    move(start);
-    return { move };
+function stroke(editor, start, settings) {
+  let last = editor.pixelAt(start);
+  const move = (point) => {
+    const next = editor.pixelAt(point);
+    editor.task.labelMap.paint(paintLine, last, next, { size: editor.size, ...settings });
+    last = next;
   };
+  move(start);
+  return { move };
+}
+
+/** A brush that takes only the shades near the one that it began on. */
+function thresholdStroke(editor, start) {
+  const { values, tolerance, task } = editor;
+  const [[columns, rows], [column, row]] = [task.sample.size, editor.pixelAt(start).map(Math.round)];
+  if (!values || column < 0 || column >= columns || row < 0 || row >= rows) return {};
+  const [low, high] = editor.greyWindow.range(editor.ownWindow);
+  const count = values.length / (columns * rows);
+  const first = [...values.subarray(count * (row * columns + column)).subarray(0, count)];
+  const takes = (at) =>
+    first.every((own, n) => Math.abs(values[count * at + n] - own) <= (tolerance / 100) * (high - low));
+  return stroke(editor, start, { value: editor.value, takes });
 }
 
 /** It fills on release, so that the first finger of a pinch fills nothing. */
 function fill(editor, point) {
   const pixel = editor.pixelAt(point);
   return { end: () => editor.task.labelMap.paint(floodFill, pixel, editor.value) };
+}
+
+/** In a whole case the island goes from every slice. */
+function island(editor, point) {
+  const pixel = editor.pixelAt(point);
+  function remove({ pixels, columns, ...target }) {
+    const outer = editor.task.labelMap.outerOf(pixels[Math.round(pixel[1]) * columns + Math.round(pixel[0])]);
+    floodFill({ pixels, columns, ...target }, pixel, outer, { touch: true });
+  }
+  return { end: () => (editor.task.case ? removeIsland(editor, pixel) : editor.paintOnce(remove)) };
 }
 
 /** A drag sets the box, and a click removes it. */
@@ -62,18 +85,34 @@ function adjustWindow(editor, [across, down]) {
   editor.setWindow({ width: width * 2 ** (across / 200), level: level + (width * down) / 400 });
 }
 
+const CLICK = { cursor: "crosshair", sketches: true, isClick: true, usesClass: true };
+const BRUSH = { cursor: "crosshair", edits: true, hasRing: true };
+const SHAPE = { cursor: "crosshair", sketches: true, usesClass: true };
+
 export const TOOLS = {
-  brush: { label: "Brush", key: "b", cursor: "crosshair", edits: true, hasRing: true, start: stroke((e) => e.value) },
-  eraser: { label: "Eraser", key: "e", cursor: "crosshair", edits: true, hasRing: true, start: stroke(() => 0) },
-  fill: { label: "Fill", key: "f", cursor: "cell", edits: true, start: fill },
-  box: { label: "Box", key: "o", cursor: "crosshair", edits: true, start: box },
-  island: {
-    label: "Remove an island: click a false part, and it goes from every slice",
-    key: "i",
-    cursor: "pointer",
-    needsCase: true,
-    start: (editor, point) => ({ end: () => removeIsland(editor, editor.pixelAt(point)) }),
+  add: { ...CLICK, label: "Add: click a structure, or drag a box around it", key: "a", start: pointOrBox },
+  remove: { ...CLICK, label: "Remove: click or scribble on a false part", key: "q", start: pointOrScribble(false) },
+  scribble: { ...CLICK, label: "Scribble on a structure to add it", key: "k", start: pointOrScribble(true) },
+  brush: {
+    ...BRUSH,
+    label: "Brush",
+    key: "b",
+    usesClass: true,
+    start: (editor, point) => stroke(editor, point, { value: editor.value }),
   },
+  eraser: { ...BRUSH, label: "Eraser", key: "e", start: (editor, point) => stroke(editor, point, { value: 0 }) },
+  threshold: {
+    ...BRUSH,
+    label: "Threshold brush: paints only shades like the one that it starts on",
+    key: "t",
+    usesClass: true,
+    start: thresholdStroke,
+  },
+  lasso: { ...SHAPE, label: "Lasso: drag around an area", key: "v", start: lasso },
+  polygon: { ...SHAPE, label: "Polygon: click its corners, and the first one again", key: "y", start: polygon },
+  fill: { label: "Fill", key: "f", cursor: "cell", edits: true, usesClass: true, start: fill },
+  box: { label: "Region: answer for only a part of the slice", key: "o", cursor: "crosshair", edits: true, start: box },
+  island: { label: "Remove an island", key: "i", cursor: "pointer", sketches: true, start: island },
   pan: { label: "Pan", key: "p", cursor: "grab", start: byDragging((editor, by) => editor.viewport.pan(by)) },
   zoom: {
     label: "Zoom",

@@ -6,8 +6,14 @@ import { PANEL } from "./panel.js";
 import { STACK_HANDLER, TOOL_GROUP, VIEWPORT } from "./viewport.js";
 
 const ICONS = {
+  add: "tool-probe",
+  remove: "icon-tool-scissor",
+  scribble: "tool-freehand-line",
   brush: "icon-tool-brush",
   eraser: "icon-tool-eraser",
+  threshold: "icon-tool-threshold",
+  lasso: "tool-freehand-polygon",
+  polygon: "tool-polygon",
   fill: "icon-tool-freehand-roi",
   box: "tool-rectangle",
   pan: "tool-move",

@@ -1,0 +1,60 @@
+"""A simulated annotator's hand: imprecise clicks through the pages' own route, and the brush for what they leave."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from nextslice.arrays import Mask
+from nextslice.benchmark.client import Client
+from nextslice.effort import SECONDS_AN_ACTION, Effort, brushing
+from nextslice.images.runs import from_runs, to_runs
+from nextslice.interaction.simulated import Click, next_click
+
+MAX_CLICKS = 10
+"""For one class on one slice."""
+WORTH_A_CLICK = 2 * SECONDS_AN_ACTION
+"""The seconds of brushing above which it tries another click."""
+
+
+class Robot:
+    """Works on one slice. Its masks are turned as on screen."""
+
+    def __init__(self, client: Client, image: str, index: int, classes: Sequence[str]) -> None:
+        self._client, self._about = client, {"image": image, "index": index, "classes": list(classes)}
+
+    def prepare(self) -> None:
+        """Open the slice, as a page does. It waits, so that no click is answered without SAM for coming too soon."""
+        self._client.call("POST", "/nextslice/api/prepare-clicks", json=self._about | {"wait": True})
+
+    def clicked(self, mask: Mask, value: int, clicks: Sequence[Click]) -> Mask:
+        """Return the mask after the last of these clicks on one class."""
+        prompts = [{"kind": "add" if each.adds else "remove", "points": [[each.column, each.row]]} for each in clicks]
+        body: dict[str, Any] = self._about | {"value": value, "mask": to_runs(mask), "prompts": prompts}
+        return from_runs(self._client.call("POST", "/nextslice/api/click", json=body).json()["mask"], mask.shape)
+
+    def correct(self, shown: Mask, true: Mask, rng: Generator) -> Effort:
+        """Click for as long as that saves brushing, and return all that the slice costs.
+
+        A click that makes things worse is undone, which costs as much again, and ends the clicking on that class.
+        """
+        actions = 0
+        for value in np.union1d(shown[shown > 0], true[true > 0]).tolist():
+            clicks, wanted = list[Click](), true == value
+            while len(clicks) < MAX_CLICKS and (left := brushing(shown == value, wanted).seconds) > WORTH_A_CLICK:
+                if not actions:
+                    self.prepare()
+                clicks.append(next_click(shown == value, wanted, rng))
+                after, actions = self.clicked(shown, value, clicks), actions + 1
+                saved = left - brushing(after == value, wanted).seconds
+                is_nearer = np.count_nonzero((after == value) != wanted) < 0.8 * np.count_nonzero(
+                    (shown == value) != wanted
+                )
+                if saved < 0 and not is_nearer:
+                    actions += 1
+                    break
+                shown = after
+                if saved < SECONDS_AN_ACTION and not is_nearer:
+                    break
+        return Effort(slices=1, clicks=actions) + brushing(shown, true)

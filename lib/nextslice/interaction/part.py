@@ -1,0 +1,37 @@
+"""The part of a crowded slice that is worth labelling. A few dozen nuclei teach nearly as much as hundreds."""
+
+import math
+
+import numpy as np
+from scipy import ndimage
+
+from nextslice.arrays import Array, Mask
+from nextslice.effort import brushing
+from nextslice.images.region import Region
+
+CROWDED_SECONDS = 90
+"""A slice is asked for whole unless drawing one of its classes would take longer than this."""
+PART_SECONDS = 45
+MIN_SIDE = 32
+SHRINK = 0.85
+
+
+def seconds_to_draw(mask: Mask) -> float:
+    """Return what the costliest class of a mask takes to draw from nothing."""
+    blank = np.zeros(mask.shape, bool)
+    return max((brushing(blank, mask == value).seconds for value in np.unique(mask[mask > 0])), default=0)
+
+
+def best_part(worth: Array, seconds: float, predicted: Mask | None = None) -> Region:
+    """Return the box with the most `worth` that takes about `PART_SECONDS`, where the whole slice takes `seconds`."""
+    side = math.sqrt(worth.size * PART_SECONDS / seconds)
+    while True:
+        rows, columns = (min(whole, max(MIN_SIDE, round(side))) for whole in worth.shape)
+        totals = ndimage.uniform_filter(worth.astype(np.float32), (rows, columns))
+        inside = totals[rows // 2 :, columns // 2 :][: worth.shape[0] - rows + 1, : worth.shape[1] - columns + 1]
+        top, left = map(int, np.unravel_index(inside.argmax(), inside.shape))
+        part, is_in = Region(top, top + rows, left, left + columns), np.zeros(worth.shape, bool)
+        is_in[part.pixels] = True
+        if predicted is None or side <= MIN_SIDE or seconds_to_draw(predicted * is_in) <= CROWDED_SECONDS:
+            return part
+        side *= SHRINK
