@@ -5,7 +5,8 @@
     python benchmarks/features.py --part memory    # a CT of 2,000 slices
     python benchmarks/features.py --part age       # the 100th upload to one volume
 
-A time is the median of a few calls to a real server with the default settings, on one thread.
+A time is the median of a few calls to a real server on one thread. The settings are the defaults, but for rounds of 20
+steps: benchmarks/training.py times the training.
 """
 
 import argparse
@@ -35,12 +36,14 @@ from scale import peak_memory
 from nextslice.arrays import Mask
 from nextslice.benchmark.client import Client, ServerError
 from nextslice.benchmark.local_server import LocalServer
+from nextslice.benchmark.robot import Robot
 from nextslice.images.formats import read_file
 from nextslice.inference.model import Model
+from nextslice.interaction.simulated import Click
 
 SIDE = 512
 AFFINE = np.diag([0.8, 0.8, 1.5, 1])
-CONF = {"labels": "organ", "auto_train": False, "threads": 1}
+CONF = {"labels": "organ", "auto_train": False, "threads": 1, "steps": 20}
 AUTHOR = "simulated annotator"
 REPEATS = 7
 FRAMES = 10_000
@@ -131,6 +134,11 @@ def in_the_pages(client: Client, folder: Path, slices: int) -> Timings:
     model = Model.load(Path(client.call("GET", "/nextslice/rounds/2").json()["model"]), torch.device("cpu"))
     network, three = model.network.for_inference(), torch.randn(3, 1, *model.card.plan.size)
     yield "The network alone, on the three slices that it blends", median(lambda: network(three))
+    robot, blank = Robot(client, "ct1", slices // 2, ["organ"]), np.zeros((SIDE, SIDE), np.uint8)
+    robot.prepare()
+    yield "Page: a click", median(lambda: robot.clicked(blank, 1, [Click(SIDE // 2, SIDE // 2, True)]))
+    yield "Page: a case, first opened", seconds(lambda: page.get("case", image="ct0"))
+    yield "Page: that case again", median(lambda: page.get("case", image="ct0"))
     yield "Page: a slice's history", median(lambda: page.get("history", image="ct0", index=0))
     yield "Dashboard: overview", median(lambda: page.get("overview"))
     yield "Dashboard: map", median(lambda: page.get("map"))
@@ -197,7 +205,20 @@ def on_the_command_line(folder: Path) -> Timings:
     ]
     yield (
         "nextslice benchmark, one round",
-        run("benchmark", *words, "--strategies", "random", "--seeds", 1, "--rounds", 1, "--no-ceiling"),
+        run(
+            "benchmark",
+            *words,
+            "--strategies",
+            "random",
+            "--seeds",
+            1,
+            "--rounds",
+            1,
+            "--no-ceiling",
+            "--conf",
+            "steps",
+            CONF["steps"],
+        ),
     )
 
 

@@ -7,7 +7,8 @@ It answers the first requests, and then takes the most doubtful case. There it e
 islands, and goes from one doubtful slice to the next. It accepts a slice that reaches the target, redraws any other,
 and signs once the case does. It knows the reference, so it never signs too early or works too long.
 
-Its time is a model, not a measurement of people: see the constants.
+It corrects with clicks and the brush. Its time comes from the cost model in docs/benchmark.md. Beside it stand drawing
+every slice by hand, and clicking on every slice with SAM 2.1 tiny alone.
 """
 
 import itertools
@@ -22,6 +23,7 @@ import numpy as np
 import pandas as pd
 import torch
 from bench_pool import DEVICE, Slices, trained
+from clicks import Tool, picture_of, sam_alone
 from options import parser_for
 from scipy import ndimage, stats
 
@@ -30,15 +32,18 @@ from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case, lay_out, pair
 from nextslice.benchmark.client import Client, ServerError
 from nextslice.benchmark.local_server import LocalServer
+from nextslice.benchmark.robot import Robot, corrected
 from nextslice.benchmark.splits import hold_out
 from nextslice.completion.neighbours import TOUCHING
+from nextslice.effort import SECONDS_AN_ACTION, SECONDS_TO_LOOK, Effort, brushing
 from nextslice.images.slicing import Slicing, planes, turned
 from nextslice.inference.model import Model, scan_for
+from nextslice.networks.sam import SIDE
 
 TARGET = 0.95
 AUTHOR = "simulated annotator"
-SECONDS_TO_LOOK, SECONDS_AN_ACTION, PIXELS_A_SECOND = 1.0, 2.0, 15.0
-"""Assumed: a look at a slice; a key or a click, with the decision; and the speed of tracing a contour."""
+SAM_SLICES = 3
+"""Of each case, evenly spread, on which SAM alone is timed. They stand for all of its slices with foreground."""
 
 
 def dice(mask: Array, truth: Array) -> float:
@@ -46,16 +51,13 @@ def dice(mask: Array, truth: Array) -> float:
     return float(np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs])) if pairs else 1.0
 
 
-def seconds_to_redraw(shown: Array, truth: Array) -> float:
-    """Tracing the stretches of the true contour that are more than a pixel from the shown one, and erasing strays."""
-
-    def contour(mask: Array) -> Array:
-        return (mask > 0) & (ndimage.minimum_filter(mask, footprint=ndimage.generate_binary_structure(2, 1)) != mask)
-
-    added = contour(truth) & ~ndimage.binary_dilation(contour(shown), np.ones((3, 3)))
-    parts, count = ndimage.label(shown)
-    strays = count - np.count_nonzero(np.unique(parts[truth > 0]))
-    return float(SECONDS_AN_ACTION * (1 + strays) + added.sum() / PIXELS_A_SECOND)
+def seconds_with_sam(sam: Tool, case: Case, index: int) -> float:
+    """Return what one slice of one class takes from nothing, with SAM's clicks and the brush."""
+    blank, clicked = sam(case, index)
+    true, rng = picture_of(case, index, case.truth()), np.random.default_rng(index)
+    return corrected(
+        lambda mask, value, clicks: clicked(clicks).view(np.uint8), blank.view(np.uint8), true, rng
+    ).seconds
 
 
 class Finisher:
@@ -65,7 +67,8 @@ class Finisher:
         self.client, self.cases = client, {case.name: case for case in cases}
         self.truths = {case.name: case.truth() for case in cases}
         self.counts: dict[str, dict[str, float]] = {name: defaultdict(float) for name in self.cases}
-        self._ids = itertools.count()
+        self._ids, self._rng = itertools.count(), np.random.default_rng(0)
+        self._sam = sam_alone(SIDE)
 
     def train(self) -> int:
         self.client.call("POST", "/train/?run_sync=true")
@@ -104,9 +107,12 @@ class Finisher:
             self._answer(name, mask, order[0] if order else int(errors.argmax()), always_redraws=not order)
         self.client.submit(sample.id, mask, self.cases[name].served_layout)
         assert self._view(name)["signed"]
-        drawn = [plane for plane in planes(truth, axis) if plane.any()]
-        by_hand = SECONDS_TO_LOOK * truth.shape[axis] + sum(seconds_to_redraw(0 * plane, plane) for plane in drawn)
-        counts |= {"dice": dice(mask, truth), "foreground": len(drawn), "seconds_by_hand": by_hand}
+        drawn = [index for index, plane in enumerate(planes(truth, axis)) if plane.any()]
+        by_hand = [(Effort(slices=1) + brushing(0 * plane, plane)).seconds for plane in planes(truth, axis)[drawn]]
+        with_sam = [seconds_with_sam(self._sam, self.cases[name], index) for index in evenly(drawn, SAM_SLICES)]
+        looking = SECONDS_TO_LOOK * (truth.shape[axis] - len(drawn))
+        counts |= {"dice": dice(mask, truth), "foreground": len(drawn), "seconds_by_hand": looking + sum(by_hand)}
+        counts["seconds_with_sam"] = looking + len(drawn) * float(np.mean(with_sam))
         print(name, dict(counts), flush=True)
         return True
 
@@ -115,9 +121,12 @@ class Finisher:
         shown, truth = planes(mask, case.axis)[index], planes(self.truths[name], case.axis)[index]
         is_edited = not np.array_equal(shown, truth) and (always_redraws or dice(shown, truth) < TARGET)
         counts["edited" if is_edited else "accepted"] += 1
-        counts["seconds"] += SECONDS_TO_LOOK + (seconds_to_redraw(shown, truth) if is_edited else SECONDS_AN_ACTION)
+        effort = Effort(slices=1)
         if is_edited:
+            ours, true = (turned(self._slicing(name).upright(plane)) for plane in (shown, truth))
+            effort = Robot(self.client, name, index, case.classes).correct(ours, true, self._rng)
             shown[:] = truth
+        counts["seconds"] += effort.seconds
         self.client.submit(name, mask, case.served_layout, slices=[index])
 
     def _trimmed(self, name: str, request: str) -> Mask:
@@ -195,6 +204,7 @@ def main() -> None:
             "labels": arguments.classes,
             "state_dir": state,
             "auto_train": False,
+            "draw_map": False,
             "threads": torch.get_num_threads(),
         }
         with LocalServer(images, conf, log=Path(name, "log")) as server:
@@ -221,10 +231,8 @@ def main() -> None:
         print(
             f"At most a third in {(shares <= 1 / 3).sum()} of {len(table)} cases, and {shares.max():.0%} in the worst."
         )
-        print(
-            f"Simulated minutes: {total.seconds / 60:.0f}, against {total.seconds_by_hand / 60:.0f} by hand.",
-            flush=True,
-        )
+        ours, by_hand, with_sam = total[["seconds", "seconds_by_hand", "seconds_with_sam"]] / 60
+        print(f"Simulated minutes: {ours:.0f}, against {by_hand:.0f} by hand and {with_sam:.0f} with SAM.", flush=True)
         if arguments.compare_training:
             others = [case for case in every if case not in cases][-15:]
             compare_training(Snapshot(images, state), cases, others, start, arguments.compare_training)

@@ -20,7 +20,9 @@ from nextslice.benchmark.cases import Case
 from nextslice.benchmark.splits import hold_out
 from nextslice.images.summary import intensities, thumbnails
 from nextslice.inference.model import Model, scan_for
+from nextslice.inference.plan import is_ct
 from nextslice.training import planning
+from nextslice.training.ct_window import tissues_in
 from nextslice.training.recipes import Recipe
 from nextslice.training.shapes import shapes_in
 
@@ -47,7 +49,9 @@ def evidence_of(pool: Slices, rows: Sequence[int]) -> planning.Evidence:
     small = np.concatenate(list(map(thumbnails, pool.volumes, [case.axis for case in pool.cases], scales)))
     places = [pool.places[row] for row in rows]
     shapes = [shapes_in(pool.truths[number][index], pool.slicings[number].spacing_mm) for number, index in places]
-    return planning.Evidence(pool.slicings, scales, small, shapes, pool.cases[0].classes, [])
+    values = [slicing.stack(image.voxels[0]) for slicing, image in zip(pool.slicings, pool.volumes, strict=True)]
+    tissues = [tissues_in(values[n][index], pool.truths[n][index]) for n, index in places] if is_ct(scales) else []
+    return planning.Evidence(pool.slicings, scales, small, shapes, pool.cases[0].classes, [], tissues)
 
 
 def dice_by_class(model: Model, cases: Sequence[Case]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """How the command line is read. What each command does is tested beside the code that does it."""
 
+import re
 import subprocess
 import sys
 
@@ -7,9 +8,11 @@ import pytest
 
 from nextslice import __version__
 from nextslice.cli import main
+from nextslice.methods.registry import parse_settings
+from nextslice.networks import hub, imagenet
 
 
-@pytest.mark.parametrize("words", ["--help", "benchmark -h", "account add --help"])
+@pytest.mark.parametrize("words", ["--help", "serve --help", "weights -h", "benchmark -h", "account add --help"])
 def test_help_loads_no_heavy_library(words):
     command = [sys.executable, "-X", "importtime", "-m", "nextslice", *words.split()]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -17,6 +20,22 @@ def test_help_loads_no_heavy_library(words):
     assert run.stdout.startswith("Usage: nextslice")
     assert "typer" in loaded
     assert not loaded & {"torch", "numpy", "nextslice.settings", "nextslice.storage"}
+
+
+def test_serves_help_lists_every_setting(capsys):
+    main(["serve", "--help"])
+    listed = re.findall(r"^    (\w+) ", capsys.readouterr().out.partition("Settings, each")[2], re.MULTILINE)
+    assert sorted(listed) == sorted(type(parse_settings({"recipe": "deal"})).model_fields.keys() - {"label_values"})
+
+
+def test_fetched_weights_are_found_with_no_hub(tmp_path, monkeypatch):
+    monkeypatch.setattr(hub, "EVERY", hub.EVERY[:1])
+    try:
+        main(["weights", str(tmp_path)])
+    except SystemExit as stop:
+        pytest.skip(str(stop))
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert imagenet.pretrained("convnext_atto.d2_in1k", parse_settings({"weights": tmp_path}).imagenet_weights)
 
 
 def test_the_version_is_printed(capsys):

@@ -2,7 +2,7 @@
 
 import importlib
 import json
-import logging
+import logging.config
 import os
 import queue
 import sys
@@ -13,6 +13,7 @@ from typing import TextIO
 import torch
 
 from nextslice.errors import UserError
+from nextslice.logs import LOG_CONFIG
 from nextslice.methods.registry import method_for, parse_settings
 from nextslice.networks.devices import is_gpu_failure
 from nextslice.rounds.messages import Job, Order, Report, Setup
@@ -34,7 +35,7 @@ def main() -> None:
     # Reports get the standard output to themselves: whatever a library prints goes to the log.
     reports = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    logging.basicConfig(level=logging.INFO, format="[%(asctime)s] [worker] [%(levelname)s] - %(message)s")
+    logging.config.dictConfig(LOG_CONFIG)
     if not (first_line := sys.stdin.buffer.readline()):
         return
     stored = json.loads(first_line)

@@ -39,6 +39,23 @@ def test_a_column_of_yes_and_no_and_one_folder_a_class(tmp_path):
     assert read_classes(None, folders, "bleeding").of == EXPECTED
 
 
+def test_several_classes_can_make_up_the_target_and_a_mistyped_one_is_named(tmp_path):
+    (table := tmp_path / "t.csv").write_text("image,class\nÉté,Benign\n7,normal\nc,malignant\nc,benign")
+    found = read_classes(table, IMAGES, "lesion", ["benign", "Malignant"]).of
+    assert found == {"first": "lesion", "second": "normal", "third": "lesion"}
+    folders = {"benign/1": "first", "normal/1": "second", "malignant/2": "third"}
+    assert read_classes(None, folders, "lesion", ["benign", "malignant"]).of == found
+    with pytest.raises(
+        UserError, match=r"targets names cancer, and the classes in t\.csv are benign, malignant, normal"
+    ):
+        read_classes(table, IMAGES, "lesion", ["benign", "cancer"])
+
+
+def test_a_column_headed_class_is_the_class(tmp_path):
+    with pytest.raises(UserError, match="its classes seem to be blood, normal"):
+        read(tmp_path, "image,Class,suspected\nÉté,blood,bleeding\n7,normal,bleeding\nc,blood,ulcer")
+
+
 def test_what_cannot_be_used_is_named(tmp_path):
     rows = "gone.png,normal\nÉté,bleeding\na/Été,normal\n007,bleding\nc,\ntwin,normal"
     classes, skipped = read(tmp_path, rows, IMAGES | {"x/twin": "fourth", "y/twin": "fifth"})

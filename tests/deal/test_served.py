@@ -42,6 +42,20 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
         PIL.Image.fromarray(pixels).save(unseen := tmp_path / "unseen.png")
         assert min(dice(client.infer(unseen, model)[:, :, 0].T, blot) for model in ("segmentation", "cam")) > 0.6
 
+        # The table outranks the model.
+        assert client.infer("f46").any()
+        (table := tmp_path / "classes.csv").write_text(
+            (rows := table.read_text()).replace("f46.png,bleeding", "f46.png,normal")
+        )
+        eventually(lambda: not client.infer("f46").any())
+        table.write_text(rows)
+        eventually(lambda: client.infer("f46").any())
+        normal = {
+            client.call("GET", "/nextslice/api/sample", params={"image": f"f{n:02d}"}).json()["key"]
+            for n in range(1, 48, 2)
+        }
+        assert set((tmp_path / "state/rounds/0002/empty.txt").read_text().split()) == normal
+
         # Pseudo labels are nobody's: they are not confirmed, served as labels or exported.
         scores = client.call("POST", "/scoring/cam-divergence?run_sync=true").json()["scores"]
         pseudo = [row["volume"] for row in scores if row["pseudo_label"]]

@@ -21,6 +21,7 @@ from nextslice.rounds.worker.measurer import Measurer
 from nextslice.scoring.forward import measure
 from nextslice.training import planning
 from nextslice.training.counts import segmentation_counts
+from nextslice.training.ct_window import tissues_in
 from nextslice.training.examples import Example, Target
 from nextslice.training.recipes import recipe_for
 from nextslice.training.shapes import shapes_in
@@ -80,6 +81,19 @@ def test_frames_are_mirrored_only_along_an_axis_without_a_direction():
     pairs = [np.flip(mask, 1) if number % 2 else mask for number, mask in enumerate(pairs)]
     assert not planning.mirroring_for(evidence(pairs))[0]
     assert not planning.mirroring_for(evidence([mask for mask in anywhere if mask[:16].any()]))[0]
+
+
+def test_a_ct_is_seen_in_a_window_that_follows_the_labelled_tissue():
+    organ, lesion = disc(64, 25), disc(64, 6)
+    values = np.where(organ, 100, -1000) - 30 * lesion + RNG.normal(0, 10, organ.shape)
+    scan = replace(evidence([organ + lesion]), intensities=[[Intensity(-1000, 1200, -500, 550)]] * 40)
+    labelled = replace(scan, tissues=[tissues_in(values, organ + lesion)])
+    [before], [after] = plan(scan).intensity, plan(labelled).intensity
+    assert abs(after.mean - 85) < 10
+    assert after.std < before.std / 5
+    assert not plan(scan).resembles(plan(labelled))
+    [with_bone] = plan(replace(scan, tissues=[*labelled.tissues, {3: (300, 1400)}])).intensity
+    assert (with_bone.std, with_bone.high > 1400) == (after.std, True)
 
 
 def test_mixed_planes_are_named():

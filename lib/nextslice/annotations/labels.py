@@ -75,19 +75,25 @@ class Labels:
         return self.files.read(event).get(index, np.zeros(shape, np.uint8))
 
     def configure_classes(
-        self, names: tuple[str, ...] | None, *, max_classes: int, values: tuple[int, ...] | None = None
+        self,
+        names: tuple[str, ...] | None,
+        *,
+        max_classes: int,
+        values: tuple[int, ...] | None = None,
+        author: str = "settings",
     ) -> None:
         """Apply the `labels` setting at a start. None, or the same names as last time, keep the stored classes."""
         labelled = {key for event in self._mask_events() for key in event.answered}
 
         def configured(old: ClassList) -> ClassList:
-            if not old.revision and not labelled:
+            is_unnamed = not old.revision or (old.revision == 1 and not old.configured and names)
+            if is_unnamed and not labelled:
                 old = ClassList.of(names or old.names)
             limited = old.replaced(max_classes=max_classes)
             new = limited.checked() if names in (None, old.configured) else limited.as_configured(names, labelled)
             return new.with_configured_values(names, values) if names and values else new
 
-        self._log.update(configured, author="settings")
+        self._log.update(configured, author=author)
 
     def change_classes(self, change: ClassChange, *, author: str, revision: int | None = None) -> ClassList:
         """Apply a change. With `revision`, it is refused if the classes have changed since that one."""

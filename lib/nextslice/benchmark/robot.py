@@ -1,6 +1,6 @@
 """A simulated annotator's hand: imprecise clicks through the pages' own route, and the brush for what they leave."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from nextslice.interaction.simulated import Click, next_click
 
 MAX_CLICKS = 10
 """For one class on one slice."""
+NEARER = 0.8
 WORTH_A_CLICK = 2 * SECONDS_AN_ACTION
 """The seconds of brushing above which it tries another click."""
 
@@ -35,26 +36,30 @@ class Robot:
         return from_runs(self._client.call("POST", "/nextslice/api/click", json=body).json()["mask"], mask.shape)
 
     def correct(self, shown: Mask, true: Mask, rng: Generator) -> Effort:
-        """Click for as long as that saves brushing, and return all that the slice costs.
+        """Return all that this slice costs."""
+        if brushing(shown, true).seconds > WORTH_A_CLICK:
+            self.prepare()
+        return corrected(self.clicked, shown, true, rng)
 
-        A click that makes things worse is undone, which costs as much again, and ends the clicking on that class.
-        """
-        actions = 0
-        for value in np.union1d(shown[shown > 0], true[true > 0]).tolist():
-            clicks, wanted = list[Click](), true == value
-            while len(clicks) < MAX_CLICKS and (left := brushing(shown == value, wanted).seconds) > WORTH_A_CLICK:
-                if not actions:
-                    self.prepare()
-                clicks.append(next_click(shown == value, wanted, rng))
-                after, actions = self.clicked(shown, value, clicks), actions + 1
-                saved = left - brushing(after == value, wanted).seconds
-                is_nearer = np.count_nonzero((after == value) != wanted) < 0.8 * np.count_nonzero(
-                    (shown == value) != wanted
-                )
-                if saved < 0 and not is_nearer:
-                    actions += 1
-                    break
-                shown = after
-                if saved < SECONDS_AN_ACTION and not is_nearer:
-                    break
-        return Effort(slices=1, clicks=actions) + brushing(shown, true)
+
+def corrected(clicked: Callable[[Mask, int, Sequence[Click]], Mask], shown: Mask, true: Mask, rng: Generator) -> Effort:
+    """Click for as long as that saves brushing, or clearly shrinks the error, and brush the rest.
+
+    A click that makes things worse is undone, which costs as much again, and ends the clicking on that class.
+    """
+    actions = 0
+    for value in np.union1d(shown[shown > 0], true[true > 0]).tolist():
+        clicks, wanted = list[Click](), true == value
+        while len(clicks) < MAX_CLICKS and (left := brushing(shown == value, wanted).seconds) > WORTH_A_CLICK:
+            clicks.append(next_click(shown == value, wanted, rng))
+            after, actions = clicked(shown, value, clicks), actions + 1
+            saved = left - brushing(after == value, wanted).seconds
+            errors = [np.count_nonzero((mask == value) != wanted) for mask in (shown, after)]
+            is_nearer = errors[1] < NEARER * errors[0]
+            if saved < 0 and not is_nearer:
+                actions += 1
+                break
+            shown = after
+            if saved < SECONDS_AN_ACTION and not is_nearer:
+                break
+    return Effort(slices=1, clicks=actions) + brushing(shown, true)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from nextslice import __version__
-from nextslice.cli import account, benchmark, classes, export, inspect, maintenance, serve
+from nextslice.cli import account, benchmark, classes, export, inspect, maintenance, serve, weights
 from nextslice.errors import UserError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.add_typer(serve.commands)
 app.add_typer(inspect.commands)
 app.add_typer(export.commands)
 app.add_typer(maintenance.commands)
+app.add_typer(weights.commands)
 app.add_typer(benchmark.commands)
 app.add_typer(classes.commands, name="classes")
 app.add_typer(account.commands, name="account")

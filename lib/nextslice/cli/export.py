@@ -102,7 +102,7 @@ def predict(
     ] = None,
 ) -> None:
     """Segment a folder of images, with no server."""
-    from nextslice.export.model import find_model, own_classes
+    from nextslice.export.model import find_model
     from nextslice.export.predict import predict_folder
     from nextslice.networks.devices import choose_device
 
@@ -111,8 +111,7 @@ def predict(
         found, study = find_model(model or str(images), state_dir, chosen_device)
     except UserError as error:
         raise UserError(f"{error}{'' if model else ' Another model can be named with --model.'}") from error
-    classes = study.labels.classes if study else own_classes(found)
-    written = predict_folder(found, classes, images, out, kind=format, plane=plane)
+    written = predict_folder(found, study, images, out, kind=format, plane=plane)
     print(f"Wrote {written.count} mask(s) to {out}, in which {written.values}.")
     print(written.holds)
     if study and study.paths.images == images.resolve():

@@ -1,17 +1,23 @@
 """The commands that start a server."""
 
+import gc
+import importlib
 import os
 import signal
 import socket
 import ssl
 import sys
 import threading
+import time
+import webbrowser
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nextslice.cli.options import CommandWithConf, Conf, Studies
+from nextslice.cli.settings_help import SETTINGS_HELP
 from nextslice.errors import UserError
 
 commands = typer.Typer()
@@ -29,7 +35,7 @@ def demo(
     run.demo(rounds=rounds, port=port, stay=sys.stdout.isatty() if stay is None else stay)
 
 
-@commands.command(cls=CommandWithConf)
+@commands.command(cls=CommandWithConf, epilog=SETTINGS_HELP)
 def serve(
     studies: Studies,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Other machines need an account.")] = "127.0.0.1",
@@ -38,26 +44,51 @@ def serve(
         tuple[Path, Path] | None, typer.Option(metavar="CERTIFICATE KEY", help="Serve HTTPS, with these PEM files.")
     ] = None,
     conf: Conf = None,
+    browser: Annotated[
+        bool | None, typer.Option(help="Open the page once it is ready (default: in a terminal with a screen).")
+    ] = None,
     end_with_stdin: Annotated[
         bool, typer.Option("--end-with-stdin", help="Stop when standard input closes; for scripts.")
     ] = False,
 ) -> None:
     """Start the server for a folder of images, or a PACS."""
+    local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = f"http{'s' if tls else ''}://{f'[{local}]' if ':' in local else local}:{port}/"
+    print("nextslice is starting…", file=sys.stderr, flush=True)
+    gc.disable()  # imports make much to look through, and little to free
+    try:
+        _check_start(studies, settings := dict(conf or ()), host, port, tls)
+        from nextslice.server import launch
+
+        importlib.import_module("monailabel.interfaces.app")
+    finally:
+        gc.freeze()
+        gc.enable()
+    if end_with_stdin:
+        threading.Thread(target=_end_with_stdin, daemon=True).start()
+    has_screen = sys.platform != "linux" or not {"DISPLAY", "WAYLAND_DISPLAY"}.isdisjoint(os.environ)
+    if sys.stdout.isatty() and has_screen if browser is None else browser:
+        threading.Thread(target=_open_when_ready, args=(local, port, address), daemon=True).start()
+    launch.serve(studies, settings, host=host, port=port, tls=tls, address=address)
+
+
+def _check_start(studies: str, settings: dict[str, str], host: str, port: int, tls: tuple[Path, Path] | None) -> None:
+    """Mistakes are caught first, because importing the server takes seconds."""
     from nextslice.methods.registry import parse_settings
     from nextslice.storage.paths import StudyPaths
 
-    # Mistakes are caught first, because importing the server takes seconds.
-    settings = dict(conf or ())
     StudyPaths.of(studies, parse_settings(settings).state_dir)
     if tls:
         _check_certificate(*tls)
     _check_port(host, port)
-    if end_with_stdin:
-        threading.Thread(target=_end_with_stdin, daemon=True).start()
 
-    from nextslice.server import launch
 
-    launch.serve(studies, settings, host=host, port=port, tls=tls)
+def _open_when_ready(host: str, port: int, address: str) -> None:
+    while True:
+        with suppress(OSError), socket.create_connection((host, port)):
+            break
+        time.sleep(0.2)
+    webbrowser.open(address)
 
 
 def _check_certificate(certificate: Path, key: Path) -> None:

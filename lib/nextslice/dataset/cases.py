@@ -107,6 +107,10 @@ class ImageClasses:
     """The keys of the images that are never asked for."""
     skipped: Sequence[Skipped] = ()
 
+    def is_empty(self, key: str) -> bool:
+        """Return whether an image is known not to show the target. No finding is ever predicted on it."""
+        return self.of.get(key, self.target) != self.target
+
 
 class Dataset:
     """The pool's cases, with their slices numbered from 0. It never changes; a rescan makes a new one."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from nextslice.annotations.classes import ClassList
@@ -11,6 +12,7 @@ from nextslice.arrays import Mask
 from nextslice.errors import UserError
 from nextslice.images.image import Image
 from nextslice.images.pacs import is_address
+from nextslice.images.summary import content_key
 from nextslice.inference.model import Model, ModelClass, checkpoint_in, scan_for
 from nextslice.rounds.records import Rounds
 from nextslice.storage import migrations
@@ -56,10 +58,20 @@ def own_classes(model: Model) -> ClassList:
     return ClassList.of(list(values)).with_configured_values(list(values), list(values.values()))
 
 
-def masks_of(model: Model, classes: ClassList) -> Callable[[Image, int], Mask]:
-    """Return a function from an image and its slicing axis to a mask of these classes' numbers."""
+def masks_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callable[[Image, int], Mask]:
+    """Return a function from an image and its slicing axis to a mask of these classes' numbers.
+
+    An image that the study knows not to show the target gets a blank one.
+    """
     segmenter = model.segmenter([classes.number_of(each.id, each.name) or 0 for each in model.card.classes])
-    return lambda image, axis: segmenter.mask(scan_for(model.card.plan, image, axis))
+    empty = Rounds(study.database, study.paths.state).known_empty() if study else set()
+
+    def mask_of(image: Image, axis: int) -> Mask:
+        if empty and content_key(image) in empty:
+            return np.zeros(image.layout.grid.shape, np.uint8)
+        return segmenter.mask(scan_for(model.card.plan, image, axis))
+
+    return mask_of
 
 
 def _load(path: Path, device: torch.device) -> Model:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from rich.progress import MofNCompleteColumn, Progress
 
-from nextslice.annotations.classes import ClassList
+from nextslice.annotations.snapshot import Snapshot
 from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import UserError
 from nextslice.export.labelled import Labelled
-from nextslice.export.model import masks_of
+from nextslice.export.model import masks_of, own_classes
 from nextslice.export.run import claim_folder
 from nextslice.export.writer import DICOM_FORMATS, Format, MaskWriter
 from nextslice.images.detached import data_files
@@ -24,10 +24,17 @@ from nextslice.storage.paths import is_state_folder
 
 
 def predict_folder(
-    model: Model, classes: ClassList, images: Path, out: Path, *, kind: Format | None = None, plane: Plane | None = None
+    model: Model,
+    study: Snapshot | None,
+    images: Path,
+    out: Path,
+    *,
+    kind: Format | None = None,
+    plane: Plane | None = None,
 ) -> MaskWriter:
     """Segment a folder or a file. By default, each mask has its image's own format."""
-    listing, predict = _listing(images), masks_of(model, classes)
+    classes = study.labels.classes if study else own_classes(model)
+    listing, predict = _listing(images), masks_of(model, classes, study)
     writer = MaskWriter(out, kind, "predicted", classes, model.card.plan.channels)
     writer.problems += [f"{skipped.file}: {skipped.reason}." for skipped in listing.skipped if not skipped.is_note]
     for note in (skipped for skipped in listing.skipped if skipped.is_note):

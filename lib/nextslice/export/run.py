@@ -69,5 +69,5 @@ def _completed(study: Snapshot, labels: LabelView, device: str) -> list[Labelled
         raise UserError(f"The study in {study.paths.state} has no images.")
     if all(is_wholly_labelled(labels, case.volume) for case in study.dataset.cases):
         return completed(study, labels, lambda case: labels.final(case.volume))
-    predict = masks_of(newest_model(study, choose_device(device)), labels.classes)
+    predict = masks_of(newest_model(study, choose_device(device)), labels.classes, study)
     return completed(study, labels, lambda case: predict(case.read(), case.volume.axis))

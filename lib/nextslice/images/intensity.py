@@ -37,6 +37,10 @@ class Intensity:
         clipped = sample.clip(low, high)
         return cls(float(low), float(high), float(clipped.mean()), float(clipped.std()) if high > low else 1.0)
 
+    def resembles(self, other: "Intensity") -> bool:
+        """Return whether standardising by the other would give much the same values."""
+        return abs(self.mean - other.mean) <= self.std and 0.5 <= self.std / other.std <= 2
+
     def normalise(self, voxels: Array) -> Floats:
         """Clip and standardise voxels. NaN, which means "no signal", becomes the darkest value."""
         return self.standardised(np.nan_to_num(voxels.astype(np.float32), nan=self.low))

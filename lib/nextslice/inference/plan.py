@@ -106,7 +106,8 @@ class Plan:
         """Whether a model on this plan may stay on it, although the pool now suggests `other`."""
         ratios = np.divide(self.size + self.spacing_mm, other.size + other.spacing_mm)
         same_kind = self.channels == other.channels and (self.intensity is None) == (other.intensity is None)
-        return same_kind and bool((np.abs(np.log(ratios)) < math.log(1.2)).all())
+        same_scale = all(map(Intensity.resembles, self.intensity or (), other.intensity or ()))
+        return same_kind and same_scale and bool((np.abs(np.log(ratios)) < math.log(1.2)).all())
 
     def box(self, slicing: Slicing) -> Box:
         """Centred at the plan's spacing. A slice too large for that is shrunk, never cut."""

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -11,10 +11,10 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from nextslice.annotations.classes import ClassList
+from nextslice.annotations.store import Store
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Case, SliceId
 from nextslice.dataset.volume_cache import volume_cache
-from nextslice.dataset.voxels import VoxelCache
 from nextslice.images.image import Image
 from nextslice.images.slicing import planes
 from nextslice.inference.model import Model, scan_for
@@ -45,9 +45,9 @@ class Predictor:
     Its masks hold the numbers of whichever classes the caller has, so it goes on serving when those change.
     """
 
-    def __init__(self, model: Model, voxels: VoxelCache) -> None:
+    def __init__(self, model: Model, store: Store) -> None:
         self.card = model.card
-        self._voxels = voxels
+        self._store = store
         self._segmenter = model.segmenter(range(1, len(model.card.classes) + 1))
         self._lock = threading.Lock()
         self._volumes: LRUCache[str, Mask] = volume_cache(VOLUME_BYTES, CACHED_VOLUMES, lambda mask: mask.nbytes)
@@ -71,6 +71,8 @@ class Predictor:
     def of_slices(self, case: Case, first: int, stop: int, classes: ClassList) -> list[Mask]:
         """Predict a run of slices, at the cost of those alone. They have the file's own axes."""
         volume, wanted = case.volume, [SliceId(case.volume.key, index) for index in range(first, stop)]
+        if self._is_empty(case):
+            return [np.zeros(volume.plane_shape, np.uint8) for _ in wanted]
         with self._lock:
             whole = self._volumes.get(volume.key)
             found = {
@@ -88,6 +90,8 @@ class Predictor:
 
     def of_case(self, case: Case, classes: ClassList) -> Mask:
         """Predict a whole volume. Callers at the same time share one computation, and must not change it."""
+        if self._is_empty(case):
+            return np.zeros(case.volume.layout.grid.shape, np.uint8)
         key, mine = case.volume.key, Future[Mask]()
         with self._lock:
             if key in self._volumes:
@@ -128,6 +132,9 @@ class Predictor:
     def of_case_with(self, case: Case, classes: ClassList, measure: Callable[[Tensor], T]) -> tuple[Mask, list[T]]:
         """Predict a whole volume, and in the same pass measure each slice's logits."""
         scan, found = self._scan(case), list[T]()
+        if self._is_empty(case):
+            blank = replace(self._segmenter, values=[0] * len(self.card.classes))
+            return self.of_case(case, classes), list(map(measure, blank.logits(scan)))
 
         def measured() -> Iterator[Tensor]:
             for logits in self._segmenter.logits(scan):
@@ -150,8 +157,11 @@ class Predictor:
         points = locate(found["sketch"], scores.arrays["sketch"], scores.arrays["umap"], self.network.device)
         return Embedded(found["entropy"], points)
 
+    def _is_empty(self, case: Case) -> bool:
+        return self._store.image_classes.is_empty(case.volume.key)
+
     def _scan(self, case: Case) -> Scan:
-        return Scan(self._voxels.of(case), case.volume.slicing, case.volume.intensity)
+        return Scan(self._store.voxels.of(case), case.volume.slicing, case.volume.intensity)
 
     def _renumbered(self, mask: Mask, classes: ClassList) -> Mask:
         numbers = self.numbers_in(classes)

@@ -131,13 +131,21 @@ class Rounds:
         """Delete what an attempt that never finished left behind."""
         shutil.rmtree(self.model_path(number).parent, ignore_errors=True)
 
-    def finish(self, record: Round) -> None:
+    def known_empty(self) -> set[str]:
+        """Return the keys of the images that the newest round knew not to show the target."""
+        path = self._file(self.number, "empty.txt")
+        return set(path.read_text().split()) if path.exists() else set()
+
+    def finish(self, record: Round, *, empty: Sequence[str] = ()) -> None:
+        if empty:
+            write_text(self._file(record.number, "empty.txt"), "\n".join(empty))
         write_text(self._file(record.number, "round.json"), record.model_dump_json(indent=1))
         self.finished = self.finished | {record.number: record}
 
     def prune(self, number: int, *, keep_models: int) -> None:
         """Free the disk of what round `number` has made needless. An earlier release's models are left alone."""
         self._drop_features(number - 1)
+        self._file(number - 1, "empty.txt").unlink(missing_ok=True)
         for old in self.finished.values():
             if old.format > 1 and old.number <= number - keep_models:
                 for path in self.model_path(old.number).parent.glob("*.safetensors"):

@@ -75,7 +75,7 @@ class Scheduler:
         latest = self.rounds.latest
         path = self.rounds.model_path(latest.number) if latest else start_weights
         model, problem = load_stored_model(path, setup, store, is_start=latest is None)
-        predictor = Predictor(model, store.voxels) if model else None
+        predictor = Predictor(model, store) if model else None
         self._state = self._new_state(self.rounds.number, path if model else None, predictor, problem)
         self._attempted = latest.labels_version if latest and model else 0
         """The newest label event that a round has set out to learn from."""
@@ -316,9 +316,9 @@ class Scheduler:
         path, predictor = old.model_path, old.predictor
         if job.train:
             path = self.rounds.model_path(job.round)
-            predictor = Predictor(Model.load(path, torch.device(self._setup.device)), self._store.voxels)
+            predictor = Predictor(Model.load(path, torch.device(self._setup.device)), self._store)
         if record:
-            self.rounds.finish(record)
+            self.rounds.finish(record, empty=list(filter(job.image_classes.is_empty, job.image_classes.of)))
         # The round now exists. Should the worker die while it draws the map, only the scoring is done again.
         task.job = job.model_copy(update={"train": False, "model": path})
         state = self._new_state(

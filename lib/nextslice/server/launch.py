@@ -1,21 +1,34 @@
-"""`monailabel start_server` from a checkout or an installed package."""
+"""`monailabel start_server` from a checkout or an installed package, with a log that a person can read."""
 
+import json
 import logging
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from monailabel.main import Main
 
+from nextslice.logs import LOG_CONFIG
 
-def serve(studies: str, conf: Mapping[str, str], *, host: str, port: int, tls: Sequence[Path] | None) -> None:
-    """Run the server until it is stopped."""
+APP = "from nextslice.server.monailabel.app import NextSliceApp\nNextSliceApp.address = {!r}\n"
+
+
+def serve(
+    studies: str, conf: Mapping[str, str], *, host: str, port: int, tls: Sequence[Path] | None, address: str
+) -> None:
+    """Run the server until it is stopped. `address` is what a browser on this machine opens."""
     # MONAI Label writes into an app's folder, so it gets one of its own rather than the package's.
-    with tempfile.TemporaryDirectory(prefix="nextslice-app-") as app:
-        Path(app, "main.py").write_text("from nextslice.server.monailabel.app import NextSliceApp\n")
+    with tempfile.TemporaryDirectory(prefix="nextslice-app-") as app, open(os.devnull, "w") as nowhere:
+        Path(app, "main.py").write_text(APP.format(address))
+        Path(app, "logging.json").write_text(json.dumps(LOG_CONFIG))
         main = Main(loglevel=logging.WARNING)
         words = ["start_server", "--app", app, "--studies", studies, "--host", host, "--port", str(port)]
+        words += ["--log_config", str(Path(app, "logging.json")), "--log_level", "warning"]
         words += ["--ssl_certfile", str(tls[0]), "--ssl_keyfile", str(tls[1])] if tls else []
         arguments = main.args_parser().parse_args(words)
         arguments.conf = list(conf.items())
-        main.action_start_server(arguments)
+        # MONAI Label prints that it allows any origin, which is untrue once our guard is in place.
+        with redirect_stdout(nowhere):
+            main.action_start_server(arguments)

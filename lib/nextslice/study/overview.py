@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from statistics import median
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel
 
 from nextslice.annotations.events import MaskEvent
 from nextslice.annotations.index import VolumeLabels
-from nextslice.dataset.cases import SliceId
+from nextslice.dataset.cases import Case, SliceId
 from nextslice.evaluation.label_issues import in_words
 from nextslice.rounds.records import Round
 from nextslice.study.parts import Parts
@@ -37,6 +37,11 @@ class Card(BaseModel, frozen=True):
     author: str | None = None
     replaces: bool = False
     missing: list[str] = []
+
+    @classmethod
+    def of(cls, case: Case, index: int, **about: Any) -> Self:
+        names = {"key": case.volume.key, "volume": case.name, "title": case.display.title}
+        return cls.model_validate(names | {"slice": index, "is_frame": case.volume.slices == 1} | about)
 
 
 class Cards(BaseModel, frozen=True):
@@ -112,17 +117,7 @@ def overview(parts: Parts) -> Overview:
 
     def cards(found: Iterable[tuple[SliceId, dict[str, Any]]]) -> Cards:
         rows = [(by_key[at.key], at, about) for at, about in found if at.key in by_key]
-        first = [
-            Card(
-                key=at.key,
-                slice=at.slice,
-                volume=case.name,
-                title=case.display.title,
-                is_frame=case.volume.slices == 1,
-                **about,
-            )
-            for case, at, about in rows[:SHOWN_CARDS]
-        ]
+        first = [Card.of(case, at.slice, **about) for case, at, about in rows[:SHOWN_CARDS]]
         return Cards(count=len(rows), first=first)
 
     drafts = [(SliceId(key, i), history[-1]) for key, known in present.items() for i, history in known.drafts.items()]

@@ -36,11 +36,12 @@ from nextslice.rounds.queue import AllHandedOut, SampleQueue
 from nextslice.rounds.scheduler import Scheduler
 from nextslice.rounds.setup import configured_recipe, load_start_model
 from nextslice.rounds.tasks import Task
-from nextslice.settings import Settings
+from nextslice.settings import Settings, validated
 from nextslice.study import ahead, history, progress, scores
 from nextslice.study.background import Background
 from nextslice.study.cases import Cases
 from nextslice.study.clicks import Clicks
+from nextslice.study.first_look import FirstLook, first_look, has_classes
 from nextslice.study.overview import Overview, overview
 from nextslice.study.parts import Parts
 from nextslice.study.readings import SecondReadings
@@ -206,6 +207,21 @@ class Study:
     def labels_version(self) -> int:
         """The number of the newest label event."""
         return self._store.labels.index.latest
+
+    @property
+    def has_classes(self) -> bool:
+        return has_classes(self._parts)
+
+    def name_classes(self, labels: str, *, author: str) -> None:
+        """Give a new study its classes, written as in the `labels` setting."""
+        given = validated(Settings, {"labels": labels}, source="The")
+        with self._annotations.lock:
+            if self.has_classes and given.labels != self.classes.names:
+                raise ConflictError(f"The classes have been named meanwhile: {', '.join(self.classes.names)}.")
+            limit = self.settings.MAX_CLASSES
+            self._store.labels.configure_classes(
+                given.labels, max_classes=limit, values=given.label_values, author=author
+            )
 
     def class_summaries(self) -> history.ClassSummaries:
         return history.class_summaries(self._store.labels)
@@ -452,6 +468,9 @@ class Study:
 
     def status(self) -> Status:
         return status(self._parts)
+
+    def first_look(self) -> FirstLook:
+        return first_look(self._parts)
 
     def overview(self) -> Overview:
         return overview(self._parts)

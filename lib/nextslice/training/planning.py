@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from nextslice.arrays import Array
 from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Plane, Slicing
 from nextslice.inference.plan import SIZE_STEP, Plan
+from nextslice.training.ct_window import Tissues, ct_window
 from nextslice.training.recipes import Recipe
 from nextslice.training.shapes import DIRECTED, Shapes, directedness, sided, thinnest
 
@@ -35,6 +36,7 @@ class Evidence:
         labels: The shapes on each confirmed slice.
         names: Of the classes, in the order of their numbers.
         planes: The one in which each volume is sliced. Frames have none.
+        tissues: For each class on each confirmed slice of a CT, the range of its Hounsfield units.
     """
 
     slicings: Sequence[Slicing]
@@ -43,6 +45,7 @@ class Evidence:
     labels: Sequence[Shapes]
     names: Sequence[str]
     planes: Sequence[Plane]
+    tissues: Sequence[Tissues] = ()
 
     @property
     def has_only_frames(self) -> bool:
@@ -75,7 +78,9 @@ def plan_for(evidence: Evidence, recipe: Recipe) -> Plan:
         )
         size = max(size, min(side * THICKNESS * max(native.spacing_mm) / found[1], affordable, LARGEST))
     zoom = float(np.clip(ENLARGED / side, 1, 2)) if recipe.pretrained_rate else 1
-    return Plan.of(evidence.slicings, evidence.intensities, max_size=round(size), zoom=zoom)
+    plan = Plan.of(evidence.slicings, evidence.intensities, max_size=round(size), zoom=zoom)
+    window = ct_window(evidence.tissues)
+    return replace(plan, intensity=(window,)) if window else plan
 
 
 def with_context(recipe: Recipe, plan: Plan, evidence: Evidence) -> Recipe:

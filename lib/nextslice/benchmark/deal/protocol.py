@@ -39,7 +39,8 @@ class DealProtocol(Protocol, frozen=True):
     def image_classes(self, cases: Sequence[Case]) -> dict[str, str]:
         """Read the class table. Rows without an image do no harm here, but every image needs a class."""
         names = {case.name: case.name for case in cases}
-        found = read_classes(self.class_table, names, cases[0].classes[0])
+        targets = self.server_settings().model_dump()["targets"]
+        found = read_classes(self.class_table, names, cases[0].classes[0], targets)
         if problems := [skipped for skipped in found.skipped if skipped.file in names]:
             raise UserError(f"{problems[0].file}: {problems[0].reason}. {len(problems)} image(s) have no class.")
         return found.of

@@ -40,20 +40,24 @@ class _Claim:
     name: str
 
 
-def read_classes(table: Path | None, images: Mapping[str, str], target: str) -> Classes:
+def read_classes(table: Path | None, images: Mapping[str, str], target: str, targets: Sequence[str] = ()) -> Classes:
     """Read each image's class. `images` maps names to keys, of which all copies of an image share one.
 
-    Without `table`, an image's class is the folder that it is in.
+    Without `table`, an image's class is the folder that it is in. The classes `targets` count as `target` too.
     """
     source = table.name if table else "the folders"
-    claims, skipped = _from_table(table, images, _key(target)) if table else _from_folders(images, _key(target))
+    wanted = list(dict.fromkeys(map(_key, (target, *targets))))
+    claims, skipped = _from_table(table, images, wanted) if table else _from_folders(images, wanted)
+    known = {claim.name for claim in claims}
+    if wanted[0] not in known and (absent := [name for name in wanted[1:] if name not in known]):
+        raise UserError(f"targets names {absent[0]}, and the classes in {source} are {', '.join(sorted(known)[:10])}.")
     by_image: dict[str, list[_Claim]] = defaultdict(list)
     for claim in claims:
         by_image[next(iter(claim.images))].append(claim)
 
     classes = {}
     for image, name in {image: name for name, image in reversed(list(images.items()))}.items():
-        said = {claim.name: claim.where for claim in by_image[image]}
+        said = {wanted[0] if claim.name in wanted else claim.name: claim.where for claim in by_image[image]}
         if len(said) == 1:
             classes[image] = name_key(target) if _key(target) in said else next(iter(said))
         elif said:
@@ -64,19 +68,19 @@ def read_classes(table: Path | None, images: Mapping[str, str], target: str) -> 
     return Classes(classes, skipped)
 
 
-def _from_folders(images: Mapping[str, str], target: str) -> tuple[list[_Claim], list[Skipped]]:
+def _from_folders(images: Mapping[str, str], wanted: Sequence[str]) -> tuple[list[_Claim], list[Skipped]]:
     folders = {name: [_key(part) for part in name.split("/")[:-1]] for name in images}
-    depths = Counter(parts.index(target) for parts in folders.values() if target in parts)
+    depths = Counter(parts.index(target) for parts in folders.values() for target in wanted if target in parts)
     if not depths:
         raise UserError(
-            f"No image is in a folder called {target}. Name a table of the images' classes with --conf classes FILE, "
+            f"No image is in a folder called {wanted[-1]}. Name a table of the images' classes with --conf classes FILE, "
             "or keep one folder a class, and name the one to segment with --conf labels."
         )
     [(depth, _)] = depths.most_common(1)
     return [_Claim(name, {images[name]}, parts[depth]) for name, parts in folders.items() if len(parts) > depth], []
 
 
-def _from_table(table: Path, images: Mapping[str, str], target: str) -> tuple[list[_Claim], list[Skipped]]:
+def _from_table(table: Path, images: Mapping[str, str], wanted: Sequence[str]) -> tuple[list[_Claim], list[Skipped]]:
     text, find = _text(table), _Finder(images)
 
     def rows_with(separator: str) -> list[list[str]]:
@@ -97,11 +101,16 @@ def _from_table(table: Path, images: Mapping[str, str], target: str) -> tuple[li
     # A running number can pass for the names of numbered frames, but unlike a name it has no suffix.
     column = max(found, key=lambda n: (sum(bool(split_suffix(row[n])[1]) for row in rows), found[n], n))
     first = next(number for number, row in enumerate(rows) if find(row[column]))
-    values = _class_column(table, rows, first, column, target)
+    values = _class_column(table, rows, first, column, wanted)
 
     claims, skipped = [], []
     known = {value for row, value in zip(rows, values, strict=True) if value and find(row[column])}
-    misspelt = set(difflib.get_close_matches(target, known - {target}, n=len(known), cutoff=NEARLY_THE_SAME))
+    others = known.difference(wanted)
+    misspelt = {
+        name: target
+        for target in wanted
+        for name in difflib.get_close_matches(target, others, n=len(known), cutoff=NEARLY_THE_SAME)
+    }
     for number, (row, value) in enumerate(zip(rows, values, strict=True)):
         claim = _Claim(f"row {number + 1}", find(row[column]), value)
         if not (row[column] or value) or (number < first and value not in known):
@@ -111,7 +120,9 @@ def _from_table(table: Path, images: Mapping[str, str], target: str) -> tuple[li
         elif not value:
             problem = f"{row[column]} has no class"
         elif value in misspelt:
-            problem = f"the class of {row[column]} is {value!r}, which is nearly {target!r}; correct or rename it"
+            problem = (
+                f"the class of {row[column]} is {value!r}, which is nearly {misspelt[value]!r}; correct or rename it"
+            )
         else:
             claims.append(claim)
             continue
@@ -119,19 +130,22 @@ def _from_table(table: Path, images: Mapping[str, str], target: str) -> tuple[li
     return claims, skipped
 
 
-def _class_column(table: Path, rows: Sequence[list[str]], first: int, image_column: int, target: str) -> list[str]:
+def _class_column(
+    table: Path, rows: Sequence[list[str]], first: int, image_column: int, wanted: Sequence[str]
+) -> list[str]:
     """Each row's class. The column holds the classes' names, or is headed by the target's and holds yes or no."""
     columns = [[_key(cell) for cell in cells] for n, cells in enumerate(zip(*rows, strict=True)) if n != image_column]
-    if named := [cells for cells in columns if target in cells[first:]]:
-        return max(named, key=lambda cells: (not set(CLASS_HEADINGS).isdisjoint(cells[:first]), cells.count(target)))
+    target, offered = wanted[0], [cells for cells in columns if "class" in cells[:first]] or columns
+    if named := [cells for cells in offered if not set(wanted).isdisjoint(cells[first:])]:
+        return max(named, key=lambda c: (not set(CLASS_HEADINGS).isdisjoint(c[:first]), sum(map(c.count, wanted))))
     meaning = dict.fromkeys(YES, target) | dict.fromkeys(NO, f"no {target}")
     for cells in columns:
         if target in cells[:first] and meaning.keys() & cells:
             return [meaning.get(cell, "") for cell in cells]
-    fewest = min((set(cells[first:]) - {""} for cells in columns), key=lambda names: len(names) or len(rows) + 1)
+    fewest = min((set(cells[first:]) - {""} for cells in offered), key=lambda names: len(names) or len(rows) + 1)
     raise UserError(
         f"{table} does not say which images show {target}; its classes seem to be {', '.join(sorted(fewest)[:10])}. "
-        f"Name one of them with --conf labels, or head a column of yes and no with {target}."
+        f"Name those that show it with --conf targets, or head a column of yes and no with {target}."
     )
 
 

@@ -1,6 +1,7 @@
 """The pool's image-level classes, kept in step with their table and with the pool."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from nextslice.dataset.cases import Dataset, ImageClasses
@@ -15,7 +16,8 @@ logger = logging.getLogger(__name__)
 class FrameClasses:
     """Reads the table again only when it, or the pool, has changed."""
 
-    def __init__(self, table: Path | None) -> None:
+    def __init__(self, table: Path | None, targets: Sequence[str]) -> None:
+        self._targets = targets
         self._table = None if table and table.is_dir() else table
         self._last: tuple[tuple[Dataset, str, str], ImageClasses] | None = None
 
@@ -29,7 +31,7 @@ class FrameClasses:
             return self._last[1]
         frames = {name: c.volume.key for name, c in dataset.by_name.items() if c.volume.layout.grid.shape[2] == 1}
         try:
-            found = read_classes(self._table, frames, target) if frames else Classes({}, [])
+            found = read_classes(self._table, frames, target, self._targets) if frames else Classes({}, [])
         except UserError as error:
             if self._last is None:
                 raise

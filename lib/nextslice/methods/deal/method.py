@@ -59,7 +59,7 @@ class Deal(Method):
         assert isinstance(settings, DealSettings)
         self._own = settings
         self._deal = deal_recipe(settings, gpu=False)  # the device changes only how long its side networks train
-        self._frame_classes, self._maps = FrameClasses(settings.classes), DealMaps()
+        self._frame_classes, self._maps = FrameClasses(settings.classes, settings.targets), DealMaps()
 
     def recipe(self, *, gpu: bool) -> Recipe:
         return segmenter_recipe(self._own, gpu=gpu)

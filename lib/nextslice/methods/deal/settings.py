@@ -29,6 +29,7 @@ class DealSettings(Settings, frozen=True):
     MAX_CLASSES: ClassVar[int] = 1
 
     classes: Path | None = None
+    targets: tuple[str, ...] = ()
     weak_labels: Literal["always", "fading", "never"] | None = None
     pseudo_labels: bool | None = None
     ablation: Literal["none", "discrepancy", "model-divergence", "cam-divergence"] | None = None
@@ -52,6 +53,11 @@ class DealSettings(Settings, frozen=True):
     @classmethod
     def _in_any_case(cls, value: object) -> object:
         return cls.any_case(value)
+
+    @field_validator("targets", mode="before")
+    @classmethod
+    def _listed(cls, value: object) -> object:
+        return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
     @field_validator("classes")
     @classmethod

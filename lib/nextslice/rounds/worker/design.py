@@ -12,6 +12,7 @@ from nextslice.inference.plan import Plan
 from nextslice.networks.registry import Architecture
 from nextslice.rounds.messages import Setup
 from nextslice.training import planning
+from nextslice.training.ct_window import window_in_words
 from nextslice.training.planning import Evidence
 from nextslice.training.recipes import Recipe
 
@@ -92,6 +93,8 @@ class Designer:
 
     def _described(self, model: Model, recipe: Recipe, evidence: Evidence, network: str, *, is_new: bool) -> Start:
         choices = {"network": network, "resolution": planning.resolution_in_words(evidence, model.card.plan)}
+        if recipe.follows_labels and any(evidence.tissues) and model.card.plan.intensity:
+            choices["window"] = window_in_words(model.card.plan.intensity[0])
         if evidence.planes:
             choices["plane"] = planning.planes_in_words(evidence.planes)
         recipe = planning.with_mirroring(recipe, evidence)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -12,12 +13,13 @@ import torch
 from nextslice.annotations.events import Split
 from nextslice.annotations.labels import Labels, LabelView
 from nextslice.annotations.split import ValidationSplit
-from nextslice.dataset.cases import Dataset, SliceId, Volume
+from nextslice.dataset.cases import Case, Dataset, SliceId, Volume
 from nextslice.dataset.catalog import Catalog
-from nextslice.errors import UserError
-from nextslice.images.slicing import plane_of_axis
+from nextslice.dataset.voxels import VoxelCache
+from nextslice.errors import ConflictError, UserError
+from nextslice.images.slicing import plane_of_axis, planes
 from nextslice.inference.model import Model
-from nextslice.inference.plan import Plan
+from nextslice.inference.plan import Plan, is_ct
 from nextslice.rounds.messages import Job, Report, Setup
 from nextslice.rounds.records import Round, Rounds, WeakLabels
 from nextslice.rounds.worker.assessment import Assessor
@@ -28,6 +30,7 @@ from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.review import Review
 from nextslice.scoring.pool import measures_for
 from nextslice.storage.database import Database
+from nextslice.training.ct_window import Tissues, tissues_in
 from nextslice.training.examples import Example, Target
 from nextslice.training.new_classes import with_new_classes
 from nextslice.training.planning import Evidence
@@ -70,6 +73,7 @@ class _Label:
 
     version: tuple[int, int]
     shapes: Shapes
+    tissues: Tissues | None = None
     targets: dict[Plan, Target] = field(default_factory=dict)
 
 
@@ -88,6 +92,7 @@ class RoundRunner:
         self._labels = Labels(self._database, setup.state)
         self.rounds = Rounds(self._database, setup.state)
         self._slices: PreparedSlices | None = None
+        self._voxels = VoxelCache(setup.state / "cache")
         self._known: dict[SliceId, _Label] = {}
 
     def run(self, job: Job, report_progress: ProgressCallback) -> Iterator[Report]:
@@ -133,10 +138,9 @@ class RoundRunner:
         return score_pool(self.setup, context.job, measurer, context.slices, context.split, progress)
 
     def examples(self, context: RoundContext, side: Split) -> dict[SliceId, Example]:
-        """Return one side's confirmed slices, sorted, so that the order of the answers does not change the model."""
+        """Return one side's confirmed slices."""
         slices, by_key = context.slices, context.split.dataset.by_key
-        confirmed = sorted(at for at in context.labels.index.confirmed(side) if at.key in by_key and at.key in slices)
-        confirmed = [at for at in confirmed if at.slice in context.labels.index.of(at.key).for_training]
+        confirmed = [at for at in _for_training(context.labels, context.split.dataset, side) if at.key in slices]
         return {at: Example(slices[at], self._target(context, by_key[at.key].volume, at)) for at in confirmed}
 
     def _train(self, context: RoundContext, design: Start, started: float) -> tuple[Measurer, Round]:
@@ -206,11 +210,20 @@ class RoundRunner:
 
     def _evidence(self, labels: LabelView, dataset: Dataset) -> Evidence:
         volumes = [case.volume for case in dataset.cases]
-        confirmed = sorted(at for at in labels.index.confirmed("training") if at.key in dataset.by_key)
+        confirmed = _for_training(labels, dataset, "training")
         shapes = [self._label(labels, dataset.by_key[at.key].volume, at).shapes for at in confirmed]
         slicings, intensities = [volume.slicing for volume in volumes], [volume.intensity for volume in volumes]
-        planes = [plane_of_axis(volume.layout.grid, volume.axis) for volume in volumes if volume.slices > 1]
-        return Evidence(slicings, intensities, dataset.thumbnails, shapes, labels.classes.names, planes)
+        sliced = [plane_of_axis(volume.layout.grid, volume.axis) for volume in volumes if volume.slices > 1]
+        tissues = [self._tissues(labels, dataset.by_key[at.key], at) for at in confirmed] if is_ct(intensities) else []
+        return Evidence(slicings, intensities, dataset.thumbnails, shapes, labels.classes.names, sliced, tissues)
+
+    def _tissues(self, labels: LabelView, case: Case, at: SliceId) -> Tissues:
+        label = self._label(labels, case.volume, at)
+        if label.tissues is None and label.shapes:
+            with suppress(ConflictError):  # its file has just changed
+                values = planes(self._voxels.of(case)[0], case.volume.axis)[at.slice]
+                label.tissues = tissues_in(values, labels.label(labels.index.of(at.key).confirmed[at.slice], at.slice))
+        return label.tissues or {}
 
     def _prepare(self, plan: Plan, dataset: Dataset, report_progress: ProgressCallback) -> PreparedSlices:
         if self._slices is None or self._slices.plan != plan:
@@ -235,3 +248,9 @@ class RoundRunner:
             parts = {number: upright(coverage.flags(number)) for number in coverage.partial}
             label.targets = {plan: Target.of(mask, coverage.whole, plan, plan.box(volume.slicing), parts)}
         return label.targets[plan]
+
+
+def _for_training(labels: LabelView, dataset: Dataset, side: Split) -> list[SliceId]:
+    """One side's slices, sorted, so that the order of the answers does not change the model."""
+    present = (at for at in labels.index.confirmed(side) if at.key in dataset.by_key)
+    return sorted(at for at in present if at.slice in labels.index.of(at.key).for_training)

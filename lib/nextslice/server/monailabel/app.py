@@ -38,6 +38,9 @@ SHOWN_FILES = 10
 class NextSliceApp(MONAILabelApp):
     """What `monailabel start_server` loads."""
 
+    address: str | None = None
+    """What a browser opens, if `nextslice serve` has said."""
+
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         if FILTER_VARIABLE not in monailabel_settings.model_fields_set:
             os.environ.pop(FILTER_VARIABLE, None)  # MONAI Label exports its own default, which the user did not choose
@@ -116,17 +119,19 @@ class NextSliceApp(MONAILabelApp):
         install_routes(api, routers, self.logins, self.study.check_available)
         self.study.start()
         _announce(self.study)
-        logger.info(
-            "Everyone must log in" if self.logins.are_required else "With no accounts, only your own user gets in"
-        )
+        who = "Everyone must log in" if self.logins.are_required else "With no accounts, only your own user gets in"
+        address = self.address or f"http://127.0.0.1:{monailabel_settings.MONAI_LABEL_SERVER_PORT}/"
+        logger.info("%s. Ctrl+C stops the server.", who)
+        logger.info("Open %s", address)
 
 
 def _announce(study: Study) -> None:
     dataset, masks = study.dataset, study.files_like_masks
     logger.info("Labels and models are kept in %s", study.folder)
-    logger.info(
-        "%d image(s), %d slices; classes: %s", len(dataset.cases), dataset.total_slices, ", ".join(study.classes.names)
+    classes = (
+        f"Classes: {', '.join(study.classes.names)}" if study.has_classes else "The first page asks for the classes"
     )
+    logger.info("%d image(s), %d slices. %s.", len(dataset.cases), dataset.total_slices, classes)
     if not dataset.cases:
         logger.warning("There is no usable image in %s. Is that the right place?", study.name)
     for skipped in study.skipped[:SHOWN_FILES]:
@@ -140,4 +145,3 @@ def _announce(study: Study) -> None:
             "These look like masks, and are left alone: %s. To train on them, add --conf import_labels DIR",
             ", ".join(dict.fromkeys(Path(name).name for name in masks[:SHOWN_FILES])),
         )
-    logger.info("Dashboard: http://127.0.0.1:%d/nextslice/", monailabel_settings.MONAI_LABEL_SERVER_PORT)

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Response
+from pydantic import Field
 
 from nextslice.annotations.classes import ClassChange
 from nextslice.server import transfer
@@ -10,6 +11,7 @@ from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ADMIN, USER
 from nextslice.server.page_params import Signed
 from nextslice.study import Study
+from nextslice.study.first_look import FirstLook
 from nextslice.study.history import ClassSummaries
 from nextslice.study.overview import Overview
 from nextslice.study.scores import PoolMap
@@ -23,6 +25,12 @@ class ChangeClasses(Signed, frozen=True):
     change: ClassChange
 
 
+class FirstClasses(Signed, frozen=True):
+    """A new study's classes, with commas between them."""
+
+    labels: str = Field(max_length=30_000)
+
+
 def router(study: Study) -> APIRouter:
     """Return the dashboard's routes."""
     routes = APIRouter(prefix="/nextslice/api", dependencies=[USER])
@@ -30,6 +38,15 @@ def router(study: Study) -> APIRouter:
     @routes.get("/overview")
     def overview() -> Overview:
         return study.overview()
+
+    @routes.get("/first-look")
+    def first_look() -> FirstLook:
+        return study.first_look()
+
+    @routes.post("/first-classes")
+    def name_classes(body: FirstClasses, user: Annotated[User, ADMIN]) -> ClassSummaries:
+        study.name_classes(body.labels, author=body.author_for(user))
+        return study.class_summaries()
 
     @routes.get("/map")
     def pool_map() -> PoolMap:

@@ -13,6 +13,7 @@ from nextslice.web.pages import static_file, study_page
 
 PAGES = {
     "/nextslice/": "dashboard.html",
+    "/nextslice/start/": "start.html",
     "/nextslice/label/": "annotator.html",
     "/nextslice/cases/": "cases.html",
     "/nextslice/case/": "case.html",
@@ -27,7 +28,7 @@ def router(study: Study) -> APIRouter:
 
     @routes.get("/")
     def home() -> Response:
-        return RedirectResponse("nextslice/")
+        return RedirectResponse("nextslice/" if study.has_classes else "nextslice/start/")
 
     def add_page(path: str, template: str) -> None:
         @routes.get(path)

@@ -23,6 +23,8 @@ let asking = null;
 /** The name that labels are stored under. It is empty until the person has given one. */
 export const authorName = () => account ?? localStorage.getItem(NAME_KEY)?.trim() ?? "";
 
+export const setAuthorName = (name) => localStorage.setItem(NAME_KEY, name);
+
 /** The author's name, which is asked for if there is none yet. */
 export async function requireName() {
   while (!authorName()) await askForName();
@@ -43,7 +45,7 @@ function askForName() {
     const dialog = openDialog("Who is labelling?", "form", form);
     form.onsubmit = (event) => {
       event.preventDefault();
-      localStorage.setItem(NAME_KEY, input.value);
+      setAuthorName(input.value);
       closeDialog(dialog);
     };
     dialog.addEventListener("close", () => {

@@ -1,0 +1,59 @@
+// The first page. It shows what was found, asks for the classes and a name, and leads to the first slice.
+
+import { authorName, setAuthorName } from "../common/account.js";
+import * as api from "../common/api.js";
+import { element, find, list, say } from "../common/dom.js";
+import { keepUpdating } from "../common/updating.js";
+import { counted } from "../common/words.js";
+import { previewOf } from "../dashboard/slices.js";
+
+function foundInWords({ frames, volumes, slices, unread_images: unread }) {
+  const kinds = Object.entries(volumes).map(([plane, count]) => `${counted(count, "scan")} in ${plane} slices`);
+  const rest = unread ? ` ${counted(unread, "more image")} to read; you need not wait.` : "";
+  if (!kinds.length && !frames) return rest || "No image yet. Copy some into the folder, and they appear here.";
+  if (frames) kinds.push(counted(frames, "picture"));
+  return `${new Intl.ListFormat("en").format(kinds)}${slices > frames ? `: ${counted(slices, "slice")} in all` : ""}.${rest}`;
+}
+
+const example = ({ key, slice, title }) =>
+  element(
+    "figure",
+    {},
+    element("img", { alt: "", src: previewOf(key, slice, {}) }),
+    element("figcaption", { className: "soft", title }, title),
+  );
+
+async function update() {
+  const look = await api.get("first-look");
+  say("#found", foundInWords(look));
+  list(find("#examples"), look.examples, example);
+  const advice = "To learn from them, start again with --conf import_labels and their folder.";
+  say(
+    "#masks",
+    look.like_masks.length && `These look like masks, and are left alone: ${look.like_masks.join(", ")}. ${advice}`,
+  );
+  find("#skipped").hidden = !look.skipped;
+  say("#skipped summary", `${counted(look.skipped, "file")} left out. The dashboard lists all.`);
+  list(find("#skipped ul"), look.first_skipped, ({ file, reason }) => element("li", {}, `${file}: ${reason}`));
+  // A colleague, or another tab, may have named them meanwhile.
+  if (look.has_classes) Object.assign(find("#labels"), { value: look.classes.join(", "), disabled: true });
+}
+
+find("form").onsubmit = async (event) => {
+  event.preventDefault();
+  const [button, labels] = [find("form button"), find("#labels")];
+  button.disabled = true;
+  if (find("#name")) setAuthorName(find("#name").value);
+  try {
+    if (!labels.disabled) await api.post("first-classes", { author: authorName(), labels: labels.value });
+    location.assign(api.address("nextslice/label/"));
+  } catch (error) {
+    say("#problem", error.message);
+  } finally {
+    button.disabled = false;
+  }
+};
+
+if (find("#name")) find("#name").value = authorName();
+const refresh = keepUpdating(update);
+refresh().then(() => find("#labels").focus());
