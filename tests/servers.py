@@ -27,11 +27,11 @@ def preview(server, card, kind):
 
 
 class Server(LocalServer):
-    """Started as the README says: MONAI Label's own command, on the checkout."""
+    """Started by MONAI Label's own command, on the checkout. With `fork`, it is a quicker `nextslice serve`."""
 
-    def __init__(self, folder, conf, studies=None):
+    def __init__(self, folder, conf, studies=None, *, fork=False):
         self.folder, self.studies = folder, studies or folder / "images"
-        super().__init__(self.studies, {"state_dir": folder / "state", **conf}, log=folder / "log")
+        super().__init__(self.studies, {"state_dir": folder / "state", **conf}, log=folder / "log", fork=fork)
         self.http = self.client.http
 
     def command(self):

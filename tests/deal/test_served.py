@@ -23,7 +23,7 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
     with (tmp_path / "classes.csv").open("a") as table:
         table.write("\nmissing.png,normal")
     conf = {"recipe": "deal", "labels": "bleeding", "classes": tmp_path / "classes.csv", "imagenet_weights": tmp_path}
-    with Server(tmp_path, conf | SMALL | {"pseudo_labels": True, "batch_size": 30, "threads": 1}) as server:
+    with Server(tmp_path, conf | SMALL | {"pseudo_labels": True, "batch_size": 30, "threads": 1}, fork=True) as server:
         client, stages = server.client, set()
 
         # Stopped once the classifier is done, the round goes on from there.

@@ -10,7 +10,7 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ohif")
     (folder / "images").mkdir()
     conf = {"labels": ",".join(CLASSES), "auto_train": False, "strategy": "entropy", "steps": 200, "width": 8}
-    with Server(folder, QUICK | conf) as server:
+    with Server(folder, QUICK | conf, fork=True) as server:
         yield server
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from tests.ohif.annotator import CLASSES, centre, green, pink
-from tests.pool import SHAPE
+from tests.ohif.annotator import CLASSES, centre, green, pink, white
+from tests.pool import SHAPE, dim_noise
 
 LEFT, MIDDLE, RIGHT = (120, 270), (235, 270), (350, 270)
 
@@ -172,3 +172,22 @@ def test_a_mask_from_another_client_shows_and_returns_unchanged(annotator, pool,
         annotator.is_on(index)
     annotator.press("Submit Label")
     assert np.array_equal(pool.final(), mask)
+
+
+def test_a_click_outlines_a_structure_and_the_lasso_takes_a_part_away(annotator, pool):
+    block = np.zeros(SHAPE, bool)
+    block[6:20, 8:24] = True
+    pool.holds(dim_noise() // 10 + 900 * block.astype(np.int16))
+    (index,) = annotator.next_sample()["slices"]
+    x, y = centre(annotator.sees(white))
+    annotator.page.locator("[data-cy=add]").click()
+    annotator.drag((x, y))
+    annotator.sees(green)
+    annotator.type("v")
+    annotator.page.keyboard.down("Shift")
+    annotator.drag((x, 5), (x, 2 * y), (x + 150, 2 * y), (x + 150, 5))
+    annotator.page.keyboard.up("Shift")
+    annotator.press("Submit Label")
+    found = pool.final()[..., index] == 1
+    assert not (found & ~block[..., index]).any()
+    assert 0.3 < found.sum() / block[..., index].sum() < 0.6

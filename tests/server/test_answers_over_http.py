@@ -12,7 +12,7 @@ from tests.servers import QUICK, Server
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     write_phantoms(folder := tmp_path_factory.mktemp("answers"), 3)
-    with Server(folder, QUICK | {"auto_train": False, "strategy": "random"}) as server:
+    with Server(folder, QUICK | {"auto_train": False, "strategy": "random"}, fork=True) as server:
         yield server
 
 

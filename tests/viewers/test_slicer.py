@@ -28,7 +28,7 @@ KINDS = {
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("slicer")
     (folder / "images").mkdir()
-    with Server(folder, QUICK | {"strategy": "random", "auto_train": False}) as server:
+    with Server(folder, QUICK | {"strategy": "random", "auto_train": False}, fork=True) as server:
         yield server
 
 

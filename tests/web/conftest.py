@@ -12,7 +12,7 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("web")
     (folder / "images").mkdir()
     with Server(
-        folder, QUICK | {"labels": "organ,lésion <b>\\n", "auto_train": False, "steps": 120, "width": 8}
+        folder, QUICK | {"labels": "organ,lésion <b>\\n", "auto_train": False, "steps": 120, "width": 8}, fork=True
     ) as own:
         yield own
 

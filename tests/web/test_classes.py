@@ -14,7 +14,7 @@ def server(tmp_path_factory):
     """Not the shared one, since a merge cannot be undone."""
     folder = tmp_path_factory.mktemp("classes")
     (folder / "images").mkdir()
-    with Server(folder, QUICK | {"labels": "cyst,livr,lesion", "auto_train": False}) as own:
+    with Server(folder, QUICK | {"labels": "cyst,livr,lesion", "auto_train": False}, fork=True) as own:
         yield own
 
 

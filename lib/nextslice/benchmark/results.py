@@ -17,12 +17,11 @@ from nextslice.arrays import Array
 from nextslice.benchmark.outcome import Row
 from nextslice.durable import replacing, write_text
 from nextslice.errors import UserError
+from nextslice.spreadsheets import as_text, from_text
 
 RUN = ["strategy", "seed", "fold"]
 CURVE = [*RUN, "round", "labelled_slices"]
 TEXT_COLUMNS = {"case": str, "class": str, "reason": str}
-FORMULA_STARTS = tuple("=+-@\t\r")
-"""Text that a spreadsheet would run gets a quote in front."""
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
 RECIPE_EDITIONS = {"default": 4, "paper": 1}
@@ -137,8 +136,7 @@ class Results:
         """Return the cases that a finished run labelled, by round."""
         table = self.table("picks", *RUN, "round", "case")
         rows = table[(table[RUN] == [strategy, seed, fold]).all(axis=1)]
-        names = [name[1:] if name[0] == "'" and name[1:].startswith(FORMULA_STARTS) else name for name in rows["case"]]
-        return rows.assign(case=names).groupby("round")["case"].agg(list).to_dict()
+        return rows.assign(case=rows["case"].map(from_text)).groupby("round")["case"].agg(list).to_dict()
 
     def add(self, name: str, about: dict[str, str | int], rows: Sequence[Row]) -> None:
         """Write a job's rows to a table, in place of any that an interrupted attempt left.
@@ -148,7 +146,7 @@ class Results:
         """
         key, new = list(about), pd.DataFrame([{**about, **row} for row in rows])
         for column in new.columns.intersection(list(TEXT_COLUMNS)):
-            new[column] = [f"'{text}" if text.startswith(FORMULA_STARTS) else text for text in new[column]]
+            new[column] = new[column].map(as_text)
         old = self.table(name, *key)
         old = old[(old[key] != list(about.values())).any(axis=1)]
         table = pd.concat([old, new]) if len(old) else new

@@ -17,10 +17,15 @@ from typing import Annotated
 import typer
 
 from nextslice.cli.options import CommandWithConf, Conf, Studies
-from nextslice.cli.settings_help import SETTINGS_HELP
 from nextslice.errors import UserError
 
 commands = typer.Typer()
+
+# Importing the settings' own model would make `--help` slow. "\b" keeps a paragraph from being wrapped.
+SETTINGS = Path(__file__).with_name("settings.txt").read_text(encoding="utf-8")
+SETTINGS_HELP = f"Settings, each as --conf KEY VALUE. docs/settings.md says more.\n\n{SETTINGS}".replace(
+    "\n\n", "\n\n\b\n"
+)
 
 
 @commands.command()

@@ -22,6 +22,7 @@ from nextslice.images.derived import Algorithm, Content, Structure
 from nextslice.images.formats import OWN_MASK_SUFFIX, write_mask
 from nextslice.images.pacs import Pacs, PacsError
 from nextslice.images.record import Holds, record_path
+from nextslice.spreadsheets import as_text
 
 Format = Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet"]
 
@@ -129,16 +130,11 @@ def _as_dicom(item: Labelled, mask: Mask, kind: str) -> Dataset:
 
 def _volumes(item: Labelled, mask: Mask) -> list[Iterable[object]]:
     (state, who, when, _), size_ml = standing(item.known, item.classes), voxel_ml(item.volume.layout)
-    about = ("predicted" if item.holds == "predicted" else state, _as_text(who or ""))
+    about = ("predicted" if item.holds == "predicted" else state, as_text(who or ""))
     time, unknown, rows = when.isoformat(timespec="seconds") if when else "", item.unknown_classes, []
     for number, (name, count) in enumerate(zip(item.classes.names, voxel_counts(mask, item.classes), strict=True), 1):
         voxels = "" if number in unknown else count
         ml = "" if number in unknown or size_ml is None else f"{count * size_ml:.6g}"
         slices = len(item.known.confirmed), item.volume.slices
-        rows.append((_as_text(item.name), _as_text(name), ml, *about, time, voxels, *slices))
+        rows.append((as_text(item.name), as_text(name), ml, *about, time, voxels, *slices))
     return list(rows)
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

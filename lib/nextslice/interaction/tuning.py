@@ -38,7 +38,9 @@ def tune(sam: Sam, examples: Sequence[Example], rng: Generator) -> Iterator[None
     under_way: dict[int, tuple[Floats | None, list[Click]]] = {}
     for row in rng.integers(len(examples), size=steps).tolist():
         true = examples[row].inside
-        start, clicks = under_way.pop(row, None) or (None if rng.random() < FROM_NOTHING else _flawed(true, rng), [])
+        if row not in under_way:
+            under_way[row] = None if rng.random() < FROM_NOTHING else _flawed(true, rng), []
+        start, clicks = under_way.pop(row)
         clicks = [*clicks, next_click(np.zeros_like(true) if start is None else start > 0, true, rng)]
         points, kinds = (np.array(clicks)[:, :2] + 0.5) / true.shape, [int(each.adds) for each in clicks]
         with torch.enable_grad():

@@ -49,7 +49,7 @@ SAM = Pretrained("facebook/sam2.1-hiera-tiny", "clicks", ("config.json", WEIGHTS
 EVERY = (
     Pretrained("timm/convnext_atto.d2_in1k", "the default network"),
     SAM,
-    Pretrained("timm/resnet18.a1_in1k", "the recipe deal"),
+    Pretrained("timm/resnet18.a1_in1k", "learning from image-level classes"),
     Pretrained("timm/mobilenetv2_100.ra_in1k", "the strategy meal"),
-    Pretrained("timm/resnet50.a1_in1k", "the recipe deal-paper"),
+    Pretrained("timm/resnet50.a1_in1k", "the same, as in its paper"),
 )

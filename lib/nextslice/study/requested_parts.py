@@ -1,5 +1,6 @@
 """Which part of a crowded slice a page asks for."""
 
+import math
 import zlib
 from statistics import median
 
@@ -50,5 +51,5 @@ def _usual_seconds(parts: Parts) -> float:
     for at in list(labels.index.confirmed())[:LOOKED_AT]:
         history = labels.index.of(at.key).confirmed[at.slice]
         label = labels.label(history, at.slice)
-        found.append(seconds_to_draw(label) * label.size / np.prod(history[-1].region(at.slice).shape))
+        found.append(seconds_to_draw(label) * label.size / math.prod(history[-1].region(at.slice).shape))
     return median(found) if found else 0

@@ -73,8 +73,8 @@ def _from_folders(images: Mapping[str, str], wanted: Sequence[str]) -> tuple[lis
     depths = Counter(parts.index(target) for parts in folders.values() for target in wanted if target in parts)
     if not depths:
         raise UserError(
-            f"No image is in a folder called {wanted[-1]}. Name a table of the images' classes with --conf classes FILE, "
-            "or keep one folder a class, and name the one to segment with --conf labels."
+            f"No image is in a folder called {wanted[-1]}. Name a table of the images' classes with "
+            "--conf classes FILE, or keep one folder a class, and name the one to segment with --conf labels."
         )
     [(depth, _)] = depths.most_common(1)
     return [_Claim(name, {images[name]}, parts[depth]) for name, parts in folders.items() if len(parts) > depth], []
