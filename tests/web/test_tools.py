@@ -50,8 +50,9 @@ def test_a_newcomer_begins_with_clicks_and_the_time_reaches_the_dashboard(new_pa
 
 
 def test_a_click_spares_strokes_and_other_classes_and_is_one_step_to_undo(ann, frame):
-    ann.press("e")
-    ann.stroke((0.15, 0.3), (0.35, 0.3))
+    for key in "be":
+        ann.press(key)
+        ann.stroke((0.15, 0.3), (0.35, 0.3))
     ann.press("2", "b")
     ann.stroke((0.15, 0.7), (0.35, 0.7))
     ann.press("1")
@@ -70,6 +71,7 @@ def test_a_click_spares_strokes_and_other_classes_and_is_one_step_to_undo(ann, f
     ann.reads("painted by hand")
     mask = stored(ann, frame)
     assert 0.7 < share(mask, BRIGHT) < 0.95
+    assert not mask[23, 16:34].any()
     assert (mask[55, 16:34] == 2).all()
     assert (mask[23, 63:87] == 1).all()
     assert not mask[30:60, 60:90].any()

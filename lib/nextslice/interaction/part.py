@@ -13,13 +13,16 @@ CROWDED_SECONDS = 90
 """A slice is asked for whole unless drawing one of its classes would take longer than this."""
 PART_SECONDS = 45
 MIN_SIDE = 32
+FEW_EDGES = 20
+"""Each structure adds one edge at least. A class with fewer is not worth measuring."""
 SHRINK = 0.85
 
 
 def seconds_to_draw(mask: Mask) -> float:
-    """Return what the costliest class of a mask takes to draw from nothing."""
-    blank = np.zeros(mask.shape, bool)
-    return max((brushing(blank, mask == value).seconds for value in np.unique(mask[mask > 0])), default=0)
+    """Return what a mask's costliest class takes to draw from nothing, or 0 if that is plainly little."""
+    edges = np.bincount(mask[1:][mask[1:] != mask[:-1]], minlength=2)[1:]
+    longest = [value for value in np.argsort(-edges)[:2] + 1 if edges[value - 1] >= FEW_EDGES]
+    return max((brushing(np.zeros(mask.shape, bool), mask == value).seconds for value in longest), default=0)
 
 
 def best_part(worth: Array, seconds: float, predicted: Mask | None = None) -> Region:

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from itertools import islice
 from statistics import median
 
 import numpy as np
@@ -48,7 +49,7 @@ def requested_part(parts: Parts, ref: ImageRef, index: int) -> Region | None:
 def _usual_seconds(parts: Parts) -> float:
     """What the labels so far would have taken, had each covered its whole slice."""
     labels, found = parts.store.labels.now(), []
-    for at in list(labels.index.confirmed())[:LOOKED_AT]:
+    for at in islice(labels.index.confirmed(), LOOKED_AT):
         history = labels.index.of(at.key).confirmed[at.slice]
         label = labels.label(history, at.slice)
         found.append(seconds_to_draw(label) * label.size / math.prod(history[-1].region(at.slice).shape))

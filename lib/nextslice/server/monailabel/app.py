@@ -131,7 +131,8 @@ def _announce(study: Study) -> None:
     classes = (
         f"Classes: {', '.join(study.classes.names)}" if study.has_classes else "The first page asks for the classes"
     )
-    logger.info("%d image(s), %d slices. %s.", len(dataset.cases), dataset.total_slices, classes)
+    rest = f", and {unread} more to read" if (unread := study.status().unread_images) else ""
+    logger.info("%d image(s) with %d slices%s. %s.", len(dataset.cases), dataset.total_slices, rest, classes)
     if not dataset.cases:
         logger.warning("There is no usable image in %s. Is that the right place?", study.name)
     for skipped in study.skipped[:SHOWN_FILES]:

@@ -4,8 +4,9 @@
 // painted, as [left, top, right, bottom] with the last two excluded. Its `set(at, value)` changes a pixel unless that
 // is locked, and returns whether it did. Its `byHand` marks the pixels that clicks must leave alone.
 
+/** An eraser that passes over background has said nothing about it. */
 function setByHand(target, at, value) {
-  if (target.set(at, value)) target.byHand[at] = 1;
+  if ((value || target.pixels[at]) && target.set(at, value)) target.byHand[at] = 1;
 }
 
 /**
