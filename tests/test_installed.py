@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from nextslice.benchmark.local_server import LocalServer
+from nextslice.benchmark.local_server import LocalServer, free_port
 from nextslice.cli import main
 from nextslice.demo.phantoms import write_phantoms
 
@@ -36,7 +36,9 @@ def install(tmp_path, monkeypatch):
 
 def test_the_demo_runs_from_a_wheel_and_dice_rises(install, tmp_path):
     pip("wheel", "--wheel-dir", tmp_path, CHECKOUT)
-    output = subprocess.check_output([install(next(tmp_path.glob("*.whl"))), "demo"], text=True, timeout=600)
+    output = subprocess.check_output(
+        [install(next(tmp_path.glob("*.whl"))), "demo", "--port", str(free_port())], text=True, timeout=600
+    )
     dice = [float(value) for value in re.findall(r"Dice (\S+)", output)]
     assert len(dice) == 4
     assert dice[0] < dice[-1] > 0.75

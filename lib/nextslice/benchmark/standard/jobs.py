@@ -71,7 +71,7 @@ class _Run:
     def __init__(self, spec: JobSpec, session: Session, outcome: Outcome) -> None:
         self._spec, self._session, self._outcome = spec, session, outcome
         self._draws_figures = spec.seed == spec.fold.number == 0
-        self._rng = np.random.default_rng([spec.seed, len(outcome.tables["picks"])])
+        self._rng = np.random.default_rng([spec.seed, len(outcome.tables.get("picks", ()))])
         self._start_up_seconds = session.start_up_seconds
 
     def round(self, number: int, strategy: str, count: int, *, score: bool) -> None:
