@@ -13,6 +13,7 @@ const POLLS_BETWEEN_RETRIES = 3;
 const BACK_STEPS = 50;
 /** In place of a strategy: whole cases, the most doubtful first. */
 export const SIGN_OFF = "sign-off";
+const NOT_THERE = "The study has no such image. The link may be old, or mistyped.";
 const NO_ROOM = "This browser cannot store your work. Free some of its storage before you go on.";
 
 /** Sends "change" whenever its state has, and "poll" every few seconds. */
@@ -319,7 +320,7 @@ export class Session extends EventTarget {
       await task.load({ needsRequest: !this.wholeVolumes });
     } catch (error) {
       if (error.isTemporary !== false) throw error;
-      task.problem = error.message;
+      task.problem = error.status === 404 && !task.isChosen ? NOT_THERE : error.message;
       return;
     }
     // A new request may be for a labelled slice that lacks a class.
