@@ -72,6 +72,7 @@ def test_a_name_is_asked_for_once_and_a_colour_frame_is_labelled_as_it_is_seen(n
     assert person.slice == 0
     [(x, y)], box = person.places((0.25, 0.25)), page.locator("#viewport").bounding_box()
     assert person.canvas()[int(y - box["y"]), int(x - box["x"]), :3].tolist() == [200, 30, 60]
+    person.press("b")
     person.finest_brush()
     person.click("lésion <b>\\n")
     person.stroke((10.5 / 50, 5.5 / 30))

@@ -27,7 +27,7 @@ class Firefox:
 
     def start(self, image, index):
         self.driver.navigate(f"{self.url}/nextslice/label/?image={image}&slice={index}")
-        self.find(READY)
+        self.press("b")
 
     def pointer(self, kind="mouse"):
         return self.driver.actions.sequence("pointer", kind, {"pointerType": kind})
