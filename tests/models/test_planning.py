@@ -93,7 +93,7 @@ def test_a_ct_is_seen_in_a_window_that_follows_the_labelled_tissue():
     assert after.std < before.std / 5
     assert not plan(scan).resembles(plan(labelled))
     [with_bone] = plan(replace(scan, tissues=[*labelled.tissues, {3: (300, 1400)}])).intensity
-    assert (with_bone.std, with_bone.high > 1400) == (after.std, True)
+    assert with_bone.high > 1400 > after.high
 
 
 def test_mixed_planes_are_named():

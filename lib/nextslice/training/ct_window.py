@@ -28,7 +28,7 @@ def tissues_in(values: Array, mask: Mask) -> Tissues:
 
 
 def ct_window(slices: Sequence[Tissues]) -> Intensity | None:
-    """Centre and scale on the typical class, and clip no class. None while no label shows one."""
+    """Centre on the typical class, and scale by the range of all. None while no label shows one."""
     by_class = defaultdict(list)
     for tissues in slices:
         for number, limits in tissues.items():
@@ -36,9 +36,8 @@ def ct_window(slices: Sequence[Tissues]) -> Intensity | None:
     if not by_class:
         return None
     lows, highs = np.array([np.median(found, axis=0) for found in by_class.values()]).T
-    mean, std = float(np.median(lows + highs) / 2), float(max(NOISE, np.median(highs - lows) / 2))
-    low, high = min(mean - REACH * std, lows.min() - std), max(mean + REACH * std, highs.max() + std)
-    return Intensity(low=max(AIR, float(low)), high=float(high), mean=mean, std=std)
+    mean, std = float(np.median(lows + highs) / 2), float(max(NOISE, (highs.max() - lows.min()) / 4))
+    return Intensity(low=max(AIR, mean - REACH * std), high=mean + REACH * std, mean=mean, std=std)
 
 
 def window_in_words(window: Intensity) -> str:
