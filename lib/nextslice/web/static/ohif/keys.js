@@ -35,7 +35,8 @@ export function updateStoredKeys() {
   if (!stored) return;
   const withChosenKeys = (binding) => {
     const isIt = ({ label }) =>
-      label.toLowerCase() === binding.label.toLowerCase() || FORMER_LABELS[label] === binding.commandOptions.name;
+      label.toLowerCase() === binding.label.toLowerCase() ||
+      FORMER_LABELS[label] === binding.commandOptions.name;
     return { ...binding, keys: stored.find(isIt)?.keys ?? binding.keys };
   };
   localStorage.setItem(STORED, JSON.stringify(KEYS.map(withChosenKeys)));
@@ -44,9 +45,16 @@ export function updateStoredKeys() {
 /** Stop OHIF from listening, which it also does under dialogs, and return the function that gives an action's keys. */
 export function takeOverKeys(hotkeysManager) {
   hotkeysManager._bindHotkeys = () => {};
+  const keyOf = ({ keys }) => keys.join("+").replace(/command|meta/, "ctrl");
+  // A key that the person chose outranks another action's default.
   return (name) => {
-    const binding = Object.values(hotkeysManager.hotkeyDefinitions).find((one) => one.commandOptions.name === name);
-    const chosen = binding?.keys.join("+").replace(/command|meta/, "ctrl");
-    return chosen && !ACTIONS[name].keys.includes(chosen) ? [chosen] : ACTIONS[name].keys;
+    const bindings = Object.values(hotkeysManager.hotkeyDefinitions);
+    const chosen = bindings.filter(
+      (one) => !ACTIONS[one.commandOptions.name]?.keys.includes(keyOf(one)),
+    );
+    const own = chosen.find((one) => one.commandOptions.name === name);
+    return own
+      ? [keyOf(own)]
+      : ACTIONS[name].keys.filter((key) => !chosen.map(keyOf).includes(key));
   };
 }
