@@ -39,12 +39,9 @@ class Foretold:
     sureness: dict
     card = SimpleNamespace(plan=SimpleNamespace(channels=1))
 
-    def of_case(self, case, classes):
-        return self.masks[case.name]
-
-    def logits(self, case):
+    def of_case_with(self, case, classes, measure):
         chances = torch.from_numpy(self.masks[case.name] * self.sureness.get(case.name, 0.9)).permute(2, 0, 1)
-        return iter((torch.stack([1 - chances, chances], dim=1) + 1e-9).log())
+        return self.masks[case.name], list(map(measure, (torch.stack([1 - chances, chances], dim=1) + 1e-9).log()))
 
 
 def predicts(bench, sureness=None, **masks):
