@@ -37,10 +37,12 @@ def install(tmp_path, monkeypatch):
 def test_the_demo_runs_from_a_wheel_and_dice_rises(install, tmp_path):
     pip("wheel", "--wheel-dir", tmp_path, CHECKOUT)
     output = subprocess.check_output(
-        [install(next(tmp_path.glob("*.whl"))), "demo", "--port", str(free_port())], text=True, timeout=600
+        [install(next(tmp_path.glob("*.whl"))), "demo", "--rounds", "3", "--port", str(free_port())],
+        text=True,
+        timeout=600,
     )
     dice = [float(value) for value in re.findall(r"Dice (\S+)", output)]
-    assert len(dice) == 4
+    assert len(dice) == 3
     assert dice[0] < dice[-1] > 0.75
     assert re.search(r"http://127\.0\.0\.1:\d+/nextslice/", output)
 

@@ -32,7 +32,7 @@ def test_every_strategy_serves_its_own_picks(plug_ins, tmp_path):
     write_phantoms(tmp_path, 6)
     weights = tmp_path / "mobilenet.safetensors"
     conf = {"labels": "a,b", "state_dir": tmp_path / "state", "steps": 20, "width": 4, "imagenet_weights": weights}
-    with LocalServer(tmp_path / "images", conf | {"threads": 1}, log=tmp_path / "log", fork=True) as server:
+    with LocalServer(tmp_path / "images", conf | {"threads": 1}, log=tmp_path / "log") as server:
         client, names = server.client, [*Settings.parse({}).strategies, "middling"]
         assert list(client.call("GET", "/info/").json()["strategies"]) == ["default", *names, "sign-off"]
         assert "broken (nowhere:nothing) is left out" in (tmp_path / "log").read_text()

@@ -36,6 +36,13 @@ def test_entropy_cover_takes_no_near_copy_of_a_pick_or_a_label():
     assert [row // 5 for row in rows("entropy-cover", doubts([2.0, 3.0, 1.0], labelled=[1]), 2)] == [0, 2]
 
 
+def test_of_two_slices_that_teach_about_as_much_entropy_cover_takes_the_quicker():
+    pool = doubts([2.0, 2.2, 1.0])
+    assert rows("entropy-cover", pool, 1)[0] // 5 == 1
+    pool.arrays["cost"] = np.repeat([5.0, 20.0, 5.0], 5)
+    assert rows("entropy-cover", pool, 1)[0] // 5 == 0
+
+
 def test_entropy_cover_also_looks_where_the_model_is_sure_while_a_class_has_no_example():
     def groups(second_class):
         pool = doubts([3.0, 2.0, 1e-6], labelled=[0, 1])

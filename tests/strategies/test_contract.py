@@ -11,7 +11,7 @@ from nextslice.strategies.base import ARRAYS, CAM_ARRAYS
 
 STRATEGIES = DealSettings.known_strategies()
 
-COLUMNS = dict.fromkeys(ARRAYS, (2,)) | dict.fromkeys(["entropy", "off_centre", "pixel_distance"], ())
+COLUMNS = dict.fromkeys(ARRAYS, (2,)) | dict.fromkeys(["entropy", "cost", "off_centre", "pixel_distance"], ())
 COLUMNS |= dict.fromkeys([*CAM_ARRAYS, "gcn_confidence", "looks_labelled"], ())
 COLUMNS |= dict.fromkeys(["thumbnails", "sketch", "pixels", "gradient", "class_entropy"], (5,))
 

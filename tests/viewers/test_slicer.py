@@ -53,6 +53,76 @@ def plane(app, server, sample, offset=0):
     return indices[..., sample["axis"]] == (sample["slices"][0] + offset) % SHAPE[2]
 
 
+# The clicks come first, while the shared server has no model.
+
+
+@pytest.fixture
+def two_blocks(server, tmp_path, request):
+    """Slicer, on a volume with a bright block and a dim one on every slice. Both differ from slice to slice."""
+
+    def start(kind):
+        voxels = noise(list(request.node.name.encode()), SHAPE) // 50
+        for index in range(SHAPE[2]):
+            voxels[1:8, 1 : 6 + index, index] += 1000
+            voxels[12:19, 8 - index : 15, index] += 500
+        server.replace_images(lambda folder: KINDS[kind](folder, voxels))
+        app = Slicer(server.client.url, tmp_path)
+        sample = app.next_sample()
+        shades, requested = app.voxels() / app.voxels().max(), plane(app, server, sample)
+        return app, sample, requested & (shades > 0.9), requested & (np.abs(shades - 0.5) < 0.1)
+
+    return start
+
+
+def middle(block):
+    return np.argwhere(block).mean(axis=0).round().astype(int).tolist()
+
+
+def is_about(found, block):
+    return not (found & ~block).any() and found.sum() >= 0.4 * block.sum()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_clicks_add_and_remove_on_their_slice_and_count_as_the_persons_edit(server, two_blocks, kind):
+    app, sample, bright, dim = two_blocks(kind)
+    model = "clicks" if sample["axis"] == 2 else "clicks-any-plane"
+    app.click("organ", [middle(bright), middle(dim)], model=model)
+    assert is_about(app.segment("organ") & ~dim, bright)
+    assert is_about(app.segment("organ") & ~bright, dim)
+    app.click("lesion", [middle(bright)], model=model)
+    app.click("lesion", [middle(dim), middle(bright)], [middle(bright)], model=model)
+    assert is_about(app.segment("lesion"), dim)
+    app.paint("organ", app.segment("organ") & bright)
+    app.widget.onSaveLabel()
+    assert not app.errors
+    query = {"image": sample["volume"], "index": sample["slices"][0]}
+    [version] = server.http.get("/nextslice/api/history", params=query).json()["versions"]
+    assert version["origin"] == "drawn"
+    assert set(np.unique(server.final(sample["volume"]))) == {0, 1, 2}
+
+
+def test_a_box_keeps_a_click_inside_it_and_the_wrong_model_is_named(two_blocks):
+    app, _, bright, _ = two_blocks("plain")
+    k = middle(bright)[2]
+    app.click("organ", [[2, 2, k]], roi=[0, 9, 0, 12, k, k])
+    assert is_about(app.segment("organ"), bright)
+    app, _, bright, _ = two_blocks("permuted")
+    app.click("organ", [middle(bright)])
+    assert "Choose the model clicks-any-plane" in app.errors[0]
+
+
+@pytest.mark.parametrize("kind", ["plain", "left-handed", "permuted"])
+def test_scribbles_keep_the_rest_of_what_was_painted(server, two_blocks, kind):
+    app, sample, bright, dim = two_blocks(kind)
+    elsewhere, strokes = plane(app, server, sample, offset=2), np.zeros((2, *bright.shape), bool)
+    app.paint("lesion", dim | elsewhere)
+    strokes[0][tuple(middle(bright))] = strokes[1][tuple(middle(dim))] = True
+    app.scribble("lesion", *strokes)
+    assert not app.errors
+    assert app.segment("lesion")[elsewhere].all()
+    assert is_about(app.segment("lesion") & ~elsewhere, bright)
+
+
 @pytest.mark.parametrize("settings", [{}, {"fileExtension": ".seg.nrrd", "is_remote": True}], ids=["nii", "seg.nrrd"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_slice_is_stored_as_it_was_drawn_and_comes_back(server, open_sample, kind, settings):
@@ -229,70 +299,3 @@ def test_a_case_is_signed_once_its_mask_has_been_loaded(server, tmp_path):
     [row] = server.http.get("/nextslice/case-list").json()["cases"]
     assert (app.errors, row["state"]) == ([], "signed")
     assert np.array_equal(server.final(name), (noise(77, SHAPE) > 500) + 2 * (noise(77, SHAPE) < 100))
-
-
-@pytest.fixture
-def two_blocks(server, tmp_path, request):
-    """Slicer, on a volume with a bright block and a dim one on every slice. Both differ from slice to slice."""
-
-    def start(kind):
-        voxels = noise(list(request.node.name.encode()), SHAPE) // 50
-        for index in range(SHAPE[2]):
-            voxels[1:8, 1 : 6 + index, index] += 1000
-            voxels[12:19, 8 - index : 15, index] += 500
-        server.replace_images(lambda folder: KINDS[kind](folder, voxels))
-        app = Slicer(server.client.url, tmp_path)
-        sample = app.next_sample()
-        shades, requested = app.voxels() / app.voxels().max(), plane(app, server, sample)
-        return app, sample, requested & (shades > 0.9), requested & (np.abs(shades - 0.5) < 0.1)
-
-    return start
-
-
-def middle(block):
-    return np.argwhere(block).mean(axis=0).round().astype(int).tolist()
-
-
-def is_about(found, block):
-    return not (found & ~block).any() and found.sum() >= 0.4 * block.sum()
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_clicks_add_and_remove_on_their_slice_and_count_as_the_persons_edit(server, two_blocks, kind):
-    app, sample, bright, dim = two_blocks(kind)
-    model = "clicks" if sample["axis"] == 2 else "clicks-any-plane"
-    app.click("organ", [middle(bright), middle(dim)], model=model)
-    assert is_about(app.segment("organ") & ~dim, bright)
-    assert is_about(app.segment("organ") & ~bright, dim)
-    app.click("lesion", [middle(bright)], model=model)
-    app.click("lesion", [middle(dim), middle(bright)], [middle(bright)], model=model)
-    assert is_about(app.segment("lesion"), dim)
-    app.paint("organ", app.segment("organ") & bright)
-    app.widget.onSaveLabel()
-    assert not app.errors
-    query = {"image": sample["volume"], "index": sample["slices"][0]}
-    [version] = server.http.get("/nextslice/api/history", params=query).json()["versions"]
-    assert version["origin"] == "drawn"
-    assert set(np.unique(server.final(sample["volume"]))) == {0, 1, 2}
-
-
-def test_a_box_keeps_a_click_inside_it_and_the_wrong_model_is_named(two_blocks):
-    app, _, bright, _ = two_blocks("plain")
-    k = middle(bright)[2]
-    app.click("organ", [[2, 2, k]], roi=[0, 9, 0, 12, k, k])
-    assert is_about(app.segment("organ"), bright)
-    app, _, bright, _ = two_blocks("permuted")
-    app.click("organ", [middle(bright)])
-    assert "Choose the model clicks-any-plane" in app.errors[0]
-
-
-@pytest.mark.parametrize("kind", ["plain", "left-handed", "permuted"])
-def test_scribbles_keep_the_rest_of_what_was_painted(server, two_blocks, kind):
-    app, sample, bright, dim = two_blocks(kind)
-    elsewhere, strokes = plane(app, server, sample, offset=2), np.zeros((2, *bright.shape), bool)
-    app.paint("lesion", dim | elsewhere)
-    strokes[0][tuple(middle(bright))] = strokes[1][tuple(middle(dim))] = True
-    app.scribble("lesion", *strokes)
-    assert not app.errors
-    assert app.segment("lesion")[elsewhere].all()
-    assert is_about(app.segment("lesion") & ~elsewhere, bright)

@@ -37,7 +37,8 @@ def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     likeness = _likeness(pool["doubt"][candidates] - centre, points)
     covered = _likeness(pool.labelled["doubt"][-REPRESENTED:] - centre, points).max(axis=0, initial=0)
 
-    own, choices = weights[candidates].astype(np.float64) ** OWN_POWER / pool["cost"][candidates], []
+    seconds = pool.arrays.get("cost", np.ones(pool.size))[candidates].clip(min=1)
+    own, choices = weights[candidates].astype(np.float64) ** OWN_POWER / seconds, []
     for number in range(count):
         uncovered = np.maximum(likeness - covered, 0)
         if is_seeking and number % 2 == 0:
