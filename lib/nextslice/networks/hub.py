@@ -51,5 +51,5 @@ EVERY = (
     SAM,
     Pretrained("timm/resnet18.a1_in1k", "learning from image-level classes"),
     Pretrained("timm/mobilenetv2_100.ra_in1k", "the strategy meal"),
-    Pretrained("timm/resnet50.a1_in1k", "the same, as in its paper"),
+    Pretrained("timm/resnet50.a1_in1k", "the paper's classifier of image-level classes"),
 )
