@@ -35,8 +35,7 @@ export function updateStoredKeys() {
   if (!stored) return;
   const withChosenKeys = (binding) => {
     const isIt = ({ label }) =>
-      label.toLowerCase() === binding.label.toLowerCase() ||
-      FORMER_LABELS[label] === binding.commandOptions.name;
+      label.toLowerCase() === binding.label.toLowerCase() || FORMER_LABELS[label] === binding.commandOptions.name;
     return { ...binding, keys: stored.find(isIt)?.keys ?? binding.keys };
   };
   localStorage.setItem(STORED, JSON.stringify(KEYS.map(withChosenKeys)));
@@ -49,12 +48,8 @@ export function takeOverKeys(hotkeysManager) {
   // A key that the person chose outranks another action's default.
   return (name) => {
     const bindings = Object.values(hotkeysManager.hotkeyDefinitions);
-    const chosen = bindings.filter(
-      (one) => !ACTIONS[one.commandOptions.name]?.keys.includes(keyOf(one)),
-    );
+    const chosen = bindings.filter((one) => !ACTIONS[one.commandOptions.name]?.keys.includes(keyOf(one)));
     const own = chosen.find((one) => one.commandOptions.name === name);
-    return own
-      ? [keyOf(own)]
-      : ACTIONS[name].keys.filter((key) => !chosen.map(keyOf).includes(key));
+    return own ? [keyOf(own)] : ACTIONS[name].keys.filter((key) => !chosen.map(keyOf).includes(key));
   };
 }
