@@ -41,7 +41,7 @@ class Network(nn.Module):
     def channels_last(self) -> Self:
         for parameter in self.parameters():
             if parameter.ndim == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+                parameter.data = channels_last(parameter.data)
         return self
 
     @property
@@ -59,3 +59,14 @@ def block(before: int, after: int, convolutions: int = 1) -> nn.Sequential:
 
 def upsampled(features: Tensor, factor: int) -> Tensor:
     return functional.interpolate(features, scale_factor=float(factor), mode="bilinear")
+
+
+def channels_last(maps: Tensor) -> Tensor:
+    """`contiguous` would leave a single channel as it is, and every later layer would then copy its input."""
+    return maps.to(memory_format=torch.channels_last)
+
+
+def by_pixel(convolution: nn.Conv2d, features: Tensor) -> Tensor:
+    """Apply a 1 × 1 convolution as a matrix product, whose gradient stays channels-last for a single class too."""
+    outputs = functional.linear(features.movedim(1, -1), convolution.weight.flatten(1), convolution.bias)
+    return outputs.movedim(-1, 1)

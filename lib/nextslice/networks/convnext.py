@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nextslice.networks import imagenet
-from nextslice.networks.base import Network, Output, block, upsampled
+from nextslice.networks.base import Network, Output, block, by_pixel, channels_last, upsampled
 
 ENCODER = "convnext_atto.d2_in1k"
 STRIDE = 32
@@ -33,6 +32,9 @@ class ConvNeXtUNet(Network):
         self.classes, width = classes, architecture.width
         self._options = {"features_only": True, "in_chans": channels}
         self.encoder: Any = imagenet.untrained(ENCODER, **self._options)
+        # The encoder's 7 × 7 kernels stay as they are: their gradients would take a third of a step on a CPU.
+        for name, parameter in self.encoder.named_parameters():
+            parameter.requires_grad_("conv_dw" not in name)
         self.narrow = nn.ModuleList(
             nn.Sequential(nn.Conv2d(skip, 3 * width, 1, bias=False), nn.BatchNorm2d(3 * width))
             for skip in reversed(self.encoder.feature_info.channels())
@@ -53,14 +55,14 @@ class ConvNeXtUNet(Network):
     def forward(self, images: Tensor) -> Output:
         height, width = images.shape[-2:]
         padded = functional.pad(images, (0, -width % STRIDE, 0, -height % STRIDE))
-        skips = self.encoder(padded.contiguous(memory_format=torch.channels_last))
+        skips = self.encoder(channels_last(padded))
         features, *finer = (narrow(skip) for narrow, skip in zip(self.narrow, reversed(skips), strict=True))
         for level, skip in zip(self.up, finer, strict=True):
             features = level(upsampled(features, 2) + skip)
         features = upsampled(self.to_edges(features[..., : height // 4, : width // 4]), 2)
-        edges = self.edges(functional.pixel_unshuffle(images, 2).contiguous(memory_format=torch.channels_last))
+        edges = self.edges(channels_last(functional.pixel_unshuffle(images, 2)))
         features = self.last(features + edges)
-        logits = upsampled(self.head(features).contiguous(), 2)
+        logits = upsampled(by_pixel(self.head, features).contiguous(), 2)
         return Output(
             functional.pad(logits, (0, 0, 0, 0, 1, 0)), skips[2][..., : height // 16, : width // 16], features
         )

@@ -16,8 +16,8 @@ T = TypeVar("T")
 CPU = torch.device("cpu")
 Progress = Callable[[int, int], None]
 """Called with how much is done, of how much. It may raise to stop the work."""
-PIXELS_A_BATCH = {"cpu": 2**16, "cuda": 2**22}
-"""A CPU is fastest while a batch's activations stay in its cache; a GPU, while it is kept full."""
+PIXELS_A_BATCH = {"cpu": 2**18, "cuda": 2**22}
+"""A CPU is fastest on a few slices, which share each reading of the weights; a GPU, while it is kept full."""
 GPU_BYTES_A_PIXEL = 2**12
 """A generous guess at what a pixel's activations take in a forward pass."""
 

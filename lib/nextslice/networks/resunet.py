@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nextslice.networks import imagenet
-from nextslice.networks.base import Network, Output, block
+from nextslice.networks.base import Network, Output, block, by_pixel, channels_last
 
 ENCODER = "resnet18.a1_in1k"
 
@@ -43,7 +42,7 @@ class Decoder(nn.Module):
         features, *finer = (narrow(skip) for narrow, skip in zip(self.narrow, reversed(skips), strict=True))
         for convolve, skip in zip(self.up, finer, strict=True):
             features = convolve(functional.interpolate(features, skip.shape[-2:], mode="bilinear") + skip)
-        logits = functional.interpolate(self.head(features).contiguous(), size, mode="bilinear")
+        logits = functional.interpolate(by_pixel(self.head, features).contiguous(), size, mode="bilinear")
         return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), skips[-1], features)
 
 
@@ -69,7 +68,7 @@ class ResUNet(Network):
         return True
 
     def encode(self, images: Tensor) -> list[Tensor]:
-        return self.encoder(images.contiguous(memory_format=torch.channels_last))
+        return self.encoder(channels_last(images))
 
     def forward(self, images: Tensor) -> Output:
         return self.decoder(self.encode(images), images.shape[-2:])

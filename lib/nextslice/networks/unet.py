@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from nextslice.networks.base import Network, Output, block, upsampled
+from nextslice.networks.base import Network, Output, block, by_pixel, channels_last, upsampled
 
 
 class UNetArchitecture(BaseModel, frozen=True):
@@ -48,7 +48,7 @@ class UNet(Network):
 
     def forward(self, images: Tensor) -> Output:
         skips: list[Tensor] = []
-        features = images.contiguous(memory_format=torch.channels_last)
+        features = channels_last(images)
         for level in self.down:
             features = level(functional.max_pool2d(features, 2) if skips else features)
             skips.append(features)
@@ -56,7 +56,7 @@ class UNet(Network):
         for narrow, level in zip(self.narrow, self.up, strict=True):
             features = upsampled(narrow(features), 2)
             features = level(features.add_(skips.pop()) if self.additive else torch.cat([features, skips.pop()], dim=1))
-        logits = self.head(features).contiguous()
+        logits = by_pixel(self.head, features).contiguous()
         return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), bottleneck, features)
 
     def for_inference(self) -> Self:

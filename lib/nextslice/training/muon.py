@@ -1,7 +1,7 @@
 """Muon (Jordan et al. 2024) for convolutions: momentum whose update is made nearly orthogonal.
 
 A round is only a few hundred steps, and in those it gets much further than Adam. PyTorch's own Muon takes
-matrices alone, and works in bfloat16, which most CPUs emulate slowly.
+matrices alone, and always works in bfloat16, which most CPUs emulate slowly.
 """
 
 from collections.abc import Iterable
@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+
+from nextslice.networks.devices import mixed_precision
 
 MOMENTUM = 0.9
 QUINTIC = (3.4445, -4.775, 2.0315)
@@ -25,9 +27,10 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     """Bring all but the smallest singular values near 1, by Newton-Schulz steps."""
     linear, cubic, quintic = QUINTIC
     matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(ITERATIONS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
+    with mixed_precision(matrix.device):
+        for _ in range(ITERATIONS):
+            gram = matrix @ matrix.T
+            matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
     return matrix
 
 
