@@ -58,14 +58,21 @@ class Session:
     folder: Path
     start_up_seconds: float
 
-    def answer_batch(self, strategy: str, count: int) -> list[Sample]:
-        """Ask for `count` samples and label them. Each must be the newest round's audit or pick by the strategy."""
+    def answer_batch(
+        self, strategy: str, count: int, look: Callable[[str, int], None] = lambda name, index: None
+    ) -> list[Sample]:
+        """Ask for `count` samples and label them. Each must be the newest round's audit or pick by the strategy.
+
+        Args:
+            look: Is given each slice before it is labelled.
+        """
         status, samples = self.client.wait(), []
         expected = (status.strategy if strategy == "default" else strategy, AUDIT)
         for _ in range(count):
             sample = self.client.next_sample(strategy)
             if sample is None or sample.strategy_used not in expected or sample.round != status.round:
                 raise ServerError(f"A pick was not made by {strategy} in round {status.round}: {sample}")
+            look(sample.volume, sample.slices[0])
             self.annotator.answer(sample)
             samples.append(sample)
         return samples

@@ -1,8 +1,6 @@
 """The three kinds of job: a seed's shared start, one strategy's run from it, and the full-data ceiling."""
 
-import tempfile
 import time
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -73,22 +71,24 @@ class _Run:
         self._draws_figures = spec.seed == spec.fold.number == 0
         self._rng = np.random.default_rng([spec.seed, len(outcome.tables.get("picks", ()))])
         self._start_up_seconds = session.start_up_seconds
+        self._shown: dict[tuple[str, int], bytes] = {}
+        self._looking = 0.0
 
     def round(self, number: int, strategy: str, count: int, *, score: bool) -> None:
         protocol, session, about = self._spec.protocol, self._session, Row(round=number)
         is_last = number == protocol.rounds
-        started = time.perf_counter()
+        started, self._looking = time.perf_counter(), 0.0
         picks = (
             self._foreground_picks(number, count)
             if strategy == FOREGROUND_RANDOM
             else self._server_picks(strategy, count)
         )
-        asking = time.perf_counter() - started
+        asking = time.perf_counter() - started - self._looking
         if is_last and self._draws_figures and strategy in STRATEGIES and "umap" in STRATEGIES[strategy].needs:
             self._outcome.figures |= figures.embedding(session.client, session.evaluator, {pick[:2] for pick in picks})
         started = time.perf_counter()
-        corrections = self._corrections([pick[:2] for pick in picks], has_model=number > 0)
-        correcting = time.perf_counter() - started
+        corrections = [self._correction(name, index) for name, index, *_ in picks]
+        correcting = time.perf_counter() - started + self._looking
         for (name, index, reason, is_audit), correction in zip(picks, corrections, strict=True):
             case = session.annotator.cases[name]
             in_file = case.slices[index]
@@ -108,33 +108,30 @@ class _Run:
             self._record(about, session.evaluator.evaluate(slice_distances=is_last and self._draws_figures), is_last)
         self._outcome.add("timings", about, timings | {"evaluate": correcting + time.perf_counter() - started})
 
-    def _corrections(self, picks: list[tuple[str, int]], *, has_model: bool) -> list[Row]:
-        """Measure what an annotator would do to each slice, starting from the model's prediction."""
-        session, rows = self._session, dict[tuple[str, int], Row]()
-        cases = [session.annotator.cases[name] for name in dict(picks)]
-        with tempfile.TemporaryDirectory(dir=session.folder) as folder:
-            evaluator = Evaluator(session.client, cases, Path(folder))
-            for case in cases:
-                slicing, truth = Slicing.of(case.served_layout.grid, case.axis), case.truth()
-                shown, true = (
-                    turned(slicing.stack(each)) for each in (evaluator.predict(case) if has_model else 0 * truth, truth)
-                )
-                for index in (index for name, index in picks if name == case.name):
-                    by_hand = effort = Effort(slices=1) + brushing(shown[index], true[index])
-                    if self._spec.protocol.tools == "clicks":
-                        robot = Robot(session.client, case.name, index, self._spec.classes)
-                        effort = robot.correct(shown[index], true[index], self._rng)
-                    rows[case.name, index] = {
-                        "corrected_pixels": int(np.count_nonzero(shown[index] != true[index])),
-                        "interactions": effort.clicks + effort.strokes,
-                        "added_path_length": effort.path,
-                        "simulated_seconds": effort.seconds,
-                        "brush_seconds": by_hand.seconds,
-                    }
-        return [rows[pick] for pick in picks]
+    def _look(self, name: str, index: int) -> None:
+        """Keep a slice's prediction as a page would show it, before its label covers it."""
+        started, about = time.perf_counter(), {"image": name, "first": index, "stop": index + 1}
+        self._shown[name, index] = self._session.client.call("GET", "/nextslice/api/mask", params=about).content
+        self._looking += time.perf_counter() - started
+
+    def _correction(self, name: str, index: int) -> Row:
+        """Measure what an annotator would do to a slice, starting from the model's prediction."""
+        case = self._session.annotator.cases[name]
+        true = turned(Slicing.of(case.served_layout.grid, case.axis).stack(case.truth()))[index]
+        shown = np.frombuffer(self._shown.pop((name, index)), np.uint8).reshape(true.shape)
+        by_hand = effort = Effort(slices=1) + brushing(shown, true)
+        if self._spec.protocol.tools == "clicks":
+            effort = Robot(self._session.client, name, index, self._spec.classes).correct(shown, true, self._rng)
+        return {
+            "corrected_pixels": int(np.count_nonzero(shown != true)),
+            "interactions": effort.clicks + effort.strokes,
+            "added_path_length": effort.path,
+            "simulated_seconds": effort.seconds,
+            "brush_seconds": by_hand.seconds,
+        }
 
     def _server_picks(self, strategy: str, count: int) -> list[tuple[str, int, str, bool]]:
-        samples = self._session.answer_batch(strategy, count)
+        samples = self._session.answer_batch(strategy, count, self._look)
         return [(s.volume, s.slices[0], s.reason, s.strategy_used == AUDIT) for s in samples]
 
     def _foreground_picks(self, number: int, count: int) -> list[tuple[str, int, str, bool]]:
@@ -147,6 +144,7 @@ class _Run:
         }
         picks = foreground_random(open_slices, count=count, rng=np.random.default_rng([self._spec.seed, number]))
         for name, index in picks:
+            self._look(name, index)
             self._session.annotator.label(name, [index])
         return [(name, index, "At random, favouring slices with foreground.", False) for name, index in picks]
 
