@@ -48,6 +48,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     import_labels: Path | None = None
     import_as: Literal["auto", "complete", "partial"] = "auto"
     plane: Plane = "axial"
+    reslice: bool = False
 
     strategy: str = DEFAULT_STRATEGY
     batch_size: int = Field(8, ge=1, le=1000)

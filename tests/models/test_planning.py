@@ -18,6 +18,7 @@ from nextslice.networks.convnext import ENCODER
 from nextslice.networks.unet import UNet, UNetArchitecture
 from nextslice.rounds.worker.design import Designer
 from nextslice.rounds.worker.measurer import Measurer
+from nextslice.rounds.worker.trial import after_trial, is_clearly_better
 from nextslice.scoring.forward import measure
 from nextslice.training import planning
 from nextslice.training.counts import segmentation_counts
@@ -137,6 +138,38 @@ def test_a_study_begins_from_pretrained_weights_and_keeps_them_when_its_grid_cha
     assert later.model.network is first.model.network
     assert later.model.card.plan.size == (512, 512) > first.model.card.plan.size
     assert later.model.card.choices["network"] == first.model.card.choices["network"]
+
+
+@pytest.mark.parametrize(("steps", "winner"), [(40, "unet"), (1, "convnext")])
+def test_new_labels_decide_once_whether_the_pretrained_network_stays(bench, weights, steps, winner):
+    found = evidence([disc(96, 30)] * 8)
+    first = start(bench, found, imagenet_weights=weights, max_size=32)
+    later = Designer(bench.setup).start(first.model, found, bench.store.labels.classes)
+    rival, grid = later.rival(), later.model.card.plan
+    later = replace(later, rival=lambda: replace(rival, recipe=rival.recipe.model_copy(update={"steps": steps})))
+    masks = [disc(32, 4 + number % 5, 0.3 + number / 80) for number in range(32)]
+    examples = [
+        Example(mask[None].astype(np.float16), Target.of(mask, {1, 2}, grid, Box(0, 0, 32, 32))) for mask in masks
+    ]
+
+    def tried(learnt):
+        review = SimpleNamespace(training=dict(enumerate(examples)), unseen=range(learnt, 32))
+        return after_trial(later, review, seed=0, progress=lambda done, total: None)
+
+    assert tried(23) is later
+    assert tried(28) is later
+    model = tried(24).model
+    assert model.card.architecture.network == winner
+    assert "On 8 new labels" in model.card.choices["network"]
+    after = Designer(bench.setup).start(model, found, bench.store.labels.classes)
+    assert (after.rival, after.is_new) == (None, False)
+    assert after.model.card.choices["network"] == model.card.choices["network"]
+
+
+def test_a_lead_that_one_slice_makes_does_not_change_the_network():
+    assert not is_clearly_better(np.array([0.8, 0.8, 0.8, 0.8, 0.9]), np.array([0.8, 0.8, 0.8, 0.8, 0]))
+    assert not is_clearly_better(np.full(5, 0.84), np.full(5, 0.8))
+    assert is_clearly_better(np.full(5, 0.9), np.array([0.8, 0.7, 0.8, 0.8, 0.75]))
 
 
 @pytest.mark.parametrize("has_other_weights", [False, True])

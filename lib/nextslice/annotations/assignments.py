@@ -3,6 +3,7 @@
 import secrets
 import threading
 import time
+from collections.abc import Collection
 
 from pydantic import BaseModel, Field
 
@@ -50,6 +51,15 @@ class Assignments:
             sql.execute("REPLACE INTO requests VALUES (?, ?, ?)", row)
         with self._lock:
             self._live = [*(other for other in self.live() if other.id != assignment.id), assignment]
+
+    def forget(self, keys: Collection[str]) -> None:
+        """Delete the assignments on these volumes, so that a late answer to one is refused."""
+        rows = self._database.rows("SELECT record FROM requests")
+        every = [Assignment.model_validate_json(record) for (record,) in rows]
+        with self._database.transaction() as sql:
+            sql.executemany("DELETE FROM requests WHERE id = ?", [(each.id,) for each in every if each.key in keys])
+        with self._lock:
+            self._live = [each for each in self._live if each.key not in keys]
 
     def get(self, request_id: str) -> Assignment | None:
         rows = self._database.rows("SELECT record FROM requests WHERE id = ?", request_id)

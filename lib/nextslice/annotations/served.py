@@ -58,6 +58,11 @@ class ServedMasks:
             sql.execute(f"DELETE FROM sent WHERE key = ?1 AND id NOT IN ({newest})", (key, KEPT_MASKS))
             sql.executemany("INSERT OR IGNORE INTO served_slices VALUES (?, ?, ?)", slices)
 
+    def forget(self, keys: Collection[str]) -> None:
+        with self._database.transaction() as sql:
+            for table in ("sent", "served_slices"):
+                sql.executemany(f"DELETE FROM {table} WHERE key = ?", [(key,) for key in keys])
+
     def latest(self, key: str) -> list[ServedMask]:
         """Return the masks that were last sent for a volume, the newest first."""
         rows = self._database.rows("SELECT record FROM sent WHERE key = ? ORDER BY id DESC LIMIT ?", key, KEPT_MASKS)

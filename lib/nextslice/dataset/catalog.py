@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from pathlib import Path
 
 from nextslice.dataset.arrivals import Arrivals
@@ -78,6 +78,22 @@ class Catalog:
     def as_stored(self, labelled: Container[str]) -> Dataset:
         """Return the dataset as of the last scan, without looking at the folder."""
         return build_dataset(self._known, self.root, [], labelled)
+
+    def in_other_planes(self) -> list[str]:
+        """Return the keys of the volumes that would get another axis if they were new."""
+        volumes = (
+            Volume.model_validate_json(record) for (record,) in self._database.rows("SELECT record FROM volumes")
+        )
+        return [each.key for each in volumes if each.axis != each.layout.grid.slicing_axis(self._plane)]
+
+    def forget_volumes(self, keys: Collection[str]) -> None:
+        """Have the next scan take these volumes for new ones."""
+        self._forget(
+            {name for name, each in self._known.items() if each.record.volume and each.record.volume.key in keys}
+        )
+        with self._database.transaction() as sql:
+            sql.executemany("DELETE FROM volumes WHERE key = ?", [(key,) for key in keys])
+        self.dataset, self._is_first_scan = Dataset(), True
 
     def check_available(self) -> None:
         """Raise `UnavailableError` if the images or the state have been moved or unmounted."""

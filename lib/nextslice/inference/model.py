@@ -57,6 +57,8 @@ class ModelCard(BaseModel, frozen=True):
     """Whether a slice's prediction is averaged with its neighbours'."""
     plane: Plane | None = None
     """The one that it learnt from, in volumes that have no coarsest axis. None if that is not known."""
+    has_had_trial: bool = False
+    """Whether the study's labels have decided between its two networks."""
     choices: dict[str, str] = {}
     """What was chosen for it and why, in sentences, by topic."""
 

@@ -1,7 +1,7 @@
 """The record of each round: its model, scores, picks and timings."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -150,6 +150,17 @@ class Rounds:
             if old.format > 1 and old.number <= number - keep_models:
                 for path in self.model_path(old.number).parent.glob("*.safetensors"):
                     path.unlink()
+
+    def forget(self, keys: Collection[str]) -> None:
+        """Delete the newest scores, and the picks and audits in these volumes, whose slices get new numbers."""
+        self.scores_path(self.number).unlink(missing_ok=True)  # the server then scores the pool again
+        if (latest := self.latest) and (found := latest.assessment):
+            kept = found.model_copy(update={"audits": [at for at in found.audits if at.key not in keys]})
+            self.finish(latest.model_copy(update={"assessment": kept}))
+        rows = self._database.rows("SELECT id, record FROM picks")
+        stale = [(row,) for row, record in rows if Pick.model_validate_json(record).key in keys]
+        with self._database.transaction() as sql:
+            sql.executemany("DELETE FROM picks WHERE id = ?", stale)
 
     def _drop_features(self, number: int) -> None:
         scores = self.scores(number)

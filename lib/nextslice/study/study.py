@@ -46,6 +46,7 @@ from nextslice.study.overview import Overview, overview
 from nextslice.study.parts import Parts
 from nextslice.study.readings import SecondReadings
 from nextslice.study.requested_parts import requested_part
+from nextslice.study.reslicing import reslice
 from nextslice.study.status import Status, status
 
 MIN_SECONDS_BETWEEN_SCANS = 2
@@ -121,6 +122,8 @@ class Study:
             self._uploads = Uploads(store, self._annotations)
             self._follower = LabelFollower(store, self._annotations)
             self._follower.follow()
+            if settings.reslice:
+                reslice(store)
             skipped = import_labels(store.imports, store, self._annotations, settings) if store.imports else []
             self._queue = SampleQueue(store, setup)
             self._scheduler = Scheduler(

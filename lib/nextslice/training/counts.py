@@ -30,6 +30,11 @@ class SegmentationCounts(NamedTuple):
         overlap, predicted, true = (counts.sum(axis=0) for counts in self[:3])
         return float(np.mean(2 * overlap[true > 0] / (predicted + true)[true > 0])) if true.any() else None
 
+    @property
+    def by_slice(self) -> Floats:
+        """Each slice's Dice, pooled over its classes. It is 1 where there is nothing to find, and nothing is found."""
+        return (2 * self.overlap.sum(axis=1) + 1) / ((self.predicted + self.true).sum(axis=1) + 1)
+
 
 def segmentation_counts(network: Network, examples: Sequence[Example]) -> SegmentationCounts:
     """Compare a network's predictions with labels, wherever those are known."""

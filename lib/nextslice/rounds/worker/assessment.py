@@ -78,26 +78,6 @@ class Assessor:
     def _examples(self) -> dict[SliceId, Example]:
         return {**self.review.training, **self.review.validation}
 
-    @cached_property
-    def _changed(self) -> set[SliceId]:
-        """The slices whose label has come or changed since the previous round."""
-        last = self.review.job.previous
-        return self.review.labels.index.changed_since(last.labels_version if last else 0)
-
-    @cached_property
-    def _unseen(self) -> list[SliceId]:
-        """The training slices that had no label at all in the previous round."""
-        last, index = self.review.job.previous, self.review.labels.index
-        learnt = last.labels_version if last else 0
-        known = {
-            SliceId(key, i)
-            for key in {at.key for at in self._changed}
-            for event in index.of(key).mask_events
-            if event.id <= learnt
-            for i in event.confirmed
-        }
-        return [at for at in self.review.training if at in self._changed and at not in known]
-
     @property
     def _earlier(self) -> Assessment | None:
         """The previous round's assessment, if it is about the same classes."""
@@ -112,10 +92,10 @@ class Assessor:
         evidence = self._earlier.evidence if self._earlier and previous else None
         if evidence is None or not evidence.fits(keys):
             evidence = Evidence(since=job.round, pool=sketch(keys))
-        new = self._checks(previous, self._unseen, training - len(self._unseen)) if previous else []
+        new = self._checks(previous, self.review.unseen, training - len(self.review.unseen)) if previous else []
         new += self._checks(model, list(self.review.validation), training)
         gone = {check.at for check in evidence.checks} - self._examples.keys()
-        return evidence.updated(new, outdated=self._changed | gone)
+        return evidence.updated(new, outdated=self.review.changed | gone)
 
     def _checks(self, model: Model, slices: Sequence[SliceId], learnt_from: int) -> list[Check]:
         slices = [slices[row] for row in evenly(len(slices), CHECKS_A_SIDE, self._rng)]
@@ -146,7 +126,7 @@ class Assessor:
             return {}
         listed = {issue.slice_id: issue.version for issue in earlier.issues if issue.slice_id in self._examples}
         answered = {at: self._version(at) for at, version in listed.items() if self._version(at) != version}
-        kept = [at for at, _ in earlier.cleared if at in self._examples and at not in self._changed]
+        kept = [at for at, _ in earlier.cleared if at in self._examples and at not in self.review.changed]
         return {at: self._version(at) for at in kept} | answered
 
     def _issues(self, model: Model, previous: Model | None) -> list[LabelIssue]:
@@ -155,8 +135,8 @@ class Assessor:
         some = [training[row] for row in evenly(len(training), MAX_CHECKS, self._rng)]
         learnt = learnt_classes(segmentation_counts(model.network, some))
         found = self._mistakes(model, list(self._examples), learnt, is_previous=False)
-        if previous and len(training) - len(self._unseen) >= MIN_LEARNT_FROM:
-            found = self._mistakes(previous, self._unseen, learnt, is_previous=True) | found
+        if previous and len(training) - len(self.review.unseen) >= MIN_LEARNT_FROM:
+            found = self._mistakes(previous, self.review.unseen, learnt, is_previous=True) | found
         earlier = [each for each in self._earlier.issues if each.kind != "differs"] if self._earlier else []
         issues = {
             each.slice_id: each

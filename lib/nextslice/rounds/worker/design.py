@@ -1,7 +1,9 @@
 """The model that a round trains: its network, its grid and its augmentation, each with the reason."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 
@@ -28,6 +30,8 @@ class Start:
     is_new: bool
     has_new_grid: bool = False
     """Whether it has to learn all its labels again, at another resolution."""
+    rival: "Callable[[], Start] | None" = None
+    """Makes an untrained plain U-Net on the same grid, until the pretrained network has been tried against one."""
 
 
 class Designer:
@@ -74,6 +78,7 @@ class Designer:
         sources = [_source_of(each.id, old, classes) for each in own]
         card = ModelCard(
             architecture=old.architecture,
+            has_had_trial=old.has_had_trial,
             plan=old.plan if any(map(old.plan.resembles, plans)) else plans[0],
             classes=tuple(
                 each.model_copy(update={"has_example": row is not None and old.classes[row].has_example})
@@ -84,7 +89,15 @@ class Designer:
         assert recipe
         why = old.choices.get("network", "The network goes on from the study's earlier model.")
         start = self._described(previous.with_card(card, sources), recipe, evidence, why, is_new=False)
-        return replace(start, has_new_grid=card.plan != old.plan)
+        is_on_trial = recipe is self._setup.recipe.pretrained and not old.has_had_trial and card.plan == old.plan
+        rival = partial(self._rival, card, evidence) if is_on_trial else None
+        return replace(start, has_new_grid=card.plan != old.plan, rival=rival)
+
+    def _rival(self, card: ModelCard, evidence: Evidence) -> Start:
+        recipe, device = self._setup.recipe, torch.device(self._setup.device)
+        card = card.model_copy(update={"architecture": recipe.architecture})
+        model = Model.new(card, seed=self._settings.seed, device=device)
+        return self._described(model, recipe, evidence, "A plain U-Net is being tried.", is_new=False)
 
     def _recipes_of(self, architecture: Architecture) -> list[Recipe]:
         """This device's recipe for a network, and the other kind of device's."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,6 +39,26 @@ class Review:
     labels: LabelView
     training: Mapping[SliceId, Example]
     validation: Mapping[SliceId, Example]
+
+    @cached_property
+    def changed(self) -> set[SliceId]:
+        """The slices whose label has come or changed since the previous round."""
+        last = self.job.previous
+        return self.labels.index.changed_since(last.labels_version if last else 0)
+
+    @cached_property
+    def unseen(self) -> list[SliceId]:
+        """The training slices that had no label at all in the previous round."""
+        last, index = self.job.previous, self.labels.index
+        learnt = last.labels_version if last else 0
+        known = {
+            SliceId(key, i)
+            for key in {at.key for at in self.changed}
+            for event in index.of(key).mask_events
+            if event.id <= learnt
+            for i in event.confirmed
+        }
+        return [at for at in self.training if at in self.changed and at not in known]
 
     def choose(self, trained: Model, previous: Model | None) -> Choice:
         """Keep the new model, unless it is clearly worse on validation."""

@@ -28,6 +28,7 @@ from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.pool_scores import PoolScores, computed_for, score_pool
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.review import Review
+from nextslice.rounds.worker.trial import after_trial
 from nextslice.scoring.pool import measures_for
 from nextslice.storage.database import Database
 from nextslice.training.ct_window import Tissues, tissues_in
@@ -144,20 +145,16 @@ class RoundRunner:
         return {at: Example(slices[at], self._target(context, by_key[at.key].volume, at)) for at in confirmed}
 
     def _train(self, context: RoundContext, design: Start, started: float) -> tuple[Measurer, Round]:
-        job, settings, start, recipe, is_new = (
-            context.job,
-            self.setup.settings,
-            design.model,
-            design.recipe,
-            design.is_new,
-        )
+        job, settings, is_new = context.job, self.setup.settings, design.is_new
+        progress = partial(context.report_progress, "training")
         self.rounds.discard(job.round)
-        training_set = self.training_set(context, start, is_new=is_new)
-        review = Review(
-            context.job, context.labels, self.examples(context, "training"), self.examples(context, "validation")
-        )
+        training_set = self.training_set(context, design.model, is_new=is_new)
+        review = Review(job, context.labels, self.examples(context, "training"), self.examples(context, "validation"))
         seconds, started = {"prepare": time.perf_counter() - started}, time.perf_counter()
 
+        if not (job.steps or settings.steps):
+            design = after_trial(design, review, seed=settings.seed, progress=progress)
+        start, recipe = design.model, design.recipe
         steps = (
             job.steps
             or settings.steps
@@ -174,7 +171,7 @@ class RoundRunner:
             seed=(settings.seed, job.round),
             first=is_new,
             unseen=unseen - new,
-            progress=partial(context.report_progress, "training"),
+            progress=progress,
         )
         classes = tuple(
             each.model_copy(update={"has_example": each.has_example or number in training_set.shown_classes})
