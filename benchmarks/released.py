@@ -8,7 +8,8 @@ Finished runs are kept in benchmarks/results/released.csv.
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -33,27 +34,35 @@ class ReleasedClient(Client):
         return Status.model_construct(**self.call("GET", "/nextslice/status").json())
 
 
-def run(pool: list[Case], test: list[Case], seed: int, rounds: int) -> Iterator[dict[str, float]]:
+@contextmanager
+def serving(checkout: Path, pool: Sequence[Case], conf: dict[str, object]) -> Iterator[Client]:
+    """Run a checkout's server on one thread. It trains only when it is told to."""
+    os.environ["PYTHONPATH"] = str(checkout.resolve() / "lib")
     with tempfile.TemporaryDirectory() as name:
-        conf = {"labels": ",".join(pool[0].classes), "state_dir": Path(name, "state"), "seed": seed, "threads": 1}
+        conf = conf | {"labels": ",".join(pool[0].classes), "state_dir": Path(name, "state"), "threads": 1}
         conf |= {"auto_train": False, "predict_ahead": False, "draw_map": False, "validation": False}
         server = LocalServer(lay_out(pool, Path(name, "images")), conf, log=Path(name, "log"))
-        server.client = client = ReleasedClient(server.client.url)
-        cases, effort = {case.name: case for case in pool}, Effort()
+        server.client = ReleasedClient(server.client.url)
         with server:
-            evaluator = Evaluator(client, test, Path(name, "test"))
-            for _ in range(rounds):
-                for _ in range(BATCH):
-                    sample = client.next_sample()
-                    assert sample
-                    case, mask = cases[sample.volume], client.infer(sample.id)
-                    shown, true = (planes(each, sample.axis)[sample.slices[0]] for each in (mask, case.truth()))
-                    effort += Effort(slices=1) + brushing(shown, true)
-                    np.copyto(shown, true)
-                    client.submit(sample.id, mask, case.layout, slices=list(sample.slices))
-                task = client.call("POST", "/train/segmentation?run_sync=true").json()
-                figures = {"dice": evaluator.dice(), "simulated_seconds": effort.seconds}
-                yield {"labelled_slices": effort.slices, **figures, "round_seconds": sum(task["timings"].values())}
+            yield server.client
+
+
+def run(checkout: Path, pool: list[Case], test: list[Case], seed: int, rounds: int) -> Iterator[dict[str, float]]:
+    cases, effort = {case.name: case for case in pool}, Effort()
+    with serving(checkout, pool, {"seed": seed}) as client, tempfile.TemporaryDirectory() as folder:
+        evaluator = Evaluator(client, test, Path(folder))
+        for _ in range(rounds):
+            for _ in range(BATCH):
+                sample = client.next_sample()
+                assert sample
+                case, mask = cases[sample.volume], client.infer(sample.id)
+                shown, true = (planes(each, sample.axis)[sample.slices[0]] for each in (mask, case.truth()))
+                effort += Effort(slices=1) + brushing(shown, true)
+                np.copyto(shown, true)
+                client.submit(sample.id, mask, case.layout, slices=list(sample.slices))
+            task = client.call("POST", "/train/segmentation?run_sync=true").json()
+            figures = {"dice": evaluator.dice(), "simulated_seconds": effort.seconds}
+            yield {"labelled_slices": effort.slices, **figures, "round_seconds": sum(task["timings"].values())}
 
 
 def main() -> None:
@@ -64,11 +73,11 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "released.csv")
     arguments = parser.parse_args()
     data, out = arguments.data, arguments.out
-    os.environ["PYTHONPATH"] = str(arguments.checkout.resolve() / "lib")
     pool, test = hold_out(pair(data / "images", data / "labels", arguments.classes.split(",")))
     for seed in range(arguments.seeds):
         if not out.exists() or pd.read_csv(out).query("data == @data.name and seed == @seed").empty:
-            rows = [{"data": data.name, "seed": seed} | row for row in run(pool, test, seed, arguments.rounds)]
+            rounds = run(arguments.checkout, pool, test, seed, arguments.rounds)
+            rows = [{"data": data.name, "seed": seed} | row for row in rounds]
             pd.DataFrame(rows).round(4).to_csv(out, mode="a", header=not out.exists(), index=False)
     print(pd.read_csv(out).query("data == @data.name").to_string(index=False))
 

@@ -97,7 +97,7 @@ def read_mask(
             meaning = {v: names[0] if how.is_one_class else f"the value {v}" for v in _values(file.voxels)} | meaning
         segments = [_Segment(name, 0, value) for value, name in meaning.items()]
     numbers = legend.numbers([segment.name for segment in segments])
-    mask = _merge_layers(file.voxels, {segment: numbers[segment.name] for segment in segments}, legend)
+    mask = _merge_layers(file.voxels, {segment: numbers[segment.name] for segment in segments}, legend, reuses=not how)
     layout, unknown = file.layout, None
     if any(segment.name == GUIDE for segment in segments) and not place(layout.grid, image.itk_grid or image.grid):
         mask, layout = _without_margin(mask, layout)
@@ -220,8 +220,10 @@ def _without_margin(mask: Mask, layout: Layout) -> tuple[Mask, Layout]:
     return mask[box], Layout(format="nrrd", grid=layout.grid.part([part.start for part in box], mask[box].shape))
 
 
-def _merge_layers(layers: Array, values: dict[_Segment, int], legend: Legend) -> Mask:
-    merged = np.zeros(layers.shape[1:], np.uint8, order="F")
+def _merge_layers(layers: Array, values: dict[_Segment, int], legend: Legend, *, reuses: bool) -> Mask:
+    """With `reuses`, a single layer of bytes is written over, which saves a copy of a whole CT's mask."""
+    fits = len(layers) == 1 and layers.dtype == np.uint8 and layers[0].flags.f_contiguous and layers.flags.writeable
+    merged = layers[0] if reuses and fits else np.zeros(layers.shape[1:], np.uint8, order="F")
     for number, layer in enumerate(layers):
         meaning = {segment.value: value for segment, value in values.items() if segment.layer == number}
         for z in np.flatnonzero(layer.any(axis=(0, 1))):  # by slice, to need little memory for a CT

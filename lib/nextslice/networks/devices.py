@@ -84,7 +84,8 @@ def has_bfloat16(device: torch.device) -> bool:
     """Return whether a device has instructions for bfloat16. Emulating them is many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return torch.cpu._is_avx512_bf16_supported()  # every CPU with AMX has these too
+    # Every CPU with AMX has these too. ATEN_CPU_CAPABILITY may keep PyTorch from using them.
+    return torch.cpu._is_avx512_bf16_supported() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def prediction_batch(size: Sequence[int], device: torch.device) -> int:

@@ -103,7 +103,7 @@ def recipe_for(name: str, *, gpu: bool) -> Recipe:
         "slices_per_step": 16 if gpu else 8,
         "patch": 192 if gpu else 128,
         "pretrained_rate": 4e-4,
-        "steps": 400 if gpu else 150,
+        "steps": 400 if gpu else 200,
         "first_steps": None if gpu else 40,
     }
     return scratch.model_copy(update={"pretrained": scratch.model_copy(update=pretrained)})

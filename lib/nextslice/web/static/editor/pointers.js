@@ -108,7 +108,8 @@ export function watchPointers(editor) {
     if (!isOverImage(event)) return;
     event.preventDefault();
     event.stopPropagation();
-    const turn = Math.min(WHEEL_LIMIT, Math.max(-WHEEL_LIMIT, event.deltaY || event.deltaX));
+    const delta = event.deltaY || (event.shiftKey ? event.deltaX : 0);
+    const turn = Math.min(WHEEL_LIMIT, Math.max(-WHEEL_LIMIT, delta));
     if (event.shiftKey || event.altKey) editor.growBrush(-Math.sign(turn));
     else if (editor.session.wholeVolumes && !event.ctrlKey) editor.step(Math.sign(turn));
     else editor.zoom(2 ** (-turn / 300), pointOf(event));
