@@ -113,5 +113,6 @@ class LocalServer:
                 if self._is_ours((status := self.client.status()).pid) and not status.unread_images:
                     return
             time.sleep(0.2)
-        last_lines = self.log.read_text(errors="replace").splitlines()[-5:]
+        # As it exits, a library of PyTorch's may list its leaks below the error.
+        last_lines = self.log.read_text(errors="replace").partition("nanobind: leaked")[0].splitlines()[-5:]
         raise ServerGoneError("\n".join(["The server did not start:", *last_lines]))
