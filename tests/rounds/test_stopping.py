@@ -219,3 +219,12 @@ def test_after_a_stop_on_a_learning_curve_twice_the_labels_gain_little(ceiling, 
     for count, labels in enumerate(curve, 1):
         if LIVER.advise(estimates[:count]).stop:
             assert scale / labels**power * (1 - 2**-power) <= 0.02
+
+
+def test_a_model_that_has_only_become_surer_is_not_taken_at_its_word():
+    true = np.full(100, 1000.0)
+    then, now = (World(0.6 * true, true, 0.6 * true, doubt * true) for doubt in (0.8, 0.05))
+    checks = [check.model_copy(update={"doubt": then.sample.doubt}) for check in then.checks(range(20))]
+    found = estimate_dice(checks, now.sample, since=1, learnt_from=8, answers=32, cases=100).range
+    # Its doubt is a sixteenth of what it was. That counts as missing a quarter of the 400 pixels that it did.
+    assert found.dice == pytest.approx(1200 / 1300, abs=0.01)

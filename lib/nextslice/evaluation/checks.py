@@ -32,6 +32,8 @@ class Check(BaseModel, frozen=True):
     """How many slices that model had trained on."""
     classes: tuple[ClassCheck | None, ...]
     """None for a class that the label says nothing about, or that the model had no example of."""
+    doubt: tuple[float, ...] = ()
+    """That model's `PoolSample.doubt`, if it is known."""
 
 
 class Evidence(BaseModel, frozen=True):
@@ -42,6 +44,8 @@ class Evidence(BaseModel, frozen=True):
     pool: tuple[str, ...]
     """The `sketch` of the pool at that time."""
     checks: tuple[Check, ...] = ()
+    doubt: tuple[float, ...] = ()
+    """The newest model's `PoolSample.doubt`, for the checks that the next round makes of it."""
 
     def fits(self, keys: Iterable[str]) -> bool:
         """Return whether a pool with these volume keys is much the same as the one that it was begun on."""

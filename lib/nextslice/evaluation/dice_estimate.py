@@ -32,6 +32,8 @@ ALIKE = 0.5
 """Slices count as equally alike up to about this distance in the logarithms of their size and doubt."""
 DRIFT = 0.25
 """How unsure the logarithm of the errors' scale is, if the checked models had half of today's labels."""
+BELIEVED = 0.5
+"""Training makes a model surer faster than it makes it right. Only this power of a fall in its doubt counts."""
 
 
 class Range(BaseModel, frozen=True):
@@ -138,8 +140,9 @@ def _case_dice(
 ) -> Floats:
     """(DRAWS, cases) for the class in column `k`. NaN where it is in neither the prediction nor the truth."""
     rows = [row for row, check in enumerate(checks) if check.classes[k]]
-    predicted, variance, true, wrong = np.array([checks[row].classes[k] for row in rows]).T
-    own_predicted, own_variance = sample.predicted[:, k], sample.variance[:, k]
+    predicted, variance, true, wrong = np.array([checks[row].classes[k] for row in rows], float).T
+    own_predicted, own_variance, doubt = sample.predicted[:, k], sample.variance[:, k], sample.doubt[k]
+    variance *= np.array([doubt / checks[row].doubt[k] if checks[row].doubt else 1 for row in rows]) ** (1 - BELIEVED)
 
     distances = cdist(_traits(own_predicted, own_variance), _traits(predicted, variance), "sqeuclidean")
     nearest = np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]

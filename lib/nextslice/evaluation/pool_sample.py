@@ -46,6 +46,11 @@ class PoolSample:
         """Each slice's case, numbered from 0."""
         return np.unique([at.key for at in self.slices], return_inverse=True)[1]
 
+    @property
+    def doubt(self) -> tuple[float, ...]:
+        """For each class, the errors that the model expects for each pixel that it predicts."""
+        return tuple(((self.variance.sum(axis=0) + 1) / (self.predicted.sum(axis=0) + 1)).tolist())
+
     def audits(self, checked: Sequence[int], count: int, rng: Generator) -> list[SliceId]:
         """Draw slices by how much they count in the mean Dice over cases, however sure the model is of them.
 

@@ -46,11 +46,11 @@ class Assessor:
 
     def assess(self, measurer: Measurer, previous: Model | None) -> Assessment:
         split, model = self.split, measurer.model
-        evidence = self._evidence(model, previous)
         wanted = [
             case for key, case in split.dataset.by_key.items() if key in self.slices and key not in split.unwanted
         ]
         sample = self._sample(measurer, sampled_slices(wanted, split.label_index))
+        evidence = self._evidence(model, previous, sample.doubt)
         answers = len({self._version(at) for at in self.review.training})
         estimate = estimate_dice(
             evidence.checks,
@@ -87,17 +87,23 @@ class Assessor:
     def _version(self, at: SliceId) -> int:
         return self.review.labels.index.of(at.key).confirmed[at.slice][-1].id
 
-    def _evidence(self, model: Model, previous: Model | None) -> Evidence:
+    def _evidence(self, model: Model, previous: Model | None, doubt: tuple[float, ...]) -> Evidence:
         job, keys, training = self.review.job, self.split.dataset.by_key, len(self.review.training)
         evidence = self._earlier.evidence if self._earlier and previous else None
         if evidence is None or not evidence.fits(keys):
             evidence = Evidence(since=job.round, pool=sketch(keys))
-        new = self._checks(previous, self.review.unseen, training - len(self.review.unseen)) if previous else []
-        new += self._checks(model, list(self.review.validation), training)
+        new = (
+            self._checks(previous, self.review.unseen, training - len(self.review.unseen), evidence.doubt)
+            if previous
+            else []
+        )
+        new += self._checks(model, list(self.review.validation), training, doubt)
         gone = {check.at for check in evidence.checks} - self._examples.keys()
-        return evidence.updated(new, outdated=self.review.changed | gone)
+        return evidence.updated(new, outdated=self.review.changed | gone).model_copy(update={"doubt": doubt})
 
-    def _checks(self, model: Model, slices: Sequence[SliceId], learnt_from: int) -> list[Check]:
+    def _checks(
+        self, model: Model, slices: Sequence[SliceId], learnt_from: int, doubt: tuple[float, ...]
+    ) -> list[Check]:
         slices = [slices[row] for row in evenly(len(slices), CHECKS_A_SIDE, self._rng)]
         counts = segmentation_counts(model.network, [self._examples[at] for at in slices])
         rows = np.stack([counts.predicted, counts.variance, counts.true, counts.wrong], axis=2).astype(float).round(2)
@@ -105,7 +111,7 @@ class Assessor:
         for at, row in zip(slices, rows.tolist(), strict=True):
             judged = self._judged(model, at)
             classes = tuple(ClassCheck(*each) if number in judged else None for number, each in enumerate(row, 1))
-            checks += [Check(at=at, learnt_from=learnt_from, classes=classes)] if judged else []
+            checks += [Check(at=at, learnt_from=learnt_from, classes=classes, doubt=doubt)] if judged else []
         return checks
 
     def _judged(self, model: Model, at: SliceId) -> list[int]:
