@@ -94,6 +94,7 @@ class Bench:
 
     def show(self, image_id, prediction=None, client=None):
         """Serve a whole volume, as if the model had predicted this."""
+        prediction = None if prediction is None else prediction.copy()
         return self.study._uploads.show(self.store.find(image_id), self.store.labels.now(), prediction, client=client)
 
     def final(self, name):

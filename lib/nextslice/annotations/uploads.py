@@ -68,14 +68,14 @@ class Uploads:
     def show(
         self, ref: ImageRef, labels: LabelView, prediction: Mask | None, *, client: str | None, overlay: bool = True
     ) -> Mask:
-        """Return a prediction with confirmed slices and drafts laid over it, or alone without `overlay`."""
+        """Lay confirmed slices and drafts over a prediction, in place, and return it. Without `overlay` it stays."""
         volume, ids = ref.volume, labels.classes.ids
-        mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F") if prediction is None else prediction.copy("K")
+        mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F") if prediction is None else prediction
+        predicted = None if prediction is None else slice_hashes(prediction, volume.axis, ids)
         stack, known, overlaid = planes(mask, volume.axis), labels.index.of(volume.key), {}
         for index in sorted(known.confirmed.keys() | known.drafts.keys()) if overlay else ():
             stack[index] = shown = labels.shown(volume, index, stack[index])
             overlaid[index] = slice_hash(np.asarray(shown), ids)
-        predicted = None if prediction is None else slice_hashes(prediction, volume.axis, ids)
         self._remember(ref, labels, ServedMask(predicted=predicted, overlaid=overlaid), client, has_labels=overlay)
         return mask
 

@@ -16,10 +16,10 @@ from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Case, SliceId
 from nextslice.dataset.volume_cache import volume_cache
 from nextslice.images.image import Image
-from nextslice.images.slicing import planes
 from nextslice.inference.model import Model, scan_for
 from nextslice.inference.prediction import NetworkInputs, Scan, restored
 from nextslice.networks.base import Network
+from nextslice.rounds.cropped_mask import CroppedMask
 from nextslice.rounds.scores import Scores
 from nextslice.scoring.embedding import locate
 from nextslice.scoring.forward import measure
@@ -50,10 +50,12 @@ class Predictor:
         self._store = store
         self._segmenter = model.segmenter(range(1, len(model.card.classes) + 1))
         self._lock = threading.Lock()
-        self._volumes: LRUCache[str, Mask] = volume_cache(VOLUME_BYTES, CACHED_VOLUMES, lambda mask: mask.nbytes)
+        self._volumes: LRUCache[str, CroppedMask] = volume_cache(
+            VOLUME_BYTES, CACHED_VOLUMES, lambda kept: kept.pixels.nbytes
+        )
         self._slices: LRUCache[SliceId, Mask] = LRUCache(SLICE_BYTES, lambda mask: min(mask.nbytes, SLICE_BYTES))
         self._logits: LRUCache[SliceId, Tensor] = LRUCache(SLICE_BYTES, lambda each: min(each.nbytes, SLICE_BYTES))
-        self._under_way: dict[str, Future[Mask]] = {}
+        self._under_way: dict[str, Future[CroppedMask]] = {}
 
     @property
     def network(self) -> Network:
@@ -75,9 +77,7 @@ class Predictor:
             return [np.zeros(volume.plane_shape, np.uint8) for _ in wanted]
         with self._lock:
             whole = self._volumes.get(volume.key)
-            found = {
-                at: self._slices.get(at) if whole is None else planes(whole, volume.axis)[at.slice] for at in wanted
-            }
+            found = {at: self._slices.get(at) if whole is None else whole.plane(volume.axis, at.slice) for at in wanted}
         masks = {at: mask for at, mask in found.items() if mask is not None}
         if missing := [at.slice for at in wanted if at not in masks]:
             for index, mask in enumerate(
@@ -89,26 +89,30 @@ class Predictor:
         return [self._renumbered(masks[at], classes) for at in wanted]
 
     def of_case(self, case: Case, classes: ClassList) -> Mask:
-        """Predict a whole volume. Callers at the same time share one computation, and must not change it."""
+        """Predict a whole volume, as an array that is the caller's own."""
         if self._is_empty(case):
             return np.zeros(case.volume.layout.grid.shape, np.uint8)
-        key, mine = case.volume.key, Future[Mask]()
+        return self._renumbered(self.keep(case).whole(), classes)
+
+    def keep(self, case: Case) -> CroppedMask:
+        """Have a whole volume's prediction at hand. Callers at the same time share one computation."""
+        key, mine = case.volume.key, Future[CroppedMask]()
         with self._lock:
             if key in self._volumes:
-                return self._renumbered(self._volumes[key], classes)
+                return self._volumes[key]
             future = self._under_way.setdefault(key, mine)
         if future is mine:
             try:
-                mask = self._segmenter.mask(self._scan(case))
+                kept = CroppedMask.of(self._segmenter.mask(self._scan(case)))
                 with self._lock:
-                    self._volumes[key] = mask
-                future.set_result(mask)
+                    self._volumes[key] = kept
+                future.set_result(kept)
             except Exception as error:
                 future.set_exception(error)
             finally:
                 with self._lock:
                     del self._under_way[key]
-        return self._renumbered(future.result(), classes)
+        return future.result()
 
     def of_image(self, image: Image, axis: int, classes: ClassList) -> Mask:
         """Predict an image that is not in the pool."""
@@ -141,10 +145,10 @@ class Predictor:
                 found.append(measure(logits))
                 yield logits
 
-        mask = self._segmenter.mask(scan, measured())
+        kept = CroppedMask.of(self._segmenter.mask(scan, measured()))
         with self._lock:
-            mask = self._volumes.setdefault(case.volume.key, mask)
-        return self._renumbered(mask, classes), found
+            kept = self._volumes.setdefault(case.volume.key, kept)
+        return self._renumbered(kept.whole(), classes), found
 
     def numbers_in(self, classes: ClassList) -> list[int]:
         """Return the class number of each of the model's outputs, background first. One that has gone gets 0."""

@@ -44,6 +44,6 @@ def _predict(parts: Parts, state: RoundState, slices: Iterable[SliceId], *, whol
     for case, index in [(by_key[key], index) for key, index in slices if key in by_key]:
         with suppress(UserError):  # whoever opens the request is told
             if whole_volumes or case.volume.slices <= QUICK_SLICES:
-                state.predictor.of_case(case, classes)
+                state.predictor.keep(case)
             else:
                 state.predictor.of_slices(case, index, index + 1, classes)

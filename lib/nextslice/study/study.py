@@ -291,7 +291,7 @@ class Study:
             return Shown(self._uploads.show(ref, labels, None, client=client, overlay=False), labels.classes, None)
         if ref.is_for_signing and not model:
             found = self.cases.mask(ref)
-            prediction, labels = found.mask, found.labels
+            prediction, labels = found.mask.copy("K"), found.labels
         elif model:
             prediction = self._method.other_mask(model, self._store, state, case.read())
         elif state.predictor:
