@@ -287,7 +287,8 @@ def age(folder: Path, slices: int = 120) -> Timings:
     truth, times = organ(slices), []
     with serving(folder) as (server, _):
         Page(server.client, slices).answer(slices // 2)
-        a_round(server.client)
+        # An upload's cost follows how much its mask shows, so the model must find the organ from the first one on.
+        server.client.call("POST", "/train/?run_sync=true", json={"steps": 150})
         for index in range(UPLOADS):
             mask = server.client.infer("ct0")
             mask[:, :, index] = truth[:, :, index]
