@@ -4,7 +4,7 @@
 
 Three rounds learn from 16, 32 and 48 slices that are drawn at random; in volumes, five in six show a structure.
 `fixed` is the U-Net at its usual size and without mirroring. `unet` and `convnext` follow the rules of a study.
-Finished runs are kept in benchmarks/results/networks.csv, and are not run again.
+Finished runs are kept in --out, and are not run again.
 """
 
 import time
@@ -88,7 +88,7 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--networks", nargs="+", choices=RECIPES, default=list(RECIPES))
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "networks.csv")
+    parser.add_argument("--out", type=Path, default=Path("networks.csv"))
     arguments = parser.parse_args()
     training, validation = hold_out(pool_cases(arguments.data, arguments.classes)[:MAX_CASES], 1 / 4)
     rows = pd.read_csv(arguments.out).to_dict("records") if arguments.out.exists() else []

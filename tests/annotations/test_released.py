@@ -22,11 +22,15 @@ RELEASED = Path(__file__).with_name("released")
 QUICK = {"auto_train": False, "steps": 2, "width": 4, "draw_map": False}
 
 
+def unpacked(bench, release):
+    """Unpack a release's study into the bench, and return what that release said of it."""
+    shutil.unpack_archive(RELEASED / f"{release}.zip", bench.folder)
+    return json.loads((bench.folder / "seen.json").read_text()) | dict(np.load(bench.folder / "seen.npz"))
+
+
 @pytest.fixture
 def seen(bench):
-    """What 0.2.0 said of its study, which is unpacked into the bench."""
-    shutil.unpack_archive(RELEASED / "0.2.0.zip", bench.folder)
-    return json.loads((bench.folder / "seen.json").read_text()) | dict(np.load(bench.folder / "seen.npz"))
+    return unpacked(bench, "0.2.0")
 
 
 def label_files(bench):
@@ -119,3 +123,18 @@ def test_commands_read_it_without_migrating_it(bench, seen):
     )
     bench.state = bench.folder / "backup"
     assert_whole(bench, seen)
+
+
+def test_a_study_of_0_3_0_keeps_its_signature_conflict_reading_and_roles_also_after_a_rebuild(bench):
+    seen = unpacked(bench, "0.3.0")
+    for _ in range(2):
+        assert_whole(bench, seen)
+        study = bench.study
+        assert {name: study.cases.view(study.find(name)).state for name in seen["states"]} == seen["states"]
+        assert study.readings.summary().model_dump(mode="json")["agreement"] == seen["agreement"]
+        bench.close()
+        rebuild(bench.state)
+    account = Accounts(bench.state).all()[seen["account"][0]]
+    assert (account.accepts(seen["account"][1]), account.role) == (True, "reviewer")
+    bench.open(**QUICK).study.start()
+    assert bench.study.train(wait=True).details[0].startswith("Round 2 learnt from")
