@@ -75,3 +75,9 @@ def browser():
         browser = playwright.chromium.launch(executable_path=chromium, args=SOFTWARE_WEBGL)
         yield browser
         browser.close()
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    """Compute as on a CPU without bfloat16, so that a formula can be checked closely."""
+    monkeypatch.setattr("nextslice.networks.devices.has_bfloat16", lambda device: False)

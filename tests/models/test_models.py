@@ -152,6 +152,7 @@ def test_blending_drops_a_lone_doubtful_finding_and_keeps_a_sure_one():
     torch.testing.assert_close(next(blended(logits[:1], MAX_BLEND)), logits[0])
 
 
+@pytest.mark.usefixtures("float32")
 def test_muons_update_keeps_a_gradients_directions_and_evens_out_their_sizes():
     left, _, right = torch.linalg.svd(torch.randn(8, 72), full_matrices=False)
     sizes = left.T @ orthogonalised(left * torch.logspace(0, -1.5, 8) @ right) @ right.T

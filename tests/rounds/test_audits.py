@@ -1,7 +1,6 @@
 """A study of phantoms with a real worker and a simulated annotator: audits, the estimate, and planted mistakes."""
 
 import numpy as np
-import pytest
 
 from nextslice.annotations.classes import AddClass
 from nextslice.demo.phantoms import write_phantoms
@@ -20,6 +19,13 @@ SLIPS = {
 def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
     def truth(name):
         return read_file(bench.folder / "labels" / f"{name}.nii.gz").voxels[0]
+
+    def true_dice(number):
+        pairs = [
+            (bench.scheduler.state.predictor.of_case(case, study.classes) == number, truth(case.name) == number)
+            for case in study.dataset.cases[2:]
+        ]
+        return np.mean([2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) for ours, theirs in pairs])
 
     def listed():
         return {(card.volume, card.slice): card.reason for card in study.overview().suspects.first}
@@ -40,15 +46,12 @@ def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
     assert {request.strategy for request in others} == {"random"}
     for request in requests + others:
         bench.submit(request.id, truth(request.name))
+    checked = {number: true_dice(number) for number in (1, 2)}
     assert study.train(steps=40, wait=True).details[0].startswith("Round 2 learnt from 40 slices")
     advice = study.status().advice
     for number, each in enumerate(advice.classes, 1):
-        pairs = [
-            (bench.scheduler.state.predictor.of_case(case, study.classes) == number, truth(case.name) == number)
-            for case in study.dataset.cases[2:]
-        ]
-        dice = np.mean([2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) for ours, theirs in pairs])
-        assert each.estimated_dice == pytest.approx(dice, abs=0.15)
+        # The checks are of the first model, so the estimate may lag behind a leap, but must not run ahead of it.
+        assert checked[number] - 0.15 < each.estimated_dice < true_dice(number) + 0.05
 
     # Slips among good labels are listed, and stay so while the model learns them.
     planted = {}

@@ -26,6 +26,7 @@ def scored(needs, box=Box(4, 0, 20, 32)):  # noqa: B008
     return arrays, logits, sum(passes)
 
 
+@pytest.mark.usefixtures("float32")
 def test_entropy_is_shannons_summed_over_a_slice_without_its_padding():
     arrays, logits, _ = scored({"entropy"})
     expected = entropy(logits.softmax(1).numpy(), axis=1)[:, 4:24].sum((1, 2))
@@ -83,6 +84,7 @@ def test_a_large_pools_map_is_fitted_on_a_sample_and_places_the_rest(monkeypatch
     assert np.array_equal(cdist(points, middles).argmin(axis=1), groups)
 
 
+@pytest.mark.usefixtures("float32")
 def test_class_entropy_is_the_mean_entropy_then_each_classs_share_of_it():
     arrays, logits, _ = scored({"class_entropy"})
     p = logits.softmax(1).numpy()[:, :, 4:24]
@@ -90,6 +92,7 @@ def test_class_entropy_is_the_mean_entropy_then_each_classs_share_of_it():
     assert arrays["class_entropy"] == pytest.approx(np.transpose(expected), rel=1e-4)
 
 
+@pytest.mark.usefixtures("float32")
 def test_the_gradient_is_the_one_that_a_backward_pass_gives():
     torch.manual_seed(0)
     network = UNet(UNetArchitecture(width=4, levels=3, convolutions=1), channels=1, classes=2).eval()
