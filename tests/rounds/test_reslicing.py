@@ -39,3 +39,11 @@ def test_unlabelled_volumes_move_and_labelled_ones_stay(bench):
     assert all(at.slice < study.case(at.key).volume.slices for at in asked)
     assert "different planes (2 coronal, 1 axial)" in bench.scheduler.state.predictor.card.choices["plane"]
     assert axes(bench.open(**CONF).study) == {"a": 2, "b": 1, "c": 1}
+
+
+def test_the_pool_stays_when_the_only_volume_to_move_has_left_the_folder(bench):
+    for seed, name in enumerate("ab"):
+        save(bench.images / f"{name}.nii.gz", noise(seed, SHAPE), np.eye(4))
+    bench.open(**CONF).submit("a", drawn(20, shape=SHAPE), slices=[20])
+    (bench.images / "b.nii.gz").unlink()
+    assert axes(bench.open(**CONF, plane="coronal", reslice=True).study) == {"a": 2}

@@ -93,7 +93,8 @@ class Catalog:
         )
         with self._database.transaction() as sql:
             sql.executemany("DELETE FROM volumes WHERE key = ?", [(key,) for key in keys])
-        self.dataset, self._is_first_scan = Dataset(), True
+        # `volume` must not find their old axes in the pool, which the scan then makes anew even if no file has changed.
+        self.dataset, self._unlisted, self._is_first_scan = Dataset(), None, True
 
     def check_available(self) -> None:
         """Raise `UnavailableError` if the images or the state have been moved or unmounted."""
