@@ -8,15 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from nextslice.benchmark.comparison import Comparison
 from nextslice.benchmark.results import Results
 from nextslice.strategies.registry import DEFAULT_STRATEGY
 
 RESULTS = Path(__file__).parent / "results"
-
-
-def needed(curve: pd.DataFrame, column: str, dice: float) -> float:
-    """Return how much of `column` a mean curve has spent when it first reaches a Dice, between rounds linearly."""
-    return float(np.interp(dice, curve["dice"].cummax(), curve[column], right=np.nan))
 
 
 def summary(results: Results, released: pd.DataFrame) -> dict[str, float]:
@@ -41,12 +37,13 @@ def summary(results: Results, released: pd.DataFrame) -> dict[str, float]:
         "0.2.0's later, s": theirs.iloc[1:].median(),
     }
     if "random" in set(rows["strategy"]):
-        curves = rows.groupby(["strategy", "round"])[["labelled_slices", "simulated_seconds", "dice"]].mean()
-        default, random = (pd.DataFrame(curves.loc[name]) for name in (DEFAULT_STRATEGY, "random"))
-        both = min(default["dice"].max(), random["dice"].max())
-        found["random"] = random["dice"].iloc[-1]
+        curves = Comparison.of(rows).curves
+        default, random = curves[DEFAULT_STRATEGY], curves["random"]
+        both = min(curve.means["dice"].max() for curve in (default, random))
+        found["random"] = random.final["dice"]
         for name, column in (("slices", "labelled_slices"), ("time", "simulated_seconds")):
-            found[f"share of random's {name}"] = needed(default, column, both) / needed(random, column, both)
+            own, other = (curve.needed_for(both, column) or np.nan for curve in (default, random))
+            found[f"share of random's {name}"] = own / other
     return found
 
 
