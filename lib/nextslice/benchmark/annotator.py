@@ -25,7 +25,7 @@ class SimulatedAnnotator:
         self.cases = {case.name: case for case in cases}
         self._client = client
         self._loads_prediction = loads_prediction
-        self._truth = lru_cache(REMEMBERED_MASKS)(lambda name: self.cases[name].truth())
+        self.truth = lru_cache(REMEMBERED_MASKS)(lambda name: self.cases[name].truth())
 
     def label_next(self, strategy: str = "default") -> Sample | None:
         """As in a viewer: Next Sample, load the prediction, correct the requested slices, submit it all."""
@@ -45,7 +45,7 @@ class SimulatedAnnotator:
         self._submit(name, self.cases[name], slices, None, listed=True)
 
     def _submit(self, image_id: str, case: Case, slices: Sequence[int], start: Mask | None, *, listed: bool) -> None:
-        truth, answered = self._truth(case.name), sorted(slices)
+        truth, answered = self.truth(case.name), sorted(slices)
         mask = np.zeros_like(truth) if start is None else start
         planes(mask, case.axis)[answered] = planes(truth, case.axis)[answered]
         confirmed = self._client.submit(image_id, mask, case.served_layout, slices=answered if listed else None)

@@ -62,6 +62,11 @@ class ModelCard(BaseModel, frozen=True):
     choices: dict[str, str] = {}
     """What was chosen for it and why, in sentences, by topic."""
 
+    @property
+    def without_example(self) -> set[int]:
+        """The numbers of the classes that no label has shown yet."""
+        return {number for number, each in enumerate(self.classes, 1) if not each.has_example}
+
     @model_validator(mode="before")
     @classmethod
     def _migrated(cls, stored: Any) -> Any:

@@ -90,12 +90,12 @@ class Predictor:
 
     def of_case(self, case: Case, classes: ClassList) -> Mask:
         """Predict a whole volume, as an array that is the caller's own."""
-        if self._is_empty(case):
-            return np.zeros(case.volume.layout.grid.shape, np.uint8)
         return self._renumbered(self.keep(case).whole(), classes)
 
     def keep(self, case: Case) -> CroppedMask:
         """Have a whole volume's prediction at hand. Callers at the same time share one computation."""
+        if self._is_empty(case):
+            return CroppedMask.of(np.zeros(case.volume.layout.grid.shape, np.uint8))
         key, mine = case.volume.key, Future[CroppedMask]()
         with self._lock:
             if key in self._volumes:

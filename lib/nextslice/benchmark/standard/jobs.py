@@ -116,8 +116,8 @@ class _Run:
 
     def _correction(self, name: str, index: int) -> Row:
         """Measure what an annotator would do to a slice, starting from the model's prediction."""
-        case = self._session.annotator.cases[name]
-        true = turned(Slicing.of(case.served_layout.grid, case.axis).stack(case.truth()))[index]
+        case, truth = self._session.annotator.cases[name], self._session.annotator.truth(name)
+        true = turned(Slicing.of(case.served_layout.grid, case.axis).stack(truth))[index]
         shown = np.frombuffer(self._shown.pop((name, index)), np.uint8).reshape(true.shape)
         by_hand = effort = Effort(slices=1) + brushing(shown, true)
         if self._spec.protocol.tools == "clicks":

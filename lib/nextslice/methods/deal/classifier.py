@@ -17,7 +17,7 @@ from nextslice.inference.plan import Plan
 from nextslice.methods.deal.field_of_view import common_field_of_view
 from nextslice.methods.deal.recipe import CamRecipe
 from nextslice.networks import imagenet, weights
-from nextslice.networks.base import Network
+from nextslice.networks.base import Network, channels_last
 from nextslice.networks.devices import Progress, fitting_memory, seeded
 from nextslice.training.trainer import one_cycle
 
@@ -66,7 +66,7 @@ class Classifier(Network):
         seen, side = images * self.field, self.card.recipe.side
         if side < seen.shape[-1]:
             seen = functional.interpolate(seen, (side, side), mode="bilinear", antialias=True)
-        return self.head(self.encoder(seen.contiguous(memory_format=torch.channels_last))[0])
+        return self.head(self.encoder(channels_last(seen))[0])
 
     def forward(self, images: Tensor) -> Tensor:
         """(B, classes) logits."""

@@ -160,7 +160,7 @@ class RoundRunner:
             or settings.steps
             or recipe.steps_for(training_set.masks if is_new or design.has_new_grid else job.new_slices, first=is_new)
         )
-        unseen = {number for number, each in enumerate(start.card.classes, 1) if not each.has_example}
+        unseen = start.card.without_example
         network, new = start.network, unseen & training_set.shown_classes
         if new and not is_new and len(unseen) < len(start.card.classes):
             network = with_new_classes(network, training_set.examples, new)

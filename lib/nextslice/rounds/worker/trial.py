@@ -26,10 +26,12 @@ STANDARD_ERRORS = 2
 
 def after_trial(start: Start, review: Review, *, seed: int, progress: Progress) -> Start:
     """Return what the round goes on from: `start`, or its rival if a trial is due and clearly won by that."""
+    if not start.rival:
+        return start
     unseen = set(review.unseen)
     learnt = [example for at, example in review.training.items() if at not in unseen]
     judged = [review.training[at] for at in review.unseen if review.training[at].has_foreground]
-    if not start.rival or len(learnt) < MIN_LEARNT_FROM or len(judged) < MIN_JUDGED:
+    if len(learnt) < MIN_LEARNT_FROM or len(judged) < MIN_JUDGED:
         return start
     rival, rng = start.rival(), np.random.default_rng(seed)
     judged = [judged[row] for row in evenly(len(judged), MAX_JUDGED, rng)]
@@ -39,7 +41,7 @@ def after_trial(start: Start, review: Review, *, seed: int, progress: Progress) 
         rival.recipe.model_copy(update={"steps": ROUNDS_OF_STEPS * (rival.recipe.steps or 0)}),
         seed=[seed],
         first=True,
-        unseen={number for number, each in enumerate(start.model.card.classes, 1) if not each.has_example},
+        unseen=start.model.card.without_example,
         progress=progress,
     )
     own, other = (segmentation_counts(each, judged).by_slice for each in (start.model.network, network))
