@@ -49,7 +49,7 @@ def masks_of(model: Model, slices: Slices, images: Sequence[Array] | None = None
     network = segmenter.network
     for case, slicing in zip(slices.cases, slices.slicings, strict=True):
         logits = slices.boxes[first].crop(network(stacked(images[first : first + len(case.slices)], DEVICE)).logits)
-        logits = torch.stack(list(blended(logits, segmenter.neighbour_weight(slicing))))
+        logits = torch.stack(list(blended([logits], segmenter.neighbour_weight(slicing))))
         yield functional.interpolate(logits, slicing.shape, mode="bilinear").max(dim=1).indices.cpu().numpy()
         first += len(case.slices)
 

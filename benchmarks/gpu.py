@@ -57,7 +57,7 @@ class Phantom:
         rng, side = np.random.default_rng(seed), recipe.max_size
         field = ndimage.zoom(rng.normal(size=(8, 8, 1 + slices // 8)), (side / 8, side / 8, 8), order=1)[..., :slices]
         truth = np.digitize(field, [0.6, 1.2]).astype(np.uint8)
-        voxels = (truth + rng.normal(0, 0.7, truth.shape)).astype(np.float32)[None]
+        voxels = (truth + rng.normal(0, 0.7, truth.shape)).astype(np.float32, order="F")[None]  # as files lie
         scan = Scan(voxels, Slicing.of(Grid.of(truth.shape, np.diag([1, 1, 2, 1])), 2))
         plan = Plan((side, side), (1, 1), 1, None)
         inputs, classes = (

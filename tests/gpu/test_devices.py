@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn.utils import parameters_to_vector
 
 from nextslice.errors import UserError
 from nextslice.images.grid import Grid
@@ -15,12 +16,16 @@ from nextslice.inference.forward import run_network
 from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import Box, Plan
 from nextslice.inference.prediction import Scan, blended, restored
+from nextslice.interaction import tuning
 from nextslice.networks import devices
 from nextslice.networks.convnext import ConvNeXtArchitecture
+from nextslice.networks.hub import SAM
 from nextslice.networks.resunet import ResUNetArchitecture
+from nextslice.networks.sam import INSIDE, Sam
 from nextslice.networks.unet import UNetArchitecture
 from nextslice.scoring.forward import MEASURES, BatchOutput, measure
 from nextslice.scoring.neighbours import nearest
+from nextslice.training import trainer as trainer_module
 from nextslice.training.augment import augment
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Example, Target
@@ -55,6 +60,7 @@ def trained(device, steps):
 def fake_gpu(monkeypatch):
     """Tensors on `cuda` that hold no data. Mixing devices fails as on a GPU, and so does waiting for a value."""
     monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     for name in ("memory_reserved", "memory_allocated"):
         monkeypatch.setattr(torch.cuda, name, lambda device: 0)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (2**24, 2**24))
@@ -86,7 +92,7 @@ def test_scoring_and_prediction_stay_on_a_fake_gpu_and_never_wait_for_it(fake_gp
         network = on_fake_gpu(segmenter.network)
         [measures] = run_network(network, inputs[:4], PLAN.size, every_measure)
         logits = torch.cat(list(run_network(network, inputs, PLAN.size, lambda output, rows: output.logits)))
-        masks = restored(torch.stack(list(blended(logits, 0.2))), SCAN.slicing)
+        masks = restored(torch.stack(list(blended([logits], 0.2))), SCAN.slicing)
     assert {tensor.device for tensor in [*measures, masks]} == {CUDA}
 
 
@@ -181,12 +187,36 @@ def test_neighbours_are_the_same_on_a_gpu():
 
 
 @needs_gpu
+def test_replayed_steps_learn_what_plain_steps_do_also_from_batches_of_several_kinds(monkeypatch):
+    partial = [
+        replace(EXAMPLES[0].target, answered={1}, partly_known={2: np.eye(32, dtype=bool)}),
+        replace(EXAMPLES[1].target, answered={1}),
+    ]
+    examples = [*map(Example, IMAGES, partial), *EXAMPLES[2:]]
+    recipe = RECIPE.model_copy(update={"steps": 24, "slices_per_step": 2, "muon_rate": 0, "learning_rate": 1e-3})
+    start = Model.new(CARD, seed=0, device=CUDA).network
+
+    def change():
+        network, _ = train(start, examples, recipe, seed=[0], first=True, progress=lambda *_: None)
+        return parameters_to_vector(p.contiguous() for p in network.parameters()) - parameters_to_vector(
+            start.parameters()
+        )
+
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
+    replayed = change()
+    monkeypatch.setattr(trainer_module, "Replayed", lambda step, device: step)
+    plain = change()
+    assert (replayed - plain).norm() < 0.1 * plain.norm()
+
+
+@needs_gpu
 def test_training_and_scoring_go_on_when_the_gpus_memory_really_runs_out(caplog):
     plan = Plan((512, 512), (1, 1), 1, None)
     mask = np.kron(MASKS[0], np.ones((16, 16), np.uint8))
     examples = [Example(mask[None].astype(np.float16), Target.of(mask, {1, 2}, plan, Box(0, 0, 512, 512)))] * 64
     recipe = RECIPE.model_copy(update={"steps": 5, "patch": 512, "slices_per_step": 64})
     start = Model.new(CARD, seed=0, device=CUDA).network
+    trained(CUDA, 3)  # libraries take their own memory
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + 2**28
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
@@ -202,3 +232,33 @@ def test_training_and_scoring_go_on_when_the_gpus_memory_really_runs_out(caplog)
     assert "ran out of memory" in caplog.text
     assert np.isfinite(loss)
     assert found["entropy"] == pytest.approx(np.full(64, found["entropy"][0]), rel=0.02)
+
+
+@needs_gpu
+def test_sam_outlines_on_a_gpu_as_on_the_cpu_and_is_tuned_there(tmp_path):
+    import transformers
+
+    with devices.seeded(0):
+        transformers.Sam2Model(transformers.Sam2Config()).save_pretrained(tmp_path / SAM.name)
+    picture, point = MASKS[:1] / 2, np.array([[0.3, 0.4]])
+
+    def logits(sam):
+        return sam.decode(sam.encode(picture), point, [INSIDE])[0]
+
+    exact, sam = logits(Sam.load(tmp_path, CPU, side=128)), Sam.load(tmp_path, CUDA, side=128)
+    assert np.linalg.norm(logits(sam) - exact) < 0.02 * np.linalg.norm(exact)
+    before = logits(tuned := sam.with_own_decoder())
+    list(tuning.tune(tuned, [tuning.Example(sam.encode(picture), MASKS[0] == 1)], np.random.default_rng(0)))
+    assert np.isfinite(logits(tuned)).all()
+    assert not np.array_equal(logits(tuned), before)
+
+
+@needs_gpu
+def test_rounds_leave_no_memory_behind_on_the_gpu():
+    def held_after(rounds):
+        for _ in range(rounds):
+            trained(CUDA, 4)
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_reserved()
+
+    assert held_after(2) >= held_after(10)

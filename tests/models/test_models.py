@@ -148,8 +148,11 @@ def test_patches_are_mostly_cut_around_even_a_tiny_structure_and_keep_its_size(s
 def test_blending_drops_a_lone_doubtful_finding_and_keeps_a_sure_one():
     p = torch.tensor([0.001, 0.7, 0.001, 0.001, 0.999, 0.001, 0.001])
     logits = torch.stack([1 - p, p], dim=1).log()[:, :, None, None]
-    assert [int(one.argmax()) for one in blended(logits, MAX_BLEND)] == [0, 0, 0, 0, 1, 0, 0]
-    torch.testing.assert_close(next(blended(logits[:1], MAX_BLEND)), logits[0])
+    whole = torch.stack(list(blended([logits], MAX_BLEND)))
+    assert [int(one.argmax()) for one in whole] == [0, 0, 0, 0, 1, 0, 0]
+    for size in (1, 2, 3):
+        torch.testing.assert_close(torch.stack(list(blended(logits.split(size), MAX_BLEND))), whole)
+    torch.testing.assert_close(next(blended([logits[:1]], MAX_BLEND)), logits[0])
 
 
 @pytest.mark.usefixtures("float32")

@@ -93,7 +93,7 @@ class Segmenter:
             return logits
 
         batches = run_network(self.network, inputs, plan.size, cropped)
-        return islice(blended(chain.from_iterable(batches), weight), first - start, stop - start)
+        return islice(blended(batches, weight), first - start, stop - start)
 
     def masks(self, scan: Scan, first: int = 0, stop: int | None = None) -> Iterator[Mask]:
         """Yield each slice's mask, turned as `Slicing.stack` has it."""
@@ -132,14 +132,21 @@ def restored(maps: Tensor, slicing: Slicing) -> Tensor:
     return functional.interpolate(maps, slicing.shape, mode="bilinear")
 
 
-def blended(logits: Iterable[Tensor], weight: float) -> Iterator[Tensor]:
+def blended(batches: Iterable[Tensor], weight: float) -> Iterator[Tensor]:
     """Yield each slice's logits, (1 + K, H, W), once its probabilities are mixed with its neighbours'."""
     if not weight:
-        yield from logits
+        yield from chain.from_iterable(batches)
         return
-    slices = (one.softmax(dim=0) for one in logits)
-    before = own = next(slices)
-    for after in chain(slices, [None]):
-        after = own if after is None else after
-        yield own.lerp((before + after) / 2, 2 * weight).clamp(min=1e-12).log()
-        before, own = own, after
+    last: Tensor | None = None
+    for batch in batches:
+        p = batch.softmax(dim=1)
+        p = torch.cat([p[:1] if last is None else last, p])
+        yield from _mixed(p, weight)
+        last = p[-2:]
+    if last is not None:
+        yield from _mixed(torch.cat([last, last[1:]]), weight)
+
+
+def _mixed(p: Tensor, weight: float) -> Tensor:
+    """The logits of all slices but the first and the last, which are only neighbours."""
+    return p[1:-1].lerp((p[:-2] + p[2:]) / 2, 2 * weight).clamp(min=1e-12).log()

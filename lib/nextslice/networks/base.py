@@ -1,6 +1,7 @@
 """What training, scoring and prediction ask of any segmentation network."""
 
 import copy
+from contextlib import nullcontext
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
@@ -58,7 +59,9 @@ def block(before: int, after: int, convolutions: int = 1) -> nn.Sequential:
 
 
 def upsampled(features: Tensor, factor: int) -> Tensor:
-    return functional.interpolate(features, scale_factor=float(factor), mode="bilinear")
+    """Enlarge bilinearly, in the features' own precision. On a GPU, autocast would turn them to float32."""
+    with torch.autocast("cuda", enabled=False) if features.is_cuda else nullcontext():
+        return functional.interpolate(features, scale_factor=float(factor), mode="bilinear")
 
 
 def channels_last(maps: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Choosing a device, and living within its memory."""
 
+import gc
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -61,7 +62,7 @@ def is_gpu_failure(error: BaseException) -> bool:
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy a tensor from the CPU without waiting for the work that a GPU has queued."""
-    if device.type == "cuda" and tensor.is_cpu and torch.cuda.is_available():
+    if device.type == "cuda" and tensor.is_cpu:
         tensor = tensor.pin_memory()  # a copy from ordinary memory waits its turn
     return tensor.to(device, non_blocking=True)
 
@@ -106,5 +107,6 @@ def fitting_memory(work: Callable[[int], T], batch: int) -> T:
             if batch == 1:
                 raise UserError("The GPU is out of memory even for one slice. Lower max_size or width.") from error
         batch //= 2
+        gc.collect()  # a recorded step holds its memory for as long as anything refers to it
         torch.cuda.empty_cache()
         logger.warning("The GPU ran out of memory; trying %d slices at a time", batch)

@@ -15,6 +15,7 @@ from nextslice.networks.devices import Progress, fitting_memory, mixed_precision
 from nextslice.training.augment import Changes, augment, drawn
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Batch, Example, known_only
+from nextslice.training.graphs import Replayed
 from nextslice.training.losses import LOSSES
 from nextslice.training.muon import Muon, suits_muon
 from nextslice.training.recipes import Recipe
@@ -57,7 +58,7 @@ class Trainer:
         self._is_seen = to_device(is_seen[:, None, None], device) if unseen else None
         self._network, self._recipe = network, recipe
         self._shares = (one_cycle(step, steps) if recipe.one_cycle else 1.0 for step in count())
-        # The optimisers hold views of these rates, which `advance` changes in place.
+        # The optimisers hold views of these rates, which change in place, so that a recorded step follows them.
         self._peaks = to_device(torch.tensor([recipe.learning_rate, recipe.pretrained_rate, recipe.muon_rate]), device)
         self._rates = self._peaks.clone()
 
@@ -67,7 +68,7 @@ class Trainer:
         groups = [[parameter for parameter in fresh if parameter not in kernels], list(pretrained)]
         adam = [{"params": group, "lr": rate} for group, rate in zip(groups, self._rates, strict=False) if group]
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(adam, weight_decay=decay, fused=True),
+            torch.optim.AdamW(adam, weight_decay=decay, fused=True, capturable=device.type == "cuda"),
             *([Muon(list(kernels), lr=self._rates[2], weight_decay=decay)] if kernels else []),
         ]
 
@@ -115,11 +116,12 @@ def _fit(
     stop_dice = recipe.start_dice if can_reach_dice else None
     steps = recipe.steps or steps_an_epoch * (MAX_START_EPOCHS if stop_dice else recipe.epochs)
     trainer, order = Trainer(network, recipe, steps, unseen), _reshuffled(examples, rng)
+    descend = Replayed(trainer.step, network.device) if network.device.type == "cuda" else trainer.step
 
     losses = []
     for step in range(1, steps + 1):
         trainer.advance()
-        losses.append(trainer.step(*next_batch(list(islice(order, recipe.slices_per_step)), network, recipe, rng)))
+        losses.append(descend(*next_batch(list(islice(order, recipe.slices_per_step)), network, recipe, rng)))
         progress(step, steps)
         if stop_dice and step % steps_an_epoch == 0 and (segmentation_counts(network, examples).dice or 0) >= stop_dice:
             break
