@@ -262,3 +262,14 @@ def test_rounds_leave_no_memory_behind_on_the_gpu():
         return torch.cuda.memory_reserved()
 
     assert held_after(2) >= held_after(10)
+
+
+@needs_gpu
+@pytest.mark.parametrize("mixed", [False, True])
+def test_the_convnext_gives_cudnn_no_depthwise_convolution_to_compile(mixed):
+    card = CARD.model_copy(update={"architecture": ConvNeXtArchitecture(width=4)})
+    network = Model.new(card, seed=0, device=CUDA).network.for_inference()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        list(run_network(network, IMAGES, PLAN.size, lambda output, rows: None, mixed=mixed))
+    depthwise = sum(getattr(module, "groups", 1) > 1 for module in network.modules())
+    assert sum(event.name == "aten::_conv_depthwise2d" for event in profile.events()) == depthwise == 12

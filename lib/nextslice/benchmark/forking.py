@@ -5,7 +5,7 @@ template process imports them once, and forks on request. The template ends when
 also closes the standard input of everything that it forked.
 
 multiprocessing's fork server would import from the working directory, and run the caller's main script again.
-A fork has the environment that the template was started with, and must not use CUDA.
+A fork has the environment that the template was started with. It can use CUDA as long as the template never has.
 """
 
 import contextlib
@@ -68,6 +68,7 @@ TEMPLATE = Template()
 def _serve_requests() -> None:
     replies = os.dup(1)
     os.dup2(2, 1)  # libraries print when they are imported
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # libraries look for a GPU, which must not start CUDA
     gc.disable()  # imports make much to look through, and little to free
     for name in PRELOADED:
         importlib.import_module(name)

@@ -44,7 +44,7 @@ class LocalServer:
         conf: The server's settings.
         log: The file that its output is appended to.
         port: By default a free one.
-        fork: Start it by `forking`, which is quicker from the second server on. Not for a server that uses a GPU.
+        fork: Start it by `forking`, which is quicker from the second server on.
         on_launch: Is called as soon as there is a process, before the server answers.
     """
 

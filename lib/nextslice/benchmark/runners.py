@@ -38,7 +38,6 @@ class LocalRunner:
 
     def __init__(self, scratch: Path, *, jobs: int | None, device: str, threads: int) -> None:
         gpus = _gpus() if device in ("auto", "cuda") else []
-        self._has_gpu = bool(gpus) or device.startswith("cuda")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         fitting = min(cores // threads, psutil.virtual_memory().available // BYTES_PER_JOB)
         self.capacity = jobs or len(gpus) or max(1, fitting)
@@ -51,13 +50,13 @@ class LocalRunner:
         self._threads = ThreadPoolExecutor(self.capacity)
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
-        _load_libraries(has_gpu=self._has_gpu)
+        _load_libraries(fork=True)
 
     def submit(self, job: Job, on_round: Callable[[], None]) -> Future[Outcome]:
         def work() -> Outcome:
             device = self._devices.get()
             try:
-                return job(Slot(device, self._scratch, self._has_gpu, self._track, on_round))
+                return job(Slot(device, self._scratch, on_server=self._track, on_round=on_round))
             finally:
                 self._devices.put(device)
 
@@ -103,20 +102,20 @@ class RayRunner:
         )
 
     def submit(self, job: Job, on_round: Callable[[], None]) -> Future[Outcome]:
-        return self._task.remote(job, has_gpu=bool(self._gpus)).future()
+        return self._task.remote(job, fork=not self._gpus).future()
 
     def close(self) -> None:
         self._ray.shutdown()
 
 
-def _run_on_node(job: Job, *, has_gpu: bool) -> Outcome:
-    _load_libraries(has_gpu=has_gpu)
-    return job(Slot(has_gpu=has_gpu))
+def _run_on_node(job: Job, *, fork: bool) -> Outcome:
+    _load_libraries(fork=fork)
+    return job(Slot(fork=fork))
 
 
-def _load_libraries(*, has_gpu: bool) -> None:
+def _load_libraries(*, fork: bool) -> None:
     """Have the servers' libraries imported while this process imports its own."""
-    if forking.CAN_FORK and not has_gpu:
+    if forking.CAN_FORK and fork:
         forking.TEMPLATE.start()
     metrics.warm_up()
 

@@ -42,8 +42,8 @@ class Slot:
 
     device: str | None = None
     scratch: Path | None = None
-    has_gpu: bool = False
-    """Whether the server may find a GPU, and so cannot be forked."""
+    fork: bool = True
+    """A fork would not see which of a cluster's GPUs its job was given."""
     on_server: Callable[[LocalServer], None] = field(default=lambda server: None)
     on_round: Callable[[], None] = field(default=lambda: None)
 
@@ -123,7 +123,7 @@ def open_session(
             lay_out(fold.pool, folder / "pool"),
             settings,
             log=folder / "log",
-            fork=not slot.has_gpu,
+            fork=slot.fork,
             on_launch=slot.on_server,
         )
         with server:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 from torch.nn import functional
@@ -22,6 +23,33 @@ class ConvNeXtArchitecture(BaseModel, frozen=True):
     """Of the decoder's finest level. The others have three times as many channels."""
 
 
+class _Depthwise(nn.Conv2d):
+    """On a GPU this goes to PyTorch's own kernel, which takes float32 that is not channels-last.
+
+    From version 9.10, cuDNN compiles a kernel for each new shape, which took 1.3 s for each size of batch or slice.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not features.is_cuda:
+            return super().forward(features)
+        plain, weight = (
+            each.to(torch.float32, memory_format=torch.contiguous_format, copy=True) for each in (features, self.weight)
+        )
+        with torch.autocast("cuda", enabled=False):
+            return channels_last(self._conv_forward(plain, weight, self.bias))
+
+
+def new_encoder(**options: Any) -> Any:
+    """Build the encoder with random weights. `options` are those of timm's feature extractors."""
+    encoder = imagenet.untrained(ENCODER, **options)
+    for part in [each for each in encoder.modules() if hasattr(each, "conv_dw")]:
+        old, count = part.conv_dw, part.conv_dw.groups
+        part.conv_dw = _Depthwise(count, count, old.kernel_size, padding=old.padding, groups=count, device="meta")
+        # These 7 × 7 kernels are never trained: their gradients would take a third of a step on a CPU.
+        part.conv_dw.weight, part.conv_dw.bias = old.weight.requires_grad_(False), old.bias.requires_grad_(False)
+    return encoder
+
+
 class ConvNeXtUNet(Network):
     """The encoder's finest features are a quarter of the input's size. Plain convolutions at half add the edges."""
 
@@ -31,10 +59,7 @@ class ConvNeXtUNet(Network):
         super().__init__()
         self.classes, width = classes, architecture.width
         self._options = {"features_only": True, "in_chans": channels}
-        self.encoder: Any = imagenet.untrained(ENCODER, **self._options)
-        # The encoder's 7 × 7 kernels stay as they are: their gradients would take a third of a step on a CPU.
-        for name, parameter in self.encoder.named_parameters():
-            parameter.requires_grad_("conv_dw" not in name)
+        self.encoder: Any = new_encoder(**self._options)
         self.narrow = nn.ModuleList(
             nn.Sequential(nn.Conv2d(skip, 3 * width, 1, bias=False), nn.BatchNorm2d(3 * width))
             for skip in reversed(self.encoder.feature_info.channels())

@@ -66,5 +66,5 @@ class Replayed(Generic[P]):
 
 @cache
 def _side_stream(device: torch.device) -> "torch.cuda.Stream":
-    """The default stream cannot be recorded. All rounds share this one, as cuBLAS keeps 64 MiB for each that it meets."""
+    """The default stream cannot be recorded. All rounds share this one, as cuBLAS keeps memory for each stream."""
     return torch.cuda.Stream(device)
