@@ -33,6 +33,7 @@ from nextslice.scoring.forward import measure
 from nextslice.training.augment import augment
 from nextslice.training.counts import segmentation_counts
 from nextslice.training.examples import Example, Target
+from nextslice.training.graphs import Replayed
 from nextslice.training.recipes import Recipe, recipe_for
 from nextslice.training.trainer import Trainer, next_batch, train
 
@@ -123,6 +124,10 @@ def speeds(labelled: Phantom, pool: Phantom, recipe: Recipe, device: torch.devic
         partial(trained, labelled, recipe, device),
         lambda: [trainer.step(batch) for _ in range(steps)],
     )
+    if device.type == "cuda":
+        replayed = Replayed(trainer.step, device)
+        seconds = [timed(lambda: [replayed(batch) for _ in range(steps // 4)], device)[1] for _ in range(2)][-1]
+        print(f"  Its steps alone, replayed on one batch: {seconds * steps / (steps // 4):.2f} s")
     segmenter, count = model.segmenter(), len(pool.examples)
     batches = stacked([example.image for example in pool.examples], device).split(
         prediction_batch(pool.card.plan.size, device)
@@ -140,6 +145,8 @@ def speeds(labelled: Phantom, pool: Phantom, recipe: Recipe, device: torch.devic
     segmenter.mask(pool.scan)
     report("Scoring", count, partial(pool.scores, model), partial(forward, True))
     report("Prediction", count, partial(segmenter.mask, pool.scan), partial(forward, False))
+    seconds = timed(lambda: list(segmenter.masks(pool.scan, 10, 15)), device)[1]
+    print(f"  A batch of a size that it has not met: {seconds * 1000:.0f} ms")
     return model
 
 

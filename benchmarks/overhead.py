@@ -1,6 +1,6 @@
 """What the server adds to a round, and what a strategy adds to a run, from a finished benchmark's timings.
 
-python benchmarks/overhead.py benchmarks/results/heart-by-patient
+python benchmarks/overhead.py benchmarks/results/paper-heart-by-patient
 """
 
 import argparse

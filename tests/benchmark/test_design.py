@@ -146,9 +146,9 @@ def test_someone_elses_files_in_the_output_folder_are_left_alone(folder, name):
 
 @pytest.mark.parametrize(("name", "runs"), [("heart-by-slice", 8), ("wcebleedgen", 44)])
 def test_a_folder_of_an_earlier_release_is_resumed_by_its_study_file(name, runs, tmp_path):
-    results = Results(Path(shutil.copytree(STUDIES.with_name("results") / name, tmp_path / name)))
+    results = Results(Path(shutil.copytree(Path(__file__).with_name("released") / name, tmp_path / name)))
     stored = results.study()
     places = {"images": "a", "labels": "b", "batch_size": stored.settings["batch_size"]}
-    record = stored.model_copy(update={"settings": read_protocol(STUDIES / f"{name}.toml", places).recorded()})
+    record = stored.model_copy(update={"settings": read_protocol(results.folder / "study.toml", places).recorded()})
     with results.writing(record):
         assert len(results.finished_runs()) == runs

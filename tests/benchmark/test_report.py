@@ -11,6 +11,9 @@ from nextslice.benchmark.results import Results
 from nextslice.cli import main
 
 PUBLISHED = Path(__file__).parents[2] / "benchmarks" / "results"
+RELEASED = Path(__file__).with_name("released")
+"""Results that release 0.2.0 wrote, and that are published no more."""
+STUDIES = {path.parent.name: path.parent for folder in (PUBLISHED, RELEASED) for path in folder.glob("*/study.json")}
 
 
 def report(folder, tmp_path):
@@ -26,19 +29,19 @@ def row(page, table, name):
 
 @pytest.fixture
 def copy(tmp_path):
-    return lambda name: Path(shutil.copytree(PUBLISHED / name, tmp_path / name))
+    return lambda name: Path(shutil.copytree(STUDIES[name], tmp_path / name))
 
 
-@pytest.mark.parametrize("study", sorted(PUBLISHED.glob("*/study.json")), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize("study", sorted(STUDIES))
 def test_the_published_results_of_every_release_give_a_report(study, tmp_path):
-    page = report(study.parent, tmp_path)
+    page = report(STUDIES[study], tmp_path)
     assert 'id="conclusions"' in page
     assert not re.search(r"\bnan\b", re.sub(r'src="[^"]*"', "", page))
 
 
 def test_masks_only_is_not_judged_before_it_has_a_model_and_served_is_explained(tmp_path, capsys):
-    page = report(PUBLISHED / "wcebleedgen", tmp_path)
-    dice = pd.read_csv(PUBLISHED / "wcebleedgen/results.csv").groupby(["strategy", "round"])["dice"].mean()
+    page = report(RELEASED / "wcebleedgen", tmp_path)
+    dice = pd.read_csv(RELEASED / "wcebleedgen/results.csv").groupby(["strategy", "round"])["dice"].mean()
     gaps = dice["masks-only"] - dice["random"]
     cells = row(page, "ranking", "masks-only")
     assert cells[1] == "n/a"

@@ -6,7 +6,8 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from nextslice.networks.resunet import ENCODER
+from nextslice.methods.deal import feature_maps
+from nextslice.networks import convnext, resunet
 
 SIDE = 32
 
@@ -34,4 +35,5 @@ def write_frames(folder, count):
         rows.append(f"f{number:02d}.png,{('bleeding', 'normal', 'bleeding', 'ulcer')[number % 4]}")
     (folder / "classes.csv").write_text("\n".join(rows))
     torch.manual_seed(0)
-    save_file(timm.create_model(ENCODER).state_dict(), folder / f"{ENCODER}.safetensors")
+    for name in (convnext.ENCODER, resunet.ENCODER, feature_maps.ENCODER):
+        save_file(timm.create_model(name).state_dict(), folder / f"{name}.safetensors")

@@ -7,18 +7,22 @@ import pytest
 import torch
 from scipy import ndimage
 
+from nextslice.export.bundle import write_bundle
 from nextslice.inference.forward import stacked
 from nextslice.inference.model import Model, ModelCard, ModelClass
 from nextslice.inference.plan import IMAGENET_SCALE, Box, Plan
 from nextslice.methods.deal import gcn, vae
 from nextslice.methods.deal.campus import Campus, above_knee, pseudo_labelled
-from nextslice.methods.deal.cams import cams
-from nextslice.methods.deal.classifier import ClassifierCard, train_classifier
+from nextslice.methods.deal.cams import CamMaker
+from nextslice.methods.deal.classifier import ClassifierCard, threshold, train_classifier
 from nextslice.methods.deal.discrepancy import train_decoders
+from nextslice.methods.deal.feature_maps import FeatureMaps
+from nextslice.methods.deal.field_of_view import borders, common_field_of_view
 from nextslice.methods.deal.frames import LEVELS, STANDARD, Frame, WeakLabelDataset
 from nextslice.methods.deal.measures import Measures, ThreeDecoders, dice_distance, measure
 from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe, segmenter_recipe
 from nextslice.methods.deal.settings import DealSettings
+from nextslice.networks import resunet
 from nextslice.strategies import Pool
 from nextslice.training.examples import Example, Target
 from nextslice.training.trainer import train
@@ -54,9 +58,15 @@ def frames():
 
 
 @pytest.fixture(scope="module")
-def segmenter(frames):
+def weights(tmp_path_factory):
+    write_frames(folder := tmp_path_factory.mktemp("weights"), 0)
+    return folder
+
+
+@pytest.fixture(scope="module", params=[RECIPE, RECIPE.pretrained], ids=lambda recipe: recipe.architecture.network)
+def segmenter(frames, request):
     start = Model.new(
-        ModelCard(architecture=RECIPE.architecture, plan=PLAN, classes=[ModelClass(id="a", name="a", value=1)]),
+        ModelCard(architecture=request.param.architecture, plan=PLAN, classes=[ModelClass(id="a", name="a", value=1)]),
         seed=0,
         device=CPU,
     )
@@ -65,22 +75,59 @@ def segmenter(frames):
 
 
 @pytest.mark.parametrize("recipe", [TUNED_CAMS, PAPER_CAMS], ids=["tuned", "paper"])
-def test_the_cam_finds_the_blot_and_the_classifier_cannot_see_the_border(frames, tmp_path, recipe):
-    write_frames(tmp_path, 0)
-    small = {"steps": 60, "network": TUNED_CAMS.network, "stages": 1, "learning_rate": 3e-3}
+def test_the_cam_finds_the_blot_and_the_classifier_cannot_see_the_border(frames, weights, recipe):
+    small = {"steps": 60, "network": resunet.ENCODER, "stages": 1, "learning_rate": 3e-3}
     card = ClassifierCard(recipe=recipe.model_copy(update=small), plan=PLAN, classes=("a", "b", "c"))
     images, classes = [each.image for each in frames], ["a"] * 16 + ["b", "c"] * 8
-    classifier = train_classifier(
-        card, images, classes, imagenet_weights=tmp_path, seed=0, device=CPU, progress=quietly
-    )
+    classifier = train_classifier(card, images, classes, imagenet_weights=weights, seed=0, device=CPU, progress=quietly)
+    features = None
+    if recipe.scaling == "features":
+        features = FeatureMaps(PLAN, classifier.field, weights)
+        features.fit(images, np.arange(32) < 16, np.random.default_rng(0), quietly)
 
     image, blot = made(99, True)
-    heat = cams(classifier, stacked([image], CPU))[0].numpy()
+    heat = CamMaker(classifier, features)(stacked([image], CPU))[0].numpy()
     assert heat.max() == 1
     assert heat[blot].mean() > heat[~blot].mean() + 0.3
     other_border = np.where(frame(0, bleeds=True)[0].any(axis=-1), image, made(0, False)[0])
     assert not np.array_equal(other_border, image)
     assert torch.equal(*(classifier(stacked([each], CPU)) for each in (image, other_border)))
+
+
+def test_dark_tissue_is_no_border():
+    """An ultrasound fades to black with depth, and a cyst in it is black too."""
+    plan, (y, x) = replace(PLAN, size=(96, 96), channels=1, intensity=None), np.indices((96, 96))
+    scan = np.clip(1 - y / 70, 0, 1) * (np.hypot(y - 25, x - 48) > 8)
+    assert common_field_of_view([scan[None]] * 4, plan).all()
+    corner = y + x < 20
+    assert np.array_equal(borders(torch.from_numpy(scan * ~corner)[None, None])[0], corner)
+
+
+@pytest.mark.parametrize(("held_back", "share"), [(10, 1 / 11), (100, 0.05)])
+def test_the_threshold_lets_few_new_normal_frames_pass(held_back, share):
+    logits = np.random.default_rng(0).normal(5, 1, (4000, 1 + held_back))
+    assert np.mean([row[0] > threshold(row[1:].tolist()) for row in logits]) == pytest.approx(share, abs=0.015)
+    assert threshold([]) == threshold([-3.0] * held_back) == 0
+
+
+def test_the_gate_stops_normal_frames_in_the_checkpoint_and_the_bundle(frames, weights, tmp_path):
+    card = ClassifierCard(recipe=TUNED_CAMS.model_copy(update={"steps": 60}), plan=PLAN, classes=("a", "b"))
+    images = [each.image for each in frames] + [made(seed, False)[0] for seed in range(16, 40)]
+    options = {"imagenet_weights": weights, "seed": 0, "device": CPU, "progress": quietly}
+    gate = train_classifier(card, images, ["a"] * 16 + ["b"] * 40, **options)
+    about = ModelCard(architecture=RECIPE.architecture, plan=PLAN, classes=[ModelClass(id="a", name="a", value=1)])
+    network = Model.new(about, seed=0, device=CPU).network
+    torch.nn.init.constant_(network.decoder.head.bias, 100)  # it marks every frame
+    Model(about.model_copy(update={"gate": gate.as_gate}), network, gate).save(tmp_path / "model.safetensors")
+    write_bundle(model := Model.load(tmp_path / "model.safetensors", CPU), tmp_path / "bundle")
+
+    unseen = stacked([made(seed, bleeds)[0] for bleeds in (True, False) for seed in range(100, 120)], CPU)
+    marked = model.segmenter().network(unseen).logits.argmax(dim=1).any(dim=(1, 2))
+    assert marked[:20].sum() >= 18
+    assert marked[20:].sum() <= 2
+    traced = torch.jit.load(tmp_path / "bundle/models/model.ts")
+    assert torch.equal(traced(unseen).argmax(dim=1).any(dim=(1, 2)), marked)
+    assert model.without_gate().segmenter().network(unseen).logits.argmax(dim=1).all()
 
 
 def test_steps_2_and_3_leave_the_standard_prediction_and_bracket_it(frames, segmenter):

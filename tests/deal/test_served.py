@@ -10,7 +10,9 @@ import pytest
 
 from nextslice.benchmark.deal.evaluator import dice
 from nextslice.cli import main
+from nextslice.inference.model import Model
 from nextslice.methods.registry import parse_settings
+from nextslice.networks.devices import CPU
 from tests.deal.frames import frame, write_frames
 from tests.helpers import eventually
 from tests.servers import Server, preview
@@ -42,6 +44,10 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
         PIL.Image.fromarray(pixels).save(unseen := tmp_path / "unseen.png")
         assert min(dice(client.infer(unseen, model)[:, :, 0].T, blot) for model in ("segmentation", "cam")) > 0.6
 
+        PIL.Image.fromarray(frame(99, bleeds=False)[0]).save(unseen)
+        assert not client.infer(unseen).any()
+        assert Model.load(tmp_path / "state/rounds/0002/model.safetensors", CPU).card.gate
+
         # The table outranks the model.
         assert client.infer("f46").any()
         (table := tmp_path / "classes.csv").write_text(
@@ -55,6 +61,8 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
             for n in range(1, 48, 2)
         }
         assert set((tmp_path / "state/rounds/0002/empty.txt").read_text().split()) == normal
+
+        assert len(set((tmp_path / "state/rounds/0002/positive.txt").read_text().split()) - normal) == 24
 
         # Pseudo labels are nobody's: they are not confirmed, served as labels or exported.
         scores = client.call("POST", "/scoring/cam-divergence?run_sync=true").json()["scores"]
@@ -108,16 +116,17 @@ def test_the_benchmark_gives_masks_only_the_masks_that_were_served(tmp_path):
     write_frames(tmp_path, 40)
     words = ["--images", "images", "--labels", "labels", "--class-table", "classes.csv", "--classes", "bleeding"]
     words += ["--recipe", "deal", "--seeds", "1", "--rounds", "1", "--no-ceiling", "--out", "out", "--jobs", "1"]
-    words += ["--strategies", "deal,served,masks-only"]
+    words += ["--strategies", "deal,served,masks-only,default-recipe"]
     words += [w for key, value in (SMALL | {"imagenet_weights": tmp_path}).items() for w in ("--conf", key, str(value))]
     subprocess.run([sys.executable, "-m", "nextslice", "benchmark", *words], cwd=tmp_path, check=True, timeout=1200)
 
     picks = pd.read_csv(tmp_path / "out/picks.csv").groupby("strategy")["case"].agg(list)
     assert picks["masks-only"] == picks["served"]
-    assert len(picks["deal"]) == 2
+    assert len(picks["deal"]) == len(picks["default-recipe"]) == 2
     start = pd.read_csv(tmp_path / "out/start.csv").iloc[0]
     assert start["cam"] > start["whole_field"] + 0.2
     main(["report", str(tmp_path / "out")])
     page = (tmp_path / "out/report.html").read_text()
     assert "never worse than the same masks alone" in page
+    assert "never worse than the default recipe" in page
     assert 'id="frames"' in page

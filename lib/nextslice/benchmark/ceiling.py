@@ -15,10 +15,10 @@ def ceiling_steps(protocol: Protocol) -> int | None:
     return STEPS_FACTOR * int(protocol.conf["steps"]) if "steps" in protocol.conf else None
 
 
-def train_until_level(session: Session, probe: Evaluator, steps: int | None) -> list[float]:
+def train_until_level(session: Session, probe: Evaluator, steps: int | None, at_least: int = 0) -> list[float]:
     """Train round after round until the Dice on `probe`'s cases levels off. Returns that Dice for each round."""
     curve: list[float] = []
-    while len(curve) < MAX_ROUNDS and not has_levelled(curve):
+    while len(curve) < at_least or (len(curve) < MAX_ROUNDS and not has_levelled(curve)):
         session.train(score=False, steps=steps)
         curve.append(probe.dice())
     return curve

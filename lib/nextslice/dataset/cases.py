@@ -111,6 +111,10 @@ class ImageClasses:
         """Return whether an image is known not to show the target. No finding is ever predicted on it."""
         return self.of.get(key, self.target) != self.target
 
+    def shows_target(self, key: str) -> bool:
+        """Return whether an image is known to show the target. A model's gate never stops it."""
+        return key in self.of and not self.is_empty(key)
+
 
 class Dataset:
     """The pool's cases, with their slices numbered from 0. It never changes; a rescan makes a new one."""

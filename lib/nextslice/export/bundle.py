@@ -39,7 +39,7 @@ class Logits(nn.Module):
 
 def write_bundle(model: Model, out: Path) -> None:
     """Write a bundle for a model that is on the CPU. The network goes as TorchScript, so it needs no code."""
-    card, network = model.card, Logits(model.network.for_inference()).eval()
+    card, network = model.card, Logits(model.served()).eval()
     shutil.copytree(FILES, out, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     for module in COPIED:
         source = inspect.getsource(importlib.import_module(f"nextslice.{module}"))

@@ -1,6 +1,7 @@
 """Finding the model that a user means."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,10 +47,8 @@ def newest_model(study: Snapshot, device: torch.device) -> Model:
     plane = model.card.plane or migrations.plane_of(
         [(c.volume.layout.grid, c.volume.axis) for c in study.dataset.cases]
     )
-    return Model(
-        model.card.model_copy(update={"classes": tuple(map(renamed, model.card.classes)), "plane": plane}),
-        model.network,
-    )
+    about = {"classes": tuple(map(renamed, model.card.classes)), "plane": plane}
+    return replace(model, card=model.card.model_copy(update=about))
 
 
 def own_classes(model: Model) -> ClassList:
@@ -61,15 +60,18 @@ def own_classes(model: Model) -> ClassList:
 def masks_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callable[[Image, int], Mask]:
     """Return a function from an image and its slicing axis to a mask of these classes' numbers.
 
-    An image that the study knows not to show the target gets a blank one.
+    An image that the study knows not to show the target gets a blank one. One known to show it skips the gate.
     """
-    segmenter = model.segmenter([classes.number_of(each.id, each.name) or 0 for each in model.card.classes])
-    empty = Rounds(study.database, study.paths.state).known_empty() if study else set()
+    values = [classes.number_of(each.id, each.name) or 0 for each in model.card.classes]
+    gated, ungated = model.segmenter(values), model.without_gate().segmenter(values)
+    rounds = Rounds(study.database, study.paths.state) if study else None
+    empty, positive = (rounds.known("empty"), rounds.known("positive")) if rounds else (set(), set())
 
     def mask_of(image: Image, axis: int) -> Mask:
-        if empty and content_key(image) in empty:
+        key = content_key(image) if empty or positive else None
+        if key in empty:
             return np.zeros(image.layout.grid.shape, np.uint8)
-        return segmenter.mask(scan_for(model.card.plan, image, axis))
+        return (ungated if key in positive else gated).mask(scan_for(model.card.plan, image, axis))
 
     return mask_of
 

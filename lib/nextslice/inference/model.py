@@ -16,10 +16,13 @@ from nextslice.inference.prediction import Scan, Segmenter
 from nextslice.networks import weights
 from nextslice.networks.base import Network
 from nextslice.networks.devices import seeded
+from nextslice.networks.gate import FrameClassifier, GateCard, Gated
 from nextslice.networks.registry import Architecture, build_network
 from nextslice.storage import migrations
 
 IN_BUNDLE = Path("models", "model.safetensors")
+GATE = "gate."
+"""What the names of a gate's tensors begin with."""
 
 
 def checkpoint_in(path: Path) -> Path:
@@ -61,6 +64,7 @@ class ModelCard(BaseModel, frozen=True):
     """Whether the study's labels have decided between its two networks."""
     choices: dict[str, str] = {}
     """What was chosen for it and why, in sentences, by topic."""
+    gate: GateCard | None = None
 
     @property
     def without_example(self) -> set[int]:
@@ -79,6 +83,10 @@ class Model:
 
     card: ModelCard
     network: Network
+    gate: FrameClassifier | None = None
+
+    def __post_init__(self) -> None:
+        assert (self.gate is None) == (self.card.gate is None)
 
     @classmethod
     def new(cls, card: ModelCard, *, seed: int, device: torch.device) -> Self:
@@ -89,22 +97,37 @@ class Model:
     @classmethod
     def load(cls, path: Path, device: torch.device) -> Self:
         card, tensors = weights.read(path, ModelCard)
-        model = cls.new(card, seed=0, device=device)
-        weights.fill(model.network, tensors)
-        return model
+        network, gate = cls.new(card.model_copy(update={"gate": None}), seed=0, device=device).network, None
+        if card.gate:
+            shape = (card.plan.channels, *card.plan.size)
+            gate = FrameClassifier(card.gate.architecture, shape=shape, classes=card.gate.classes).to(device)
+            weights.fill(gate, {name[len(GATE) :]: tensors.pop(name) for name in [*tensors] if name.startswith(GATE)})
+        weights.fill(network, tensors)
+        return cls(card, network, gate)
 
     def save(self, path: Path) -> None:
-        weights.write(path, self.card, self.network)
+        gate = self.gate.state_dict(prefix=GATE) if self.gate else {}
+        weights.write(path, self.card, self.network.state_dict() | gate)
+
+    def without_gate(self) -> "Model":
+        return Model(self.card.model_copy(update={"gate": None}), self.network)
+
+    def served(self) -> Network:
+        """Make a copy of the network for inference, behind its gate if it has one."""
+        network = self.network.for_inference()
+        if self.card.gate and self.gate:
+            return Gated(network, self.gate.for_inference(), self.card.gate.threshold)
+        return network
 
     def segmenter(self, values: Sequence[int] | None = None) -> Segmenter:
         """Make a copy for inference. `values` replaces the classes' own values in its masks."""
         classes = self.card.classes
         values = [each.value for each in classes] if values is None else values
         shown = [value if each.has_example else 0 for each, value in zip(classes, values, strict=True)]
-        return Segmenter(self.network.for_inference(), self.card.plan, shown, self.card.blends_slices)
+        return Segmenter(self.served(), self.card.plan, shown, self.card.blends_slices)
 
     def with_card(self, card: ModelCard, sources: Sequence[int | None]) -> "Model":
-        """Return the same network for other classes.
+        """Return the same network for other classes, without a gate.
 
         Args:
             sources: For each class of `card`, which of this model's it goes on from, counted from 0.

@@ -1,5 +1,6 @@
 """A U-Net whose encoder is a ConvNeXt (Liu et al. 2022) that begins from ImageNet weights."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -77,17 +78,33 @@ class ConvNeXtUNet(Network):
     def pretrained_parameters(self) -> list[nn.Parameter]:
         return list(self.encoder.parameters())
 
-    def forward(self, images: Tensor) -> Output:
+    def encode(self, images: Tensor) -> list[Tensor]:
+        """Return all that the decoder needs: the images, and then the encoder's features from fine to deep."""
         height, width = images.shape[-2:]
         padded = functional.pad(images, (0, -width % STRIDE, 0, -height % STRIDE))
-        skips = self.encoder(channels_last(padded))
-        features, *finer = (narrow(skip) for narrow, skip in zip(self.narrow, reversed(skips), strict=True))
-        for level, skip in zip(self.up, finer, strict=True):
-            features = level(upsampled(features, 2) + skip)
-        features = upsampled(self.to_edges(features[..., : height // 4, : width // 4]), 2)
-        edges = self.edges(channels_last(functional.pixel_unshuffle(images, 2)))
-        features = self.last(features + edges)
-        logits = upsampled(by_pixel(self.head, features).contiguous(), 2)
-        return Output(
-            functional.pad(logits, (0, 0, 0, 0, 1, 0)), skips[2][..., : height // 16, : width // 16], features
-        )
+        return [images, *self.encoder(channels_last(padded))]
+
+    @property
+    def decoder(self) -> nn.Module:
+        """All but the encoder, as a module that shares this one's weights."""
+        return _Decoder({name: part for name, part in self.named_children() if name != "encoder"})
+
+    def forward(self, images: Tensor) -> Output:
+        return _decoded(self, self.encode(images))
+
+
+class _Decoder(nn.ModuleDict):
+    def forward(self, encoded: Sequence[Tensor], size: Sequence[int]) -> Output:
+        return _decoded(self, encoded)
+
+
+def _decoded(parts: Any, encoded: Sequence[Tensor]) -> Output:
+    images, *skips = encoded
+    height, width = images.shape[-2:]
+    features, *finer = (narrow(skip) for narrow, skip in zip(parts.narrow, reversed(skips), strict=True))
+    for level, skip in zip(parts.up, finer, strict=True):
+        features = level(upsampled(features, 2) + skip)
+    features = upsampled(parts.to_edges(features[..., : height // 4, : width // 4]), 2)
+    features = parts.last(features + parts.edges(channels_last(functional.pixel_unshuffle(images, 2))))
+    logits = upsampled(by_pixel(parts.head, features).contiguous(), 2)
+    return Output(functional.pad(logits, (0, 0, 0, 0, 1, 0)), skips[2][..., : height // 16, : width // 16], features)

@@ -49,7 +49,8 @@ SAM = Pretrained("facebook/sam2.1-hiera-tiny", "clicks", ("config.json", WEIGHTS
 EVERY = (
     Pretrained("timm/convnext_atto.d2_in1k", "the default network"),
     SAM,
-    Pretrained("timm/resnet18.a1_in1k", "learning from image-level classes"),
+    Pretrained("timm/vit_small_patch14_dinov2.lvd142m", "learning from image-level classes"),
+    Pretrained("timm/resnet18.a1_in1k", "the paper's segmenter for image-level classes"),
     Pretrained("timm/mobilenetv2_100.ra_in1k", "the strategy meal"),
     Pretrained("timm/resnet50.a1_in1k", "the paper's classifier of image-level classes"),
 )

@@ -1,5 +1,6 @@
 """A network's weights as a safetensors file, with a card that says what they are. Nothing is ever unpickled."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,9 +16,9 @@ METADATA_KEY = "nextslice"
 Card = TypeVar("Card", bound=BaseModel)
 
 
-def write(path: Path, card: BaseModel, network: nn.Module) -> None:
+def write(path: Path, card: BaseModel, state: Mapping[str, Tensor]) -> None:
     """Save a network's weights and their card, whole or not at all."""
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in state.items()}
     with replacing(path) as temporary:
         temporary.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))
 

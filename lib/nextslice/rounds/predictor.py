@@ -17,7 +17,7 @@ from nextslice.dataset.cases import Case, SliceId
 from nextslice.dataset.volume_cache import volume_cache
 from nextslice.images.image import Image
 from nextslice.inference.model import Model, scan_for
-from nextslice.inference.prediction import NetworkInputs, Scan, restored
+from nextslice.inference.prediction import NetworkInputs, Scan, Segmenter, restored
 from nextslice.networks.base import Network
 from nextslice.rounds.cropped_mask import CroppedMask
 from nextslice.rounds.scores import Scores
@@ -49,6 +49,7 @@ class Predictor:
         self.card = model.card
         self._store = store
         self._segmenter = model.segmenter(range(1, len(model.card.classes) + 1))
+        self._ungated = model.without_gate().segmenter(self._segmenter.values) if model.gate else self._segmenter
         self._lock = threading.Lock()
         self._volumes: LRUCache[str, CroppedMask] = volume_cache(
             VOLUME_BYTES, CACHED_VOLUMES, lambda kept: kept.pixels.nbytes
@@ -59,9 +60,9 @@ class Predictor:
 
     @property
     def network(self) -> Network:
-        """Ready for inference."""
-        assert isinstance(self._segmenter.network, Network)
-        return self._segmenter.network
+        """Ready for inference, and with no gate."""
+        assert isinstance(self._ungated.network, Network)
+        return self._ungated.network
 
     def classes_with_examples(self, classes: ClassList) -> set[int]:
         return {
@@ -81,7 +82,7 @@ class Predictor:
         masks = {at: mask for at, mask in found.items() if mask is not None}
         if missing := [at.slice for at in wanted if at not in masks]:
             for index, mask in enumerate(
-                self._segmenter.masks(self._scan(case), missing[0], missing[-1] + 1), missing[0]
+                self._segmenter_of(case).masks(self._scan(case), missing[0], missing[-1] + 1), missing[0]
             ):
                 at, stored = SliceId(volume.key, index), volume.slicing.as_stored(mask)
                 with self._lock:
@@ -103,7 +104,7 @@ class Predictor:
             future = self._under_way.setdefault(key, mine)
         if future is mine:
             try:
-                kept = CroppedMask.of(self._segmenter.mask(self._scan(case)))
+                kept = CroppedMask.of(self._segmenter_of(case).mask(self._scan(case)))
                 with self._lock:
                     self._volumes[key] = kept
                 future.set_result(kept)
@@ -128,7 +129,8 @@ class Predictor:
         with self._lock:
             logits = self._logits.get(at)
         if logits is None:
-            [logits] = (each.cpu().clone() for each in self._segmenter.logits(self._scan(case), index, index + 1))
+            [found] = self._segmenter_of(case).logits(self._scan(case), index, index + 1)
+            logits = found.cpu().clone()
             with self._lock:
                 self._logits[at] = logits
         return logits
@@ -141,7 +143,7 @@ class Predictor:
             return self.of_case(case, classes), list(map(measure, blank.logits(scan)))
 
         def measured() -> Iterator[Tensor]:
-            for logits in self._segmenter.logits(scan):
+            for logits in self._segmenter_of(case).logits(scan):
                 found.append(measure(logits))
                 yield logits
 
@@ -160,6 +162,9 @@ class Predictor:
         found = measure(self.network, images, [inputs.box] * len(images), ("entropy", "sketch"))
         points = locate(found["sketch"], scores.arrays["sketch"], scores.arrays["umap"], self.network.device)
         return Embedded(found["entropy"], points)
+
+    def _segmenter_of(self, case: Case) -> Segmenter:
+        return self._ungated if self._store.image_classes.shows_target(case.volume.key) else self._segmenter
 
     def _is_empty(self, case: Case) -> bool:
         return self._store.image_classes.is_empty(case.volume.key)

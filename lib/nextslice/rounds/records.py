@@ -4,11 +4,11 @@ import shutil
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from nextslice.dataset.cases import SliceId
+from nextslice.dataset.cases import ImageClasses, SliceId
 from nextslice.durable import write_text
 from nextslice.errors import UserError
 from nextslice.evaluation.checks import Evidence
@@ -16,6 +16,8 @@ from nextslice.evaluation.dice_estimate import Estimate
 from nextslice.evaluation.label_issues import LabelIssue
 from nextslice.rounds.scores import Scores
 from nextslice.storage.database import Database
+
+Known = Literal["empty", "positive"]
 
 
 class WeakLabels(BaseModel, frozen=True):
@@ -131,21 +133,23 @@ class Rounds:
         """Delete what an attempt that never finished left behind."""
         shutil.rmtree(self.model_path(number).parent, ignore_errors=True)
 
-    def known_empty(self) -> set[str]:
-        """Return the keys of the images that the newest round knew not to show the target."""
-        path = self._file(self.number, "empty.txt")
+    def known(self, kind: Known) -> set[str]:
+        """Return the keys of the images that the newest round knew to be without the target, or to show it."""
+        path = self._file(self.number, f"{kind}.txt")
         return set(path.read_text().split()) if path.exists() else set()
 
-    def finish(self, record: Round, *, empty: Sequence[str] = ()) -> None:
-        if empty:
-            write_text(self._file(record.number, "empty.txt"), "\n".join(empty))
+    def finish(self, record: Round, classes: ImageClasses | None = None) -> None:
+        if classes and classes.of:
+            for kind, is_one in (("empty", classes.is_empty), ("positive", classes.shows_target)):
+                write_text(self._file(record.number, f"{kind}.txt"), "\n".join(filter(is_one, classes.of)))
         write_text(self._file(record.number, "round.json"), record.model_dump_json(indent=1))
         self.finished = self.finished | {record.number: record}
 
     def prune(self, number: int, *, keep_models: int) -> None:
         """Free the disk of what round `number` has made needless. An earlier release's models are left alone."""
         self._drop_features(number - 1)
-        self._file(number - 1, "empty.txt").unlink(missing_ok=True)
+        for kind in get_args(Known):
+            self._file(number - 1, f"{kind}.txt").unlink(missing_ok=True)
         for old in self.finished.values():
             if old.format > 1 and old.number <= number - keep_models:
                 for path in self.model_path(old.number).parent.glob("*.safetensors"):

@@ -318,7 +318,7 @@ class Scheduler:
             path = self.rounds.model_path(job.round)
             predictor = Predictor(Model.load(path, torch.device(self._setup.device)), self._store)
         if record:
-            self.rounds.finish(record, empty=list(filter(job.image_classes.is_empty, job.image_classes.of)))
+            self.rounds.finish(record, job.image_classes)
         # The round now exists. Should the worker die while it draws the map, only the scoring is done again.
         task.job = job.model_copy(update={"train": False, "model": path})
         state = self._new_state(

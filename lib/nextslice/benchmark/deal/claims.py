@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from nextslice.arrays import Floats
 from nextslice.benchmark.comparison import ALPHA, Comparison, Estimate, holm, paired_p
-from nextslice.benchmark.deal.variants import BASELINES, MASKS_ONLY, SERVED
+from nextslice.benchmark.deal.variants import BASELINES, DEFAULT_RECIPE, MASKS_ONLY, SERVED
 
 MIN_HEADROOM = 0.2
 PSEUDO_LABEL_GAIN = 0.026
 SHARE_OF_CEILING = 0.95
+RIVALS_OF_SERVED = {MASKS_ONLY: "the same masks alone", DEFAULT_RECIPE: "the default recipe with as many masks"}
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,12 @@ def claims(comparison: Comparison, *, ceiling: float | None, whole_field: float)
         )
         found.append(Claim("DEAL beats every baseline", len(beaten) == len(rivals), measured))
 
-    if SERVED in curves and MASKS_ONLY in curves:
-        gaps_by_cycle = (curves[SERVED].dice - curves[MASKS_ONLY].dice).T[1:]
-        measured = f"By cycle: {'; '.join(map(_points, gaps_by_cycle))}."
-        holds = all(gap.mean() >= 0 for gap in gaps_by_cycle)
-        found.append(Claim("The defaults are never worse than the same masks alone", holds, measured))
+    for name, rival in RIVALS_OF_SERVED.items():
+        if SERVED in curves and name in curves:
+            gaps_by_cycle = (curves[SERVED].dice - curves[name].dice).T[1:]
+            measured = f"By cycle: {'; '.join(map(_points, gaps_by_cycle))}."
+            holds = all(gap.mean() >= 0 for gap in gaps_by_cycle)
+            found.append(Claim(f"The defaults are never worse than {rival}", holds, measured))
     return found
 
 

@@ -46,8 +46,11 @@ class FrameEvaluator:
     def evaluate(self, *, false_alarms: bool = True) -> Row:
         normal = self._normal if false_alarms else []
         marked = [float(np.mean(self._session.evaluator.predict(case) > 0)) for case in normal] or [np.nan]
+        on_targets = self.dice()
         return {
-            "dice": self.dice(),
+            "dice": on_targets,
+            # As the standard benchmark scores frames: a false alarm counts, with a Dice of 0.
+            "dice_with_false_alarms": on_targets / (1 + float(np.sign(marked).sum()) / len(self.positive)),
             "false_alarms": float(np.mean(np.sign(marked))),
             "false_alarm_area": float(np.mean(marked)),
         }

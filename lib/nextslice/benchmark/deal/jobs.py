@@ -14,13 +14,14 @@ from nextslice.benchmark.ceiling import ceiling_steps, has_levelled, train_until
 from nextslice.benchmark.client import ServerError
 from nextslice.benchmark.deal.evaluator import FrameEvaluator, dice, side_by_side, whole_field
 from nextslice.benchmark.deal.protocol import target_frames
-from nextslice.benchmark.deal.variants import AS_IN_PAPER, MASKS_ONLY, SERVED, VARIANTS
+from nextslice.benchmark.deal.variants import AS_IN_PAPER, DEFAULT_RECIPE, VARIANTS, WITHOUT_CAMS
 from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.outcome import Outcome, Row
 from nextslice.benchmark.session import JobSpec, Session, Slot, open_session
+from nextslice.settings import Settings
 
 ONE_PROBE_IN = 10
-NO_MODEL: Row = {"dice": math.nan, "false_alarms": math.nan, "false_alarm_area": math.nan, "pseudo_labels": 0}
+NO_MODEL: Row = dict.fromkeys(("dice", "dice_with_false_alarms", "false_alarms", "false_alarm_area"), math.nan)
 
 
 def start(spec: JobSpec, slot: Slot) -> Outcome:
@@ -34,9 +35,7 @@ def start(spec: JobSpec, slot: Slot) -> Outcome:
             "cam": evaluator.dice("cam"),
         }
         outcome.add("start", {"labelled_slices": 0}, row | evaluator.evaluate())
-        outcome.add(
-            "results", {"round": 0, "labelled_slices": 0}, _train_and_evaluate(session, evaluator, is_last=False)
-        )
+        outcome.add("results", {"round": 0, "labelled_slices": 0}, _train_and_evaluate(session, evaluator))
         slot.on_round()
     return outcome
 
@@ -45,17 +44,18 @@ def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outc
     """Run one variant's cycles, from as much of its seed's start as it shares."""
     variant, count, cycles = VARIANTS[strategy], spec.protocol.batch_size, spec.protocol.rounds
     outcome, no_masks = Outcome({"start": list(shared_start.tables["start"])}), Row(round=0, labelled_slices=0)
-    conf = variant.conf | {"batch_size": count, "strategy": None if strategy == SERVED else "random"}
-    with _open_session(
-        spec, slot, conf, state=_without_later_rounds(shared_start.state, variant.shared_rounds)
-    ) as session:
+    is_served, state = variant.strategy == "default", _without_later_rounds(shared_start.state, variant.shared_rounds)
+    conf = variant.conf | {"batch_size": count, "strategy": None if is_served else "random"}
+    if strategy == DEFAULT_RECIPE:
+        conf |= dict.fromkeys(type(spec.protocol.server_settings()).model_fields.keys() - Settings.model_fields.keys())
+    with _open_session(spec, slot, conf, state=None if strategy == DEFAULT_RECIPE else state) as session:
         evaluator, labelled = FrameEvaluator(session, _targets(spec)), 0
         if variant.conf == AS_IN_PAPER:
             outcome.add("results", {}, *shared_start.tables["results"])
-        elif strategy == MASKS_ONLY:
-            outcome.add("results", no_masks, NO_MODEL)
+        elif strategy in WITHOUT_CAMS:
+            outcome.add("results", no_masks, NO_MODEL | {"pseudo_labels": 0})
         else:
-            outcome.add("results", no_masks, _train_and_evaluate(session, evaluator, is_last=False))
+            outcome.add("results", no_masks, _train_and_evaluate(session, evaluator, false_alarms=is_served))
         if strategy == "deal" and spec.seed == spec.fold.number == 0:
             outcome.figures = side_by_side(session)
 
@@ -63,6 +63,8 @@ def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outc
             if spec.replay:
                 for name in (names := list(spec.replay[cycle])):
                     session.annotator.label(name, [0])
+            elif strategy == DEFAULT_RECIPE:
+                names = _label_until(session, _targets(spec), count)
             else:
                 names = _label_batch(session, "random", count // 2) if cycle == 1 and variant.needs_labels else []
                 if cycle == 1 and variant.scoring:
@@ -72,9 +74,10 @@ def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outc
                 raise ServerError(f"Frames of another class were requested: {set(names) - _targets(spec)}")
             labelled += len(names)
             outcome.add("picks", {"round": cycle}, *(Row(case=name) for name in names))
-            if strategy == MASKS_ONLY and cycle == 1:  # it has had no round yet, and gets as much training as its rival
+            if strategy in WITHOUT_CAMS and cycle == 1:  # it has had no round yet, and gets as much as its rival
                 session.train(score=False)
-            row = _train_and_evaluate(session, evaluator, is_last=cycle == cycles)
+            is_last = cycle == cycles
+            row = _train_and_evaluate(session, evaluator, score=not is_last, false_alarms=is_served or is_last)
             outcome.add("results", {"round": cycle, "labelled_slices": labelled}, row)
             slot.on_round()
     return outcome
@@ -115,7 +118,7 @@ def _open_session(
         table = Path(folder, "classes.csv")
         with table.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows((case.name, spec.image_classes[case.name]) for case in spec.fold.pool)
-        with open_session(spec, slot, conf | {"classes": table}, state=state, keep_state=keep_state) as session:
+        with open_session(spec, slot, {"classes": table} | conf, state=state, keep_state=keep_state) as session:
             yield session
 
 
@@ -137,9 +140,20 @@ def _label_batch(session: Session, strategy: str, count: int) -> list[str]:
     return [sample.volume for sample in session.answer_batch(strategy, count)]
 
 
-def _train_and_evaluate(session: Session, evaluator: FrameEvaluator, *, is_last: bool) -> Row:
-    session.train(score=not is_last)
+def _label_until(session: Session, targets: set[str], count: int) -> list[str]:
+    """Answer a server that may ask for any frame, until `count` of the answers show the target."""
+    names: list[str] = []
+    while len(names) < count and (sample := session.annotator.label_next()):
+        names += targets & {sample.volume}
+    return names
+
+
+def _train_and_evaluate(
+    session: Session, evaluator: FrameEvaluator, *, score: bool = True, false_alarms: bool = False
+) -> Row:
+    session.train(score=score)
     status = session.client.status()
     weak = session.client.call("GET", f"/nextslice/rounds/{status.round}").json()["weak_labels"]
     estimate = {name: status.advice.row[name] for name in ("estimated_dice", "low", "high")}
-    return evaluator.evaluate(false_alarms=is_last) | {"pseudo_labels": weak["pseudo_labels"] if weak else 0} | estimate
+    pseudo: Row = {"pseudo_labels": weak["pseudo_labels"] if weak else 0}
+    return evaluator.evaluate(false_alarms=false_alarms) | pseudo | estimate

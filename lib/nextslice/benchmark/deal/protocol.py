@@ -21,7 +21,7 @@ class DealProtocol(Protocol, frozen=True):
 
     recipes = ("deal", "deal-paper")
     path_keys = (*Protocol.path_keys, "class_table")
-    reserved_conf = (*Protocol.reserved_conf, "classes", "weak_labels", "pseudo_labels", "ablation")
+    reserved_conf = (*Protocol.reserved_conf, "classes", "weak_labels", "pseudo_labels", "gate", "ablation")
 
     class_table: Path | None = None
     tuning_masks: int = Field(0, ge=0)

@@ -10,7 +10,7 @@ from nextslice.arrays import Array
 from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import Comparison
 from nextslice.benchmark.deal.claims import claims
-from nextslice.benchmark.deal.variants import MASKS_ONLY, SERVED, VARIANTS
+from nextslice.benchmark.deal.variants import MASKS_ONLY, SERVED, VARIANTS, WITHOUT_CAMS
 from nextslice.benchmark.experiment import ReportParts
 from nextslice.benchmark.results import Results
 
@@ -42,7 +42,7 @@ def parts(results: Results, table: pd.DataFrame, comparison: Comparison, ceiling
     return ReportParts(
         {"claims": found, "start": start, "descriptions": descriptions, "frames": frames},
         [
-            *(f"{name}: {descriptions[name]}" for name in (SERVED, MASKS_ONLY) if name in descriptions),
+            *(f"{name}: {descriptions[name]}" for name in (SERVED, *WITHOUT_CAMS) if name in descriptions),
             *(f"{claim.claim}: {'yes' if claim.holds else 'no'}. {claim.measured}" for claim in found),
         ],
     )

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-AS_IN_PAPER: dict[str, object] = {"weak_labels": "always", "pseudo_labels": False}
+AS_IN_PAPER: dict[str, object] = {"weak_labels": "always", "pseudo_labels": False, "gate": False}
 WITH_PSEUDO_LABELS = AS_IN_PAPER | {"pseudo_labels": True}
-SERVED, MASKS_ONLY = "served", "masks-only"
+SERVED, MASKS_ONLY, DEFAULT_RECIPE = "served", "masks-only", "default-recipe"
+WITHOUT_CAMS = (MASKS_ONLY, DEFAULT_RECIPE)
 
 
 @dataclass(frozen=True)
@@ -64,5 +65,11 @@ VARIANTS = {
         "so it is compared from then on.",
         "random",
         {"weak_labels": "never"},
+    ),
+    DEFAULT_RECIPE: Variant(
+        "The default recipe and strategy, which know no classes. Only answers that show the target count as masks. "
+        "It has no model before its first masks, and is compared from then on.",
+        "default",
+        {"recipe": "default"},
     ),
 }

@@ -56,7 +56,11 @@ def ceiling(spec: JobSpec, slot: Slot) -> Outcome:
             session.annotator.label(case.name, range(len(case.slices)))
         with_foreground = [case for case in pool if any(case.present)] or pool
         probes = with_foreground[:: max(1, len(with_foreground) // CEILING_PROBES)]
-        curve = train_until_level(session, Evaluator(session.client, probes, session.folder / "probes"), steps)
+        # A round of epochs is slow to learn, and stalls for a while. So it gets at least as many steps as a run takes.
+        learnt = sum(spec.start_slices + number * protocol.batch_size for number in range(1, protocol.rounds + 1))
+        at_least = 0 if steps else learnt // spec.fold.pool_slices
+        probe = Evaluator(session.client, probes, session.folder / "probes")
+        curve = train_until_level(session, probe, steps, at_least)
         about: Row = {"labelled_slices": spec.fold.pool_slices, "rounds": len(curve)}
         outcome.add("ceiling", about | {"levelled_off": has_levelled(curve)}, session.evaluator.evaluate().summary())
         slot.on_round()

@@ -1,33 +1,67 @@
 """Class activation maps, scaled to 0..1 on the segmenter's grid."""
 
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nextslice.methods.deal.classifier import Classifier, flip
-from nextslice.methods.deal.field_of_view import is_lit
+from nextslice.methods.deal.classifier import Classifier, ClassifierCard, flip
+from nextslice.methods.deal.feature_maps import FeatureMaps, resized
+from nextslice.methods.deal.field_of_view import borders
+from nextslice.methods.deal.stages import Stages
+from nextslice.networks import weights
 
 LIKE_COLOUR = 0.02
 """How far apart two pixels' shares of red, green and blue may be, and still pass the map between them."""
 REACHES = (1, 2, 4)
 REFINED_SIDE = 64
-"""The reaches are in pixels of a grid of this size, so that they mean the same at any resolution."""
+"""Maps are refined on a grid of this size, so that the reaches mean the same at any resolution."""
+MIN_PEAK = 0.5
+"""A frame is known to show the target, so a map with no logit above this is raised until it has one."""
 
 
-@torch.inference_mode()
-def cams(classifier: Classifier, images: Tensor) -> Tensor:
-    """(B, H, W) for the target class."""
-    recipe, brightness = classifier.card.recipe, classifier.card.plan.brightness(images)
-    ways = range(1 if recipe.scaling == "min-max" else 4)
-    hidden = images * classifier.field
-    logits = torch.stack([flip(classifier.maps(flip(hidden, way))[:, :1], way) for way in ways]).mean(dim=0)
-    logits = functional.interpolate(logits, images.shape[-2:], mode="bilinear")
-    if recipe.scaling == "min-max":
-        lowest = logits.masked_fill(classifier.field == 0, torch.inf).amin((2, 3), keepdim=True)
-        heat = (logits - lowest) * classifier.field
-    else:
-        heat = along_colours(logits.sigmoid(), brightness, recipe.refinements)
-    return scaled(heat[:, 0] * is_lit(brightness))
+@dataclass(frozen=True)
+class CamMaker:
+    """Makes a recipe's CAMs, from its classifier or from frozen features."""
+
+    classifier: Classifier
+    features: FeatureMaps | None = None
+
+    @classmethod
+    def load(cls, stages: Stages, imagenet_weights: Path | None, device: torch.device) -> Self:
+        classifier = Classifier.load(stages.classifier, device)
+        if classifier.card.recipe.scaling != "features":
+            return cls(classifier)
+        features = FeatureMaps(classifier.card.plan, classifier.field, imagenet_weights)
+        weights.fill(features.heads, weights.read(stages.heads, ClassifierCard)[1])
+        return cls(classifier, features)
+
+    @torch.inference_mode()
+    def __call__(self, images: Tensor) -> Tensor:
+        """(B, H, W) for the target class."""
+        recipe, field = self.classifier.card.recipe, self.classifier.field
+        brightness = self.classifier.card.plan.brightness(images)
+        if self.features:
+            logits = self.features.logits(images)
+            heat = (logits + (MIN_PEAK - logits.amax((2, 3), keepdim=True)).clamp(min=0)).relu()
+        elif recipe.scaling == "probability":
+            heat = self._own_logits(images, ways=4).sigmoid()
+        else:
+            logits = self._own_logits(images, ways=1)
+            heat = (logits - logits.masked_fill(field == 0, torch.inf).amin((2, 3), keepdim=True)) * field
+        if recipe.refinements:
+            heat, small = (resized(each, REFINED_SIDE) for each in (heat, brightness))
+            heat = resized(along_colours(heat, small, recipe.refinements), images.shape[-1])
+        return scaled(heat[:, 0] * ~borders(brightness))
+
+    def _own_logits(self, images: Tensor, ways: int) -> Tensor:
+        """The classifier's map, averaged over mirrorings."""
+        hidden = images * self.classifier.field
+        maps = [flip(self.classifier.maps(flip(hidden, way))[:, :1], way) for way in range(ways)]
+        return resized(torch.stack(maps).mean(dim=0), images.shape[-1])
 
 
 def scaled(heat: Tensor) -> Tensor:
@@ -53,7 +87,7 @@ def _neighbours(images: Tensor) -> Tensor:
     """(B, C, H, W) to (B, C, neighbours, H, W)."""
     height, width = images.shape[-2:]
     shifted = []
-    for reach in (max(1, round(reach * width / REFINED_SIDE)) for reach in REACHES):
+    for reach in REACHES:
         padded, starts = functional.pad(images, (reach,) * 4, mode="replicate"), (0, reach, 2 * reach)
         shifted += [padded[..., top : top + height, left : left + width] for top in starts for left in starts]
     return torch.stack(shifted, dim=2)

@@ -1,29 +1,35 @@
 """A classifier that learns from image-level labels, and sees only the field of view that all frames share."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 from pydantic import BaseModel
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from nextslice.arrays import Array
 from nextslice.errors import UserError
-from nextslice.inference.forward import stacked
+from nextslice.inference.forward import run_network, stacked
 from nextslice.inference.plan import Plan
+from nextslice.methods.deal.feature_maps import balanced
 from nextslice.methods.deal.field_of_view import common_field_of_view
 from nextslice.methods.deal.recipe import CamRecipe
-from nextslice.networks import imagenet, weights
-from nextslice.networks.base import Network, channels_last
-from nextslice.networks.devices import Progress, fitting_memory, seeded
+from nextslice.networks import weights
+from nextslice.networks.devices import Progress, fitting_memory, mixed_precision, seeded
+from nextslice.networks.gate import ClassifierArchitecture, FrameClassifier, GateCard
 from nextslice.training.trainer import one_cycle
 
 FRAMES_PER_STEP = 16
 LOG_GAIN = 0.3
 LOG_TINT = 0.075
+SHIFT = 0.04
+FALSE_ALARMS = 0.05
+HELD_BACK_SHARE, MIN_HELD_BACK = 0.25, 10
+"""Of the frames without the target. They set the gate's threshold, and so must be new to the classifier."""
 
 
 class ClassifierCard(BaseModel, frozen=True):
@@ -33,26 +39,18 @@ class ClassifierCard(BaseModel, frozen=True):
     plan: Plan
     classes: tuple[str, ...]
     """The target comes first."""
+    threshold: float = 0
+    """The target's logit above which a frame counts as showing it."""
 
 
-class Classifier(Network):
-    """Its head is a 1 × 1 convolution before the pooling, so the head's output is the class activation map."""
+class Classifier(FrameClassifier):
+    """A classifier with its card. Each class is told from the rest; of two, the second would only repeat the first."""
 
-    field: Tensor
-
-    def __init__(self, card: ClassifierCard, *, imagenet_weights: Path | None = None, pretrained: bool = False) -> None:
-        super().__init__()
-        self.card, recipe = card, card.recipe
-        options = {"features_only": True, "out_indices": [recipe.stages], "in_chans": card.plan.channels}
-        self.encoder: Any = (
-            imagenet.pretrained(recipe.network, imagenet_weights, **options)
-            if pretrained
-            else imagenet.untrained(recipe.network, **options)
-        )
-        # Each class is told from the rest. Of two, the second would only repeat the first.
-        self.classes = len(card.classes) if len(card.classes) > 2 else 1
-        self.head = nn.Conv2d(self.encoder.feature_info.channels()[0], self.classes, 1)
-        self.register_buffer("field", torch.ones(1, 1, *card.plan.size))
+    def __init__(self, card: ClassifierCard) -> None:
+        architecture = ClassifierArchitecture.model_validate(card.recipe.model_dump())
+        classes = len(card.classes) if len(card.classes) > 2 else 1
+        super().__init__(architecture, shape=(card.plan.channels, *card.plan.size), classes=classes)
+        self.card = card
 
     @classmethod
     def load(cls, path: Path, device: torch.device) -> Self:
@@ -61,18 +59,9 @@ class Classifier(Network):
         weights.fill(classifier, tensors)
         return classifier.to(device).eval().channels_last()
 
-    def maps(self, images: Tensor) -> Tensor:
-        """Return the class activation maps, as (B, classes, h, w) logits."""
-        seen, side = images * self.field, self.card.recipe.side
-        if side < seen.shape[-1]:
-            seen = functional.interpolate(seen, (side, side), mode="bilinear", antialias=True)
-        return self.head(self.encoder(channels_last(seen))[0])
-
-    def forward(self, images: Tensor) -> Tensor:
-        """(B, classes) logits."""
-        maps = self.maps(images)
-        inside = maps[:, :, functional.adaptive_avg_pool2d(self.field, (maps.shape[2], maps.shape[3]))[0, 0] > 0.5]
-        return inside.topk(max(1, int(self.card.recipe.pooled_share * inside.shape[-1]))).values.mean(dim=-1)
+    @property
+    def as_gate(self) -> GateCard:
+        return GateCard(architecture=self.architecture, classes=self.classes, threshold=self.card.threshold)
 
 
 def train_classifier(
@@ -85,26 +74,36 @@ def train_classifier(
     device: torch.device,
     progress: Progress,
 ) -> Classifier:
-    """Fine-tune every layer. Target and other frames are drawn equally often, however rare either is."""
-    field = common_field_of_view(images, card.plan)
-    truth = torch.tensor([[name == known for known in card.classes] for name in classes], dtype=torch.float32)
+    """Fine-tune a classifier, and choose its threshold on frames that it has not learnt from."""
+    field, recipe = common_field_of_view(images, card.plan), card.recipe
+    truth = torch.tensor([[name == known for known in card.classes] for name in classes])
     is_target = truth[:, 0].numpy()
-    chances = np.where(is_target, 0.5 / is_target.sum(), 0.5 / (1 - is_target).sum()).astype(float)
-    recipe = card.recipe
+    others = np.random.default_rng(seed).permutation(np.flatnonzero(~is_target))
+    count = max(round(HELD_BACK_SHARE * len(others)), min(round(1 / FALSE_ALARMS) - 1, len(others) // 2))
+    held_back = others[: count if count >= MIN_HELD_BACK else 0]
+    learnt, reach = np.setdiff1d(np.arange(len(images)), held_back), round(SHIFT * card.plan.size[0])
 
     def attempt(batch_size: int) -> Classifier:
         rng = np.random.default_rng(seed)
         with seeded(seed):
-            classifier = Classifier(card, imagenet_weights=imagenet_weights, pretrained=True)
+            classifier = Classifier(card)
+        classifier.load_imagenet(imagenet_weights)
         classifier.field[0, 0] = field
         classifier.to(device).channels_last().train()
-        optimiser = torch.optim.AdamW(classifier.parameters(), recipe.learning_rate, fused=True)
+        head = [*classifier.norm.parameters(), *classifier.head.parameters()]
+        groups = [
+            {"params": classifier.encoder.parameters()},
+            {"params": head, "lr": recipe.head_rate or recipe.learning_rate},
+        ]
+        optimiser = torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: one_cycle(step, recipe.steps))
-        for step, rows in enumerate(rng.choice(len(images), (recipe.steps, batch_size), p=chances / chances.sum())):
+        for step, rows in enumerate(learnt[balanced(is_target[learnt], (recipe.steps, batch_size), rng)]):
             batch = _colour_jitter(stacked([images[row] for row in rows], device), card.plan, rng)
-            # The border is hidden before the frame is turned, or it could be turned into view.
-            logits = classifier(flip(batch * classifier.field, step))
-            loss = functional.binary_cross_entropy_with_logits(logits, truth[rows, : classifier.classes].to(device))
+            # The border is hidden before the frame is moved, or it could be moved into view.
+            batch = flip(batch * classifier.field, step).roll(rng.integers(-reach, reach + 1, 2).tolist(), (2, 3))
+            with mixed_precision(device):
+                logits = classifier(batch)
+            loss = functional.binary_cross_entropy_with_logits(logits, truth[rows, : classifier.classes].to(logits))
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
@@ -115,7 +114,20 @@ def train_classifier(
     classifier = fitting_memory(attempt, FRAMES_PER_STEP)
     if not all(tensor.isfinite().all() for tensor in classifier.state_dict().values()):
         raise UserError("The classifier's training diverged to NaN.")
+    batches = run_network(
+        classifier, [images[row] for row in held_back], card.plan.size, lambda logits, _: logits[:, 0]
+    )
+    classifier.card = card.model_copy(update={"threshold": threshold([x for some in batches for x in some.tolist()])})
     return classifier
+
+
+def threshold(logits: Sequence[float]) -> float:
+    """Return a threshold, from the logits of frames without the target, that few more such frames will be above.
+
+    A new frame is as likely to take any rank among these, so on average `FALSE_ALARMS` of them pass, or one in
+    `len(logits) + 1` if that is more. It is never below 0, where the classifier itself says no.
+    """
+    return max([0.0, *sorted(logits)[: math.ceil((1 - FALSE_ALARMS) * (len(logits) + 1))]])
 
 
 def flip(images: Tensor, way: int) -> Tensor:

@@ -16,32 +16,42 @@ from torch import Tensor, nn
 from nextslice.inference.model import ModelCard
 from nextslice.methods.deal.frames import COARSE, FINE, Frame
 from nextslice.networks import weights
-from nextslice.networks.devices import Progress, fitting_memory
+from nextslice.networks.base import Network
+from nextslice.networks.convnext import ConvNeXtUNet
+from nextslice.networks.devices import Progress, fitting_memory, mixed_precision
 from nextslice.networks.resunet import ResUNet
 from nextslice.training.examples import Batch, Example
 from nextslice.training.losses import LOSSES
 from nextslice.training.recipes import Recipe
 
 LEARNING_RATE = 1e-3
+Separable = ResUNet | ConvNeXtUNet
+"""The networks whose `encode` and `decoder` can be run apart."""
+
+
+def separable(network: Network) -> Separable:
+    assert isinstance(network, Separable)
+    return network
 
 
 class Decoders(nn.Module):
     """The coarse and the fine decoder, which begin as copies of the standard one."""
 
-    def __init__(self, segmenter: ResUNet) -> None:
+    def __init__(self, segmenter: Separable) -> None:
         super().__init__()
         self.coarse, self.fine = (copy.deepcopy(segmenter.decoder).requires_grad_(True) for _ in range(2))
         # Batch statistics stay those of the standard decoder, so that only the labels set the three apart.
         self.eval()
 
     @classmethod
-    def load(cls, path: Path, segmenter: ResUNet) -> Self:
+    def load(cls, path: Path, segmenter: Separable) -> Self:
         decoders = cls(segmenter)
         weights.fill(decoders, weights.read(path, ModelCard)[1])
         return decoders
 
     def forward(self, skips: Sequence[Tensor], size: Sequence[int]) -> tuple[Tensor, Tensor]:
-        return self.coarse(skips, size).logits, self.fine(skips, size).logits
+        with mixed_precision(skips[0].device, enabled=torch.is_grad_enabled()):
+            return self.coarse(skips, size).logits.float(), self.fine(skips, size).logits.float()
 
 
 def foreground(logits: Tensor) -> Tensor:
@@ -50,7 +60,7 @@ def foreground(logits: Tensor) -> Tensor:
 
 
 def train_decoders(
-    segmenter: ResUNet, frames: Sequence[Frame], recipe: Recipe, *, steps: int, rng: Generator, progress: Progress
+    segmenter: Separable, frames: Sequence[Frame], recipe: Recipe, *, steps: int, rng: Generator, progress: Progress
 ) -> Decoders:
     """Train the two decoders on a segmenter that is `for_inference`. Each batch is encoded once for both steps."""
     segmentation_loss, device = LOSSES[recipe.loss], segmenter.device

@@ -13,13 +13,11 @@ from nextslice.images.slicing import Slicing
 from nextslice.inference.model import scan_for
 from nextslice.inference.plan import Plan
 from nextslice.inference.prediction import NetworkInputs, restored
-from nextslice.methods.deal.cams import cams
-from nextslice.methods.deal.classifier import Classifier
-from nextslice.methods.deal.discrepancy import Decoders
+from nextslice.methods.deal.cams import CamMaker
+from nextslice.methods.deal.discrepancy import Decoders, separable
 from nextslice.methods.deal.frames import STANDARD
 from nextslice.methods.deal.measures import ThreeDecoders
 from nextslice.methods.deal.stages import Stages, decoders_path
-from nextslice.networks.resunet import ResUNet
 from nextslice.rounds.state import RoundState
 
 DECODERS = ("coarse", "standard", "fine")
@@ -28,36 +26,36 @@ DECODERS = ("coarse", "standard", "fine")
 class DealMaps:
     """Keeps the newest classifier and decoders loaded."""
 
-    def __init__(self) -> None:
-        self._load_classifier = lru_cache(1)(Classifier.load)
+    def __init__(self, imagenet_weights: Path | None) -> None:
+        self._load_cams = lru_cache(1)(
+            lambda folder, name, device: CamMaker.load(Stages(folder, name), imagenet_weights, device)
+        )
         self._load_decoders = lru_cache(1)(Decoders.load)
 
     def cam(self, folder: Path, state: RoundState, image: Image) -> Floats:
         """Return the class activation map, from 0 to 1 on the frame's own grid."""
-        classifier = self._classifier(folder, state)
-        return _on_grid(cams(classifier, _input(classifier.card.plan, image).to(classifier.device)), image)
+        cams = self._cams(folder, state)
+        return _on_grid(cams(_input(cams.classifier.card.plan, image).to(cams.classifier.device)), image)
 
     def cam_mask(self, folder: Path, state: RoundState, image: Image) -> Mask:
-        threshold = self._classifier(folder, state).card.recipe.thresholds[STANDARD]
+        threshold = self._cams(folder, state).classifier.card.recipe.thresholds[STANDARD]
         return (self.cam(folder, state, image) > threshold).astype(np.uint8)
 
     def probability(self, state: RoundState, image: Image, decoder: str) -> Floats:
         """Return one decoder's probability of the target."""
         if not (state.predictor and state.model_path):
             raise ConflictError("There are no maps before a round of the deal recipe has finished.")
-        segmenter, path = state.predictor.network, decoders_path(state.model_path)
-        assert isinstance(segmenter, ResUNet)
+        segmenter, path = separable(state.predictor.network), decoders_path(state.model_path)
         if decoder != "standard" and not path.exists():
             raise ConflictError("This round has no coarse and fine decoder yet. POST /scoring/model-divergence first.")
         decoders = None if decoder == "standard" else self._load_decoders(path, segmenter)
         found, _ = ThreeDecoders(segmenter, decoders)(_input(state.predictor.card.plan, image).to(segmenter.device))
         return _on_grid(found[:, DECODERS.index(decoder)], image)
 
-    def _classifier(self, folder: Path, state: RoundState) -> Classifier:
+    def _cams(self, folder: Path, state: RoundState) -> CamMaker:
         if not (state.predictor and state.record and state.record.weak_labels):
             raise ConflictError("there is no CAM yet; the first round makes them")
-        path = Stages(folder, state.record.weak_labels.stages).classifier
-        return self._load_classifier(path, state.predictor.network.device)
+        return self._load_cams(folder, state.record.weak_labels.stages, state.predictor.network.device)
 
 
 def _input(plan: Plan, image: Image) -> torch.Tensor:

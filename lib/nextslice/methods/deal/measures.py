@@ -9,10 +9,9 @@ from torch import Tensor, nn
 
 from nextslice.arrays import Floats
 from nextslice.inference.forward import run_network
-from nextslice.methods.deal.discrepancy import Decoders, foreground
+from nextslice.methods.deal.discrepancy import Decoders, Separable, foreground
 from nextslice.methods.deal.frames import LEVELS, STANDARD, Frame
 from nextslice.networks.devices import Progress
-from nextslice.networks.resunet import ResUNet
 from nextslice.training.examples import stacked_targets
 
 
@@ -41,7 +40,7 @@ def dice_distance(first: Tensor, second: Tensor) -> Tensor:
 class ThreeDecoders(nn.Module):
     """One encoder with the coarse, standard and fine decoders. Without `decoders`, all three are the standard one."""
 
-    def __init__(self, segmenter: ResUNet, decoders: Decoders | None) -> None:
+    def __init__(self, segmenter: Separable, decoders: Decoders | None) -> None:
         super().__init__()
         self.segmenter, self.decoders = segmenter, decoders
 
@@ -54,7 +53,7 @@ class ThreeDecoders(nn.Module):
         return torch.stack([foreground(logits) for logits in (coarse, standard, fine)], dim=1), skips[-1]
 
 
-def measure(segmenter: ResUNet, decoders: Decoders | None, frames: Sequence[Frame], progress: Progress) -> Measures:
+def measure(segmenter: Separable, decoders: Decoders | None, frames: Sequence[Frame], progress: Progress) -> Measures:
     """Compare each frame's three predictions with each other, and with its labels."""
 
     def reduced(output: tuple[Tensor, Tensor], rows: slice) -> list[Floats]:

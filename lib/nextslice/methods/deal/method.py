@@ -35,8 +35,9 @@ class Deal(Method):
 
     SETTINGS: ClassVar[type[Settings]] = DealSettings
     STAGES: ClassVar[dict[str, Stage]] = Method.STAGES | {
-        "classifier": Stage("Training the classifier", 5, 45),
-        "cams": Stage("Making CAMs", 45, 50),
+        "classifier": Stage("Training the classifier", 5, 20),
+        "features": Stage("Learning where the finding is", 20, 35),
+        "cams": Stage("Making CAMs", 35, 50),
         "pseudo labels": Stage("Choosing pseudo labels", 50, 55),
         "training": Stage("Training", 55, 85),
         "decoders": Stage("Training the coarse and fine decoders", 85, 95),
@@ -59,7 +60,8 @@ class Deal(Method):
         assert isinstance(settings, DealSettings)
         self._own = settings
         self._deal = deal_recipe(settings, gpu=False)  # the device changes only how long its side networks train
-        self._frame_classes, self._maps = FrameClasses(settings.classes, settings.targets), DealMaps()
+        self._frame_classes = FrameClasses(settings.classes, settings.targets)
+        self._maps = DealMaps(settings.imagenet_weights)
 
     def recipe(self, *, gpu: bool) -> Recipe:
         return segmenter_recipe(self._own, gpu=gpu)
@@ -78,11 +80,7 @@ class Deal(Method):
 
     @property
     def other_models(self) -> dict[str, str]:
-        return (
-            {"cam": "The classifier's activation map, cut at the standard threshold"}
-            if self.rounds_without_masks
-            else {}
-        )
+        return {"cam": "The class activation map, cut at the standard threshold"} if self.rounds_without_masks else {}
 
     def other_mask(self, name: str, store: Store, state: RoundState, image: Image) -> Mask:
         return self._maps.cam_mask(store.folder, state, image)

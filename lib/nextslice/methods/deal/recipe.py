@@ -5,10 +5,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from nextslice.methods.deal.settings import DealSettings
+from nextslice.networks import convnext
 from nextslice.networks.resunet import ResUNetArchitecture
 from nextslice.rounds.setup import overridden
 from nextslice.training.augment import Augmentation
-from nextslice.training.recipes import Recipe
+from nextslice.training.recipes import Recipe, recipe_for
 
 
 class CamRecipe(BaseModel, frozen=True):
@@ -16,17 +17,17 @@ class CamRecipe(BaseModel, frozen=True):
 
     network: str
     stages: int
-    """How many of the ResNet's four stages the classifier keeps."""
     side: int
     pooled_share: float
-    """A frame's score is the mean of this share of its highest positions. 1 is global average pooling."""
-    scaling: Literal["min-max", "probability"]
-    """How the class map gets to 0..1. Either way its highest value becomes 1."""
+    """These four are the classifier's `ClassifierArchitecture`."""
+    scaling: Literal["min-max", "probability", "features"]
+    """How the classifier's map gets to 0..1; or that the map is made from frozen features instead."""
     refinements: int
     """Steps that spread the map along regions of one colour."""
     thresholds: tuple[float, float, float]
     """For the coarse, standard and fine masks."""
     learning_rate: float
+    head_rate: float | None = None
     steps: int
 
 
@@ -36,6 +37,7 @@ class DealRecipe(BaseModel, frozen=True):
     cams: CamRecipe
     weak_labels: Literal["always", "fading", "never"]
     pseudo_labels: bool
+    gate: bool
     ablation: Literal["none", "discrepancy", "model-divergence", "cam-divergence"] = "none"
     discrepancy_steps: int
     baseline_steps: int
@@ -58,15 +60,16 @@ PAPER_CAMS = CamRecipe(
     steps=1000,
 )
 TUNED_CAMS = CamRecipe(
-    network="resnet18.a1_in1k",
-    stages=1,
-    side=64,
+    network=convnext.ENCODER,
+    stages=2,
+    side=128,
     pooled_share=0.1,
-    scaling="probability",
-    refinements=10,
+    scaling="features",
+    refinements=15,
     thresholds=(0.3, 0.4, 0.5),
-    learning_rate=3e-3,
-    steps=700,
+    learning_rate=2e-4,
+    head_rate=5e-3,
+    steps=300,
 )
 
 
@@ -78,16 +81,15 @@ def deal_recipe(settings: DealSettings, *, gpu: bool) -> DealRecipe:
         cams=overridden(cams, steps=settings.classifier_steps),
         weak_labels="always" if paper else "fading",
         pseudo_labels=paper,
-        discrepancy_steps=300 if paper or gpu else 24,
+        gate=not paper,
+        discrepancy_steps=300 if paper else 48 if gpu else 24,
         baseline_steps=2000 if paper or gpu else 120,
     )
-    return overridden(
-        recipe, weak_labels=settings.weak_labels, pseudo_labels=settings.pseudo_labels, ablation=settings.ablation
-    )
+    return overridden(recipe, **settings.model_dump(include={"weak_labels", "pseudo_labels", "gate", "ablation"}))
 
 
 def segmenter_recipe(settings: DealSettings, *, gpu: bool) -> Recipe:
-    """Return how the segmenter is built and trained."""
+    """Return how the segmenter is built and trained: as by default, unless the settings ask for a ResNet."""
     if settings.recipe == "deal-paper":
         return Recipe(
             name=settings.recipe,
@@ -101,7 +103,7 @@ def segmenter_recipe(settings: DealSettings, *, gpu: bool) -> Recipe:
             candidates_per_pick=1.5,
             validation=False,
         )
-    return Recipe(
+    small = Recipe(
         name=settings.recipe,
         architecture=ResUNetArchitecture(stages=settings.stages or (2 if gpu else 1), width=32 if gpu else 16),
         max_size=128 if gpu else 64,
@@ -116,3 +118,10 @@ def segmenter_recipe(settings: DealSettings, *, gpu: bool) -> Recipe:
         candidates_per_pick=4,
         validation=False,
     )
+    if settings.stages:
+        return small
+    default = recipe_for("default", gpu=gpu).pretrained
+    assert default
+    own = {key: getattr(small, key) for key in ("name", "loss", "cold_start", "validation")}
+    on_frames = {"first_steps": None, "follows_labels": False, "blends_slices": False}
+    return small.model_copy(update={"pretrained": default.model_copy(update=own | on_frames)})

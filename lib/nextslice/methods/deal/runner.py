@@ -7,27 +7,28 @@ from functools import partial
 import numpy as np
 import torch
 
+from nextslice.annotations.classes import ClassList
 from nextslice.arrays import Array
 from nextslice.dataset.cases import SliceId
 from nextslice.errors import UserError
 from nextslice.inference.model import Model
 from nextslice.inference.plan import Plan
 from nextslice.methods.deal import campus, gcn, vae
-from nextslice.methods.deal.cams import cams
+from nextslice.methods.deal.cams import CamMaker
 from nextslice.methods.deal.classifier import Classifier, ClassifierCard, train_classifier
-from nextslice.methods.deal.discrepancy import Decoders, train_decoders
+from nextslice.methods.deal.discrepancy import Decoders, separable, train_decoders
+from nextslice.methods.deal.feature_maps import FeatureMaps
 from nextslice.methods.deal.field_of_view import common_field_of_view
 from nextslice.methods.deal.frames import STANDARD, Frame, WeakLabelDataset
 from nextslice.methods.deal.measures import ThreeDecoders, measure
 from nextslice.methods.deal.recipe import DealRecipe
 from nextslice.methods.deal.stages import Stages, decoders_path
 from nextslice.networks import weights
-from nextslice.networks.devices import prediction_batch
-from nextslice.networks.resunet import ResUNet
+from nextslice.networks.devices import CPU, prediction_batch
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import WeakLabels
 from nextslice.rounds.scores import Scores
-from nextslice.rounds.worker.design import Designer
+from nextslice.rounds.worker.design import Designer, Start
 from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.pool_scores import PoolScores
 from nextslice.rounds.worker.runner import RoundContext, RoundRunner, TrainingSet
@@ -46,6 +47,14 @@ class _LabelledFrames:
 
 
 class _FrameDesigner(Designer):
+    def start(self, previous: Model | None, evidence: Evidence, classes: ClassList) -> Start:
+        """Both of the recipe's networks are pretrained, so there is no trial: the settings choose between them."""
+        recipe = self._setup.recipe.pretrained or self._setup.recipe
+        old = previous.card.architecture if previous else None
+        if previous and old and old.network == recipe.architecture.network and self._recipes_of(old):
+            return replace(self._continued(previous, evidence, classes), rival=None)
+        return self._new(recipe, evidence, classes, "as it has few masks or none to learn from")
+
     def plan(self, evidence: Evidence, recipe: Recipe) -> Plan:
         return Plan.of_frames(evidence.intensities, side=recipe.max_size)
 
@@ -74,7 +83,7 @@ class DealRunner(RoundRunner):
             else None
         )
         examples = WeakLabelDataset(frames, self._deal, field, self._rng(context))
-        weak = None
+        weak = gate = None
         shown = (
             {1} if any(any(frame.mask.values) if frame.mask else frame.cam is not None for frame in frames) else set()
         )
@@ -84,7 +93,10 @@ class DealRunner(RoundRunner):
             weak = WeakLabels(stages=stages.name, cams=with_cam - pseudo, pseudo_labels=pseudo)
             in_use = context.job.previous.weak_labels if context.job.previous else None
             stages.remove_others(but=in_use.stages if in_use else None)
-        return TrainingSet(examples, sum(bool(frame.mask) for frame in frames), shown, weak)
+            if self._deal.gate:
+                classifier = Classifier.load(stages.classifier, CPU)
+                gate = classifier.as_gate, classifier
+        return TrainingSet(examples, sum(bool(frame.mask) for frame in frames), shown, weak, gate)
 
     def score(self, context: RoundContext, measurer: Measurer) -> PoolScores:
         model, needs = measurer.model, context.job.needs & WEAK_LABEL_ARRAYS
@@ -96,7 +108,7 @@ class DealRunner(RoundRunner):
         if not keys:
             return found
 
-        started, segmenter = time.perf_counter(), _segmenter(model).for_inference()
+        started, segmenter = time.perf_counter(), separable(model.network).for_inference()
         progress = partial(context.report_progress, "scoring")
         unlabelled, labelled = [frames[key] for key in keys], [frame for frame in frames.values() if frame.mask]
         is_open = np.arange(len(unlabelled) + len(labelled)) < len(unlabelled)
@@ -185,14 +197,25 @@ class DealRunner(RoundRunner):
                 device=self.device,
                 progress=partial(context.report_progress, "classifier"),
             )
-            weights.write(stages.classifier, card, trained)
+            weights.write(stages.classifier, trained.card, trained.state_dict())
+        if card.recipe.scaling == "features" and not stages.heads.exists():
+            field = Classifier.load(stages.classifier, self.device).field
+            features = FeatureMaps(plan, field, settings.imagenet_weights)
+            features.fit(
+                [images[key] for key in classes],
+                np.array([name == target for name in classes.values()]),
+                np.random.default_rng(settings.seed),
+                partial(context.report_progress, "features"),
+            )
+            weights.write(stages.heads, card, features.heads.state_dict())
         if stages.keys("cams") is None:
-            classifier, size = Classifier.load(stages.classifier, self.device), self._batch_size(plan)
+            cams = CamMaker.load(stages, settings.imagenet_weights, self.device)
+            size = prediction_batch(plan.size, self.device)
             thresholds = torch.tensor(card.recipe.thresholds, device=self.device)
 
             def levels(number: int, batch: torch.Tensor) -> torch.Tensor:
                 context.report_progress("cams", number * size, len(targets))
-                return torch.bucketize(cams(classifier, batch), thresholds)
+                return torch.bucketize(cams(batch), thresholds)
 
             batches = in_batches([images[key] for key in targets], size, self.device)
             stages.write("cams", targets, plan.size, (levels(*numbered) for numbered in enumerate(batches)))
@@ -201,14 +224,14 @@ class DealRunner(RoundRunner):
     def _pseudo_label(self, context: RoundContext, model: Model, stages: Stages, frames: dict[str, Frame]) -> None:
         """Have the last round's model label the frames that CAMPUS chooses. That is done once for a classifier."""
         keys = [key for key, frame in frames.items() if frame.is_target and not frame.mask]
-        segmenter, plan = _segmenter(model).for_inference(), context.slices.plan
+        segmenter, plan = separable(model.network).for_inference(), context.slices.plan
         if keys:
             decoders = self._decoders(context, model, context.job.round - 1, frames)
             measures = measure(
                 segmenter, decoders, [frames[key] for key in keys], partial(context.report_progress, "pseudo labels")
             )
             keys = [keys[row] for row in campus.pseudo_labelled(measures, self._deal.ablation)]
-        batches = in_batches([frames[key].image for key in keys], self._batch_size(plan), self.device)
+        batches = in_batches([frames[key].image for key in keys], prediction_batch(plan.size, self.device), self.device)
         masks = (ThreeDecoders(segmenter, None)(batch)[0][:, STANDARD] > 0.5 for batch in batches)
         stages.write(self._deal.pseudo_stage, keys, plan.size, masks)
 
@@ -216,21 +239,12 @@ class DealRunner(RoundRunner):
         """Those of round `number`, whose model this is. They are trained when they are first needed."""
         if self._deal.ablation == "discrepancy":
             return None
-        path, segmenter = decoders_path(self.rounds.model_path(number)), _segmenter(model).for_inference()
+        path, segmenter = decoders_path(self.rounds.model_path(number)), separable(model.network).for_inference()
         if path.exists():
             return Decoders.load(path, segmenter)
         rng, progress = self._rng(context), partial(context.report_progress, "decoders")
         drawn = WeakLabelDataset(list(frames.values()), self._deal, None, rng).frames
         steps = self._deal.discrepancy_steps
         decoders = train_decoders(segmenter, drawn, self.setup.recipe, steps=steps, rng=rng, progress=progress)
-        weights.write(path, model.card, decoders)
+        weights.write(path, model.card, decoders.state_dict())
         return decoders
-
-    def _batch_size(self, plan: Plan) -> int:
-        """Less than for a prediction, as refining a CAM holds 27 neighbours of each pixel."""
-        return max(1, prediction_batch(plan.size, self.device) // 4)
-
-
-def _segmenter(model: Model) -> ResUNet:
-    assert isinstance(model.network, ResUNet)
-    return model.network

@@ -32,6 +32,7 @@ class DealSettings(Settings, frozen=True):
     targets: tuple[str, ...] = ()
     weak_labels: Literal["always", "fading", "never"] | None = None
     pseudo_labels: bool | None = None
+    gate: bool | None = None
     ablation: Literal["none", "discrepancy", "model-divergence", "cam-divergence"] | None = None
     cams: Literal["tuned", "paper"] | None = None
     classifier_steps: int | None = Field(None, ge=1)

@@ -32,6 +32,7 @@ class Stages:
         self.name = name
         self._folder = state / FOLDER / name
         self.classifier = self._folder / "classifier.safetensors"
+        self.heads = self._folder / "heads.safetensors"
 
     @classmethod
     def of(cls, state: Path, card: ClassifierCard, classes: Mapping[str, str], seed: int) -> Self:

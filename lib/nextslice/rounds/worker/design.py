@@ -35,33 +35,34 @@ class Start:
 
 
 class Designer:
-    """Chooses each round's start. Another method overrides `plan`."""
+    """Chooses each round's start. Another method overrides `plan` and `start`."""
 
     def __init__(self, setup: Setup) -> None:
         self._setup, self._settings = setup, setup.settings
 
     def start(self, previous: Model | None, evidence: Evidence, classes: ClassList) -> Start:
         """Go on from the previous model if its network is one of the recipe's, and else make a new one."""
-        own = tuple(ModelClass(id=c.id, name=c.name, value=c.value, has_example=False) for c in classes.classes)
         if previous and self._recipes_of(previous.card.architecture):
-            return self._continued(previous, evidence, classes, own)
+            return self._continued(previous, evidence, classes)
         recipe, why = self._setup.recipe, ""
         if pretrained := recipe.pretrained:
             try:
                 if planning.suits_pretrained(evidence):
-                    return self._new(pretrained, evidence, own, "since the images are large enough to gain from that")
+                    return self._new(
+                        pretrained, evidence, classes, "since the images are large enough to gain from that"
+                    )
                 why = "since the images are too small to gain from a pretrained one"
             except UserError as error:
                 logger.warning("%s", error)
                 why = "since the pretrained weights could not be loaded; the log says how to supply them"
-        return self._new(recipe, evidence, own, why)
+        return self._new(recipe, evidence, classes, why)
 
     def plan(self, evidence: Evidence, recipe: Recipe) -> Plan:
         """Choose the size, spacing and normalisation of the network's input."""
         return planning.plan_for(evidence, recipe)
 
-    def _new(self, recipe: Recipe, evidence: Evidence, classes: tuple[ModelClass, ...], why: str) -> Start:
-        card = ModelCard(architecture=recipe.architecture, plan=self.plan(evidence, recipe), classes=classes)
+    def _new(self, recipe: Recipe, evidence: Evidence, classes: ClassList, why: str) -> Start:
+        card = ModelCard(architecture=recipe.architecture, plan=self.plan(evidence, recipe), classes=_unlearnt(classes))
         model = Model.new(card, seed=self._settings.seed, device=torch.device(self._setup.device))
         is_pretrained = model.network.load_imagenet(self._settings.imagenet_weights)
         origin = (
@@ -71,9 +72,9 @@ class Designer:
         )
         return self._described(model, recipe, evidence, f"{origin}, {why or 'as the settings say'}.", is_new=True)
 
-    def _continued(self, previous: Model, evidence: Evidence, classes: ClassList, own: tuple[ModelClass, ...]) -> Start:
+    def _continued(self, previous: Model, evidence: Evidence, classes: ClassList) -> Start:
         """The weights fit any grid, so they carry over even when new images or labels call for another one."""
-        old = previous.card
+        old, own = previous.card, _unlearnt(classes)
         plans = [self.plan(evidence, recipe) for recipe in self._recipes_of(old.architecture)]
         sources = [_source_of(each.id, old, classes) for each in own]
         card = ModelCard(
@@ -118,6 +119,10 @@ class Designer:
         logger.info("%s", " ".join(choices.values()))
         about = {"blends_slices": recipe.blends_slices, "plane": self._settings.plane, "choices": choices}
         return Start(Model(model.card.model_copy(update=about), model.network), recipe, is_new)
+
+
+def _unlearnt(classes: ClassList) -> tuple[ModelClass, ...]:
+    return tuple(ModelClass(id=c.id, name=c.name, value=c.value, has_example=False) for c in classes.classes)
 
 
 def _source_of(key: str, old: ModelCard, classes: ClassList) -> int | None:
