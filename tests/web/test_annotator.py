@@ -68,6 +68,8 @@ def test_a_name_is_asked_for_once_and_a_colour_frame_is_labelled_as_it_is_seen(n
     page.goto("/nextslice/label/")
     page.get_by_label("Your name").press_sequentially("<i>sex & ref\n")
     assert person.slice == 0
+    # A reload hands the slice back. However slowly it is taken again, it must not be handed out a second time.
+    page.route("**/api/renew", lambda route: page.wait_for_timeout(500) or route.continue_(), times=1)
     page.reload()
     assert person.slice == 0
     [(x, y)], box = person.places((0.25, 0.25)), page.locator("#viewport").bounding_box()

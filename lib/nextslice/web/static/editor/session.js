@@ -326,7 +326,8 @@ export class Session extends EventTarget {
     // A new request may be for a labelled slice that lacks a class.
     if (task.isNew) return;
     if (task.isSettled && !this.wholeVolumes) this.#drop(task);
-    else if (!task.isChosen) task.renew();
+    // A reload has handed it back. Until it is leased again, the call for the next request could bring it once more.
+    else if (!task.isChosen) await task.renew();
   }
 
   async #poll() {
