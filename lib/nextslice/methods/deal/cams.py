@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextslice.methods.deal.classifier import Classifier, ClassifierCard, flip
-from nextslice.methods.deal.feature_maps import FeatureMaps, resized
+from nextslice.methods.deal.feature_maps import FeatureMaps, resized, with_shares
 from nextslice.methods.deal.field_of_view import borders
 from nextslice.methods.deal.stages import Stages
 from nextslice.networks import weights
@@ -19,6 +19,7 @@ LIKE_COLOUR = 0.02
 REACHES = (1, 2, 4)
 REFINED_SIDE = 64
 """Maps are refined on a grid of this size, so that the reaches mean the same at any resolution."""
+RIDGE, SMOOTHING = 0.05, 5
 MIN_PEAK = 0.5
 """A frame is known to show the target, so a map with no logit above this is raised until it has one."""
 
@@ -52,10 +53,14 @@ class CamMaker:
         else:
             logits = self._own_logits(images, ways=1)
             heat = (logits - logits.masked_fill(field == 0, torch.inf).amin((2, 3), keepdim=True)) * field
+        inside = ~borders(brightness)[:, None]
         if recipe.refinements:
             heat, small = (resized(each, REFINED_SIDE) for each in (heat, brightness))
-            heat = resized(along_colours(heat, small, recipe.refinements), images.shape[-1])
-        return scaled(heat[:, 0] * ~borders(brightness))
+            heat = along_colours(heat, small, recipe.refinements)
+            if self.features and small.shape[1] == 3:
+                heat = by_own_colours(heat * resized(inside.float(), REFINED_SIDE), small)
+            heat = resized(heat, images.shape[-1])
+        return scaled((heat * inside)[:, 0])
 
     def _own_logits(self, images: Tensor, ways: int) -> Tensor:
         """The classifier's map, averaged over mirrorings."""
@@ -75,12 +80,28 @@ def along_colours(heat: Tensor, brightness: Tensor, steps: int) -> Tensor:
     Colour is taken without brightness, which in a capsule's frame tells the distance to the lamp.
     """
     is_colour = brightness.shape[1] > 1
-    colour = brightness / brightness.sum(dim=1, keepdim=True).clamp(min=0.05) if is_colour else brightness / 4
+    colour = with_shares(brightness)[:, brightness.shape[1] :] if is_colour else brightness / 4
     unlike = (_neighbours(colour) - colour[:, :, None]).square().sum(dim=1, keepdim=True)
     shares = (-unlike / (2 * LIKE_COLOUR**2)).softmax(dim=2)
     for _ in range(steps):
         heat = (_neighbours(heat) * shares).sum(dim=2)
     return heat
+
+
+def by_own_colours(heat: Tensor, brightness: Tensor) -> Tensor:
+    """Weigh a map by how much each pixel's colour is that of its hot half, by a regression in that frame alone."""
+    heat, colours = scaled(heat[:, 0]), with_shares(brightness).flatten(2).mT
+    colours = (colours - colours.mean(dim=1, keepdim=True)) / (colours.std(dim=1, keepdim=True) + 1e-6)
+    is_hot = (heat > 0.5).flatten(1)[..., None].float()
+    ridge = RIDGE * torch.eye(colours.shape[2], device=heat.device)
+    fitted = colours @ torch.linalg.solve(colours.mT @ colours / colours.shape[1] + ridge, colours.mT @ is_hot)
+    hot, cold = (
+        (fitted * w).sum(dim=1, keepdim=True) / w.sum(dim=1, keepdim=True).clamp(min=1) for w in (is_hot, 1 - is_hot)
+    )
+    likeness = torch.where(hot > cold, (fitted - cold) / (hot - cold), 1).clamp(0, 1).view_as(heat)
+    return functional.avg_pool2d(
+        (likeness * heat.sqrt())[:, None], SMOOTHING, 1, SMOOTHING // 2, count_include_pad=False
+    )
 
 
 def _neighbours(images: Tensor) -> Tensor:

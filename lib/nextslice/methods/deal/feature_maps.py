@@ -105,11 +105,16 @@ class FeatureMaps:
             blocks = self._encoder(resized(images * self._field, self._side))
         found = [functional.layer_norm(each.movedim(1, -1).float(), [WIDTH]).half() for each in blocks]
         if len(self.heads) > len(BLOCKS):
-            brightness = self._plan.brightness(images * self._field)
-            colours = torch.cat([brightness, brightness / brightness.sum(dim=1, keepdim=True).clamp(min=0.05)], dim=1)
+            colours = with_shares(self._plan.brightness(images * self._field))
             found.append(resized(torch.cat([colours, colours.square()], dim=1), COLOUR_SIDE).movedim(1, -1))
         return found
 
 
+def with_shares(brightness: Tensor) -> Tensor:
+    """Return (B, 2 C, H, W): each channel's brightness, and then its share of all channels'."""
+    return torch.cat([brightness, brightness / brightness.sum(dim=1, keepdim=True).clamp(min=0.05)], dim=1)
+
+
 def resized(images: Tensor, side: int) -> Tensor:
+    """Bring (B, C, H, W) to a square."""
     return functional.interpolate(images, (side, side), mode="bilinear", antialias=True)
