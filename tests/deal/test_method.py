@@ -103,7 +103,7 @@ def test_dark_tissue_is_no_border():
     assert np.array_equal(borders(torch.from_numpy(scan * ~corner)[None, None])[0], corner)
 
 
-@pytest.mark.parametrize(("held_back", "share"), [(10, 1 / 11), (100, 0.05)])
+@pytest.mark.parametrize(("held_back", "share"), [(10, 1 / 11), (24, 0.08), (99, 0.08)])
 def test_the_threshold_lets_few_new_normal_frames_pass(held_back, share):
     logits = np.random.default_rng(0).normal(5, 1, (4000, 1 + held_back))
     assert np.mean([row[0] > threshold(row[1:].tolist()) for row in logits]) == pytest.approx(share, abs=0.015)

@@ -27,7 +27,9 @@ FRAMES_PER_STEP = 16
 LOG_GAIN = 0.3
 LOG_TINT = 0.075
 SHIFT = 0.04
-FALSE_ALARMS = 0.05
+FALSE_ALARMS = 0.08
+ENOUGH_HELD_BACK = 24
+"""With fewer, the threshold is the highest of their logits, and one odd frame then costs many findings."""
 HELD_BACK_SHARE, MIN_HELD_BACK = 0.25, 10
 """Of the frames without the target. They set the gate's threshold, and so must be new to the classifier."""
 
@@ -79,7 +81,7 @@ def train_classifier(
     truth = torch.tensor([[name == known for known in card.classes] for name in classes])
     is_target = truth[:, 0].numpy()
     others = np.random.default_rng(seed).permutation(np.flatnonzero(~is_target))
-    count = max(round(HELD_BACK_SHARE * len(others)), min(round(1 / FALSE_ALARMS) - 1, len(others) // 2))
+    count = max(round(HELD_BACK_SHARE * len(others)), min(ENOUGH_HELD_BACK, len(others) // 2))
     held_back = others[: count if count >= MIN_HELD_BACK else 0]
     learnt, reach = np.setdiff1d(np.arange(len(images)), held_back), round(SHIFT * card.plan.size[0])
 
