@@ -38,7 +38,9 @@ def print_seeds(comparison: Comparison) -> None:
         line = f"  {name}: {final.mean:.3f} ± {final.margin:.3f}, lead {lead.mean:+.3f} ± {lead.margin:.3f}"
         line += f"; foreground {curve.final['slice_dice_foreground']:.3f}; volumes {curve.final['volume_dice']:.3f}"
         if name in leads:
-            line += f"; AUBC {leads[name].estimate.mean:+.3f} ± {leads[name].estimate.margin:.3f}, p {leads[name].p:.2f}"
+            line += (
+                f"; AUBC {leads[name].estimate.mean:+.3f} ± {leads[name].estimate.margin:.3f}, p {leads[name].p:.2f}"
+            )
         print(f"{line}; labels to random's best Dice: {curve.needed_for(random.means['dice'].max()) or 'more'}")
 
 

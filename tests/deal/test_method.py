@@ -74,7 +74,11 @@ def segmenter(frames, request):
     return train(start.network, lesson, RECIPE, seed=[0], first=True, progress=quietly)[0].for_inference()
 
 
-@pytest.mark.parametrize("recipe", [TUNED_CAMS, PAPER_CAMS], ids=["tuned", "paper"])
+@pytest.mark.parametrize(
+    "recipe",
+    [TUNED_CAMS, PAPER_CAMS, TUNED_CAMS.model_copy(update={"scaling": "probability"})],
+    ids=["tuned", "paper", "stored by 0.2.0"],
+)
 def test_the_cam_finds_the_blot_and_the_classifier_cannot_see_the_border(frames, weights, recipe):
     small = {"steps": 60, "network": resunet.ENCODER, "stages": 1, "learning_rate": 3e-3}
     card = ClassifierCard(recipe=recipe.model_copy(update=small), plan=PLAN, classes=("a", "b", "c"))
