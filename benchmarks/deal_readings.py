@@ -1,6 +1,6 @@
 """How other readings of DEAL's reconstructed formulas would choose, on the pool, after the round with CAMs.
 
-    python benchmarks/deal_readings.py DATA/wcebleedgen bleeding > benchmarks/results/deal-readings.csv
+    python benchmarks/deal_readings.py DATA/busi lesion --targets benign,malignant > benchmarks/results/deal-readings.csv
 
 For the annotator's score: how well it ranks the frames by how wrong their CAM is. For the pseudo labels' score:
 how much better than their CAMs the predictions above its knee are. This explains results, and sets no default.
@@ -27,11 +27,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="a folder with images/, labels/ and classes.csv")
     parser.add_argument("target")
+    parser.add_argument("--targets", help="the table's words for it")
     data, target = (arguments := parser.parse_args()).data, arguments.target
     pool = {case.name: case for case in hold_out(pair(data / "images", data / "labels", [target]))[0]}
     rows = []
     with tempfile.TemporaryDirectory() as name:
         conf = {"recipe": "deal", "labels": target, "classes": data / "classes.csv", "weak_labels": "always"}
+        conf |= {"targets": arguments.targets or target}
         studies = lay_out(list(pool.values()), Path(name, "pool"))
         with LocalServer(studies, conf | {"threads": 1, "predict_ahead": False}, log=Path(name, "log")) as server:
             server.client.wait()
