@@ -178,7 +178,7 @@ def _record(design: Design) -> StudyRecord:
     return StudyRecord(
         data=images.parent.name if images.name.lower().startswith("images") else images.name,
         data_digest=design.data_digest,
-        recipe_edition=RECIPE_EDITIONS.get(design.protocol.recipe, 2),
+        recipe_edition=RECIPE_EDITIONS.get(design.protocol.recipe, 3),
         classes=design.classes,
         start_slices=design.start_slices,
         settings=design.protocol.recorded(),

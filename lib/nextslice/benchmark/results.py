@@ -24,8 +24,8 @@ CURVE = [*RUN, "round", "labelled_slices"]
 TEXT_COLUMNS = {"case": str, "class": str, "reason": str}
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
-RECIPE_EDITIONS = {"default": 5, "paper": 1, "deal": 3, "deal-paper": 3}
-"""Counts up when a recipe trains differently, so that its runs never join earlier ones. Other recipes are at 2."""
+RECIPE_EDITIONS = {"default": 5, "paper": 1}
+"""Counts up when a recipe trains differently, so that its runs never join earlier ones. Other recipes are at 3."""
 
 
 class FoldRecord(BaseModel, frozen=True):
