@@ -172,11 +172,12 @@ def test_a_lead_that_one_slice_makes_does_not_change_the_network():
     assert is_clearly_better(np.full(5, 0.9), np.array([0.8, 0.7, 0.8, 0.8, 0.75]))
 
 
-@pytest.mark.parametrize("has_other_weights", [False, True])
-def test_without_the_weights_it_trains_from_scratch_and_says_so(bench, tmp_path, has_other_weights, caplog):
-    if has_other_weights:
-        save_file({"conv1.weight": torch.zeros(64, 3, 7, 7)}, tmp_path / "other.safetensors")
-    conf = {"imagenet_weights": tmp_path / "other.safetensors"}
+@pytest.mark.parametrize("wrong", [None, "other.safetensors", "convnext_atto.d2_in1k/model.safetensors"])
+def test_without_the_weights_it_trains_from_scratch_and_says_so(bench, tmp_path, wrong, caplog):
+    (tmp_path / "convnext_atto.d2_in1k").mkdir()
+    if wrong:
+        save_file({"conv1.weight": torch.zeros(64, 3, 7, 7)}, tmp_path / wrong)
+    conf = {"imagenet_weights": tmp_path / wrong if wrong == "other.safetensors" else tmp_path}
     card = start(bench, evidence([disc(512, 100)]), **conf).model.card
     assert card.architecture.network == "unet"
     assert "could not be loaded" in card.choices["network"]

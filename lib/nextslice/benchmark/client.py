@@ -87,8 +87,13 @@ class Client:
 
     def __init__(self, url: str) -> None:
         self.url = url
+        self._connections = httpx.HTTPTransport(trust_env=False, limits=httpx.Limits(keepalive_expiry=2))
         # A proxy from the environment must never see patients' images on their way to loopback.
-        self.http = httpx.Client(base_url=url, timeout=None, trust_env=False, limits=httpx.Limits(keepalive_expiry=2))
+        self.http = httpx.Client(base_url=url, timeout=None, trust_env=False, transport=self._connections)
+
+    def hang_up(self) -> None:
+        """Close the connections that are kept open. A later call makes a new one."""
+        self._connections.close()
 
     def call(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:

@@ -90,6 +90,7 @@ class LocalServer:
             self.process.terminate()
             self.process.wait(SECONDS_TO_STOP)
         self.kill()
+        self.client.hang_up()
         if isinstance(self.process, psutil.Popen):
             self.process.stdin.close()
 

@@ -20,7 +20,7 @@ def pretrained(name: str, weights: Path | None, **options: Any) -> Any:
     try:
         if file is None or (file != weights and not file.exists()):
             file = Pretrained(f"timm/{name}").folder(weights) / WEIGHTS
-        else:  # timm takes any file for a part of a network, and leaves random what the file lacks
+        if weights:  # timm takes any file for a part of a network, and leaves random what the file lacks
             untrained(name, checkpoint_path=str(file))
         return untrained(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)}, **options)
     except Exception as error:
@@ -29,3 +29,8 @@ def pretrained(name: str, weights: Path | None, **options: Any) -> Any:
             f"The ImageNet weights of timm/{name} could not be loaded{f' from {weights}' if weights else ''} "
             f"({cause}). Fetch them with `nextslice weights`, or name their file with --conf imagenet_weights."
         ) from error
+
+
+def fill(network: Any, name: str, weights: Path | None, **options: Any) -> None:
+    """Give a network that was built with these options its pretrained weights."""
+    network.load_state_dict(pretrained(name, weights, **options).state_dict())
