@@ -26,8 +26,9 @@ from nextslice.inference.prediction import NetworkInputs, Scan
 from nextslice.methods.deal.cams import CamMaker, scaled
 from nextslice.methods.deal.class_table import read_classes
 from nextslice.methods.deal.classifier import Classifier, ClassifierCard, train_classifier
-from nextslice.methods.deal.feature_maps import FeatureMaps, resized
+from nextslice.methods.deal.feature_maps import FeatureMaps
 from nextslice.methods.deal.recipe import TUNED_CAMS
+from nextslice.networks.base import resized
 from nextslice.networks.devices import choose_device
 
 VALIDATION_FRAMES, SIDE = 100, 192

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from nextslice.export.bundle import write_bundle
 from nextslice.inference.forward import stacked
-from nextslice.inference.model import Model, ModelCard, ModelClass
+from nextslice.inference.model import Model, ModelCard, ModelClass, without_gate
 from nextslice.inference.plan import IMAGENET_SCALE, Box, Plan
 from nextslice.methods.deal import gcn, vae
 from nextslice.methods.deal.campus import Campus, above_knee, pseudo_labelled
@@ -114,6 +114,24 @@ def test_the_threshold_lets_few_new_normal_frames_pass(held_back, share):
     assert threshold([]) == threshold([-3.0] * held_back) == 0
 
 
+@pytest.mark.parametrize(("holds_back", "left_out"), [(True, 10), (False, 0)])
+def test_normal_frames_are_held_back_only_for_a_threshold(weights, holds_back, left_out):
+    class Counted(list):
+        def __getitem__(self, row):
+            read.update([] if isinstance(row, slice) or steps == [recipe.steps] else [row])
+            return super().__getitem__(row)
+
+    def count(done, total):
+        steps[:] = [done]
+
+    read, steps = set(), []
+    recipe = PAPER_CAMS.model_copy(update={"steps": 30, "network": resunet.ENCODER, "stages": 0})
+    card = ClassifierCard(recipe=recipe, plan=PLAN, classes=("a", "b"), holds_back=holds_back)
+    images = Counted(made(seed, seed < 4)[0] for seed in range(24))
+    train_classifier(card, images, ["a"] * 4 + ["b"] * 20, imagenet_weights=weights, seed=0, device=CPU, progress=count)
+    assert len(images) - len(read) == left_out
+
+
 def test_the_gate_stops_normal_frames_in_the_checkpoint_and_the_bundle(frames, weights, tmp_path):
     card = ClassifierCard(recipe=TUNED_CAMS.model_copy(update={"steps": 60}), plan=PLAN, classes=("a", "b"))
     images = [each.image for each in frames] + [made(seed, False)[0] for seed in range(16, 40)]
@@ -122,7 +140,7 @@ def test_the_gate_stops_normal_frames_in_the_checkpoint_and_the_bundle(frames, w
     about = ModelCard(architecture=RECIPE.architecture, plan=PLAN, classes=[ModelClass(id="a", name="a", value=1)])
     network = Model.new(about, seed=0, device=CPU).network
     torch.nn.init.constant_(network.decoder.head.bias, 100)  # it marks every frame
-    Model(about.model_copy(update={"gate": gate.as_gate}), network, gate).save(tmp_path / "model.safetensors")
+    Model(about, network, gate.as_gate).save(tmp_path / "model.safetensors")
     write_bundle(model := Model.load(tmp_path / "model.safetensors", CPU), tmp_path / "bundle")
 
     unseen = stacked([made(seed, bleeds)[0] for bleeds in (True, False) for seed in range(100, 120)], CPU)
@@ -131,7 +149,7 @@ def test_the_gate_stops_normal_frames_in_the_checkpoint_and_the_bundle(frames, w
     assert marked[20:].sum() <= 2
     traced = torch.jit.load(tmp_path / "bundle/models/model.ts")
     assert torch.equal(traced(unseen).argmax(dim=1).any(dim=(1, 2)), marked)
-    assert model.without_gate().segmenter().network(unseen).logits.argmax(dim=1).all()
+    assert without_gate(model.segmenter()).network(unseen).logits.argmax(dim=1).all()
 
 
 def test_steps_2_and_3_leave_the_standard_prediction_and_bracket_it(frames, segmenter):

@@ -46,7 +46,7 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
 
         PIL.Image.fromarray(frame(99, bleeds=False)[0]).save(unseen)
         assert not client.infer(unseen).any()
-        assert Model.load(tmp_path / "state/rounds/0002/model.safetensors", CPU).card.gate
+        assert Model.load(tmp_path / "state/rounds/0002/model.safetensors", CPU).gate
 
         # The table outranks the model.
         assert client.infer("f46").any()

@@ -14,7 +14,7 @@ from nextslice.errors import UserError
 from nextslice.images.image import Image
 from nextslice.images.pacs import is_address
 from nextslice.images.summary import content_key
-from nextslice.inference.model import Model, ModelClass, checkpoint_in, scan_for
+from nextslice.inference.model import Model, ModelClass, checkpoint_in, scan_for, without_gate
 from nextslice.rounds.records import Rounds
 from nextslice.storage import migrations
 from nextslice.storage.paths import is_state_folder
@@ -63,7 +63,7 @@ def masks_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callab
     An image that the study knows not to show the target gets a blank one. One known to show it skips the gate.
     """
     values = [classes.number_of(each.id, each.name) or 0 for each in model.card.classes]
-    gated, ungated = model.segmenter(values), model.without_gate().segmenter(values)
+    segmenter = model.segmenter(values)
     rounds = Rounds(study.database, study.paths.state) if study else None
     empty, positive = (rounds.known("empty"), rounds.known("positive")) if rounds else (set(), set())
 
@@ -71,7 +71,7 @@ def masks_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callab
         key = content_key(image) if empty or positive else None
         if key in empty:
             return np.zeros(image.layout.grid.shape, np.uint8)
-        return (ungated if key in positive else gated).mask(scan_for(model.card.plan, image, axis))
+        return (without_gate(segmenter) if key in positive else segmenter).mask(scan_for(model.card.plan, image, axis))
 
     return mask_of
 

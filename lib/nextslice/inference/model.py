@@ -1,7 +1,7 @@
 """A model as one safetensors file that carries all that is needed to use it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -16,7 +16,7 @@ from nextslice.inference.prediction import Scan, Segmenter
 from nextslice.networks import weights
 from nextslice.networks.base import Network
 from nextslice.networks.devices import seeded
-from nextslice.networks.gate import FrameClassifier, GateCard, Gated
+from nextslice.networks.gate import FrameClassifier, Gate, GateCard, Gated
 from nextslice.networks.registry import Architecture, build_network
 from nextslice.storage import migrations
 
@@ -36,6 +36,11 @@ def scan_for(plan: Plan, image: Image, axis: int) -> Scan:
     if not fits_channels(image.layout, len(image.voxels), wanted=plan.channels):
         raise UserError(f"it has {len(image.voxels)} channel(s), and the model takes {plan.channels}")
     return Scan(image.voxels, Slicing.of(image.layout.grid, axis))
+
+
+def without_gate(segmenter: Segmenter) -> Segmenter:
+    """Return a segmenter with the same network, which stops no frame."""
+    return replace(segmenter, network=segmenter.network.network) if isinstance(segmenter.network, Gated) else segmenter
 
 
 class ModelClass(BaseModel, frozen=True):
@@ -64,7 +69,6 @@ class ModelCard(BaseModel, frozen=True):
     """Whether the study's labels have decided between its two networks."""
     choices: dict[str, str] = {}
     """What was chosen for it and why, in sentences, by topic."""
-    gate: GateCard | None = None
 
     @property
     def without_example(self) -> set[int]:
@@ -77,16 +81,19 @@ class ModelCard(BaseModel, frozen=True):
         return migrations.model_card(stored)
 
 
+class _StoredCard(ModelCard, frozen=True):
+    """What a checkpoint's file says."""
+
+    gate: GateCard | None = None
+
+
 @dataclass(frozen=True)
 class Model:
     """A network with its card."""
 
     card: ModelCard
     network: Network
-    gate: FrameClassifier | None = None
-
-    def __post_init__(self) -> None:
-        assert (self.gate is None) == (self.card.gate is None)
+    gate: Gate | None = None
 
     @classmethod
     def new(cls, card: ModelCard, *, seed: int, device: torch.device) -> Self:
@@ -96,28 +103,27 @@ class Model:
 
     @classmethod
     def load(cls, path: Path, device: torch.device) -> Self:
-        card, tensors = weights.read(path, ModelCard)
-        network, gate = cls.new(card.model_copy(update={"gate": None}), seed=0, device=device).network, None
-        if card.gate:
+        stored, tensors = weights.read(path, _StoredCard)
+        card, gate = ModelCard.model_validate(stored.model_dump(exclude={"gate"})), None
+        if stored.gate:
             shape = (card.plan.channels, *card.plan.size)
-            gate = FrameClassifier(card.gate.architecture, shape=shape, classes=card.gate.classes).to(device)
-            weights.fill(gate, {name[len(GATE) :]: tensors.pop(name) for name in [*tensors] if name.startswith(GATE)})
+            classifier = FrameClassifier(stored.gate.architecture, shape=shape, classes=stored.gate.classes)
+            own = {name.removeprefix(GATE): tensors.pop(name) for name in [*tensors] if name.startswith(GATE)}
+            weights.fill(classifier, own)
+            gate = Gate(stored.gate, classifier.to(device))
+        network = cls.new(card, seed=0, device=device).network
         weights.fill(network, tensors)
         return cls(card, network, gate)
 
     def save(self, path: Path) -> None:
-        gate = self.gate.state_dict(prefix=GATE) if self.gate else {}
-        weights.write(path, self.card, self.network.state_dict() | gate)
-
-    def without_gate(self) -> "Model":
-        return Model(self.card.model_copy(update={"gate": None}), self.network)
+        card = _StoredCard(**dict(self.card), gate=self.gate.card if self.gate else None)
+        gate = self.gate.classifier.state_dict(prefix=GATE) if self.gate else {}
+        weights.write(path, card, self.network.state_dict() | gate)
 
     def served(self) -> Network:
         """Make a copy of the network for inference, behind its gate if it has one."""
         network = self.network.for_inference()
-        if self.card.gate and self.gate:
-            return Gated(network, self.gate.for_inference(), self.card.gate.threshold)
-        return network
+        return Gated(network, self.gate) if self.gate else network
 
     def segmenter(self, values: Sequence[int] | None = None) -> Segmenter:
         """Make a copy for inference. `values` replaces the classes' own values in its masks."""

@@ -64,6 +64,11 @@ def upsampled(features: Tensor, factor: int) -> Tensor:
         return functional.interpolate(features, scale_factor=float(factor), mode="bilinear")
 
 
+def resized(images: Tensor, side: int) -> Tensor:
+    """Bring (B, C, H, W) to a square."""
+    return functional.interpolate(images, (side, side), mode="bilinear", antialias=True)
+
+
 def channels_last(maps: Tensor) -> Tensor:
     """`contiguous` would leave a single channel as it is, and every later layer would then copy its input."""
     return maps.to(memory_format=torch.channels_last)

@@ -72,7 +72,7 @@ class ConvNeXtUNet(Network):
         nn.init.constant_(self.head.get_parameter("bias"), -3)
 
     def load_imagenet(self, weights: Path | None) -> bool:
-        self.encoder.load_state_dict(imagenet.pretrained(ENCODER, weights, **self._options).state_dict())
+        imagenet.fill(self.encoder, ENCODER, weights, **self._options)
         return True
 
     def pretrained_parameters(self) -> list[nn.Parameter]:

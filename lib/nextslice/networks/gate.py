@@ -1,7 +1,7 @@
 """A classifier of whole frames, and its use as a gate: where it sees no finding, none is predicted."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextslice.networks import convnext, imagenet
-from nextslice.networks.base import Network, Output, channels_last
+from nextslice.networks.base import Network, Output, channels_last, resized
+
+STOPPED = -20.0
+"""The logit of a finding in a frame that is stopped."""
 
 
 class ClassifierArchitecture(BaseModel, frozen=True):
@@ -48,16 +51,14 @@ class FrameClassifier(Network):
         self.register_buffer("field", torch.ones(1, 1, *shape[1:]))
 
     def load_imagenet(self, weights: Path | None) -> bool:
-        self.encoder.load_state_dict(
-            imagenet.pretrained(self.architecture.network, weights, **self._options).state_dict()
-        )
+        imagenet.fill(self.encoder, self.architecture.network, weights, **self._options)
         return True
 
     def maps(self, images: Tensor) -> Tensor:
         """Return the class activation maps, as (B, classes, h, w) logits."""
         seen, side = images * self.field, self.architecture.side
         if side < seen.shape[-1]:
-            seen = functional.interpolate(seen, (side, side), mode="bilinear", antialias=True)
+            seen = resized(seen, side)
         return self.head(self.norm(self.encoder(channels_last(seen))[0])).float()
 
     def forward(self, images: Tensor) -> Tensor:
@@ -81,14 +82,23 @@ class GateCard(BaseModel, frozen=True):
     """A frame passes if its logit for the classifier's first class is above this."""
 
 
+@dataclass(frozen=True)
+class Gate:
+    """A classifier with the threshold that frames must pass."""
+
+    card: GateCard
+    classifier: FrameClassifier
+
+
 class Gated(Network):
     """A segmentation network that predicts only background on the frames that its gate stops."""
 
-    def __init__(self, network: Network, gate: FrameClassifier, threshold: float) -> None:
+    def __init__(self, network: Network, gate: Gate) -> None:
         super().__init__()
-        self.network, self.gate, self.threshold, self.classes = network, gate, threshold, network.classes
+        self.network, self.classes = network, network.classes
+        self.gate, self.threshold = gate.classifier.for_inference(), gate.card.threshold
 
     def forward(self, images: Tensor) -> Output:
         output, is_stopped = self.network(images), self.gate(images)[:, :1, None, None] <= self.threshold
-        found = torch.where(is_stopped, math.log(1e-9), output.logits[:, 1:])
+        found = torch.where(is_stopped, STOPPED, output.logits[:, 1:])
         return output._replace(logits=torch.cat([output.logits[:, :1], found], dim=1))

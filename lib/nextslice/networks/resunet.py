@@ -64,7 +64,7 @@ class ResUNet(Network):
         self.decoder = Decoder(self.encoder.feature_info.channels(), width=architecture.width, classes=classes)
 
     def load_imagenet(self, weights: Path | None) -> bool:
-        self.encoder.load_state_dict(imagenet.pretrained(ENCODER, weights, **self._options).state_dict())
+        imagenet.fill(self.encoder, ENCODER, weights, **self._options)
         return True
 
     def encode(self, images: Tensor) -> list[Tensor]:

@@ -16,7 +16,7 @@ from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Case, SliceId
 from nextslice.dataset.volume_cache import volume_cache
 from nextslice.images.image import Image
-from nextslice.inference.model import Model, scan_for
+from nextslice.inference.model import Model, scan_for, without_gate
 from nextslice.inference.prediction import NetworkInputs, Scan, Segmenter, restored
 from nextslice.networks.base import Network
 from nextslice.rounds.cropped_mask import CroppedMask
@@ -49,7 +49,7 @@ class Predictor:
         self.card = model.card
         self._store = store
         self._segmenter = model.segmenter(range(1, len(model.card.classes) + 1))
-        self._ungated = model.without_gate().segmenter(self._segmenter.values) if model.gate else self._segmenter
+        self._ungated = without_gate(self._segmenter)
         self._lock = threading.Lock()
         self._volumes: LRUCache[str, CroppedMask] = volume_cache(
             VOLUME_BYTES, CACHED_VOLUMES, lambda kept: kept.pixels.nbytes

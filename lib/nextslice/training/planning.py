@@ -96,9 +96,9 @@ def with_context(recipe: Recipe, plan: Plan, evidence: Evidence) -> Recipe:
 def resolution_in_words(evidence: Evidence, plan: Plan) -> str:
     """Say what a plan's grid is, and what the thinnest class has of it."""
     words = f"The network sees {plan.size[0]} × {plan.size[1]} pixels"
-    share = evidence.native.spacing_mm[0] / plan.spacing_mm[0]
     if plan.stretch:
         return f"{words}, to which each frame is stretched."
+    share = evidence.native.spacing_mm[0] / plan.spacing_mm[0]
     words += (
         f", {share:.0%} of the images' own resolution"
         if evidence.has_only_frames

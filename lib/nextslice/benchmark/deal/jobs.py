@@ -14,7 +14,7 @@ from nextslice.benchmark.ceiling import ceiling_steps, has_levelled, train_until
 from nextslice.benchmark.client import ServerError
 from nextslice.benchmark.deal.evaluator import FrameEvaluator, dice, side_by_side, whole_field
 from nextslice.benchmark.deal.protocol import target_frames
-from nextslice.benchmark.deal.variants import AS_IN_PAPER, DEFAULT_RECIPE, VARIANTS, WITHOUT_CAMS
+from nextslice.benchmark.deal.variants import AS_IN_PAPER, VARIANTS, WITHOUT_CAMS
 from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.outcome import Outcome, Row
 from nextslice.benchmark.session import JobSpec, Session, Slot, open_session
@@ -44,11 +44,13 @@ def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outc
     """Run one variant's cycles, from as much of its seed's start as it shares."""
     variant, count, cycles = VARIANTS[strategy], spec.protocol.batch_size, spec.protocol.rounds
     outcome, no_masks = Outcome({"start": list(shared_start.tables["start"])}), Row(round=0, labelled_slices=0)
-    is_served, state = variant.strategy == "default", _without_later_rounds(shared_start.state, variant.shared_rounds)
+    is_served, state = variant.strategy == "default", None
     conf = variant.conf | {"batch_size": count, "strategy": None if is_served else "random"}
-    if strategy == DEFAULT_RECIPE:
+    if variant.knows_classes:
+        state = _without_later_rounds(shared_start.state, variant.shared_rounds)
+    else:
         conf |= dict.fromkeys(type(spec.protocol.server_settings()).model_fields.keys() - Settings.model_fields.keys())
-    with _open_session(spec, slot, conf, state=None if strategy == DEFAULT_RECIPE else state) as session:
+    with _open_session(spec, slot, conf, state=state) as session:
         evaluator, labelled = FrameEvaluator(session, _targets(spec)), 0
         if variant.conf == AS_IN_PAPER:
             outcome.add("results", {}, *shared_start.tables["results"])
@@ -63,7 +65,7 @@ def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outc
             if spec.replay:
                 for name in (names := list(spec.replay[cycle])):
                     session.annotator.label(name, [0])
-            elif strategy == DEFAULT_RECIPE:
+            elif not variant.knows_classes:
                 names = _label_until(session, _targets(spec), count)
             else:
                 names = _label_batch(session, "random", count // 2) if cycle == 1 and variant.needs_labels else []

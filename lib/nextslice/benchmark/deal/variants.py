@@ -18,6 +18,7 @@ class Variant:
         conf: The server's settings.
         scoring: The scoring method that computes the strategy's arrays.
         needs_labels: Whether it compares frames with labelled ones. If so, half of its first cycle is random.
+        knows_classes: Whether its server has a recipe of DEAL's. If not, it shares nothing with the start.
     """
 
     description: str
@@ -25,6 +26,7 @@ class Variant:
     conf: dict[str, object] = field(default_factory=lambda: AS_IN_PAPER)
     scoring: str | None = None
     needs_labels: bool = False
+    knows_classes: bool = True
 
     @property
     def shared_rounds(self) -> int:
@@ -71,5 +73,6 @@ VARIANTS = {
         "It has no model before its first masks, and is compared from then on.",
         "default",
         {"recipe": "default"},
+        knows_classes=False,
     ),
 }

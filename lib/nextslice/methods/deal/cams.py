@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextslice.methods.deal.classifier import Classifier, ClassifierCard, flip
-from nextslice.methods.deal.feature_maps import FeatureMaps, resized, with_shares
+from nextslice.methods.deal.feature_maps import FeatureMaps, with_shares
 from nextslice.methods.deal.field_of_view import borders
 from nextslice.methods.deal.stages import Stages
 from nextslice.networks import weights
+from nextslice.networks.base import resized
 
 LIKE_COLOUR = 0.02
 """How far apart two pixels' shares of red, green and blue may be, and still pass the map between them."""

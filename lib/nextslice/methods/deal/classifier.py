@@ -20,7 +20,7 @@ from nextslice.methods.deal.field_of_view import common_field_of_view
 from nextslice.methods.deal.recipe import CamRecipe
 from nextslice.networks import weights
 from nextslice.networks.devices import Progress, fitting_memory, mixed_precision, seeded
-from nextslice.networks.gate import ClassifierArchitecture, FrameClassifier, GateCard
+from nextslice.networks.gate import FrameClassifier, Gate, GateCard
 from nextslice.training.trainer import one_cycle
 
 FRAMES_PER_STEP = 16
@@ -41,6 +41,8 @@ class ClassifierCard(BaseModel, frozen=True):
     plan: Plan
     classes: tuple[str, ...]
     """The target comes first."""
+    holds_back: bool = True
+    """Whether some frames are kept from it, to set the threshold."""
     threshold: float = 0
     """The target's logit above which a frame counts as showing it."""
 
@@ -49,9 +51,8 @@ class Classifier(FrameClassifier):
     """A classifier with its card. Each class is told from the rest; of two, the second would only repeat the first."""
 
     def __init__(self, card: ClassifierCard) -> None:
-        architecture = ClassifierArchitecture.model_validate(card.recipe.model_dump())
         classes = len(card.classes) if len(card.classes) > 2 else 1
-        super().__init__(architecture, shape=(card.plan.channels, *card.plan.size), classes=classes)
+        super().__init__(card.recipe, shape=(card.plan.channels, *card.plan.size), classes=classes)
         self.card = card
 
     @classmethod
@@ -62,8 +63,8 @@ class Classifier(FrameClassifier):
         return classifier.to(device).eval().channels_last()
 
     @property
-    def as_gate(self) -> GateCard:
-        return GateCard(architecture=self.architecture, classes=self.classes, threshold=self.card.threshold)
+    def as_gate(self) -> Gate:
+        return Gate(GateCard(architecture=self.architecture, classes=self.classes, threshold=self.card.threshold), self)
 
 
 def train_classifier(
@@ -82,7 +83,7 @@ def train_classifier(
     is_target = truth[:, 0].numpy()
     others = np.random.default_rng(seed).permutation(np.flatnonzero(~is_target))
     count = max(round(HELD_BACK_SHARE * len(others)), min(ENOUGH_HELD_BACK, len(others) // 2))
-    held_back = others[: count if count >= MIN_HELD_BACK else 0]
+    held_back = others[: count if card.holds_back and count >= MIN_HELD_BACK else 0]
     learnt, reach = np.setdiff1d(np.arange(len(images)), held_back), round(SHIFT * card.plan.size[0])
 
     def attempt(batch_size: int) -> Classifier:

@@ -16,6 +16,7 @@ from torch.nn import functional
 from nextslice.arrays import Array
 from nextslice.inference.plan import Plan
 from nextslice.networks import imagenet
+from nextslice.networks.base import resized
 from nextslice.networks.devices import Progress, mixed_precision
 from nextslice.networks.gate import highest_share
 from nextslice.training.examples import in_batches
@@ -113,8 +114,3 @@ class FeatureMaps:
 def with_shares(brightness: Tensor) -> Tensor:
     """Return (B, 2 C, H, W): each channel's brightness, and then its share of all channels'."""
     return torch.cat([brightness, brightness / brightness.sum(dim=1, keepdim=True).clamp(min=0.05)], dim=1)
-
-
-def resized(images: Tensor, side: int) -> Tensor:
-    """Bring (B, C, H, W) to a square."""
-    return functional.interpolate(images, (side, side), mode="bilinear", antialias=True)

@@ -6,20 +6,16 @@ from pydantic import BaseModel
 
 from nextslice.methods.deal.settings import DealSettings
 from nextslice.networks import convnext
+from nextslice.networks.gate import ClassifierArchitecture
 from nextslice.networks.resunet import ResUNetArchitecture
 from nextslice.rounds.setup import overridden
 from nextslice.training.augment import Augmentation
 from nextslice.training.recipes import Recipe, recipe_for
 
 
-class CamRecipe(BaseModel, frozen=True):
+class CamRecipe(ClassifierArchitecture, frozen=True):
     """How the classifier is built and trained, and how its maps become masks."""
 
-    network: str
-    stages: int
-    side: int
-    pooled_share: float
-    """These four are the classifier's `ClassifierArchitecture`."""
     scaling: Literal["min-max", "probability", "features"]
     """How the classifier's map gets to 0..1; or that the map is made from frozen features instead."""
     refinements: int

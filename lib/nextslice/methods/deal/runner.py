@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import torch
 
 from nextslice.annotations.classes import ClassList
 from nextslice.arrays import Array
@@ -14,11 +13,10 @@ from nextslice.errors import UserError
 from nextslice.inference.model import Model
 from nextslice.inference.plan import Plan
 from nextslice.methods.deal import campus, gcn, vae
-from nextslice.methods.deal.cams import CamMaker
-from nextslice.methods.deal.classifier import Classifier, ClassifierCard, train_classifier
+from nextslice.methods.deal.classifier import Classifier
 from nextslice.methods.deal.discrepancy import Decoders, separable, train_decoders
-from nextslice.methods.deal.feature_maps import FeatureMaps
 from nextslice.methods.deal.field_of_view import common_field_of_view
+from nextslice.methods.deal.first_stages import with_cams
 from nextslice.methods.deal.frames import STANDARD, Frame, WeakLabelDataset
 from nextslice.methods.deal.measures import ThreeDecoders, measure
 from nextslice.methods.deal.recipe import DealRecipe
@@ -77,13 +75,13 @@ class DealRunner(RoundRunner):
         frames = list(labelled_frames.frames.values())
         if not any(frame.mask or frame.cam is not None for frame in frames):
             raise UserError("There is neither a CAM nor a confirmed mask to learn from.")
-        field = (
-            common_field_of_view([frame.image for frame in frames], context.slices.plan)
-            if self.setup.recipe.augmentation
-            else None
-        )
+        classifier = Classifier.load(stages.classifier, CPU) if stages else None
+        field = None
+        if self.setup.recipe.augmentation:
+            images, plan = [frame.image for frame in frames], context.slices.plan
+            field = classifier.field[0, 0].bool() if classifier else common_field_of_view(images, plan)
         examples = WeakLabelDataset(frames, self._deal, field, self._rng(context))
-        weak = gate = None
+        weak, gate = None, classifier.as_gate if classifier and self._deal.gate else None
         shown = (
             {1} if any(any(frame.mask.values) if frame.mask else frame.cam is not None for frame in frames) else set()
         )
@@ -93,9 +91,6 @@ class DealRunner(RoundRunner):
             weak = WeakLabels(stages=stages.name, cams=with_cam - pseudo, pseudo_labels=pseudo)
             in_use = context.job.previous.weak_labels if context.job.previous else None
             stages.remove_others(but=in_use.stages if in_use else None)
-            if self._deal.gate:
-                classifier = Classifier.load(stages.classifier, CPU)
-                gate = classifier.as_gate, classifier
         return TrainingSet(examples, sum(bool(frame.mask) for frame in frames), shown, weak, gate)
 
     def score(self, context: RoundContext, measurer: Measurer) -> PoolScores:
@@ -162,7 +157,7 @@ class DealRunner(RoundRunner):
         masks = {at.key: example for at, example in self.examples(context, "training").items() if at.slice == 0}
         stages, maps, pseudo = None, {}, {}
         if self._deal.weak_labels != "never":
-            stages = self._stages(context, images, {key: classes[key] for key in keys if key in classes})
+            stages = with_cams(self.setup, self._deal, context, {key: images[key] for key in keys if key in classes})
             maps = stages.read("cams") or {}
             pseudo = (stages.read(self._deal.pseudo_stage) if self._deal.pseudo_labels else None) or {}
         frames = {
@@ -177,49 +172,6 @@ class DealRunner(RoundRunner):
             if key in masks or (key in classes and not split.label_index.of(key).skipped)
         }
         return _LabelledFrames(frames, stages)
-
-    def _stages(self, context: RoundContext, images: dict[str, Array], classes: dict[str, str]) -> Stages:
-        """Train the classifier and make its CAMs, unless that is done, and return their folder."""
-        target = context.job.image_classes.target
-        settings, plan, others = self.setup.settings, context.slices.plan, set(classes.values()) - {target}
-        targets = [key for key, name in classes.items() if name == target]
-        if not (targets and others):
-            raise UserError(f"A classifier needs frames both with and without {target}, and has only one kind.")
-        card = ClassifierCard(recipe=self._deal.cams, plan=plan, classes=(target, *sorted(others)))
-        stages = Stages.of(self.setup.state, card, classes, settings.seed)
-        if not stages.classifier.exists():
-            trained = train_classifier(
-                card,
-                [images[key] for key in classes],
-                list(classes.values()),
-                imagenet_weights=settings.imagenet_weights,
-                seed=settings.seed,
-                device=self.device,
-                progress=partial(context.report_progress, "classifier"),
-            )
-            weights.write(stages.classifier, trained.card, trained.state_dict())
-        if card.recipe.scaling == "features" and not stages.heads.exists():
-            field = Classifier.load(stages.classifier, self.device).field
-            features = FeatureMaps(plan, field, settings.imagenet_weights)
-            features.fit(
-                [images[key] for key in classes],
-                np.array([name == target for name in classes.values()]),
-                np.random.default_rng(settings.seed),
-                partial(context.report_progress, "features"),
-            )
-            weights.write(stages.heads, card, features.heads.state_dict())
-        if stages.keys("cams") is None:
-            cams = CamMaker.load(stages, settings.imagenet_weights, self.device)
-            size = prediction_batch(plan.size, self.device)
-            thresholds = torch.tensor(card.recipe.thresholds, device=self.device)
-
-            def levels(number: int, batch: torch.Tensor) -> torch.Tensor:
-                context.report_progress("cams", number * size, len(targets))
-                return torch.bucketize(cams(batch), thresholds)
-
-            batches = in_batches([images[key] for key in targets], size, self.device)
-            stages.write("cams", targets, plan.size, (levels(*numbered) for numbered in enumerate(batches)))
-        return stages
 
     def _pseudo_label(self, context: RoundContext, model: Model, stages: Stages, frames: dict[str, Frame]) -> None:
         """Have the last round's model label the frames that CAMPUS chooses. That is done once for a classifier."""

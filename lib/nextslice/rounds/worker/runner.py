@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import ClassVar
@@ -20,7 +20,7 @@ from nextslice.errors import ConflictError, UserError
 from nextslice.images.slicing import plane_of_axis, planes
 from nextslice.inference.model import Model
 from nextslice.inference.plan import Plan, is_ct
-from nextslice.networks.gate import FrameClassifier, GateCard
+from nextslice.networks.gate import Gate
 from nextslice.rounds.messages import Job, Report, Setup
 from nextslice.rounds.records import Round, Rounds, WeakLabels
 from nextslice.rounds.worker.assessment import Assessor
@@ -67,7 +67,7 @@ class TrainingSet:
     shown_classes: set[int]
     """The classes that some example has a pixel of."""
     weak_labels: WeakLabels | None = None
-    gate: tuple[GateCard, FrameClassifier] | None = None
+    gate: Gate | None = None
     """What the round's model is to be served behind."""
 
 
@@ -182,9 +182,7 @@ class RoundRunner:
         )
         previous = None if is_new else start
         choice = review.choose(Model(start.card.model_copy(update={"classes": classes}), network), previous)
-        about, gate = training_set.gate or (None, None)
-        served = Model(choice.model.card.model_copy(update={"gate": about}), choice.model.network, gate)
-        served.save(self.rounds.model_path(job.round))
+        replace(choice.model, gate=training_set.gate).save(self.rounds.model_path(job.round))
         seconds["train"], started = time.perf_counter() - started, time.perf_counter()
 
         measurer = context.measurer(choice.model)
