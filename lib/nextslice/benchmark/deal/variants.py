@@ -62,6 +62,11 @@ VARIANTS = {
     **_ablation("model-divergence", "the decoders' disagreement in its score"),
     **_ablation("cam-divergence", "the disagreement with the CAM in its score"),
     SERVED: Variant("What a server with this recipe does by default, with no setting changed.", "default", {}),
+    "served-no-gate": Variant(
+        f"As {SERVED}, but no frame is stopped. A frame that the table gives the finding is predicted so.",
+        "default",
+        {"gate": False},
+    ),
     MASKS_ONLY: Variant(
         f"Trained on the masks that {SERVED} asked for, without CAMs. It has no model before its first masks, "
         "so it is compared from then on.",
