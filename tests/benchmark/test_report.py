@@ -50,6 +50,20 @@ def test_masks_only_is_not_judged_before_it_has_a_model_and_served_is_explained(
     assert "served: What a server" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("loss", "verdict"), [(0.1, "yes. It is ahead of 2 of 2"), (-0.1, "no. It is ahead of 1 of 2")]
+)
+def test_deal_needs_its_parts_only_if_every_ablation_is_worse(copy, tmp_path, capsys, loss, verdict):
+    rows = pd.read_csv((folder := copy("wcebleedgen")) / "results.csv").query("strategy == 'deal'")
+    losses = {"deal-no-discrepancy": 0.1, "deal-no-cam-divergence": loss}
+    ablated = [
+        rows.assign(strategy=name, dice=rows["dice"] - lost - rows["seed"] / 1000) for name, lost in losses.items()
+    ]
+    pd.concat([rows, *ablated]).to_csv(folder / "results.csv", index=False)
+    report(folder, tmp_path)
+    assert f"DEAL needs each of its parts: {verdict}" in capsys.readouterr().out
+
+
 def test_foreground_random_is_said_to_read_the_ground_truth(tmp_path, capsys):
     page = report(PUBLISHED / "every-strategy", tmp_path)
     assert row(page, "ranking", "foreground-random")[0] == "(reads the ground truth)"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nextslice.arrays import Floats
 from nextslice.benchmark.comparison import ALPHA, Comparison, Estimate, holm, paired_p
-from nextslice.benchmark.deal.variants import BASELINES, DEFAULT_RECIPE, MASKS_ONLY, SERVED
+from nextslice.benchmark.deal.variants import ABLATIONS, BASELINES, DEFAULT_RECIPE, MASKS_ONLY, SERVED
 
 MIN_HEADROOM = 0.2
 PSEUDO_LABEL_GAIN = 0.026
@@ -39,16 +39,9 @@ def claims(comparison: Comparison, *, ceiling: float | None, whole_field: float)
         share = deal.dice[:, 1].mean() / ceiling
         measured = f"The first {deal.slices[1]:.0f} masks reach {share:.0%} of the ceiling."
         found.append(Claim("10% of the masks reach 95% of full supervision", share >= SHARE_OF_CEILING, measured))
-    if deal and (rivals := [name for name in BASELINES if name in curves]):
-        gaps = {name: comparison.gap("deal", name) for name in rivals}
-        p_values = holm([paired_p(gap) for gap in gaps.values()])
-        beaten = [name for name, p in zip(rivals, p_values, strict=True) if p < ALPHA and gaps[name].mean() > 0]
-        closest = min(gaps, key=lambda name: gaps[name].mean())
-        measured = (
-            f"It is ahead of {sum(gap.mean() > 0 for gap in gaps.values())} of {len(rivals)} on average, and of "
-            f"{len(beaten)} by more than chance explains. Against the best, {closest}: {_points(gaps[closest])}."
-        )
-        found.append(Claim("DEAL beats every baseline", len(beaten) == len(rivals), measured))
+    for claim, group in (("DEAL beats every baseline", BASELINES), ("DEAL needs each of its parts", ABLATIONS)):
+        if deal and (rivals := [name for name in group if name in curves]):
+            found.append(_beats_all(claim, comparison, rivals))
 
     for name, rival in RIVALS_OF_SERVED.items():
         if SERVED in curves and name in curves:
@@ -57,6 +50,18 @@ def claims(comparison: Comparison, *, ceiling: float | None, whole_field: float)
             holds = all(gap.mean() >= 0 for gap in gaps_by_cycle)
             found.append(Claim(f"The defaults are never worse than {rival}", holds, measured))
     return found
+
+
+def _beats_all(claim: str, comparison: Comparison, rivals: list[str]) -> Claim:
+    gaps = {name: comparison.gap("deal", name) for name in rivals}
+    p_values = holm([paired_p(gap) for gap in gaps.values()])
+    beaten = [name for name, p in zip(rivals, p_values, strict=True) if p < ALPHA and gaps[name].mean() > 0]
+    closest = min(gaps, key=lambda name: gaps[name].mean())
+    measured = (
+        f"It is ahead of {sum(gap.mean() > 0 for gap in gaps.values())} of {len(rivals)} on average, and of "
+        f"{len(beaten)} by more than chance explains. Against the best, {closest}: {_points(gaps[closest])}."
+    )
+    return Claim(claim, len(beaten) == len(rivals), measured)
 
 
 def _points(gaps: Floats) -> str:

@@ -54,13 +54,16 @@ BASELINES = {
     **_baseline("uncertain-gcn", "frames by a graph network's confidence", "gcn", needs_labels=True),
     **_baseline("ggs", "gradient-guided sampling in a VAE's latent space", "ggs", needs_labels=True),
 }
+ABLATIONS = {
+    **_ablation("discrepancy", "the coarse and fine decoders"),
+    **_ablation("model-divergence", "the decoders' disagreement in its score"),
+    **_ablation("cam-divergence", "the disagreement with the CAM in its score"),
+}
 VARIANTS = {
     "deal": Variant("The paper's method.", "deal", WITH_PSEUDO_LABELS, "cam-divergence"),
     "deal-no-pseudo-labels": Variant("The paper's method without pseudo labels.", "deal", scoring="cam-divergence"),
     **BASELINES,
-    **_ablation("discrepancy", "the coarse and fine decoders"),
-    **_ablation("model-divergence", "the decoders' disagreement in its score"),
-    **_ablation("cam-divergence", "the disagreement with the CAM in its score"),
+    **ABLATIONS,
     SERVED: Variant("What a server with this recipe does by default, with no setting changed.", "default", {}),
     "served-no-gate": Variant(
         f"As {SERVED}, but no frame is stopped. A frame that the table gives the finding is predicted so.",
