@@ -1,6 +1,6 @@
 """How other readings of DEAL's reconstructed formulas would choose, on the pool, after the round with CAMs.
 
-    python benchmarks/deal_readings.py DATA/busi lesion --targets benign,malignant > deal-readings.csv
+    python benchmarks/deal_readings.py DATA/busi lesion --targets benign,malignant > deal-readings-busi.csv
 
 For the annotator's score: how well it ranks the frames by how wrong their CAM is. For the pseudo labels' score:
 how much better than their CAMs the predictions above its knee are. This explains results, and sets no default.

@@ -13,7 +13,8 @@ from nextslice.cli import main
 PUBLISHED = Path(__file__).parents[2] / "benchmarks" / "results"
 RELEASED = Path(__file__).with_name("released")
 """Results that release 0.2.0 wrote, and that are published no more."""
-STUDIES = {path.parent.name: path.parent for folder in (PUBLISHED, RELEASED) for path in folder.glob("*/study.json")}
+FOLDERS = [path.parent for folder in (PUBLISHED, RELEASED) for path in sorted(folder.glob("*/study.json"))]
+STUDIES = {folder.name: folder for folder in FOLDERS}
 
 
 def report(folder, tmp_path):
@@ -32,9 +33,9 @@ def copy(tmp_path):
     return lambda name: Path(shutil.copytree(STUDIES[name], tmp_path / name))
 
 
-@pytest.mark.parametrize("study", sorted(STUDIES))
+@pytest.mark.parametrize("study", FOLDERS, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
 def test_the_published_results_of_every_release_give_a_report(study, tmp_path):
-    page = report(STUDIES[study], tmp_path)
+    page = report(study, tmp_path)
     assert 'id="conclusions"' in page
     assert not re.search(r"\bnan\b", re.sub(r'src="[^"]*"', "", page))
 
