@@ -66,7 +66,7 @@ VARIANTS = {
     **ABLATIONS,
     SERVED: Variant("What a server with this recipe does by default, with no setting changed.", "default", {}),
     "served-no-gate": Variant(
-        f"As {SERVED}, but no frame is stopped. A frame that the table gives the finding is predicted so.",
+        f"As {SERVED}, without the gate: what frames get that are known to show the target.",
         "default",
         {"gate": False},
     ),
