@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from nextslice.arrays import Array, Floats
 from nextslice.errors import UserError
+from nextslice.networks.base import resized
 from nextslice.networks.hub import SAM
 
 SIDE = 512
@@ -99,4 +99,4 @@ class Sam:
 
     def _resized(self, planes: Array, side: int) -> Tensor:
         batch = torch.tensor(planes[None].copy(), dtype=torch.float32, device=self.model.device)
-        return functional.interpolate(batch, (side, side), mode="bilinear", antialias=True)
+        return resized(batch, side)

@@ -75,7 +75,8 @@ class DealRunner(RoundRunner):
         frames = list(labelled_frames.frames.values())
         if not any(frame.mask or frame.cam is not None for frame in frames):
             raise UserError("There is neither a CAM nor a confirmed mask to learn from.")
-        classifier = Classifier.load(stages.classifier, CPU) if stages else None
+        needs_classifier = self._deal.gate or self.setup.recipe.augmentation
+        classifier = Classifier.load(stages.classifier, CPU) if stages and needs_classifier else None
         field = None
         if self.setup.recipe.augmentation:
             images, plan = [frame.image for frame in frames], context.slices.plan
