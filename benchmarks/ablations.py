@@ -23,18 +23,18 @@ from nextslice.arrays import Array
 from nextslice.benchmark.comparison import Estimate
 from nextslice.benchmark.splits import hold_out
 from nextslice.images.summary import intensities, thumbnails
-from nextslice.inference.forward import stacked
-from nextslice.inference.model import Model
-from nextslice.inference.prediction import blended
-from nextslice.networks.resunet import ResUNet, ResUNetArchitecture
-from nextslice.scoring.forward import measure
-from nextslice.scoring.pool import score_slices
+from nextslice.model.inference.forward import stacked
+from nextslice.model.inference.model import Model
+from nextslice.model.inference.prediction import blended
+from nextslice.model.networks.resunet import ResUNet, ResUNetArchitecture
+from nextslice.model.scoring.forward import measure
+from nextslice.model.scoring.pool import score_slices
+from nextslice.model.training.examples import Example
+from nextslice.model.training.trainer import Trainer, next_batch
 from nextslice.strategies import Pool
 from nextslice.strategies.entropy_cover import class_balanced
 from nextslice.strategies.registry import STRATEGIES
 from nextslice.strategies.steps import highest
-from nextslice.training.examples import Example
-from nextslice.training.trainer import Trainer, next_batch
 
 BATCH = 16
 MAX_VOLUMES = 60

@@ -11,13 +11,13 @@ from nextslice.benchmark.cases import Case, pair
 from nextslice.benchmark.splits import hold_out
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import intensities
-from nextslice.inference.model import Model, ModelCard, ModelClass
-from nextslice.inference.plan import Plan
-from nextslice.inference.prediction import NetworkInputs, Scan
-from nextslice.networks.devices import choose_device, mixed_precision
-from nextslice.training.examples import Example, Target
-from nextslice.training.recipes import Recipe, recipe_for
-from nextslice.training.trainer import train
+from nextslice.model.inference.model import Model, ModelCard, ModelClass
+from nextslice.model.inference.plan import Plan
+from nextslice.model.inference.prediction import NetworkInputs, Scan
+from nextslice.model.networks.devices import choose_device, mixed_precision
+from nextslice.model.training.examples import Example, Target
+from nextslice.model.training.recipes import Recipe, recipe_for
+from nextslice.model.training.trainer import train
 
 DEVICE = choose_device("auto")
 RECIPE = recipe_for("default", gpu=DEVICE.type == "cuda")

@@ -18,18 +18,18 @@ from torchcam import methods
 from nextslice.benchmark.cases import Case, pair
 from nextslice.benchmark.deal.evaluator import dice
 from nextslice.benchmark.splits import hold_out
+from nextslice.deal.cams import CamMaker, scaled
+from nextslice.deal.class_table import read_classes
+from nextslice.deal.classifier import Classifier, ClassifierCard, train_classifier
+from nextslice.deal.feature_maps import FeatureMaps
+from nextslice.deal.recipe import TUNED_CAMS
 from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
-from nextslice.inference.forward import stacked
-from nextslice.inference.plan import Plan
-from nextslice.inference.prediction import NetworkInputs, Scan
-from nextslice.methods.deal.cams import CamMaker, scaled
-from nextslice.methods.deal.class_table import read_classes
-from nextslice.methods.deal.classifier import Classifier, ClassifierCard, train_classifier
-from nextslice.methods.deal.feature_maps import FeatureMaps
-from nextslice.methods.deal.recipe import TUNED_CAMS
-from nextslice.networks.base import resized
-from nextslice.networks.devices import choose_device
+from nextslice.model.inference.forward import stacked
+from nextslice.model.inference.plan import Plan
+from nextslice.model.inference.prediction import NetworkInputs, Scan
+from nextslice.model.networks.base import resized
+from nextslice.model.networks.devices import choose_device
 
 VALIDATION_FRAMES, SIDE = 100, 192
 THRESHOLDS = np.arange(1, 10) / 10

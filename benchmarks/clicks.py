@@ -28,8 +28,8 @@ from nextslice.benchmark.splits import hold_out
 from nextslice.images.slicing import Slicing, turned
 from nextslice.images.summary import intensities
 from nextslice.interaction.simulated import Click, next_click
-from nextslice.networks.devices import choose_device
-from nextslice.networks.sam import Sam
+from nextslice.model.networks.devices import choose_device
+from nextslice.model.networks.sam import Sam
 
 TARGET, HELD_OUT, ROUNDS = 0.9, 0.35, 3
 SAMS = {"sam-512": 512, "sam-1024": 1024}

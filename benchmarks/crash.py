@@ -32,8 +32,8 @@ from numpy.random import Generator
 from nextslice.arrays import Mask
 from nextslice.benchmark.client import Client
 from nextslice.benchmark.local_server import LocalServer, is_alive
-from nextslice.images.formats import read_file
-from nextslice.maintenance.check import check
+from nextslice.images.formats.files import read_file
+from nextslice.offline.maintenance.check import check
 
 CLIENTS = 8
 SHAPE = (16, 16, 32)

@@ -19,8 +19,8 @@ from nextslice.benchmark.cases import lay_out, pair
 from nextslice.benchmark.deal.evaluator import MAPS, dice
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.splits import hold_out
-from nextslice.methods.deal.campus import above_knee
-from nextslice.methods.deal.recipe import TUNED_CAMS
+from nextslice.deal.campus import above_knee
+from nextslice.deal.recipe import TUNED_CAMS
 
 
 def main() -> None:

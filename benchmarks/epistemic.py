@@ -13,9 +13,9 @@ from monailabel.tasks.infer.basic_infer import BasicInferTask
 from monailabel.tasks.scoring.epistemic_v2 import EpistemicScoring
 
 from nextslice.benchmark.cases import Case
-from nextslice.export.bundle import Logits
-from nextslice.inference.model import Model
-from nextslice.networks.devices import prediction_batch
+from nextslice.model.inference.model import Model
+from nextslice.model.networks.devices import prediction_batch
+from nextslice.offline.export.bundle import Logits
 
 
 class Task(BasicInferTask):

@@ -37,9 +37,9 @@ from nextslice.arrays import Mask
 from nextslice.benchmark.client import Client, ServerError
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.robot import Robot
-from nextslice.images.formats import read_file
-from nextslice.inference.model import Model
+from nextslice.images.formats.files import read_file
 from nextslice.interaction.simulated import Click
+from nextslice.model.inference.model import Model
 
 SIDE = 512
 AFFINE = np.diag([0.8, 0.8, 1.5, 1])

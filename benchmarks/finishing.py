@@ -27,18 +27,18 @@ from clicks import Tool, picture_of, sam_alone
 from options import parser_for
 from scipy import ndimage, stats
 
-from nextslice.annotations.snapshot import Snapshot
 from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case, lay_out, pair
 from nextslice.benchmark.client import Client, ServerError
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.robot import Robot, corrected
 from nextslice.benchmark.splits import hold_out
-from nextslice.completion.neighbours import TOUCHING
-from nextslice.effort import SECONDS_AN_ACTION, SECONDS_TO_LOOK, Effort, brushing
 from nextslice.images.slicing import Slicing, planes, turned
-from nextslice.inference.model import Model, scan_for
-from nextslice.networks.sam import SIDE
+from nextslice.labels.masks.neighbours import TOUCHING
+from nextslice.labels.snapshot import Snapshot
+from nextslice.model.inference.model import Model, scan_for
+from nextslice.model.networks.sam import SIDE
+from nextslice.strategies.effort import SECONDS_AN_ACTION, SECONDS_TO_LOOK, Effort, brushing
 
 TARGET = 0.95
 AUTHOR = "simulated annotator"

@@ -24,18 +24,18 @@ from scipy import ndimage
 from nextslice.arrays import Array
 from nextslice.images.grid import Grid
 from nextslice.images.slicing import Slicing
-from nextslice.inference.forward import stacked
-from nextslice.inference.model import Model, ModelCard, ModelClass
-from nextslice.inference.plan import Plan
-from nextslice.inference.prediction import NetworkInputs, Scan
-from nextslice.networks.devices import CPU, choose_device, mixed_precision, prediction_batch
-from nextslice.scoring.forward import measure
-from nextslice.training.augment import augment
-from nextslice.training.counts import segmentation_counts
-from nextslice.training.examples import Example, Target
-from nextslice.training.graphs import Replayed
-from nextslice.training.recipes import Recipe, recipe_for
-from nextslice.training.trainer import Trainer, next_batch, train
+from nextslice.model.inference.forward import stacked
+from nextslice.model.inference.model import Model, ModelCard, ModelClass
+from nextslice.model.inference.plan import Plan
+from nextslice.model.inference.prediction import NetworkInputs, Scan
+from nextslice.model.networks.devices import CPU, choose_device, mixed_precision, prediction_batch
+from nextslice.model.scoring.forward import measure
+from nextslice.model.training.augment import augment
+from nextslice.model.training.counts import segmentation_counts
+from nextslice.model.training.examples import Example, Target
+from nextslice.model.training.graphs import Replayed
+from nextslice.model.training.recipes import Recipe, recipe_for
+from nextslice.model.training.trainer import Trainer, next_batch, train
 
 T = TypeVar("T")
 SCORES = ("entropy", "doubt", "sketch")

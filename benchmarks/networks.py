@@ -19,12 +19,12 @@ from options import parser_for
 from nextslice.benchmark.cases import Case
 from nextslice.benchmark.splits import hold_out
 from nextslice.images.summary import intensities, thumbnails
-from nextslice.inference.model import Model, scan_for
-from nextslice.inference.plan import is_ct
-from nextslice.training import planning
-from nextslice.training.ct_window import tissues_in
-from nextslice.training.recipes import Recipe
-from nextslice.training.shapes import shapes_in
+from nextslice.model.inference.model import Model, scan_for
+from nextslice.model.inference.plan import is_ct
+from nextslice.model.training import planning
+from nextslice.model.training.ct_window import tissues_in
+from nextslice.model.training.recipes import Recipe
+from nextslice.model.training.shapes import shapes_in
 
 ROUNDS = (16, 32, 48)
 MAX_CASES = 240

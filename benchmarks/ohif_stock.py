@@ -21,7 +21,7 @@ from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage
 
 from nextslice.benchmark.client import Client
 from nextslice.benchmark.local_server import free_port
-from nextslice.images.formats import read_file, split_suffix
+from nextslice.images.formats.files import read_file, split_suffix
 
 FRAME_TYPE = f"application/octet-stream; transfer-syntax={ExplicitVRLittleEndian}"
 

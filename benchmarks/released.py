@@ -21,8 +21,8 @@ from nextslice.benchmark.client import Client, Status
 from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.splits import hold_out
-from nextslice.effort import Effort, brushing
 from nextslice.images.slicing import planes
+from nextslice.strategies.effort import Effort, brushing
 
 BATCH = 8
 

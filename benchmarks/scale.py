@@ -26,9 +26,9 @@ from options import parser_for
 from nextslice.arrays import Mask
 from nextslice.benchmark.client import Client
 from nextslice.benchmark.local_server import LocalServer
-from nextslice.images.formats import read_file
-from nextslice.inference.model import Model
-from nextslice.networks.devices import prediction_batch
+from nextslice.images.formats.files import read_file
+from nextslice.model.inference.model import Model
+from nextslice.model.networks.devices import prediction_batch
 
 CT_SHAPE = (512, 512, 300)
 CTS = 20

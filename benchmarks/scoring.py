@@ -17,14 +17,14 @@ from bench_pool import DEVICE, RECIPE, Slices, bare_pass, pool_cases, quiet, sec
 from epistemic import epistemic_scoring
 from options import parser_for
 
-from nextslice.inference.forward import stacked
-from nextslice.networks.base import Network
-from nextslice.networks.devices import prediction_batch
+from nextslice.dataset.settings import Settings
+from nextslice.model.inference.forward import stacked
+from nextslice.model.networks.base import Network
+from nextslice.model.networks.devices import prediction_batch
+from nextslice.model.scoring.forward import measure
+from nextslice.model.scoring.neighbours import nearest
+from nextslice.model.scoring.pool import score_slices
 from nextslice.rounds.scheduler import MAP_ARRAYS
-from nextslice.scoring.forward import measure
-from nextslice.scoring.neighbours import nearest
-from nextslice.scoring.pool import score_slices
-from nextslice.settings import Settings
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
 

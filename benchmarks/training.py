@@ -12,11 +12,11 @@ import numpy as np
 from bench_pool import DEVICE, RECIPE, Slices, pool_cases, seconds, trained
 from options import parser_for
 
-from nextslice.inference.model import Model, ModelCard, ModelClass
-from nextslice.inference.plan import Box, Plan
-from nextslice.training.augment import augment
-from nextslice.training.examples import Example, Target
-from nextslice.training.trainer import Trainer, next_batch
+from nextslice.model.inference.model import Model, ModelCard, ModelClass
+from nextslice.model.inference.plan import Box, Plan
+from nextslice.model.training.augment import augment
+from nextslice.model.training.examples import Example, Target
+from nextslice.model.training.trainer import Trainer, next_batch
 
 VOLUMES = 10
 LABELS = 64

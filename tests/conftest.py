@@ -20,7 +20,7 @@ SLOWEST = (
     "test_rounds",
     "test_pacs",
 )
-QUICK_FOLDERS = ("annotations", "cases", "images", "interaction", "maintenance", "state", "strategies")
+QUICK_FOLDERS = ("labels", "cases", "images", "interaction", "maintenance", "state", "strategies")
 QUICK_FILES = ("test_queue", "test_stopping", "test_settings", "test_structure", "test_export", "test_class_table")
 SOFTWARE_WEBGL = ["--use-gl=angle", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 
@@ -80,4 +80,4 @@ def browser():
 @pytest.fixture
 def float32(monkeypatch):
     """Compute as on a CPU without bfloat16, so that a formula can be checked closely."""
-    monkeypatch.setattr("nextslice.networks.devices.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("nextslice.model.networks.devices.has_bfloat16", lambda device: False)

@@ -5,8 +5,8 @@ from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
-from nextslice.images import seg
-from nextslice.images.derived import Content, Structure
+from nextslice.images.dicom import seg
+from nextslice.images.dicom.derived import Content, Structure
 
 PATIENT = "Müller^Zaphod^Not^A^Real^Person^At^All"
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])

@@ -7,9 +7,9 @@ import nibabel as nib
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff
 
-from nextslice.annotations.service import Annotation, Sender, SliceAnswer
-from nextslice.annotations.uploads import UploadOptions
-from nextslice.methods.registry import parse_settings
+from nextslice.labels.service import Annotation, Sender, SliceAnswer
+from nextslice.labels.uploads.volumes import UploadOptions
+from nextslice.methods import parse_settings
 from nextslice.study import Study
 
 SHAPE = (12, 10, 6)

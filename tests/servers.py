@@ -13,7 +13,7 @@ import PIL.Image
 
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.dataset.catalog import STILL_ARRIVING
-from nextslice.images.formats import read_file
+from nextslice.images.formats.files import read_file
 from tests.helpers import eventually
 
 CHECKOUT = Path(__file__).parents[1]

@@ -8,8 +8,8 @@ import pytest
 
 from nextslice import __version__
 from nextslice.cli import main
-from nextslice.methods.registry import parse_settings
-from nextslice.networks import hub, imagenet
+from nextslice.methods import parse_settings
+from nextslice.model.networks import hub, imagenet
 
 
 @pytest.mark.parametrize("words", ["--help", "serve --help", "weights -h", "benchmark -h", "account add --help"])
@@ -19,7 +19,7 @@ def test_help_loads_no_heavy_library(words):
     loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert run.stdout.startswith("Usage: nextslice")
     assert "typer" in loaded
-    assert not loaded & {"torch", "numpy", "nextslice.settings", "nextslice.storage"}
+    assert not loaded & {"torch", "numpy", "nextslice.dataset"}
 
 
 def test_serves_help_lists_every_setting(capsys):

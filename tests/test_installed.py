@@ -10,7 +10,7 @@ import pytest
 
 from nextslice.benchmark.local_server import LocalServer, free_port
 from nextslice.cli import main
-from nextslice.demo.phantoms import write_phantoms
+from nextslice.cli.demo.phantoms import write_phantoms
 
 CHECKOUT = Path(__file__).parents[1]
 

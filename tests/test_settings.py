@@ -1,10 +1,10 @@
 import pytest
 import torch
 
+from nextslice.dataset.settings import Settings
 from nextslice.errors import UserError
-from nextslice.methods.registry import parse_settings
-from nextslice.networks.devices import choose_device
-from nextslice.settings import Settings
+from nextslice.methods import parse_settings
+from nextslice.model.networks.devices import choose_device
 
 
 @pytest.mark.parametrize("text", ["liver,tumour", " liver , tumour,", "background,liver,tumour"])

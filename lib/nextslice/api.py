@@ -13,10 +13,10 @@ from torch.nn import functional
 
 from nextslice.arrays import Array
 from nextslice.images.summary import THUMBNAIL_SIDE
-from nextslice.inference.plan import Box
-from nextslice.networks.base import Output
-from nextslice.scoring.forward import MEASURES, BatchOutput
-from nextslice.scoring.pool import EMBEDDINGS, measures_for
+from nextslice.model.inference.plan import Box
+from nextslice.model.networks.base import Output
+from nextslice.model.scoring.forward import MEASURES, BatchOutput
+from nextslice.model.scoring.pool import EMBEDDINGS, measures_for
 from nextslice.strategies import Pool
 from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
 

@@ -14,11 +14,11 @@ import torch
 
 from nextslice.errors import UserError
 from nextslice.logs import LOG_CONFIG
-from nextslice.methods.registry import method_for, parse_settings
-from nextslice.networks.devices import is_gpu_failure
+from nextslice.methods import method_for, parse_settings
+from nextslice.model.networks.devices import is_gpu_failure
+from nextslice.model.scoring import embedding
 from nextslice.rounds.messages import Job, Order, Report, Setup
 from nextslice.rounds.worker.runner import RoundRunner
-from nextslice.scoring import embedding
 
 logger = logging.getLogger(__name__)
 

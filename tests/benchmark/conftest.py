@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from nextslice.benchmark.local_server import is_alive
-from nextslice.demo.phantoms import write_phantoms
+from nextslice.cli.demo.phantoms import write_phantoms
 from tests.helpers import eventually
 
 STUDY = """

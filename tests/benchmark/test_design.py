@@ -13,7 +13,7 @@ from nextslice.benchmark.registry import read_protocol
 from nextslice.benchmark.results import Results
 from nextslice.cli import main
 from nextslice.errors import UserError
-from nextslice.images.formats import read_file
+from nextslice.images.formats.files import read_file
 from tests.helpers import drawn, noise, save
 
 STUDIES = Path(__file__).parents[2] / "benchmarks" / "studies"

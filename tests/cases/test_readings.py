@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from nextslice.annotations.service import Sender
 from nextslice.errors import ConflictError
-from nextslice.maintenance.check import check
+from nextslice.labels.service import Sender
+from nextslice.offline.maintenance.check import check
 from tests.helpers import drawn
 
 LABEL = drawn(2)[..., 2]

@@ -9,12 +9,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextslice.annotations.classes import AddClass, ClassList
-from nextslice.annotations.service import Sender
 from nextslice.cli import main
-from nextslice.completion.neighbours import improved
 from nextslice.errors import ConflictError, UserError
-from nextslice.maintenance.check import check
+from nextslice.labels.classes import AddClass, ClassList
+from nextslice.labels.masks.neighbours import improved
+from nextslice.labels.service import Sender
+from nextslice.offline.maintenance.check import check
 from nextslice.study.case_list import CaseQuery
 from tests.helpers import eventually
 

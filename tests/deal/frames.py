@@ -6,8 +6,8 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from nextslice.methods.deal import feature_maps
-from nextslice.networks import convnext, resunet
+from nextslice.deal import feature_maps
+from nextslice.model.networks import convnext, resunet
 
 SIDE = 32
 

@@ -1,7 +1,7 @@
 import pytest
 
+from nextslice.deal.class_table import read_classes
 from nextslice.errors import UserError
-from nextslice.methods.deal.class_table import read_classes
 
 IMAGES = {"a/Été": "first", "b/007": "second", "c": "third"}
 CLEAN = "image,class\nÉté.png,bleeding\n007.png,normal\nc.png,bleeding\n"

@@ -7,25 +7,25 @@ import pytest
 import torch
 from scipy import ndimage
 
-from nextslice.export.bundle import write_bundle
-from nextslice.inference.forward import stacked
-from nextslice.inference.model import Model, ModelCard, ModelClass, without_gate
-from nextslice.inference.plan import IMAGENET_SCALE, Box, Plan
-from nextslice.methods.deal import gcn, vae
-from nextslice.methods.deal.campus import Campus, above_knee, pseudo_labelled
-from nextslice.methods.deal.cams import CamMaker
-from nextslice.methods.deal.classifier import ClassifierCard, threshold, train_classifier
-from nextslice.methods.deal.discrepancy import train_decoders
-from nextslice.methods.deal.feature_maps import FeatureMaps
-from nextslice.methods.deal.field_of_view import borders, common_field_of_view
-from nextslice.methods.deal.frames import LEVELS, STANDARD, Frame, WeakLabelDataset
-from nextslice.methods.deal.measures import Measures, ThreeDecoders, dice_distance, measure
-from nextslice.methods.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe, segmenter_recipe
-from nextslice.methods.deal.settings import DealSettings
-from nextslice.networks import resunet
+from nextslice.deal import gcn, vae
+from nextslice.deal.campus import Campus, above_knee, pseudo_labelled
+from nextslice.deal.cams import CamMaker
+from nextslice.deal.classifier import ClassifierCard, threshold, train_classifier
+from nextslice.deal.discrepancy import train_decoders
+from nextslice.deal.feature_maps import FeatureMaps
+from nextslice.deal.field_of_view import borders, common_field_of_view
+from nextslice.deal.frames import LEVELS, STANDARD, Frame, WeakLabelDataset
+from nextslice.deal.measures import Measures, ThreeDecoders, dice_distance, measure
+from nextslice.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe, segmenter_recipe
+from nextslice.deal.settings import DealSettings
+from nextslice.model.inference.forward import stacked
+from nextslice.model.inference.model import Model, ModelCard, ModelClass, without_gate
+from nextslice.model.inference.plan import IMAGENET_SCALE, Box, Plan
+from nextslice.model.networks import resunet
+from nextslice.model.training.examples import Example, Target
+from nextslice.model.training.trainer import train
+from nextslice.offline.export.bundle import write_bundle
 from nextslice.strategies import Pool
-from nextslice.training.examples import Example, Target
-from nextslice.training.trainer import train
 from tests.deal.frames import SIDE, frame, write_frames
 
 STRATEGIES = DealSettings.known_strategies()

@@ -10,9 +10,9 @@ import pytest
 
 from nextslice.benchmark.deal.evaluator import dice
 from nextslice.cli import main
-from nextslice.inference.model import Model
-from nextslice.methods.registry import parse_settings
-from nextslice.networks.devices import CPU
+from nextslice.methods import parse_settings
+from nextslice.model.inference.model import Model
+from nextslice.model.networks.devices import CPU
 from tests.deal.frames import frame, write_frames
 from tests.helpers import eventually
 from tests.servers import Server, preview

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
 from nextslice.cli import main
-from nextslice.images.contours import polygons
+from nextslice.images.masks.contours import polygons
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, SHAPE, drawn, noise, save
 

@@ -15,14 +15,14 @@ from monailabel.tasks.infer.bundle import BundleInferTask
 from scipy import ndimage
 
 from nextslice.cli import main
-from nextslice.images.formats import read_file
+from nextslice.images.formats.files import read_file
 from nextslice.images.intensity import Intensity
-from nextslice.images.mask_sets import open_dicom_mask
-from nextslice.inference.model import Model, ModelCard, ModelClass
-from nextslice.inference.plan import Plan
-from nextslice.networks.convnext import ConvNeXtArchitecture
-from nextslice.networks.resunet import ResUNetArchitecture
-from nextslice.networks.unet import UNetArchitecture
+from nextslice.images.masks.sets import open_dicom_mask
+from nextslice.model.inference.model import Model, ModelCard, ModelClass
+from nextslice.model.inference.plan import Plan
+from nextslice.model.networks.convnext import ConvNeXtArchitecture
+from nextslice.model.networks.resunet import ResUNetArchitecture
+from nextslice.model.networks.unet import UNetArchitecture
 from nextslice.rounds.records import Round
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, ORIENTATIONS, drawn, noise, reoriented, save

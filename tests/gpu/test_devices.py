@@ -12,26 +12,26 @@ from torch.nn.utils import parameters_to_vector
 from nextslice.errors import UserError
 from nextslice.images.grid import Grid
 from nextslice.images.slicing import Slicing
-from nextslice.inference.forward import run_network
-from nextslice.inference.model import Model, ModelCard, ModelClass
-from nextslice.inference.plan import Box, Plan
-from nextslice.inference.prediction import Scan, blended, restored
 from nextslice.interaction import tuning
-from nextslice.networks import devices
-from nextslice.networks.convnext import ConvNeXtArchitecture
-from nextslice.networks.hub import SAM
-from nextslice.networks.resunet import ResUNetArchitecture
-from nextslice.networks.sam import INSIDE, Sam
-from nextslice.networks.unet import UNetArchitecture
-from nextslice.scoring.forward import MEASURES, BatchOutput, measure
-from nextslice.scoring.neighbours import nearest
-from nextslice.training import trainer as trainer_module
-from nextslice.training.augment import augment
-from nextslice.training.counts import segmentation_counts
-from nextslice.training.examples import Example, Target
-from nextslice.training.losses import LOSSES
-from nextslice.training.recipes import recipe_for
-from nextslice.training.trainer import Trainer, next_batch, train
+from nextslice.model.inference.forward import run_network
+from nextslice.model.inference.model import Model, ModelCard, ModelClass
+from nextslice.model.inference.plan import Box, Plan
+from nextslice.model.inference.prediction import Scan, blended, restored
+from nextslice.model.networks import devices
+from nextslice.model.networks.convnext import ConvNeXtArchitecture
+from nextslice.model.networks.hub import SAM
+from nextslice.model.networks.resunet import ResUNetArchitecture
+from nextslice.model.networks.sam import INSIDE, Sam
+from nextslice.model.networks.unet import UNetArchitecture
+from nextslice.model.scoring.forward import MEASURES, BatchOutput, measure
+from nextslice.model.scoring.neighbours import nearest
+from nextslice.model.training import trainer as trainer_module
+from nextslice.model.training.augment import augment
+from nextslice.model.training.counts import segmentation_counts
+from nextslice.model.training.examples import Example, Target
+from nextslice.model.training.losses import LOSSES
+from nextslice.model.training.recipes import recipe_for
+from nextslice.model.training.trainer import Trainer, next_batch, train
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda:0")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

@@ -11,10 +11,12 @@ from pydicom import Dataset
 from pydicom.uid import EnhancedMRImageStorage, RLELossless
 from scipy.spatial.transform import Rotation
 
-from nextslice.images import dicom, itk, seg
+from nextslice.images.dicom import headers as dicom
+from nextslice.images.dicom import seg
 from nextslice.images.discover import discover
+from nextslice.images.formats import itk
 from nextslice.images.grid import Grid, place
-from nextslice.images.record import Record
+from nextslice.images.masks.record import Record
 from tests.dicom_files import instances, seg_of, write_series
 from tests.helpers import AFFINE, ORIENTATIONS, SHAPE, drawn, noise, reoriented
 

@@ -11,13 +11,13 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from nextslice.annotations.snapshot import Snapshot
 from nextslice.cli import main
-from nextslice.export.labelled import labelled
-from nextslice.images.formats import read_file
+from nextslice.images.formats.files import read_file
 from nextslice.images.slicing import planes
 from nextslice.images.source import Source
-from nextslice.maintenance.check import check
+from nextslice.labels.snapshot import Snapshot
+from nextslice.offline.export.labelled import labelled
+from nextslice.offline.maintenance.check import check
 from tests.helpers import save
 
 CONFIRMED = {

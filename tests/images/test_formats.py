@@ -8,8 +8,8 @@ import pytest
 import SimpleITK as sitk
 
 from nextslice.errors import TooLargeError, UserError
-from nextslice.images.formats import OWN_MASK_SUFFIX, read_file, write_mask
-from nextslice.images.masks import read_mask
+from nextslice.images.formats.files import OWN_MASK_SUFFIX, read_file, write_mask
+from nextslice.images.masks.reading import read_mask
 from nextslice.images.summary import content_key, intensities, thumbnails
 from tests.helpers import AFFINE, SHAPE, drawn, noise, save
 

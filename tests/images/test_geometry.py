@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from nextslice.errors import UserError
-from nextslice.images.formats import read_file, write_mask
+from nextslice.images.formats.files import read_file, write_mask
 from nextslice.images.grid import Grid, misfit, place
 from nextslice.images.intensity import Intensity
-from nextslice.images.masks import read_mask
+from nextslice.images.masks.reading import read_mask
 from nextslice.images.slicing import Slicing, planes
-from nextslice.inference.plan import is_ct
+from nextslice.model.inference.plan import is_ct
 from tests.helpers import AFFINE, ORIENTATIONS, SHAPE, drawn, noise, reoriented, save
 
 orientations = st.sampled_from(ORIENTATIONS)

@@ -3,8 +3,8 @@ import PIL.Image
 import PIL.ImageColor
 import pytest
 
-from nextslice.annotations.classes import FIRST_COLOURS
 from nextslice.cli import inspect, main
+from nextslice.labels.classes import FIRST_COLOURS
 from tests.helpers import drawn, noise, save
 
 

@@ -11,7 +11,7 @@ from pydicom.uid import RTStructureSetStorage
 
 from nextslice.benchmark.cases import pair
 from nextslice.images.grid import Grid
-from nextslice.images.record import Record
+from nextslice.images.masks.record import Record
 from tests.dicom_files import LPS, instances, item, seg_of, write_series
 from tests.helpers import AFFINE, SHAPE, drawn, noise, save
 

@@ -4,8 +4,8 @@ import PIL.Image
 import pytest
 
 from nextslice.errors import UserError
-from nextslice.images.formats import read_file
-from nextslice.images.masks import read_mask
+from nextslice.images.formats.files import read_file
+from nextslice.images.masks.reading import read_mask
 from tests.helpers import AFFINE, SHAPE, drawn, noise, save
 
 CLASSES = ("liver", "tumour")

@@ -16,10 +16,10 @@ import tifffile
 
 from nextslice.errors import TooLargeError, UserError
 from nextslice.images import image as limits
-from nextslice.images import itk
 from nextslice.images.discover import discover
 from nextslice.images.display import display_of
-from nextslice.images.formats import read_file
+from nextslice.images.formats import itk
+from nextslice.images.formats.files import read_file
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, SHAPE, drawn, noise, save
 

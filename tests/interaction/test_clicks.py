@@ -8,17 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from nextslice.annotations.classes import ClassList, EditClass
-from nextslice.effort import Effort, brushing
 from nextslice.errors import UserError
+from nextslice.images.masks.runs import from_runs, to_runs
 from nextslice.images.region import Region
-from nextslice.images.runs import from_runs, to_runs
 from nextslice.interaction.change import Change, NoChangeError
 from nextslice.interaction.outline import Outliner
 from nextslice.interaction.prompts import Prompt
 from nextslice.interaction.views import Picture, View
+from nextslice.labels.classes import ClassList, EditClass
+from nextslice.strategies.effort import Effort, brushing
 from nextslice.study.clicks import Canvas
-from nextslice.web.pixels import picture_of
+from nextslice.study.pictures import picture_of
 from tests.helpers import save
 
 CLASSES = ClassList.of(["organ", "lesion"])

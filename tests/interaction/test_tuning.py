@@ -4,8 +4,8 @@ import pytest
 from nextslice.errors import UserError
 from nextslice.interaction.outline import resized
 from nextslice.interaction.tuning import Example, tune
-from nextslice.networks.devices import CPU
-from nextslice.networks.sam import INSIDE, Sam
+from nextslice.model.networks.devices import CPU
+from nextslice.model.networks.sam import INSIDE, Sam
 
 
 def test_a_tuned_decoder_draws_the_studys_outline_and_sams_own_stays_as_it_was():

@@ -3,10 +3,10 @@ import shutil
 import numpy as np
 import pytest
 
-from nextslice.annotations.classes import AddClass, EditClass
-from nextslice.annotations.labels import Labels
 from nextslice.cli import main
-from nextslice.storage.accounts import Accounts
+from nextslice.dataset.state.accounts import Accounts
+from nextslice.labels.classes import AddClass, EditClass
+from nextslice.labels.labels import Labels
 from tests.helpers import drawn
 from tests.servers import CHECKOUT
 
@@ -113,7 +113,7 @@ def test_nothing_changes_while_a_server_runs_or_if_the_backup_is_damaged_or_anot
 
 
 def test_a_state_from_0_2_0_is_restored_with_its_model(bench):
-    shutil.unpack_archive(CHECKOUT / "tests/annotations/released/0.2.0.zip", bench.folder)
+    shutil.unpack_archive(CHECKOUT / "tests/labels/released/0.2.0.zip", bench.folder)
     bench.state.rename(bench.folder / "backup")
     seen = np.load(bench.folder / "seen.npz")
     assert np.array_equal(restore(bench).final("a"), seen["final_a"])

@@ -8,23 +8,23 @@ from hypothesis import strategies as st
 from monai.losses import DiceLoss
 
 from nextslice.errors import UserError
-from nextslice.images.formats import read_file
+from nextslice.images.formats.files import read_file
 from nextslice.images.grid import Grid
 from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import intensities
-from nextslice.inference.model import Model, ModelCard, ModelClass, scan_for
-from nextslice.inference.plan import Box, Plan
-from nextslice.inference.prediction import MAX_BLEND, NetworkInputs, Scan, blended
-from nextslice.networks.devices import fitting_memory
-from nextslice.networks.unet import UNet, UNetArchitecture
-from nextslice.training.augment import Augmentation, augment, drawn
-from nextslice.training.counts import segmentation_counts
-from nextslice.training.examples import Batch, Example, Target
-from nextslice.training.losses import LOSSES
-from nextslice.training.muon import orthogonalised
-from nextslice.training.recipes import recipe_for
-from nextslice.training.trainer import train
+from nextslice.model.inference.model import Model, ModelCard, ModelClass, scan_for
+from nextslice.model.inference.plan import Box, Plan
+from nextslice.model.inference.prediction import MAX_BLEND, NetworkInputs, Scan, blended
+from nextslice.model.networks.devices import fitting_memory
+from nextslice.model.networks.unet import UNet, UNetArchitecture
+from nextslice.model.training.augment import Augmentation, augment, drawn
+from nextslice.model.training.counts import segmentation_counts
+from nextslice.model.training.examples import Batch, Example, Target
+from nextslice.model.training.losses import LOSSES
+from nextslice.model.training.muon import orthogonalised
+from nextslice.model.training.recipes import recipe_for
+from nextslice.model.training.trainer import train
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented, save
 
 CPU = torch.device("cpu")

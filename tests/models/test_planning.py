@@ -12,20 +12,20 @@ from nextslice.errors import UserError
 from nextslice.images.grid import Grid
 from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
-from nextslice.inference.plan import Box, Plan
-from nextslice.networks import imagenet
-from nextslice.networks.convnext import ENCODER
-from nextslice.networks.unet import UNet, UNetArchitecture
+from nextslice.model.inference.plan import Box, Plan
+from nextslice.model.networks import imagenet
+from nextslice.model.networks.convnext import ENCODER
+from nextslice.model.networks.unet import UNet, UNetArchitecture
+from nextslice.model.scoring.forward import measure
+from nextslice.model.training import planning
+from nextslice.model.training.counts import segmentation_counts
+from nextslice.model.training.ct_window import tissues_in
+from nextslice.model.training.examples import Example, Target
+from nextslice.model.training.recipes import recipe_for
+from nextslice.model.training.shapes import shapes_in
 from nextslice.rounds.worker.design import Designer
 from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.trial import after_trial, is_clearly_better
-from nextslice.scoring.forward import measure
-from nextslice.training import planning
-from nextslice.training.counts import segmentation_counts
-from nextslice.training.ct_window import tissues_in
-from nextslice.training.examples import Example, Target
-from nextslice.training.recipes import recipe_for
-from nextslice.training.shapes import shapes_in
 
 RNG = np.random.default_rng(0)
 

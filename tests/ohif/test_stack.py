@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from nextslice.dataset.cases import Volume
+from nextslice.dataset.screen import stack
+from nextslice.dataset.screen.pixels import Pixels
 from nextslice.images.display import Display
 from nextslice.images.grid import Grid, place
 from nextslice.images.image import Image, Layout
 from nextslice.images.summary import intensities
-from nextslice.web import stack
-from nextslice.web.pixels import Pixels
 from tests.helpers import AFFINE, ORIENTATIONS, reoriented
 
 

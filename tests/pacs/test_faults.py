@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from nextslice.cli import main
+from nextslice.dataset.state.paths import StudyPaths
 from nextslice.errors import UserError
-from nextslice.images import pacs as dicomweb
-from nextslice.images.pacs_query import FILTER_VARIABLE
-from nextslice.storage.paths import StudyPaths
+from nextslice.images.dicom import pacs as dicomweb
+from nextslice.images.dicom.pacs_query import FILTER_VARIABLE
 from tests.helpers import drawn, noise
 from tests.pacs.stand_in import StandIn
 

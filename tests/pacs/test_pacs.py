@@ -5,11 +5,11 @@ import pydicom
 import pytest
 
 from nextslice.cli import main
+from nextslice.dataset.settings import Settings
 from nextslice.errors import UserError
-from nextslice.images import pacs as dicomweb
+from nextslice.images.dicom import pacs as dicomweb
 from nextslice.images.discover import discover
-from nextslice.images.formats import read_image
-from nextslice.settings import Settings
+from nextslice.images.formats.files import read_image
 from nextslice.study import Study
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, drawn, noise

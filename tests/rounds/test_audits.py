@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nextslice.annotations.classes import AddClass
-from nextslice.demo.phantoms import write_phantoms
-from nextslice.images.formats import read_file
+from nextslice.cli.demo.phantoms import write_phantoms
+from nextslice.images.formats.files import read_file
+from nextslice.labels.classes import AddClass
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, drawn, noise
 

@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import save_file
 
 from nextslice.benchmark.local_server import LocalServer
-from nextslice.demo.phantoms import write_phantoms
-from nextslice.scoring.appearance import IMAGENET_MODEL
-from nextslice.settings import Settings
+from nextslice.cli.demo.phantoms import write_phantoms
+from nextslice.dataset.settings import Settings
+from nextslice.model.scoring.appearance import IMAGENET_MODEL
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "my-strategy"
 

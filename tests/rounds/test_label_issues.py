@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nextslice.evaluation.label_issues import find_mistake
+from nextslice.rounds.estimate.label_issues import find_mistake
 
 ROWS, COLUMNS = np.mgrid[:48, :48]
 

@@ -2,10 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nextslice.dataset.settings import Settings
 from nextslice.errors import ConflictError, NotFoundError, UnavailableError
-from nextslice.images.formats import read_file
+from nextslice.images.formats.files import read_file
 from nextslice.rounds.queue import AllHandedOut
-from nextslice.settings import Settings
 from tests.helpers import drawn
 
 STRATEGIES = Settings.parse({}).strategies

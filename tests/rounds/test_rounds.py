@@ -9,9 +9,9 @@ import SimpleITK as sitk
 import torch
 
 from nextslice.errors import UserError
-from nextslice.images.formats import read_file
-from nextslice.inference.model import Model
-from nextslice.training.recipes import recipe_for
+from nextslice.images.formats.files import read_file
+from nextslice.model.inference.model import Model
+from nextslice.model.training.recipes import recipe_for
 from tests.helpers import SHAPE, drawn, eventually, noise, save
 
 CPU = torch.device("cpu")

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextslice.dataset.cases import SliceId
-from nextslice.evaluation.advice import Adviser
-from nextslice.evaluation.checks import Check, ClassCheck, Evidence, sketch
-from nextslice.evaluation.dice_estimate import ClassEstimate, Estimate, Range, estimate_dice
-from nextslice.evaluation.pool_sample import PoolSample
+from nextslice.rounds.estimate.advice import Adviser
+from nextslice.rounds.estimate.checks import Check, ClassCheck, Evidence, sketch
+from nextslice.rounds.estimate.dice_estimate import ClassEstimate, Estimate, Range, estimate_dice
+from nextslice.rounds.estimate.pool_sample import PoolSample
 
 LIVER = Adviser(["liver"])
 

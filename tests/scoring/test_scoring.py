@@ -5,13 +5,13 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.stats import entropy
 from sklearn.decomposition import PCA
 
-from nextslice.inference.plan import Box
-from nextslice.networks.unet import UNet, UNetArchitecture
-from nextslice.scoring import embedding
-from nextslice.scoring.embedding import locate, pca, umap
-from nextslice.scoring.neighbours import nearest
-from nextslice.scoring.pool import score_slices
-from nextslice.scoring.sketch import SKETCH_LENGTH, sketch
+from nextslice.model.inference.plan import Box
+from nextslice.model.networks.unet import UNet, UNetArchitecture
+from nextslice.model.scoring import embedding
+from nextslice.model.scoring.embedding import locate, pca, umap
+from nextslice.model.scoring.neighbours import nearest
+from nextslice.model.scoring.pool import score_slices
+from nextslice.model.scoring.sketch import SKETCH_LENGTH, sketch
 
 CPU = torch.device("cpu")
 RNG = np.random.default_rng

@@ -3,11 +3,12 @@ import sys
 
 import numba
 
-from nextslice.scoring import embedding
-from nextslice.scoring.umap_cache import _OptionalCache
+from nextslice.model.scoring import embedding
+from nextslice.model.scoring.umap_cache import _OptionalCache
 
 COUNT_HITS = """
-from nextslice.scoring import embedding, umap_cache
+from nextslice.model.scoring import embedding
+from nextslice.model.scoring import umap_cache
 embedding.warm_up()
 print(*(len(kernel.stats.cache_hits) for kernel in umap_cache.KERNELS))
 """

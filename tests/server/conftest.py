@@ -1,6 +1,6 @@
 import pytest
 
-from nextslice.demo.phantoms import write_phantoms
+from nextslice.cli.demo.phantoms import write_phantoms
 from tests.servers import QUICK, Server
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextslice.demo.phantoms import write_phantoms
-from nextslice.maintenance.check import check
+from nextslice.cli.demo.phantoms import write_phantoms
+from nextslice.offline.maintenance.check import check
 from tests.servers import QUICK, Server
 
 folder = Path(sys.argv[1])

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from nextslice.cli import main
+from nextslice.dataset.state.accounts import Accounts
 from nextslice.server.auth.logins import Logins
-from nextslice.storage.accounts import Accounts
 from tests.servers import CHECKOUT
 
 
@@ -45,6 +45,6 @@ def test_a_folder_that_is_no_study_is_said_first(bench, capsys):
 
 
 def test_an_account_from_0_2_0_logs_in(tmp_path):
-    shutil.unpack_archive(CHECKOUT / "tests/annotations/released/0.2.0.zip", tmp_path)
+    shutil.unpack_archive(CHECKOUT / "tests/labels/released/0.2.0.zip", tmp_path)
     logins = Logins(tmp_path / "state")
     assert logins.user(logins.log_in("ann", "a long password", peer="")).name == "ann"

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from nextslice.demo.phantoms import write_phantoms
+from nextslice.cli.demo.phantoms import write_phantoms
 from tests.servers import QUICK, Server
 
 

@@ -22,10 +22,10 @@ import resource, sys, time
 from pathlib import Path
 import numpy as np, psutil
 from nextslice.errors import UserError
-from nextslice.images.formats import read_file
+from nextslice.images.formats.files import read_file
 from nextslice.images.grid import Grid
 from nextslice.images.image import Layout
-from nextslice.images.masks import read_mask
+from nextslice.images.masks.reading import read_mask
 small = Layout(format="nifti", grid=Grid.of((12, 10, 6), np.eye(4)))
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**28,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 5,) * 2)

@@ -13,9 +13,9 @@ import pytest
 
 from nextslice.benchmark.local_server import free_port
 from nextslice.cli import main
+from nextslice.dataset.state.accounts import Accounts
 from nextslice.server.auth.guard import PUBLIC
 from nextslice.server.auth.logins import Logins
-from nextslice.storage.accounts import Accounts
 from tests.helpers import eventually
 from tests.servers import CHECKOUT
 

@@ -9,9 +9,9 @@ import pytest
 import SimpleITK as sitk
 import tifffile
 
-from nextslice.images import itk
 from nextslice.images.discover import discover
-from nextslice.images.formats import read_file
+from nextslice.images.formats import itk
+from nextslice.images.formats.files import read_file
 from nextslice.images.grid import place
 from tests.helpers import noise
 

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from nextslice.annotations.labels import Labels
-from nextslice.annotations.service import Sender
 from nextslice.cli import main
 from nextslice.dataset import arrivals, catalog
 from nextslice.errors import UnavailableError
-from nextslice.maintenance.check import check
+from nextslice.labels.labels import Labels
+from nextslice.labels.service import Sender
+from nextslice.offline.maintenance.check import check
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, drawn, noise, save
 

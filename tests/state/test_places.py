@@ -11,10 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
+from nextslice.dataset.state import mounts
+from nextslice.dataset.state.accounts import Accounts
 from nextslice.durable import write_text
 from nextslice.errors import UnavailableError, UserError
-from nextslice.storage import mounts
-from nextslice.storage.accounts import Accounts
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, Bench, drawn, eventually, noise
 

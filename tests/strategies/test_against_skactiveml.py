@@ -7,7 +7,7 @@ from skactiveml.classifier import SklearnClassifier
 from skactiveml.pool import Badge, CoreSet, TypiClust
 from sklearn.linear_model import LogisticRegression
 
-from nextslice.methods.deal.settings import DealSettings
+from nextslice.deal.settings import DealSettings
 from nextslice.strategies import Pool
 
 STRATEGIES = DealSettings.known_strategies()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextslice.methods.deal.settings import DealSettings
+from nextslice.deal.settings import DealSettings
 from nextslice.strategies import Choice, Pool, Strategy
 from nextslice.strategies.base import ARRAYS, CAM_ARRAYS
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from nextslice.cli import main
-from nextslice.images.guide import GUIDE
+from nextslice.images.masks.guide import GUIDE
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, ORIENTATIONS, drawn, eventually, noise, reoriented, save
 from tests.servers import QUICK, Server

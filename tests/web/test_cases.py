@@ -6,7 +6,7 @@ import numpy as np
 import pydicom
 import pytest
 
-from nextslice.images.rtstruct import StructureSet
+from nextslice.images.dicom.rtstruct import StructureSet
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, eventually
 from tests.pool import SHAPE, dim_noise

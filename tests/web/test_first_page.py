@@ -1,7 +1,7 @@
 """`nextslice serve DIR` with no other flag."""
 
 from nextslice.benchmark.local_server import LocalServer
-from nextslice.demo.phantoms import write_phantoms
+from nextslice.cli.demo.phantoms import write_phantoms
 from tests.web.annotator import Annotator
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nextslice.storage.accounts import Accounts
+from nextslice.dataset.state.accounts import Accounts
 from tests.web.annotator import Annotator, click
 
 PASSWORD = "a long enough password"

@@ -7,7 +7,7 @@ import PIL.Image
 import pytest
 from scipy import ndimage
 
-from nextslice.demo.phantoms import write_phantoms
+from nextslice.cli.demo.phantoms import write_phantoms
 from tests.helpers import eventually
 from tests.servers import preview
 

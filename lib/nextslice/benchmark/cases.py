@@ -11,16 +11,16 @@ import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.errors import UserError
-from nextslice.images.detached import data_files
 from nextslice.images.discover import discover
-from nextslice.images.formats import format_of, split_suffix
+from nextslice.images.formats.detached import data_files
+from nextslice.images.formats.files import format_of, split_suffix
 from nextslice.images.grid import Grid, Plane
 from nextslice.images.image import Layout
-from nextslice.images.legend import Legend
-from nextslice.images.mask_sets import MaskSet, Target, fitted_legend
-from nextslice.images.masks import values_in
-from nextslice.images.pairing import pair_masks
-from nextslice.images.picture_masks import LIGHT
+from nextslice.images.masks.legend import Legend
+from nextslice.images.masks.pairing import pair_masks
+from nextslice.images.masks.pictures import LIGHT
+from nextslice.images.masks.reading import values_in
+from nextslice.images.masks.sets import MaskSet, Target, fitted_legend
 from nextslice.images.slicing import planes
 from nextslice.images.source import Source
 from nextslice.images.summary import content_key

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from nextslice.arrays import Mask
 from nextslice.benchmark.outcome import Row
 from nextslice.errors import UserError
-from nextslice.images.formats import read_file, write_mask
+from nextslice.images.formats.files import read_file, write_mask
 from nextslice.images.image import Layout
 
 SECONDS_BETWEEN_POLLS = 0.25

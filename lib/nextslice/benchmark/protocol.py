@@ -10,9 +10,9 @@ from typing import ClassVar, Literal, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from nextslice.benchmark.cases import Case
+from nextslice.dataset.settings import Settings, validated
 from nextslice.errors import UserError
-from nextslice.methods.registry import parse_settings
-from nextslice.settings import Settings, validated
+from nextslice.methods import parse_settings
 
 FOREGROUND_RANDOM = "foreground-random"
 

@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from nextslice.arrays import Mask
 from nextslice.benchmark.client import Client
-from nextslice.effort import SECONDS_AN_ACTION, Effort, brushing
-from nextslice.images.runs import from_runs, to_runs
+from nextslice.images.masks.runs import from_runs, to_runs
 from nextslice.interaction.simulated import Click, next_click
+from nextslice.strategies.effort import SECONDS_AN_ACTION, Effort, brushing
 
 MAX_CLICKS = 10
 """For one class on one slice."""

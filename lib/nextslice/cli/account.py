@@ -30,8 +30,8 @@ def add(
     ] = False,
 ) -> None:
     """Create an account, or give it a new password."""
-    from nextslice.storage.accounts import Accounts, valid_name
-    from nextslice.storage.paths import is_state_folder
+    from nextslice.dataset.state.accounts import Accounts, valid_name
+    from nextslice.dataset.state.paths import is_state_folder
 
     state, name = state_folder(studies, state_dir), valid_name(name)
     accounts = Accounts(state)
@@ -47,7 +47,7 @@ def add(
 @commands.command()
 def remove(studies: Studies, name: Name, state_dir: StateDir = None) -> None:
     """Remove an account. Its labels stay."""
-    from nextslice.storage.accounts import Accounts
+    from nextslice.dataset.state.accounts import Accounts
 
     Accounts(state_folder(studies, state_dir)).remove(name)
     print(f"{name} can no longer log in.")
@@ -56,7 +56,7 @@ def remove(studies: Studies, name: Name, state_dir: StateDir = None) -> None:
 @commands.command("role")
 def set_role(studies: Studies, name: Name, role: Role, state_dir: StateDir = None) -> None:
     """Give an account another role. It holds at once, also while the server runs."""
-    from nextslice.storage.accounts import Accounts
+    from nextslice.dataset.state.accounts import Accounts
 
     Accounts(state_folder(studies, state_dir)).set_role(name, role)
     print(f"{name} has the role {role}.")
@@ -69,7 +69,7 @@ def list_names(
     roles: Annotated[bool, typer.Option("--roles", help="Print each one's role too.")] = False,
 ) -> None:
     """Print the accounts' names."""
-    from nextslice.storage.accounts import Accounts
+    from nextslice.dataset.state.accounts import Accounts
 
     accounts = sorted(Accounts(state_folder(studies, state_dir)).all().items())
     print(
@@ -80,8 +80,8 @@ def list_names(
 
 def _announce_new_state(studies: str, state: Path) -> None:
     """Say that no server has run here. A script may go on if there are images, as accounts often come first."""
+    from nextslice.images.dicom.pacs import is_address
     from nextslice.images.discover import discover
-    from nextslice.images.pacs import is_address
 
     notice = f"There is no study in {state} yet. If its server has a state_dir, name that with --state-dir."
     if not is_address(studies) and not discover(Path(studies)).sources:

@@ -10,7 +10,7 @@ from nextslice.cli.options import StateDir, Studies
 from nextslice.errors import UserError
 
 if TYPE_CHECKING:
-    from nextslice.annotations.labels import Labels
+    from nextslice.labels.labels import Labels
 
 commands = typer.Typer(help="List and change a study's classes, also while its server runs.")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The class's name.")]
@@ -79,14 +79,14 @@ def merge(
 
 
 def _labels(studies: str, state_dir: Path | None) -> "Labels":
-    from nextslice.annotations.snapshot import Snapshot
+    from nextslice.labels.snapshot import Snapshot
 
     return Snapshot(studies, state_dir).labels
 
 
 def _change(labels: "Labels", action: str, **fields: object) -> None:
-    from nextslice.annotations.classes import AddClass, EditClass, MergeClass
-    from nextslice.settings import validated
+    from nextslice.dataset.settings import validated
+    from nextslice.labels.classes import AddClass, EditClass, MergeClass
 
     if not labels.classes.revision:
         raise UserError("Start this study's server once with this release, before you change its classes.")

@@ -11,7 +11,7 @@ from nextslice.cli.options import EmptyFolder, StateDir, Studies, fail_on
 from nextslice.errors import UserError
 
 if TYPE_CHECKING:
-    from nextslice.annotations.snapshot import Snapshot
+    from nextslice.labels.snapshot import Snapshot
 
 commands = typer.Typer()
 
@@ -48,9 +48,9 @@ def export(
     device: Device = "auto",
 ) -> None:
     """Write the masks with their volumes, or the model as a MONAI bundle."""
-    from nextslice.annotations.snapshot import Snapshot
-    from nextslice.export.run import export_labels
-    from nextslice.images.pacs import Pacs
+    from nextslice.images.dicom.pacs import Pacs
+    from nextslice.labels.snapshot import Snapshot
+    from nextslice.offline.export.run import export_labels
 
     study, pacs = Snapshot(studies, state_dir), None
     if format == "bundle":
@@ -67,16 +67,16 @@ def export(
 
 
 def _checked(device: str) -> str:
-    from nextslice.settings import Settings, validated
+    from nextslice.dataset.settings import Settings, validated
 
     return validated(Settings, {"device": device}, source="The option").device
 
 
 def _export_bundle(study: "Snapshot", out: Path) -> None:
-    from nextslice.export.bundle import write_bundle
-    from nextslice.export.model import newest_model
-    from nextslice.export.run import claim_folder
-    from nextslice.networks.devices import choose_device
+    from nextslice.model.networks.devices import choose_device
+    from nextslice.offline.export.bundle import write_bundle
+    from nextslice.offline.export.model import newest_model
+    from nextslice.offline.export.run import claim_folder
 
     model = newest_model(study, choose_device("cpu"))
     claim_folder(out, outside=[study.paths.images, study.paths.state])
@@ -102,9 +102,9 @@ def predict(
     ] = None,
 ) -> None:
     """Segment a folder of images, with no server."""
-    from nextslice.export.model import find_model
-    from nextslice.export.predict import predict_folder
-    from nextslice.networks.devices import choose_device
+    from nextslice.model.networks.devices import choose_device
+    from nextslice.offline.export.model import find_model
+    from nextslice.offline.export.predict import predict_folder
 
     chosen_device = choose_device(_checked(device))
     try:

@@ -23,10 +23,10 @@ def inspect(
     read_all: Annotated[bool, typer.Option("--all", help="Read and list every image, however long it takes.")] = False,
 ) -> None:
     """Show which cases and masks would be read, and what is left out."""
-    from nextslice.inspection.report import report
-    from nextslice.inspection.sheet import write_sheet
-    from nextslice.inspection.survey import survey
-    from nextslice.settings import Settings
+    from nextslice.cli.inspection.report import report
+    from nextslice.cli.inspection.sheet import write_sheet
+    from nextslice.cli.inspection.survey import survey
+    from nextslice.dataset.settings import Settings
 
     found = survey(folder, Settings.parse(dict(conf or ())), seconds=math.inf if read_all else READING_SECONDS)
     print(report(found, lists_all=read_all))

@@ -19,8 +19,8 @@ def check(
     ] = False,
 ) -> None:
     """Verify every stored label, and the database against them."""
-    from nextslice.maintenance.check import check as check_state
-    from nextslice.maintenance.rebuild import rebuild as rebuild_database
+    from nextslice.offline.maintenance.check import check as check_state
+    from nextslice.offline.maintenance.rebuild import rebuild as rebuild_database
 
     state = state_folder(studies, state_dir)
     if rebuild:
@@ -38,7 +38,7 @@ def backup(
     state_dir: StateDir = None,
 ) -> None:
     """Copy a study's state, also while its server runs."""
-    from nextslice.maintenance.backup import back_up
+    from nextslice.offline.maintenance.backup import back_up
 
     count = back_up(state_folder(studies, state_dir), out)
     print(f"{out} is up to date, with {count} new label version(s). It works as a state_dir.")
@@ -51,7 +51,7 @@ def restore(
     state_dir: StateDir = None,
 ) -> None:
     """Bring back what a study has lost from a backup. Newer labels stay."""
-    from nextslice.maintenance.restore import restore as restore_state
+    from nextslice.offline.maintenance.restore import restore as restore_state
 
     result = restore_state(source, state_folder(studies, state_dir))
     print(f"Restored {result.versions} label version(s), and kept {result.newer} that the backup lacks.")

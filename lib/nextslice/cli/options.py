@@ -36,8 +36,8 @@ Conf = Annotated[
 
 def state_folder(studies: str, state_dir: Path | None) -> Path:
     """Return the folder of a study's state, unless a newer release wrote it."""
-    from nextslice.storage.formats import refuse_newer
-    from nextslice.storage.paths import StudyPaths
+    from nextslice.dataset.state.formats import refuse_newer
+    from nextslice.dataset.state.paths import StudyPaths
 
     state = StudyPaths.of(studies, state_dir).state
     refuse_newer(state)

@@ -35,7 +35,7 @@ def demo(
     stay: Annotated[bool | None, typer.Option(help="Keep the server up afterwards (default: in a terminal).")] = None,
 ) -> None:
     """Watch the loop on generated images, with no data or network."""
-    from nextslice.demo import run
+    from nextslice.cli.demo import run
 
     run.demo(rounds=rounds, port=port, stay=sys.stdout.isatty() if stay is None else stay)
 
@@ -79,8 +79,8 @@ def serve(
 
 def _check_start(studies: str, settings: dict[str, str], host: str, port: int, tls: tuple[Path, Path] | None) -> None:
     """Mistakes are caught first, because importing the server takes seconds."""
-    from nextslice.methods.registry import parse_settings
-    from nextslice.storage.paths import StudyPaths
+    from nextslice.dataset.state.paths import StudyPaths
+    from nextslice.methods import parse_settings
 
     StudyPaths.of(studies, parse_settings(settings).state_dir)
     if tls:

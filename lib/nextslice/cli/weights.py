@@ -16,7 +16,7 @@ def weights(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to
 
     They come from huggingface.co. Copy DIR to that machine, and serve with: --conf weights DIR
     """
-    from nextslice.networks.hub import EVERY
+    from nextslice.model.networks.hub import EVERY
 
     for each in EVERY:
         print(f"{each.repository}, for {each.purpose}", flush=True)

@@ -1,1 +1,1 @@
-"""The pool of images: its cases, and how each is sliced."""
+"""The pool of images, a study's settings, and its state folder."""

@@ -16,7 +16,7 @@ from nextslice.images.display import Display, display_of
 from nextslice.images.earlier import EarlierReading
 from nextslice.images.image import Image, Layout
 from nextslice.images.intensity import Intensity
-from nextslice.images.mask_sets import Target
+from nextslice.images.masks.sets import Target
 from nextslice.images.slicing import Slicing
 from nextslice.images.source import Skipped, Source
 from nextslice.images.summary import content_key

@@ -10,16 +10,16 @@ from nextslice.dataset.arrivals import Arrivals
 from nextslice.dataset.cases import Dataset, Volume
 from nextslice.dataset.file_records import FileRecord, Known, build_dataset
 from nextslice.dataset.folder import ImagesFolder
+from nextslice.dataset.state.database import Database
+from nextslice.dataset.state.paths import is_state_folder
+from nextslice.dataset.state.privacy import match_privacy
 from nextslice.errors import UnavailableError, UserError
-from nextslice.images.dicom_stacks import DamagedFilesError
+from nextslice.images.dicom.header_index import HeaderIndex
+from nextslice.images.dicom.stacks import DamagedFilesError
 from nextslice.images.discover import discover
 from nextslice.images.earlier import EarlierReading
 from nextslice.images.grid import Plane
-from nextslice.images.header_index import HeaderIndex
 from nextslice.images.source import Skipped, Source
-from nextslice.storage.database import Database
-from nextslice.storage.paths import is_state_folder
-from nextslice.storage.privacy import match_privacy
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from nextslice.durable import PARTIAL, check_in_place, replacing
 from nextslice.errors import UnavailableError, UserError
-from nextslice.images.dicom import series_name
-from nextslice.images.pacs import Pacs, PacsError, SearchResult, Series
+from nextslice.images.dicom.headers import series_name
+from nextslice.images.dicom.pacs import Pacs, PacsError, SearchResult, Series
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
-from nextslice.images.dataset_json import DatasetJson
-from nextslice.images.formats import format_of, split_suffix
+from nextslice.images.formats.dataset_json import DatasetJson
+from nextslice.images.formats.files import format_of, split_suffix
 from nextslice.images.grid import Grid, place
 from nextslice.images.image import MAX_CHANNEL_FILES
 from nextslice.images.names import CHANNEL_STEM, MODALITY_STEM

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nextslice.errors import TooLargeError, UserError
-from nextslice.images import archive, detached, nifti, tiff
 from nextslice.images.channels import join_modalities, join_numbered
-from nextslice.images.dataset_json import DatasetJson
-from nextslice.images.dicom_stacks import part_of, sort_series
-from nextslice.images.formats import format_of, is_tiff_stack, read_grid, reading, split_suffix
-from nextslice.images.header_index import Contents, HeaderIndex, Part
+from nextslice.images.dicom.header_index import Contents, HeaderIndex, Part
+from nextslice.images.dicom.stacks import part_of, sort_series
+from nextslice.images.formats import archive, detached, nifti, tiff
+from nextslice.images.formats.dataset_json import DatasetJson
+from nextslice.images.formats.files import format_of, is_tiff_stack, read_grid, reading, split_suffix
+from nextslice.images.formats.unread import why_unread
 from nextslice.images.names import MASK_FOLDER, MASK_STEM, SURE_MASK_WORDS, case_words, hints_at_mask, words
 from nextslice.images.source import Packed, Skipped, Source, shown
 from nextslice.images.summary import looks_like_mask
-from nextslice.images.unread import why_unread
 
 MAX_FILES = 2_000_000
 SEG_FILES = "DICOM-SEG and RTSTRUCT files"

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
-from nextslice.images import dicom
+from nextslice.images.dicom import headers as dicom
 from nextslice.images.source import Source
 
 UID_DIGITS = 6

@@ -16,11 +16,12 @@ from pydantic import BaseModel
 
 from nextslice.arrays import Array
 from nextslice.errors import UserError
-from nextslice.images import dicom, itk, picture, tiff
-from nextslice.images.dicom_frames import Frame, frames_of
-from nextslice.images.dicom_pixels import is_misread_by_gdcm, through_gdcm
-from nextslice.images.dicom_stacks import Stack, by_place, main_stack
-from nextslice.images.formats import format_of, is_tiff_stack, read_file, read_image, reading, split_suffix
+from nextslice.images.dicom import headers as dicom
+from nextslice.images.dicom.frames import Frame, frames_of
+from nextslice.images.dicom.pixels import is_misread_by_gdcm, through_gdcm
+from nextslice.images.dicom.stacks import Stack, by_place, main_stack
+from nextslice.images.formats import itk, picture, tiff
+from nextslice.images.formats.files import format_of, is_tiff_stack, read_file, read_image, reading, split_suffix
 from nextslice.images.grid import Grid, place
 from nextslice.images.image import Image, Layout, check_size
 from nextslice.images.names import MODALITY_STEM

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from nextslice.images.legend import name_key
+from nextslice.images.masks.legend import name_key
 
 MASK_FOLDER = re.compile(
     r"(?i)(labels?|masks?|segmentations?|annotations?|ground[ _-]?truth|gt)(t[rs])?"

@@ -11,9 +11,9 @@ from pathlib import Path
 from cachetools import LRUCache, cached
 from pydantic import BaseModel
 
-from nextslice.images import archive
-from nextslice.images.dicom import series_of
-from nextslice.images.formats import read_image, reading, split_suffix
+from nextslice.images.dicom.headers import series_of
+from nextslice.images.formats import archive
+from nextslice.images.formats.files import read_image, reading, split_suffix
 from nextslice.images.image import Image
 
 KEPT_CINE_BYTES = 2**27

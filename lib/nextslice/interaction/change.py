@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from nextslice.annotations.classes import ClassList
 from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
 from nextslice.interaction.outline import depth
 from nextslice.interaction.prompts import Prompt
+from nextslice.labels.classes import ClassList
 
 MIDDLE = 0.75
 """A removal this deep in an island, as a share of its greatest depth, means all of it."""

@@ -16,7 +16,7 @@ from nextslice.errors import UserError
 from nextslice.images.region import Region
 from nextslice.interaction.tuning import Example, tune
 from nextslice.interaction.views import View
-from nextslice.networks.sam import Embedding, Sam
+from nextslice.model.networks.sam import Embedding, Sam
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from nextslice.arrays import Array, Floats
 from nextslice.interaction.prompts import Prompt
-from nextslice.networks.sam import BOTTOM_RIGHT, INSIDE, OUTSIDE, TOP_LEFT
+from nextslice.model.networks.sam import BOTTOM_RIGHT, INSIDE, OUTSIDE, TOP_LEFT
 
 Decode = Callable[[Array, Sequence[int], Floats | None], tuple[Floats, Floats]]
 """`Sam.decode`, for one picture."""

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from nextslice.arrays import Array, Mask
-from nextslice.effort import brushing
 from nextslice.images.region import Region
+from nextslice.strategies.effort import brushing
 
 CROWDED_SECONDS = 90
 """A slice is asked for whole unless drawing one of its classes would take longer than this."""

@@ -12,8 +12,8 @@ from torch.nn import functional
 from nextslice.arrays import Array, Floats
 from nextslice.interaction.outline import SURE, depth, resized
 from nextslice.interaction.simulated import Click, next_click
-from nextslice.networks.sam import Embedding, Sam
-from nextslice.training.trainer import one_cycle
+from nextslice.model.networks.sam import Embedding, Sam
+from nextslice.model.training.trainer import one_cycle
 
 STEPS_AN_EXAMPLE, MAX_STEPS = 10, 200
 LEARNING_RATE = 1e-4

@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import BaseModel, SerializeAsAny
 
-from nextslice.annotations.classes import ClassList
 from nextslice.dataset.cases import ImageClasses
+from nextslice.dataset.settings import Settings
+from nextslice.labels.classes import ClassList
+from nextslice.model.training.recipes import Recipe
 from nextslice.rounds.records import Round
-from nextslice.settings import Settings
-from nextslice.training.recipes import Recipe
 
 
 class Setup(BaseModel, frozen=True):

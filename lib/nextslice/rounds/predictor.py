@@ -10,19 +10,19 @@ import numpy as np
 from cachetools import LRUCache
 from torch import Tensor
 
-from nextslice.annotations.classes import ClassList
-from nextslice.annotations.store import Store
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Case, SliceId
 from nextslice.dataset.volume_cache import volume_cache
 from nextslice.images.image import Image
-from nextslice.inference.model import Model, scan_for, without_gate
-from nextslice.inference.prediction import NetworkInputs, Scan, Segmenter, restored
-from nextslice.networks.base import Network
+from nextslice.labels.classes import ClassList
+from nextslice.labels.store import Store
+from nextslice.model.inference.model import Model, scan_for, without_gate
+from nextslice.model.inference.prediction import NetworkInputs, Scan, Segmenter, restored
+from nextslice.model.networks.base import Network
+from nextslice.model.scoring.embedding import locate
+from nextslice.model.scoring.forward import measure
 from nextslice.rounds.cropped_mask import CroppedMask
 from nextslice.rounds.scores import Scores
-from nextslice.scoring.embedding import locate
-from nextslice.scoring.forward import measure
 
 T = TypeVar("T")
 

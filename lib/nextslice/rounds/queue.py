@@ -5,14 +5,14 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from nextslice.annotations.assignments import Assignment
-from nextslice.annotations.split import MIN_TRAINING_SLICES, ONE_IN
-from nextslice.annotations.store import Store
 from nextslice.dataset.cases import Case
+from nextslice.dataset.settings import Settings
+from nextslice.labels.assignments import Assignment
+from nextslice.labels.split import MIN_TRAINING_SLICES, ONE_IN
+from nextslice.labels.store import Store
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import Pick
 from nextslice.rounds.selection import AUDIT, NO_STRATEGY, REVISIT, VALIDATION, Selection
-from nextslice.settings import Settings
 
 OWN_CHOICE = "own choice"
 AUDIT_EVERY = 8

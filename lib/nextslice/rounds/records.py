@@ -9,13 +9,13 @@ from typing import Literal, get_args
 from pydantic import BaseModel, ValidationError
 
 from nextslice.dataset.cases import ImageClasses, SliceId
+from nextslice.dataset.state.database import Database
 from nextslice.durable import write_text
 from nextslice.errors import UserError
-from nextslice.evaluation.checks import Evidence
-from nextslice.evaluation.dice_estimate import Estimate
-from nextslice.evaluation.label_issues import LabelIssue
+from nextslice.rounds.estimate.checks import Evidence
+from nextslice.rounds.estimate.dice_estimate import Estimate
+from nextslice.rounds.estimate.label_issues import LabelIssue
 from nextslice.rounds.scores import Scores
-from nextslice.storage.database import Database
 
 Known = Literal["empty", "positive"]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nextslice.annotations.store import Store
 from nextslice.dataset.cases import SliceId
+from nextslice.labels.store import Store
 from nextslice.rounds.predictor import Predictor
 from nextslice.rounds.records import Round
 from nextslice.strategies.steps import evenly

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import torch
 
-from nextslice.annotations.store import Store
 from nextslice.errors import ConflictError, UnavailableError, UserError
-from nextslice.inference.model import Model
+from nextslice.labels.store import Store
+from nextslice.model.inference.model import Model
 from nextslice.rounds.messages import Job, Order, Report, Setup
 from nextslice.rounds.predictor import Predictor
 from nextslice.rounds.process import WorkerProcess

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from nextslice.annotations.store import Store
 from nextslice.arrays import Indices
 from nextslice.dataset.cases import Dataset, SliceId
+from nextslice.labels.store import Store
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import Pick, Rounds
 from nextslice.rounds.scores import Scores

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import torch
 
-from nextslice.annotations.store import Store
+from nextslice.dataset.settings import M, Settings
 from nextslice.errors import UserError
-from nextslice.inference.model import Model, checkpoint_in
-from nextslice.inference.plan import SIZE_STEP
+from nextslice.labels.store import Store
+from nextslice.model.inference.model import Model, checkpoint_in
+from nextslice.model.inference.plan import SIZE_STEP
+from nextslice.model.training.recipes import Recipe
 from nextslice.rounds.messages import Setup
-from nextslice.settings import M, Settings
-from nextslice.training.recipes import Recipe
 
 logger = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from fastapi import Response
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
-from nextslice.annotations.snapshot import Snapshot
 from nextslice.errors import ConflictError, UserError
-from nextslice.export.run import Masks, export_labels
-from nextslice.export.writer import Format
+from nextslice.labels.snapshot import Snapshot
+from nextslice.offline.export.run import Masks, export_labels
+from nextslice.offline.export.writer import Format
 from nextslice.server import transfer
 from nextslice.study import Study
 

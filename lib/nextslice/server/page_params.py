@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import HTTPException
 from pydantic import BaseModel, Field
 
-from nextslice.annotations.service import Sender
+from nextslice.labels.service import Sender
 from nextslice.server.auth.logins import User
 from nextslice.server.params import Params
 

@@ -5,10 +5,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictInt, ValidationError, field_validator
 
-from nextslice.annotations.service import Sender
-from nextslice.annotations.uploads import UploadOptions
 from nextslice.errors import UserError
-from nextslice.images.formats import MASK_SUFFIXES
+from nextslice.images.formats.files import MASK_SUFFIXES
+from nextslice.labels.service import Sender
+from nextslice.labels.uploads.volumes import UploadOptions
 
 
 class Params(BaseModel, frozen=True):

@@ -14,8 +14,8 @@ from fastapi import Response, UploadFile
 from nextslice.arrays import Array, Mask
 from nextslice.dataset.cases import Case
 from nextslice.errors import UserError
-from nextslice.images import nrrd
-from nextslice.images.formats import OWN_MASK_SUFFIX, SUFFIXES, split_suffix, write_mask
+from nextslice.images.formats import nrrd
+from nextslice.images.formats.files import OWN_MASK_SUFFIX, SUFFIXES, split_suffix, write_mask
 from nextslice.images.image import Layout
 
 FOLDER = "transfer"

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from nextslice.annotations.events import End, Origin
-from nextslice.annotations.labels import LabelView
-from nextslice.completion.standing import Standing, State, standing
 from nextslice.dataset.cases import Case
+from nextslice.labels.events import End, Origin
+from nextslice.labels.labels import LabelView
+from nextslice.labels.standing import Standing, State, standing
 from nextslice.study.case_masks import CaseMask, CaseMasks, Figures
 from nextslice.study.history import ClassView
 from nextslice.study.parts import Parts

@@ -9,15 +9,15 @@ from functools import cached_property
 import numpy as np
 from cachetools import LRUCache
 
-from nextslice.annotations.labels import LabelView
 from nextslice.arrays import Floats, Mask
-from nextslice.completion.doubt import expected_errors, pixel_counts, slice_doubts
-from nextslice.completion.mask import complete_mask, is_wholly_labelled
-from nextslice.completion.standing import voxel_counts, voxel_ml
 from nextslice.dataset.cases import Case
 from nextslice.dataset.volume_cache import volume_cache
 from nextslice.errors import UserError
 from nextslice.images.slicing import planes
+from nextslice.labels.labels import LabelView
+from nextslice.labels.masks.doubt import expected_errors, pixel_counts, slice_doubts
+from nextslice.labels.masks.layers import complete_mask, is_wholly_labelled
+from nextslice.labels.standing import voxel_counts, voxel_ml
 from nextslice.study.parts import Parts
 
 KEPT_BYTES = 2**29

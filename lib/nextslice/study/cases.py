@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from nextslice.annotations.assignments import SIGN_OFF, Assignment
-from nextslice.annotations.events import End, Event, Origin
-from nextslice.annotations.image_ref import ImageRef
-from nextslice.annotations.service import AnnotationService, Sender
-from nextslice.annotations.sign_off import SignOff
-from nextslice.annotations.slice_hashes import drawn_slices
-from nextslice.completion.mask import island_at
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.slicing import planes
+from nextslice.labels.assignments import SIGN_OFF, Assignment
+from nextslice.labels.events import End, Event, Origin
+from nextslice.labels.image_ref import ImageRef
+from nextslice.labels.masks.layers import island_at
+from nextslice.labels.service import AnnotationService, Sender
+from nextslice.labels.sign_off import SignOff
+from nextslice.labels.slice_hashes import drawn_slices
 from nextslice.study.background import Background
 from nextslice.study.case_list import CaseList, CaseQuery, CaseView, case_list, case_view, ordered
 from nextslice.study.case_masks import CaseMask, CaseMasks

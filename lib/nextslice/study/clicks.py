@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from cachetools import LRUCache
 
-from nextslice.annotations.classes import ClassList
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Case
 from nextslice.images.region import Region
@@ -20,6 +19,7 @@ from nextslice.interaction.encoder import Encoder, Labelled
 from nextslice.interaction.outline import Outliner, grid_for, resized
 from nextslice.interaction.prompts import Prompt
 from nextslice.interaction.views import Picture, View
+from nextslice.labels.classes import ClassList
 from nextslice.study.parts import Parts
 
 KEPT = 32

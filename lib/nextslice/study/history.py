@@ -7,8 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from nextslice.annotations.classes import LabelClass, free_colour
-from nextslice.annotations.events import (
+from nextslice.images.region import Region
+from nextslice.labels.classes import LabelClass, free_colour
+from nextslice.labels.events import (
     Discard,
     End,
     Event,
@@ -23,10 +24,9 @@ from nextslice.annotations.events import (
     Skip,
     Split,
 )
-from nextslice.annotations.image_ref import ImageRef
-from nextslice.annotations.index import VolumeLabels
-from nextslice.annotations.labels import Labels
-from nextslice.images.region import Region
+from nextslice.labels.image_ref import ImageRef
+from nextslice.labels.index import VolumeLabels
+from nextslice.labels.labels import Labels
 
 LISTED_SLICES = 12
 

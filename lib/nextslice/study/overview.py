@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from nextslice.annotations.events import MaskEvent
-from nextslice.annotations.index import VolumeLabels
 from nextslice.dataset.cases import Case, SliceId
-from nextslice.evaluation.label_issues import in_words
+from nextslice.labels.events import MaskEvent
+from nextslice.labels.index import VolumeLabels
+from nextslice.rounds.estimate.label_issues import in_words
 from nextslice.rounds.records import Round
 from nextslice.study.parts import Parts
 from nextslice.study.status import Status, status

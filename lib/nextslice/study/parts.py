@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nextslice.annotations.assignments import Assignment
-from nextslice.annotations.store import Store
 from nextslice.dataset.cases import Case
 from nextslice.images.source import Skipped
-from nextslice.methods.supervised import Method
+from nextslice.labels.assignments import Assignment
+from nextslice.labels.store import Store
 from nextslice.rounds.messages import Setup
+from nextslice.rounds.method import Method
 from nextslice.rounds.queue import SampleQueue
 from nextslice.rounds.scheduler import Scheduler
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from nextslice.methods.supervised import Method
+from nextslice.rounds.method import Method
 from nextslice.rounds.tasks import Task
 from nextslice.study.parts import Parts
 

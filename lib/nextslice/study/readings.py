@@ -9,14 +9,14 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from nextslice.annotations.assignments import SECOND_READING, Assignment
-from nextslice.annotations.events import Overlap
-from nextslice.annotations.image_ref import ImageRef
-from nextslice.annotations.index import AGREED_DICE, VolumeLabels
-from nextslice.annotations.labels import LabelView
-from nextslice.annotations.service import AnnotationService, Sender
-from nextslice.annotations.sign_off import SignOff
 from nextslice.dataset.cases import SliceId
+from nextslice.labels.assignments import SECOND_READING, Assignment
+from nextslice.labels.events import Overlap
+from nextslice.labels.image_ref import ImageRef
+from nextslice.labels.index import AGREED_DICE, VolumeLabels
+from nextslice.labels.labels import LabelView
+from nextslice.labels.service import AnnotationService, Sender
+from nextslice.labels.sign_off import SignOff
 from nextslice.study.history import Saved, saved
 from nextslice.study.parts import Parts
 

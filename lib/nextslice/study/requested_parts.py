@@ -8,11 +8,11 @@ from statistics import median
 import numpy as np
 from scipy import ndimage, special
 
-from nextslice.annotations.image_ref import ImageRef
 from nextslice.arrays import Array
 from nextslice.images.region import Region
 from nextslice.images.slicing import planes
 from nextslice.interaction.part import CROWDED_SECONDS, best_part, seconds_to_draw
+from nextslice.labels.image_ref import ImageRef
 from nextslice.rounds.selection import AUDIT, VALIDATION
 from nextslice.study.parts import Parts
 

@@ -2,7 +2,7 @@
 
 import logging
 
-from nextslice.annotations.store import Store
+from nextslice.labels.store import Store
 from nextslice.rounds.records import Rounds
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from nextslice.annotations.following import superseded
-from nextslice.evaluation.advice import Advice, Adviser
+from nextslice.labels.following import superseded
+from nextslice.rounds.estimate.advice import Advice, Adviser
 from nextslice.rounds.state import RoundState
 from nextslice.study.parts import Parts
 from nextslice.study.progress import in_words

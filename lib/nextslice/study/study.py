@@ -10,33 +10,33 @@ from typing import Literal
 import numpy as np
 import torch
 
-from nextslice.annotations.assignments import SIGN_OFF, Assignment
-from nextslice.annotations.classes import ClassChange, ClassList
-from nextslice.annotations.events import Event, MaskEvent
-from nextslice.annotations.following import LabelFollower
-from nextslice.annotations.image_ref import ImageRef
-from nextslice.annotations.importing import import_labels
-from nextslice.annotations.index import VolumeLabels, on_top
-from nextslice.annotations.service import Annotation, AnnotationService, Sender
-from nextslice.annotations.store import Store
-from nextslice.annotations.uploads import Slices, SubmitResult, UploadOptions, Uploads, listed_slices
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Case, Dataset
+from nextslice.dataset.settings import Settings, validated
 from nextslice.errors import ConflictError, NotFoundError, UserError
 from nextslice.images.image import Image
-from nextslice.images.masks import read_mask
+from nextslice.images.masks.reading import read_mask
 from nextslice.images.region import Region
 from nextslice.images.slicing import planes
 from nextslice.images.source import Skipped
-from nextslice.methods.registry import method_for
-from nextslice.networks.devices import choose_device
+from nextslice.labels.assignments import SIGN_OFF, Assignment
+from nextslice.labels.classes import ClassChange, ClassList
+from nextslice.labels.events import Event, MaskEvent
+from nextslice.labels.following import LabelFollower
+from nextslice.labels.image_ref import ImageRef
+from nextslice.labels.importing import import_labels
+from nextslice.labels.index import VolumeLabels, on_top
+from nextslice.labels.service import Annotation, AnnotationService, Sender
+from nextslice.labels.store import Store
+from nextslice.labels.uploads.volumes import Slices, SubmitResult, UploadOptions, Uploads, listed_slices
+from nextslice.methods import method_for
+from nextslice.model.networks.devices import choose_device
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.predictor import Embedded, Predictor
 from nextslice.rounds.queue import AllHandedOut, SampleQueue
 from nextslice.rounds.scheduler import Scheduler
 from nextslice.rounds.setup import configured_recipe, load_start_model
 from nextslice.rounds.tasks import Task
-from nextslice.settings import Settings, validated
 from nextslice.study import ahead, history, progress, scores
 from nextslice.study.background import Background
 from nextslice.study.cases import Cases

@@ -1,1 +1,1 @@
-"""The pages: their scripts and templates, and slices as a browser shows them."""
+"""The pages: their scripts and templates."""

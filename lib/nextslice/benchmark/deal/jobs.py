@@ -18,7 +18,7 @@ from nextslice.benchmark.deal.variants import AS_IN_PAPER, VARIANTS, WITHOUT_CAM
 from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.outcome import Outcome, Row
 from nextslice.benchmark.session import JobSpec, Session, Slot, open_session
-from nextslice.settings import Settings
+from nextslice.dataset.settings import Settings
 
 ONE_PROBE_IN = 10
 NO_MODEL: Row = dict.fromkeys(("dice", "dice_with_false_alarms", "false_alarms", "false_alarm_area"), math.nan)

@@ -9,9 +9,9 @@ from pydantic import Field, model_validator
 from nextslice.benchmark.cases import Case
 from nextslice.benchmark.deal.variants import MASKS_ONLY, SERVED, VARIANTS
 from nextslice.benchmark.protocol import Protocol
+from nextslice.deal.class_table import read_classes
 from nextslice.errors import UserError
-from nextslice.images.legend import name_key
-from nextslice.methods.deal.class_table import read_classes
+from nextslice.images.masks.legend import name_key
 
 CYCLE_SHARE = 0.1
 

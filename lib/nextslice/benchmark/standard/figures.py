@@ -5,7 +5,7 @@ import numpy as np
 from nextslice.arrays import Array
 from nextslice.benchmark.client import Client
 from nextslice.benchmark.evaluation import Evaluator
-from nextslice.images.formats import read_file
+from nextslice.images.formats.files import read_file
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import intensities
 

@@ -14,8 +14,8 @@ from nextslice.benchmark.robot import Robot
 from nextslice.benchmark.session import AUDIT, JobSpec, Session, Slot, open_session
 from nextslice.benchmark.standard import figures
 from nextslice.benchmark.standard.foreground_random import foreground_random
-from nextslice.effort import Effort, brushing
 from nextslice.images.slicing import Slicing, turned
+from nextslice.strategies.effort import Effort, brushing
 from nextslice.strategies.registry import STRATEGIES
 
 EFFORTS = ("added_path_length", "simulated_seconds", "brush_seconds")

@@ -7,24 +7,24 @@ from itertools import chain
 
 import numpy as np
 
-from nextslice.annotations.split import ValidationSplit
 from nextslice.arrays import Floats
 from nextslice.dataset.cases import SliceId
-from nextslice.evaluation.checks import MAX_CHECKS, Check, ClassCheck, Evidence, sketch
-from nextslice.evaluation.dice_estimate import estimate_dice
-from nextslice.evaluation.label_issues import Finding, LabelIssue, find_mistake, learnt_classes
-from nextslice.evaluation.pool_sample import PoolSample, sampled_slices
-from nextslice.inference.forward import run_network
-from nextslice.inference.model import Model
-from nextslice.inference.plan import by_window
-from nextslice.networks.base import Output
+from nextslice.labels.split import ValidationSplit
+from nextslice.model.inference.forward import run_network
+from nextslice.model.inference.model import Model
+from nextslice.model.inference.plan import by_window
+from nextslice.model.networks.base import Output
+from nextslice.model.training.counts import segmentation_counts
+from nextslice.model.training.examples import Example
+from nextslice.rounds.estimate.checks import MAX_CHECKS, Check, ClassCheck, Evidence, sketch
+from nextslice.rounds.estimate.dice_estimate import estimate_dice
+from nextslice.rounds.estimate.label_issues import Finding, LabelIssue, find_mistake, learnt_classes
+from nextslice.rounds.estimate.pool_sample import PoolSample, sampled_slices
 from nextslice.rounds.records import Assessment
 from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.review import Review
 from nextslice.strategies.steps import evenly
-from nextslice.training.counts import segmentation_counts
-from nextslice.training.examples import Example
 
 AUDITS = 32
 """Enough for annotators who get far ahead of training."""

@@ -7,16 +7,16 @@ from functools import partial
 
 import torch
 
-from nextslice.annotations.classes import ClassList
 from nextslice.errors import UserError
-from nextslice.inference.model import Model, ModelCard, ModelClass
-from nextslice.inference.plan import Plan
-from nextslice.networks.registry import Architecture
+from nextslice.labels.classes import ClassList
+from nextslice.model.inference.model import Model, ModelCard, ModelClass
+from nextslice.model.inference.plan import Plan
+from nextslice.model.networks.registry import Architecture
+from nextslice.model.training import planning
+from nextslice.model.training.ct_window import window_in_words
+from nextslice.model.training.planning import Evidence
+from nextslice.model.training.recipes import Recipe
 from nextslice.rounds.messages import Setup
-from nextslice.training import planning
-from nextslice.training.ct_window import window_in_words
-from nextslice.training.planning import Evidence
-from nextslice.training.recipes import Recipe
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from nextslice.arrays import Array
 from nextslice.dataset.cases import SliceId
-from nextslice.inference.model import Model
-from nextslice.networks.devices import Progress
+from nextslice.model.inference.model import Model
+from nextslice.model.networks.devices import Progress
+from nextslice.model.scoring.forward import measure
 from nextslice.rounds.worker.prepared import PreparedSlices
-from nextslice.scoring.forward import measure
 
 
 class Measurer:

@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nextslice.annotations.split import ValidationSplit
 from nextslice.arrays import Array
 from nextslice.dataset.cases import SliceId
 from nextslice.durable import replacing
 from nextslice.errors import UserError
-from nextslice.networks.devices import Progress
+from nextslice.labels.split import ValidationSplit
+from nextslice.model.networks.devices import Progress
+from nextslice.model.scoring import appearance, embedding
+from nextslice.model.scoring.neighbours import nearest
+from nextslice.model.scoring.pool import measures_for, with_maps
 from nextslice.rounds.messages import Job, Setup
 from nextslice.rounds.scores import Scores
 from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.prepared import PreparedSlices
-from nextslice.scoring import appearance, embedding
-from nextslice.scoring.neighbours import nearest
-from nextslice.scoring.pool import measures_for, with_maps
 from nextslice.strategies import Pool
 from nextslice.strategies.base import COMPARED_WITH_LABELLED
 from nextslice.strategies.steps import evenly, highest

@@ -13,9 +13,9 @@ from nextslice.dataset.cases import Case, SliceId
 from nextslice.dataset.voxels import VoxelCache
 from nextslice.durable import write_text
 from nextslice.errors import ConflictError
-from nextslice.inference.plan import Box, Plan
-from nextslice.inference.prediction import NetworkInputs, Scan
-from nextslice.networks.devices import Progress
+from nextslice.model.inference.plan import Box, Plan
+from nextslice.model.inference.prediction import NetworkInputs, Scan
+from nextslice.model.networks.devices import Progress
 
 logger = logging.getLogger(__name__)
 SLICES_AT_ONCE = 16

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from nextslice.annotations.labels import LabelView
 from nextslice.dataset.cases import SliceId
-from nextslice.inference.model import Model
+from nextslice.labels.labels import LabelView
+from nextslice.model.inference.model import Model
+from nextslice.model.scoring.forward import measure
+from nextslice.model.training.counts import SegmentationCounts, segmentation_counts
+from nextslice.model.training.examples import Example
 from nextslice.rounds.messages import Job
 from nextslice.rounds.worker.prepared import PreparedSlices
-from nextslice.scoring.forward import measure
-from nextslice.training.counts import SegmentationCounts, segmentation_counts
-from nextslice.training.examples import Example
 
 CLEARLY_WORSE = 0.02
 MIN_JUDGED = 5

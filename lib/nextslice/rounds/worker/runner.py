@@ -10,17 +10,25 @@ from typing import ClassVar
 
 import torch
 
-from nextslice.annotations.events import Split
-from nextslice.annotations.labels import Labels, LabelView
-from nextslice.annotations.split import ValidationSplit
 from nextslice.dataset.cases import Case, Dataset, SliceId, Volume
 from nextslice.dataset.catalog import Catalog
+from nextslice.dataset.state.database import Database
 from nextslice.dataset.voxels import VoxelCache
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.slicing import plane_of_axis, planes
-from nextslice.inference.model import Model
-from nextslice.inference.plan import Plan, is_ct
-from nextslice.networks.gate import Gate
+from nextslice.labels.events import Split
+from nextslice.labels.labels import Labels, LabelView
+from nextslice.labels.split import ValidationSplit
+from nextslice.model.inference.model import Model
+from nextslice.model.inference.plan import Plan, is_ct
+from nextslice.model.networks.gate import Gate
+from nextslice.model.scoring.pool import measures_for
+from nextslice.model.training.ct_window import Tissues, tissues_in
+from nextslice.model.training.examples import Example, Target
+from nextslice.model.training.new_classes import with_new_classes
+from nextslice.model.training.planning import Evidence
+from nextslice.model.training.shapes import Shapes, shapes_in
+from nextslice.model.training.trainer import train
 from nextslice.rounds.messages import Job, Report, Setup
 from nextslice.rounds.records import Round, Rounds, WeakLabels
 from nextslice.rounds.worker.assessment import Assessor
@@ -30,14 +38,6 @@ from nextslice.rounds.worker.pool_scores import PoolScores, computed_for, score_
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.review import Review
 from nextslice.rounds.worker.trial import after_trial
-from nextslice.scoring.pool import measures_for
-from nextslice.storage.database import Database
-from nextslice.training.ct_window import Tissues, tissues_in
-from nextslice.training.examples import Example, Target
-from nextslice.training.new_classes import with_new_classes
-from nextslice.training.planning import Evidence
-from nextslice.training.shapes import Shapes, shapes_in
-from nextslice.training.trainer import train
 
 ProgressCallback = Callable[[str, int, int], None]
 """Called with the stage, how much of it is done, and of how much. It may raise to stop the work."""

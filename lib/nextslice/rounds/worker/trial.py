@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from nextslice.arrays import Floats
-from nextslice.inference.model import Model
-from nextslice.networks.devices import Progress
+from nextslice.model.inference.model import Model
+from nextslice.model.networks.devices import Progress
+from nextslice.model.training.counts import segmentation_counts
+from nextslice.model.training.trainer import train
 from nextslice.rounds.worker.design import Start
 from nextslice.rounds.worker.review import Review
 from nextslice.strategies.steps import evenly
-from nextslice.training.counts import segmentation_counts
-from nextslice.training.trainer import train
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from fastapi import HTTPException, Request
 from monailabel.config import settings
 from monailabel.endpoints.user import auth
 
+from nextslice.dataset.state.accounts import Account, Accounts, account_name
 from nextslice.server.auth.logouts import Logouts
-from nextslice.storage.accounts import Account, Accounts, account_name
 
 TOKEN_SECONDS = 12 * 3600
 ATTEMPTS, SECONDS_LOCKED_OUT = 5, 60

@@ -10,10 +10,10 @@ from monailabel.config import settings as monailabel_settings
 from monailabel.interfaces.app import MONAILabelApp
 
 from nextslice import __version__
-from nextslice.annotations.assignments import SIGN_OFF
 from nextslice.errors import UserError
-from nextslice.images.pacs_query import FILTER_VARIABLE
-from nextslice.methods.registry import parse_settings
+from nextslice.images.dicom.pacs_query import FILTER_VARIABLE
+from nextslice.labels.assignments import SIGN_OFF
+from nextslice.methods import parse_settings
 from nextslice.server import transfer
 from nextslice.server.auth.logins import Logins
 from nextslice.server.auth.roles import named

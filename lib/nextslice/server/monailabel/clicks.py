@@ -11,21 +11,21 @@ import numpy as np
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from scipy import ndimage
 
-from nextslice.annotations.classes import ClassList
-from nextslice.annotations.image_ref import ImageRef
 from nextslice.arrays import Mask
+from nextslice.dataset.screen.stack import pictures
 from nextslice.errors import UserError
-from nextslice.images.guide import GUIDE
-from nextslice.images.legend import BACKGROUND, Legend
-from nextslice.images.masks import read_mask
+from nextslice.images.masks.guide import GUIDE
+from nextslice.images.masks.legend import BACKGROUND, Legend
+from nextslice.images.masks.reading import read_mask
 from nextslice.interaction.prompts import Kind, Prompt
+from nextslice.labels.classes import ClassList
+from nextslice.labels.image_ref import ImageRef
 from nextslice.server.params import ClickParams
 from nextslice.server.replies import Inferred, Json
 from nextslice.server.transfer import mask_file
 from nextslice.study import Study
 from nextslice.study.clicks import Canvas
-from nextslice.web.pixels import picture_of
-from nextslice.web.stack import pictures
+from nextslice.study.pictures import picture_of
 
 FLAT, ANY_PLANE, SCRIBBLES = "clicks", "clicks-any-plane", "scribbles"
 KINDS = {

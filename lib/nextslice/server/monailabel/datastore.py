@@ -6,11 +6,11 @@ from typing import NoReturn
 
 from monailabel.interfaces.datastore import Datastore
 
-from nextslice.annotations.image_ref import ImageRef
-from nextslice.annotations.uploads import SubmitResult
 from nextslice.dataset.cases import Case
 from nextslice.errors import ConflictError, NotFoundError, UserError
-from nextslice.images.formats import OWN_MASK_SUFFIX
+from nextslice.images.formats.files import OWN_MASK_SUFFIX
+from nextslice.labels.image_ref import ImageRef
+from nextslice.labels.uploads.volumes import SubmitResult
 from nextslice.server.params import SubmitParams
 from nextslice.server.replies import Counts, ImageInfo, Json, Labelled, Listing, StoredFile, StoredImage
 from nextslice.server.transfer import image_bytes, image_suffix, mask_file, taken

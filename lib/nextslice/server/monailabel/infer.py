@@ -5,8 +5,8 @@ from pathlib import Path
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from nextslice.errors import UserError
-from nextslice.images.formats import read_file
-from nextslice.images.guide import GUIDE, framed
+from nextslice.images.formats.files import read_file
+from nextslice.images.masks.guide import GUIDE, framed
 from nextslice.server.monailabel.clicks import prepare_for_viewer
 from nextslice.server.params import InferParams
 from nextslice.server.replies import Inferred, Json

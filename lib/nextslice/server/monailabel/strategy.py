@@ -7,8 +7,8 @@ import numpy as np
 from monailabel.interfaces.datastore import Datastore
 from monailabel.interfaces.tasks.strategy import Strategy
 
-from nextslice.annotations.assignments import SIGN_OFF, Assignment
 from nextslice.dataset.cases import Volume
+from nextslice.labels.assignments import SIGN_OFF, Assignment
 from nextslice.server.params import SampleParams
 from nextslice.server.replies import Json, NextSample
 from nextslice.server.transfer import download_name, image_suffix, is_converted

@@ -7,9 +7,11 @@ import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, Field
 
+from nextslice.dataset.screen import stack
+from nextslice.dataset.screen.pixels import Pixels
 from nextslice.errors import NotFoundError
-from nextslice.export.run import Masks
-from nextslice.export.writer import Format
+from nextslice.offline.export.run import Masks
+from nextslice.offline.export.writer import Format
 from nextslice.server import download
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ANNOTATOR, REVIEWER, USER, may_review
@@ -19,8 +21,6 @@ from nextslice.study import Study
 from nextslice.study.case_list import CaseList, CaseQuery, CaseView
 from nextslice.study.history import Saved
 from nextslice.study.readings import Readings
-from nextslice.web import stack
-from nextslice.web.pixels import Pixels
 
 Annotator = Annotated[User, ANNOTATOR]
 

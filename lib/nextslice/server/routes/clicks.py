@@ -8,14 +8,14 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field, FiniteFloat
 
 from nextslice.errors import ConflictError, UserError
+from nextslice.images.masks.runs import from_runs, to_runs
 from nextslice.images.region import Region
-from nextslice.images.runs import from_runs, to_runs
 from nextslice.interaction.prompts import Kind, Prompt
 from nextslice.server.auth.roles import USER
 from nextslice.server.page_params import Box
 from nextslice.study import Study
 from nextslice.study.clicks import Canvas
-from nextslice.web.pixels import picture_of
+from nextslice.study.pictures import picture_of
 
 MAX_PROMPTS, MAX_POINTS = 32, 1000
 Place = Annotated[int, Field(ge=0, lt=2**20)]

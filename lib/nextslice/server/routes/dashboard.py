@@ -5,17 +5,16 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from nextslice.annotations.classes import ClassChange
+from nextslice.labels.classes import ClassChange
 from nextslice.server import transfer
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ADMIN, USER
 from nextslice.server.page_params import Signed
-from nextslice.study import Study
+from nextslice.study import Study, previews
 from nextslice.study.first_look import FirstLook
 from nextslice.study.history import ClassSummaries
 from nextslice.study.overview import Overview
 from nextslice.study.scores import PoolMap
-from nextslice.web import previews
 
 
 class ChangeClasses(Signed, frozen=True):

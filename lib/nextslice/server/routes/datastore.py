@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Response, UploadFile
 from fastapi.responses import FileResponse
 
 from nextslice.errors import NotFoundError
-from nextslice.images.formats import OWN_MASK_SUFFIX, split_suffix
+from nextslice.images.formats.files import OWN_MASK_SUFFIX, split_suffix
 from nextslice.server import transfer
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ANNOTATOR, USER

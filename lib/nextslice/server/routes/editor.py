@@ -9,11 +9,13 @@ import numpy as np
 from fastapi import APIRouter, Form, Response, UploadFile
 from pydantic import BaseModel
 
-from nextslice.annotations.assignments import Assignment
-from nextslice.annotations.image_ref import ImageRef
-from nextslice.annotations.index import VolumeLabels
-from nextslice.annotations.service import Annotation, SliceAnswer
+from nextslice.dataset.screen import stack
+from nextslice.dataset.screen.pixels import Encoding, Window
 from nextslice.errors import UserError
+from nextslice.labels.assignments import Assignment
+from nextslice.labels.image_ref import ImageRef
+from nextslice.labels.index import VolumeLabels
+from nextslice.labels.service import Annotation, SliceAnswer
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ANNOTATOR, USER
 from nextslice.server.page_params import (
@@ -30,9 +32,8 @@ from nextslice.server.page_params import (
 from nextslice.server.transfer import BINARY
 from nextslice.study import Study
 from nextslice.study.history import ClassView, Saved, SliceVersion, SliceVersions
+from nextslice.study.pictures import pixels_of
 from nextslice.study.study import Shown
-from nextslice.web import stack
-from nextslice.web.pixels import Encoding, Window, pixels_of
 
 Anyone = Annotated[User, USER]
 Annotator = Annotated[User, ANNOTATOR]

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, Request, Response, UploadFile
 from requests_toolbelt import MultipartEncoder
 
 from nextslice.errors import UserError
-from nextslice.images.formats import split_suffix
+from nextslice.images.formats.files import split_suffix
 from nextslice.server import transfer
 from nextslice.server.auth.logins import Logins, User
 from nextslice.server.auth.roles import USER, named, peer_of

@@ -1,0 +1,1 @@
+"""Slices turned and encoded as a screen shows them."""

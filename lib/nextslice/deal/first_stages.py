@@ -1,0 +1,72 @@
+"""From frames and their classes to a classifier and CAMs. Only the stages that are still missing are made."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+import torch
+
+from nextslice.arrays import Array
+from nextslice.deal.cams import CamMaker
+from nextslice.deal.classifier import Classifier, ClassifierCard, train_classifier
+from nextslice.deal.feature_maps import FeatureMaps
+from nextslice.deal.recipe import DealRecipe
+from nextslice.deal.stages import Stages
+from nextslice.errors import UserError
+from nextslice.model.networks import weights
+from nextslice.model.networks.devices import Progress, prediction_batch
+from nextslice.model.training.examples import in_batches
+from nextslice.rounds.messages import Setup
+from nextslice.rounds.worker.runner import RoundContext
+
+
+def with_cams(setup: Setup, recipe: DealRecipe, context: RoundContext, images: Mapping[str, Array]) -> Stages:
+    """Return the folder of these frames' classifier, once it holds their CAMs."""
+    settings, device, target = setup.settings, torch.device(setup.device), context.job.image_classes.target
+    classes = {key: context.job.image_classes.of[key] for key in images}
+    targets, others = [key for key, name in classes.items() if name == target], set(classes.values()) - {target}
+    if not (targets and others):
+        raise UserError(f"A classifier needs frames both with and without {target}, and has only one kind.")
+    from_features = recipe.cams.scaling == "features"
+    card = ClassifierCard(
+        recipe=recipe.cams,
+        plan=context.slices.plan,
+        classes=(target, *sorted(others)),
+        holds_back=recipe.gate or from_features,  # those CAMs lose nothing by it, and stay when the gate is switched
+    )
+    stages = Stages.of(setup.state, card, classes, settings.seed)
+    if stages.keys("cams") is not None:
+        return stages
+
+    if not stages.classifier.exists():
+        trained = train_classifier(
+            card,
+            list(images.values()),
+            list(classes.values()),
+            imagenet_weights=settings.imagenet_weights,
+            seed=settings.seed,
+            device=device,
+            progress=partial(context.report_progress, "classifier"),
+        )
+        weights.write(stages.classifier, trained.card, trained.state_dict())
+    if from_features and not stages.heads.exists():
+        classifier = Classifier.load(stages.classifier, device)
+        features = FeatureMaps(card.plan, classifier.field, settings.imagenet_weights)
+        is_target, rng = np.array([name == target for name in classes.values()]), np.random.default_rng(settings.seed)
+        features.fit(list(images.values()), is_target, rng, partial(context.report_progress, "features"))
+        weights.write(stages.heads, card, features.heads.state_dict())
+        cams = CamMaker(classifier, features)
+    else:
+        cams = CamMaker.load(stages, settings.imagenet_weights, device)
+    levels = _levels(cams, [images[key] for key in targets], partial(context.report_progress, "cams"))
+    stages.write("cams", targets, card.plan.size, levels)
+    return stages
+
+
+def _levels(cams: CamMaker, images: list[Array], progress: Progress) -> Iterator[torch.Tensor]:
+    """Yield, in batches, how many of the recipe's thresholds each pixel is above."""
+    card, device = cams.classifier.card, cams.classifier.device
+    size, thresholds = prediction_batch(card.plan.size, device), torch.tensor(card.recipe.thresholds, device=device)
+    for number, batch in enumerate(in_batches(images, size, device)):
+        progress(number * size, len(images))
+        yield torch.bucketize(cams(batch), thresholds)

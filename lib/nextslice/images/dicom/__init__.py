@@ -1,0 +1,1 @@
+"""DICOM series, SEG and RTSTRUCT, in folders and on a PACS."""

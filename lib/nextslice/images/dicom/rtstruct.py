@@ -1,0 +1,160 @@
+"""DICOM RT Structure Sets, for import and export. scikit-image fills and traces their contours."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
+
+from nextslice import __version__
+from nextslice.arrays import Array, Mask
+from nextslice.errors import UserError
+from nextslice.images.dicom import headers as dicom
+from nextslice.images.dicom.derived import CREATOR, MAY_BE_EMPTY, Content, DerivedFile, as_label, referred_to
+from nextslice.images.formats import itk
+from nextslice.images.grid import Grid
+from nextslice.images.masks.contours import polygons
+from nextslice.images.masks.legend import Legend
+from nextslice.images.masks.reading import Drawing
+
+SERIES_NUMBER = 901
+STUDY_COMPONENT = "1.2.840.10008.3.1.2.3.2"
+OFF_SLICE = 0.3
+"""How far a contour may lie from its slice, in slices. Planning systems round their coordinates."""
+
+
+@dataclass(frozen=True)
+class StructureSet(DerivedFile):
+    """The contours that a radiotherapy planning system drew on a series."""
+
+    @property
+    def series(self) -> str:
+        """The name of the series that it was drawn on, or nothing if it does not say."""
+        for frame in self.dataset.get("ReferencedFrameOfReferenceSequence") or ():
+            for study in frame.get("RTReferencedStudySequence") or ():
+                for series in study.get("RTReferencedSeriesSequence") or ():
+                    return dicom.series_name(series.SeriesInstanceUID)
+        return ""
+
+    @property
+    def names(self) -> dict[int, str]:
+        """Each structure's name, by its number."""
+        return self.full_names({int(e.ROINumber): str(e.ROIName) for e in self.dataset.StructureSetROISequence})
+
+    def drawing(self, grid: Grid, classes: Legend | Sequence[str], *, is_part: bool = False) -> Drawing:
+        """Fill the contours of the structures that are named as classes. `is_part` passes over those off the grid."""
+        from skimage.draw import polygon2mask
+
+        legend, names = Legend.of(classes), self.names
+        numbers = legend.numbers(list(names.values()))
+        to_indices = np.linalg.inv(grid.matrix) @ itk.LPS
+        mask, answered = np.zeros(grid.shape, np.uint8, order="F"), set()
+        for structure in self.dataset.get("ROIContourSequence") or ():
+            if not (number := numbers[name := names[int(structure.ReferencedROINumber)]]):
+                continue
+            inside: dict[int, Array] = defaultdict(lambda: np.zeros(grid.shape[:2], bool))
+            for contour in structure.get("ContourSequence") or ():
+                if not str(contour.ContourGeometricType).startswith("CLOSED"):
+                    continue
+                points = np.array(contour.ContourData, float).reshape(-1, 3) @ to_indices[:3, :3].T + to_indices[:3, 3]
+                index = round(points[:, 2].mean())
+                if 0 <= index < grid.shape[2] and np.abs(points[:, 2] - index).max() <= OFF_SLICE:
+                    inside[index] ^= polygon2mask(grid.shape[:2], points[:, :2])  # a contour inside another is a hole
+                elif not is_part:
+                    raise UserError(f"a contour of its structure {name} lies on no slice of the image")
+                answered.add(number)  # a structure with no contour was planned, but never drawn
+            for index, plane in inside.items():
+                legend.add_segments(mask[:, :, index], plane * np.uint8(number))
+        if self.record:  # in ours, a structure with no contour was looked for and not found
+            answered = set(numbers.values())
+        if not answered:
+            raise UserError("none of its structures that are named as classes has a closed contour")
+        return Drawing(mask, legend.named(answered), has_names=True, passed_over=legend.unknown(names.values()))
+
+
+def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -> Dataset:
+    """Make a structure set with a structure for every class. Its contours run between the pixels' centres."""
+    _, frames, headers = referred_to(files, part, content)
+    first, now = headers[frames[0].path], datetime.now()
+    space = first.FrameOfReferenceUID
+
+    def image(index: int) -> Dataset:
+        header = headers[frames[index].path]
+        frame = {"ReferencedFrameNumber": frames[index].number + 1} if dicom.frame_count(header) > 1 else {}
+        return _item(ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID, **frame)
+
+    def contours(numbers: Sequence[int]) -> Iterator[Dataset]:
+        for index, frame in enumerate(frames):
+            to_lps = itk.LPS @ frame.grid.matrix
+            for corners in polygons(np.isin(mask[:, :, index], numbers)):
+                points = corners @ to_lps[:3, :2].T + to_lps[:3, 3]
+                yield _item(
+                    ContourImageSequence=[image(index)],
+                    ContourGeometricType="CLOSED_PLANAR",
+                    NumberOfContourPoints=len(points),
+                    ContourData=[f"{value:.4f}" for value in points.ravel()],
+                )
+
+    series = _item(SeriesInstanceUID=first.SeriesInstanceUID, ContourImageSequence=list(map(image, range(len(frames)))))
+    study = _item(
+        ReferencedSOPClassUID=STUDY_COMPONENT,
+        ReferencedSOPInstanceUID=first.StudyInstanceUID,
+        RTReferencedSeriesSequence=[series],
+    )
+    dataset = _item(
+        **{
+            keyword: first.get(keyword) for keyword in (*MAY_BE_EMPTY, "StudyInstanceUID", "PositionReferenceIndicator")
+        },
+        SOPClassUID=RTStructureSetStorage,
+        SOPInstanceUID=content.uid("instance"),
+        SeriesInstanceUID=content.uid("series"),
+        SeriesNumber=SERIES_NUMBER,
+        SeriesDescription=content.description,
+        InstanceNumber=1,
+        Modality="RTSTRUCT",
+        OperatorsName=None,
+        Manufacturer=CREATOR,
+        ManufacturerModelName=CREATOR,
+        SoftwareVersions=__version__,
+        FrameOfReferenceUID=space,
+        StructureSetLabel=CREATOR,
+        StructureSetDescription=content.description,
+        StructureSetDate=f"{now:%Y%m%d}",
+        StructureSetTime=f"{now:%H%M%S}",
+        ApprovalStatus="UNAPPROVED",  # a signature here is no approval for treatment
+        ReferencedFrameOfReferenceSequence=[_item(FrameOfReferenceUID=space, RTReferencedStudySequence=[study])],
+        StructureSetROISequence=[],
+        ROIContourSequence=[],
+        RTROIObservationsSequence=[],
+    )
+    for number, each in enumerate(content.structures, 1):
+        named = _item(ROINumber=number, ROIName=as_label(each.name), ReferencedFrameOfReferenceUID=space)
+        named.ROIGenerationAlgorithm = content.algorithm
+        drawn = _item(ReferencedROINumber=number, ROIDisplayColor=list(bytes.fromhex(each.colour[1:])))
+        if found := list(contours(each.numbers)):
+            drawn.ContourSequence = found
+        seen = _item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType="", ROIInterpreter="")
+        if code := each.coded:
+            seen.RTROIIdentificationCodeSequence = [
+                _item(CodeValue=code.value, CodingSchemeDesignator=code.scheme_designator, CodeMeaning=code.meaning)
+            ]
+        dataset.StructureSetROISequence.append(named)
+        dataset.ROIContourSequence.append(drawn)
+        dataset.RTROIObservationsSequence.append(seen)
+    content.put_record(dataset)
+    # With explicit value representations, a contour could not be longer than 64 kB.
+    dataset.file_meta = FileMetaDataset(_item(TransferSyntaxUID=ImplicitVRLittleEndian))
+    dataset.is_little_endian = dataset.is_implicit_VR = True
+    return dataset
+
+
+def _item(**attributes: object) -> Dataset:
+    item = Dataset()
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
+    return item

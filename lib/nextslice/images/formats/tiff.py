@@ -1,0 +1,201 @@
+"""TIFF stacks and hyperstacks, through tifffile, with the axes and spacing that OME or ImageJ recorded."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from nextslice.errors import UserError
+from nextslice.images.formats import itk
+from nextslice.images.grid import Grid
+from nextslice.images.image import Image, Layout, SizeCheck, loop_grid
+
+MM_PER_UNIT = {"nm": 1e-6, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "\\u00b5m": 1e-3, "micron": 1e-3, "microns": 1e-3}
+MM_PER_UNIT |= {"mm": 1.0, "cm": 10.0, "m": 1e3, "inch": 25.4}
+PILLOW_TYPES = ("bool", "uint8", "uint16", "int16", "int32", "float32")
+
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # what it finds wrong is reported with the file's name
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """One image of a file. Its axes are named T, Z, C, Y, X, and S for a pixel's samples."""
+
+    series: list[Any]
+    axes: str
+    shape: tuple[int, ...]
+    is_guessed: bool
+
+    def length(self, axis: str) -> int:
+        return math.prod(length for name, length in zip(self.axes, self.shape, strict=True) if name == axis)
+
+
+def other_files(path: Path) -> tuple[Path, ...]:
+    """Return the further files of an OME-TIFF that is spread over several.
+
+    There are none unless all are plainly named and lie beside it. A file that was copied alone is read alone.
+    """
+    import tifffile
+
+    try:
+        with tifffile.TiffFile(path, _multifile=False) as file:
+            header = ElementTree.fromstring(file.ome_metadata) if file.is_ome else ElementTree.Element("none")
+    except Exception:  # reading the file will say what is wrong with it
+        return ()
+    named = [each for each in header.iter() if each.tag.endswith("UUID")]
+    own = header.get("UUID") or next((each.text for each in named if each.get("FileName") == path.name), None)
+    names = {each.get("FileName", "") for each in named if each.text != own}
+    are_beside = all(name == Path(name).name and name != path.name and (path.parent / name).is_file() for name in names)
+    return tuple(path.parent / name for name in sorted(names)) if are_beside else ()
+
+
+def is_frame(path: Path) -> bool:
+    """Whether the file is one ordinary picture, which Pillow reads without loss."""
+    with _open(path) as file:
+        page = file.pages.first
+        if len(file.pages) > 1 or file.series[0].size != page.size:
+            return False
+        if page.samplesperpixel == 1:
+            return page.dtype.name in PILLOW_TYPES
+        return page.bitspersample == 8 and (page.photometric > 1 or _alpha(page) == page.samplesperpixel - 1)
+
+
+def parts(path: Path) -> tuple[list[str], list[str]]:
+    """List a file's images and time points, as `read` takes them, and say what had to be guessed."""
+    with _open(path) as file:
+        stacks = _stacks(file)
+    notes = [
+        f"it does not name its axes, so its {stack.length('C') * stack.length('Z')} pages are read as "
+        f"{stack.length('Z')} slices of {stack.length('C')} channels; save it as OME-TIFF if that is wrong"
+        for stack in stacks
+        if stack.is_guessed
+    ]
+    return [f"{number},{time}" for number, stack in enumerate(stacks) for time in range(stack.length("T"))], notes
+
+
+def read(path: Path, check: SizeCheck, part: str = "", *, alone: bool = False) -> Image:
+    """Read one image or time point. With `alone`, the other files of an OME-TIFF are left out."""
+    number, time = map(int, (part or "0,0").split(","))
+    with _open(path, alone=alone) as file:
+        stacks = _stacks(file)
+        stack, page = stacks[number], stacks[number].series[0].keyframe
+        if not part and (len(stacks) > 1 or stack.length("T") > 1):
+            raise UserError("it holds several images or time points; save the one that you mean alone")
+        check(stack.shape, page.dtype.itemsize)
+        if any(each is None for series in stack.series for each in series):
+            raise UserError("some of its planes are missing, or are in other files; save it as a single file")
+        pixels = np.stack([series.asarray() for series in stack.series]).reshape(stack.shape)
+        spacing_mm = _spacing(file, number)
+    order = [index for axis in "TCSZYX" for index, name in enumerate(stack.axes) if name == axis]
+    pixels = pixels.transpose(order).reshape([stack.length(axis) for axis in "TCSZYX"])[time]
+    pixels = pixels[:, : pixels.shape[1] - _alpha(page)]
+    voxels = pixels.reshape(-1, *pixels.shape[2:]).transpose(0, 3, 2, 1)
+    shape, is_flat = voxels.shape[1:], voxels.shape[3] == 1
+
+    if spacing_mm and spacing_mm[2]:
+        grid = Grid.of(shape, itk.LPS @ np.diag([*spacing_mm, 1]))
+    elif spacing_mm or is_flat:
+        grid = loop_grid(shape, (spacing_mm or (1, 1))[:2])
+    else:
+        grid = Grid.of(shape, itk.LPS)
+        grid = Grid.of(shape, (itk.other_reading(path, "TIFFImageIO", grid) or grid).matrix)
+    layout = Layout(
+        format="picture" if is_flat else "nrrd",
+        grid=grid,
+        ndim=2 if is_flat else 3,
+        has_position=False,
+        is_converted=bool(spacing_mm) or len(voxels) > 1 or is_flat or bool(other_files(path)),
+    )
+    return Image(voxels.astype(np.uint8) if voxels.dtype == bool else voxels, layout)
+
+
+def page_slices(path: Path, part: str) -> list[int | None]:
+    """Return the slice of one image that each page of a file belongs to, or None for a page of another image."""
+    number, time = map(int, (part or "0,0").split(","))
+    found: list[int | None] = []
+    with _open(path) as file:
+        for other, stack in enumerate(_stacks(file)):
+            paged = len(stack.shape) - stack.series[0].keyframe.ndim
+            for indices in np.ndindex(*stack.shape[:paged]):
+                at = dict(zip(stack.axes, indices, strict=False))
+                found.append(at.get("Z", 0) if (other, at.get("T", 0)) == (number, time) else None)
+    return found
+
+
+def file_slices(path: Path, part: str) -> dict[str, dict[int, int]]:
+    """For one image of an OME-TIFF in several files, return each page's slice, by the name of the page's file."""
+    number, time = map(int, (part or "0,0").split(","))
+    found: dict[str, dict[int, int]] = {}
+    with _open(path) as file:
+        stack = _stacks(file)[number]
+        places = np.ndindex(*stack.shape[: len(stack.shape) - stack.series[0].keyframe.ndim])
+        for indices, page in zip(places, stack.series[0], strict=True):
+            if (at := dict(zip(stack.axes, indices, strict=False))).get("T", 0) == time:
+                found.setdefault(page.parent.filename, {})[page.index] = at.get("Z", 0)
+    return found
+
+
+@contextmanager
+def _open(path: Path, *, alone: bool = False) -> Iterator[Any]:
+    import tifffile
+
+    # OME's header may name any other file as holding its planes, and tifffile would open it.
+    with tifffile.TiffFile(path, _multifile=not alone and bool(other_files(path))) as file:
+        # In a file that is cut short, it takes the pages that it finds for all. The last one says that none follows.
+        file.filehandle.seek(file.pages.next_page_offset)
+        if not file.pages or file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+            raise UserError("it is cut short")
+        yield file
+
+
+def _stacks(file: Any) -> list[_Stack]:
+    found = [series for series in file.series if not series.keyframe.is_reduced] or file.series
+    if (
+        len(found) > 1
+        and not file.is_ome
+        and {(s.shape, s.dtype) for s in found} == {(file.pages.first.shape, found[0].dtype)}
+    ):
+        return [_named(found, "Z" + found[0].axes, (len(found), *found[0].shape))]  # written page by page
+    return [_named([series], series.axes, series.shape) for series in found]
+
+
+def _named(series: list[Any], axes: str, shape: tuple[int, ...]) -> _Stack:
+    """Decide which axis holds the slices. Of those that the file does not name, it is the longest."""
+    names = [
+        axis if (axis in "TZCSYX" and length > 1) or axis in "YX" else "?"
+        for axis, length in zip(axes, shape, strict=True)
+    ]
+    unnamed = [index for index, name in enumerate(names) if name == "?" and shape[index] > 1]
+    if "Z" not in names and unnamed:
+        names[max(unnamed, key=lambda index: shape[index])] = "Z"
+    elif "Z" not in names and "T" in names:
+        names[names.index("T")] = "Z"
+    return _Stack(series, "".join(names).replace("?", "C"), shape, is_guessed=len(unnamed) > 1)
+
+
+def _alpha(page: Any) -> int:
+    return sum(kind > 0 for kind in page.extrasamples)
+
+
+def _spacing(file: Any, number: int) -> tuple[float, float, float] | None:
+    """Return a voxel's size in millimetres, with 0 for a depth that is not given."""
+    import tifffile
+
+    if file.is_ome:
+        images = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]
+        pixels = (images[number] if isinstance(images, list) else images)["Pixels"]
+        sizes = [(pixels.get(f"PhysicalSize{axis}", 0), pixels.get(f"PhysicalSize{axis}Unit", "um")) for axis in "XYZ"]
+    elif (tags := file.imagej_metadata) and ("spacing" in tags or tags.get("unit", "pixel") != "pixel"):
+        unit, (across, down) = tags.get("unit", "mm"), file.pages.first.resolution
+        sizes = [(1 / (across or 1), unit), (1 / (down or 1), tags.get("yunit", unit))]
+        sizes.append((tags.get("spacing", 1 if "slices" in tags else 0), tags.get("zunit", unit)))
+    else:
+        return None
+    x, y, z = (abs(float(size)) * MM_PER_UNIT.get(str(unit).lower(), 1.0) for size, unit in sizes)
+    return (x, y, z) if x and y else None

@@ -1,0 +1,1 @@
+"""Mask files: pairing them with images, and what their values mean."""

@@ -1,0 +1,104 @@
+"""Putting a slice's label together from events that cover different classes, or different parts of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextslice.arrays import Array, Mask
+from nextslice.images.region import Region
+from nextslice.labels.classes import ClassList
+from nextslice.labels.events import MaskEvent
+from nextslice.labels.index import SliceHistory
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Where on a slice each class is known, by class number. A class that is not listed is unknown everywhere."""
+
+    shape: tuple[int, int]
+    regions: dict[int, list[Region]]
+
+    @classmethod
+    def of(cls, history: SliceHistory, index: int, classes: ClassList) -> "Coverage":
+        regions = {}
+        for number, each in enumerate(classes.classes, 1):
+            first, *others = ([e.region(index) for e in history if key in e.answered] for key in each.required)
+            for other in others:
+                first = [both for one in first for two in other if (both := one.overlap(two))]
+            if first:
+                regions[number] = first
+        return cls(history[0].volume.plane_shape, regions)
+
+    @property
+    def whole(self) -> set[int]:
+        """The classes that are known on the whole slice."""
+        return {number for number, regions in self.regions.items() if Region.whole(self.shape) in regions}
+
+    @property
+    def partial(self) -> set[int]:
+        return self.regions.keys() - self.whole
+
+    def flags(self, number: int) -> Array:
+        """Return one flag a pixel: whether this class is known there."""
+        known = np.zeros(self.shape, bool)
+        for region in self.regions.get(number, ()):
+            known[region.pixels] = True
+        return known
+
+
+def class_numbers(event: MaskEvent, classes: ClassList) -> Mask:
+    """Return the table from the values in an event's file to today's class numbers."""
+    return np.array([0, *(classes.numbers[key] if key in event.answered else 0 for key in event.classes)], np.uint8)
+
+
+def compose(history: SliceHistory, index: int, classes: ClassList, pixels_of: Callable[[MaskEvent], Mask]) -> Mask:
+    """Return a slice's label as class numbers. `pixels_of` gives an event's stored values on that slice.
+
+    A later event replaces only the classes that it answers for, and only inside its region. Where classes from
+    different events overlap, the one that is nested in the other shows, or else the smaller.
+    """
+    layers = [
+        _what_is_left(event, history[place + 1 :], index, classes, pixels_of(event))
+        for place, event in enumerate(history)
+    ]
+    if len(layers) == 1:
+        return layers[0]
+    areas = sum(np.bincount(layer.ravel(), minlength=1 + len(classes.classes)) for layer in layers)
+    beats = np.less_equal.outer(areas, areas)
+    for inner, outer in classes.legend.nested:
+        beats[inner, outer], beats[outer, inner] = True, False
+    beats[:, 0], beats[0] = True, False
+    label = layers[0]
+    for layer in layers[1:]:
+        np.copyto(label, layer, where=beats[layer, label])
+    return label
+
+
+def over_prediction(label: Mask, coverage: Coverage, prediction: Mask, classes: ClassList) -> Mask:
+    """Lay a label over a prediction, which shows through only for classes that the label does not know there."""
+    shown = label.copy()
+    for number in set(range(1, 1 + len(classes.classes))) - coverage.whole:
+        free = np.isin(label, [0, *classes.outer_classes(number)])
+        shown[(prediction == number) & free & ~coverage.flags(number)] = number
+    return shown
+
+
+def _what_is_left(event: MaskEvent, later: SliceHistory, index: int, classes: ClassList, pixels: Mask) -> Mask:
+    """An event's pixels as class numbers, less those that later events have answered for."""
+    region, left = event.region(index).pixels, np.zeros_like(pixels)
+    if not later:
+        left[region] = class_numbers(event, classes)[pixels[region]]
+        return left
+    for value in np.unique(pixels[region]).tolist():
+        if not value or (key := event.classes[value - 1]) not in event.answered:
+            continue
+        # A pixel that is no longer tumour is still the liver that the tumour was in.
+        outer = [classes.ids[number - 1] for number in classes.outer_classes(classes.numbers[key])]
+        for meaning in reversed([key, *(other for other in outer if other in event.answered)]):
+            stands = pixels == value
+            for other in later:
+                if meaning in other.answered:
+                    stands[other.region(index).pixels] = False
+            left[region][stands[region]] = classes.numbers[meaning]
+    return left

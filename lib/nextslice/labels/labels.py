@@ -1,0 +1,216 @@
+"""Storing label events, and reading slices' labels back."""
+
+import logging
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nextslice.arrays import Mask
+from nextslice.dataset.cases import SliceId, Volume
+from nextslice.dataset.state.database import Database
+from nextslice.errors import ConflictError
+from nextslice.images.slicing import planes
+from nextslice.labels.class_log import ClassLog
+from nextslice.labels.classes import DEFAULT_NAMES, ClassChange, ClassList, MergeClass
+from nextslice.labels.compose import Coverage, class_numbers, compose, over_prediction
+from nextslice.labels.event_files import EventFiles, Planes
+from nextslice.labels.events import EVENTS, Event, MaskEvent
+from nextslice.labels.index import LabelIndex, SliceHistory
+
+logger = logging.getLogger(__name__)
+
+
+class Labels:
+    """A study's label events and classes. The files are the record; the database repeats the slices that count."""
+
+    def __init__(self, database: Database, state: Path) -> None:
+        self.files = EventFiles(state / "labels")
+        self.index = LabelIndex()
+        self._database, self._state = database, state
+        self._class_log: ClassLog | None = None
+        self._drawn: dict[int, set[str]] = {}
+
+    @property
+    def classes(self) -> ClassList:
+        return self._log.current
+
+    def now(self, classes: ClassList | None = None) -> "LabelView":
+        """Return the labels and classes of this moment, which later changes do not affect."""
+        index = self.index  # before the classes, so that it names none that they lack
+        return LabelView(index, classes or self.classes, self)
+
+    def recover(self) -> None:
+        """Index the files that the database lacks: after a crash before the commit, or if it was lost."""
+        self.files.clear_partial()
+        known = {number for (number,) in self._database.rows("SELECT id FROM versions")}
+        for event in (self.files.event(path) for path in self.files.sidecars() if int(path.stem) not in known):
+            logger.info("Recovering version %d of %s from its label file", event.id, event.name)
+            self._insert(event, self.files.read(event))
+
+    def catch_up(self, until: int | None = None) -> None:
+        """Replay the events that the index has not seen, up to the id `until`."""
+        query = "SELECT record FROM versions WHERE id > ? AND id <= coalesce(?, id) ORDER BY id"
+        rows = self._database.rows(query, self.index.latest, until)
+        self.index = self.index.after(*(EVENTS.validate_json(record) for (record,) in rows))
+
+    def add(self, event: Event, pixels: Planes | None = None) -> Event:
+        """Store an event. On return it is on disk, and on an error nothing has changed."""
+        try:
+            event = self.files.write(event, pixels or {})
+            self._insert(event, pixels or {})
+        except Exception:
+            self.files.discard(event)
+            raise
+        self.index = self.index.after(event)
+        return event
+
+    def pixels(self, event: MaskEvent, index: int) -> Mask:
+        """Return one slice of an event, with the values that it was stored with."""
+        shape = event.volume.plane_shape
+        if rows := self._database.rows("SELECT pixels FROM planes WHERE version = ? AND slice = ?", event.id, index):
+            return np.frombuffer(zlib.decompress(rows[0][0]), np.uint8).reshape(shape)
+        return self.files.read(event).get(index, np.zeros(shape, np.uint8))
+
+    def configure_classes(
+        self,
+        names: tuple[str, ...] | None,
+        *,
+        max_classes: int,
+        values: tuple[int, ...] | None = None,
+        author: str = "settings",
+    ) -> None:
+        """Apply the `labels` setting at a start. None, or the same names as last time, keep the stored classes."""
+        labelled = {key for event in self._mask_events() for key in event.answered}
+
+        def configured(old: ClassList) -> ClassList:
+            is_unnamed = not old.revision or (old.revision == 1 and not old.configured and names)
+            if is_unnamed and not labelled:
+                old = ClassList.of(names or old.names)
+            limited = old.replaced(max_classes=max_classes)
+            new = limited.checked() if names in (None, old.configured) else limited.as_configured(names, labelled)
+            return new.with_configured_values(names, values) if names and values else new
+
+        self._log.update(configured, author=author)
+
+    def change_classes(self, change: ClassChange, *, author: str, revision: int | None = None) -> ClassList:
+        """Apply a change. With `revision`, it is refused if the classes have changed since that one."""
+
+        def changed(old: ClassList) -> ClassList:
+            if revision not in (None, old.revision):
+                raise ConflictError("Someone has changed the classes meanwhile. Look at them, and try again.")
+            return old.changed(change, self.drawn_ids() if isinstance(change, MergeClass) else ())
+
+        return self._log.update(changed, author=author, change=change)
+
+    def drawn_ids(self) -> set[str]:
+        """Return the ids of the classes that some confirmed slice has, or once had, a pixel of."""
+        for event in self._mask_events():
+            if event.id not in self._drawn:
+                values = {
+                    v for i in event.confirmed for v in np.flatnonzero(np.bincount(self.pixels(event, i).ravel()))
+                }
+                self._drawn[event.id] = {event.classes[value - 1] for value in values if value} & set(event.answered)
+        return set[str]().union(*list(self._drawn.values()))
+
+    @property
+    def _log(self) -> ClassLog:
+        """Opened late, as a state with no class file takes its classes from its newest event."""
+        if self._class_log is None:
+            newest = max(self._mask_events(), key=lambda event: event.id, default=None)
+            initial = ClassList.of(newest.class_names, newest.classes) if newest else ClassList.of(DEFAULT_NAMES)
+            self._class_log = ClassLog(self._state, initial)
+        return self._class_log
+
+    def _mask_events(self) -> Iterator[MaskEvent]:
+        return (event for labels in self.index.volumes.values() for event in labels.mask_events)
+
+    def _insert(self, event: Event, pixels: Planes) -> None:
+        volume = event.volume
+        rows = [(event.id, index, zlib.compress(plane, 1)) for index, plane in indexed_planes(event, pixels).items()]
+        with self._database.transaction() as sql:
+            sql.execute("INSERT OR IGNORE INTO volumes VALUES (?, ?)", (volume.key, volume.model_dump_json()))
+            sql.execute("INSERT INTO versions VALUES (?, ?)", (event.id, event.model_dump_json()))
+            sql.executemany("INSERT INTO planes VALUES (?, ?, ?)", rows)
+
+
+@dataclass(frozen=True)
+class LabelView:
+    """The labels as they stood at one moment. Its masks hold class numbers, and have the file's own axes."""
+
+    index: LabelIndex
+    classes: ClassList
+    _labels: Labels
+
+    def label(self, history: SliceHistory, index: int) -> Mask:
+        return compose(history, index, self.classes, lambda event: self._labels.pixels(event, index))
+
+    def coverage(self, history: SliceHistory, index: int) -> Coverage:
+        return Coverage.of(history, index, self.classes)
+
+    def is_whole(self, history: SliceHistory, index: int) -> bool:
+        """Return whether a slice's label knows every class everywhere."""
+        return len(self.coverage(history, index).whole) == len(self.classes.classes)
+
+    def shown(self, volume: Volume, index: int, prediction: Mask) -> Mask | None:
+        """Lay a slice's label over its prediction, or its draft if it has no label. None if it has neither."""
+        known = self.index.of(volume.key)
+        if not (history := known.confirmed.get(index) or known.drafts.get(index)):
+            return None
+        return over_prediction(self.label(history, index), self.coverage(history, index), prediction, self.classes)
+
+    def final(self, volume: Volume) -> Mask:
+        """Return a volume's confirmed slices, with 0 elsewhere."""
+        confirmed = self.index.of(volume.key).confirmed
+        return _stacked(volume, ((index, self.label(history, index)) for index, history in confirmed.items()))
+
+    def whole(self, event: Event) -> Mask:
+        """Return all that an event stored, with 0 elsewhere."""
+        if not isinstance(event, MaskEvent):
+            return _stacked(event.volume, iter(()))
+        table = class_numbers(event, self.classes)
+        return _stacked(event.volume, ((i, table[plane]) for i, plane in self.stored(event).items()))
+
+    def stored(self, event: MaskEvent) -> Planes:
+        """Return an event's slices, with the values that they were stored with."""
+        return self._labels.files.read(event)
+
+    def newer_classes(self, at: SliceId) -> list[int]:
+        """Return the classes that have been added since a confirmed slice was last answered."""
+        if not (history := self.index.of(at.key).confirmed.get(at.slice)):
+            return []
+        existed = {self.classes.numbers.get(key) for key in history[-1].classes}
+        return [number for number in range(1, len(self.classes.classes) + 1) if number not in existed]
+
+    def missing_classes(self) -> Iterator[tuple[str, int, set[int]]]:
+        """Yield the volume key and number of each confirmed slice that lacks some classes, with those classes."""
+        every, required = set(self.classes.numbers.values()), {k for c in self.classes.classes for k in c.required}
+        for key, known in self.index.volumes.items():
+            for index, history in known.confirmed.items():
+                if not required.issubset(history[-1].answered) and (
+                    missing := every - self.coverage(history, index).regions.keys()
+                ):
+                    yield key, index, missing
+
+
+def _stacked(volume: Volume, slices: Iterator[tuple[int, Mask]]) -> Mask:
+    mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F")
+    for index, plane in slices:
+        planes(mask, volume.axis)[index] = plane
+    return mask
+
+
+def indexed_planes(event: Event, pixels: Planes) -> dict[int, bytes]:
+    """Return the slices of an event that the database repeats."""
+    indices = {*event.confirmed, *event.drafts} if isinstance(event, MaskEvent) else ()
+    return {index: pixels[index].tobytes() for index in indices}
+
+
+def unpacked(pixels: bytes) -> bytes | None:
+    """Decompress a plane of the database. None if it is damaged."""
+    try:
+        return zlib.decompress(pixels)
+    except zlib.error:
+        return None

@@ -1,0 +1,50 @@
+"""How likely a case's mask is to be wrong, and on which slices."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nextslice.arrays import Floats, Mask
+from nextslice.dataset.cases import Volume
+from nextslice.images.slicing import planes
+from nextslice.labels.events import End
+from nextslice.labels.labels import LabelView
+from nextslice.labels.masks.neighbours import radius_mm, steps_of
+
+SURE = 0.01
+"""A smaller chance counts as none, or the background's sheer size would decide."""
+FEW_PIXELS = 10
+"""Added to each structure's size, so that a speck in an empty image is no certain failure."""
+
+
+@torch.inference_mode()
+def pixel_counts(logits: Tensor) -> Tensor:
+    """Return, for each class on one slice, the pixels that a model expects to have wrong, and those that it finds."""
+    chances = logits.float().softmax(dim=0)[1:]
+    wrong = torch.minimum(chances, 1 - chances)
+    return torch.stack([(wrong * (wrong > SURE)).sum(dim=(1, 2)), (chances > 0.5).sum(dim=(1, 2))])
+
+
+def expected_errors(counts: list[Tensor]) -> Floats:
+    """Return each slice's part of the Dice that a model expects to lose, as a mean over the classes that it sees.
+
+    Errors count against the size of their structure. Entropy for each voxel would mostly measure that size.
+    """
+    errors, sizes = torch.stack(counts, dim=1).cpu().numpy().astype(float)
+    shares = errors / (2 * sizes.sum(axis=0) + errors.sum(axis=0) + FEW_PIXELS)
+    return shares.sum(axis=1) / max(1, np.count_nonzero(errors.sum(axis=0)))
+
+
+def slice_doubts(labels: LabelView, volume: Volume, mask: Mask, errors: Floats) -> Floats:
+    """Return what is left of a prediction's `errors`, given the labels. Slices near a labelled one have less."""
+    known, indices = labels.index.of(volume.key), np.arange(volume.slices)
+    places = np.array([index for index, history in sorted(known.confirmed.items()) if labels.is_whole(history, index)])
+    areas, left = np.count_nonzero(planes(mask, volume.axis), axis=(1, 2)), np.ones(volume.slices)
+    if len(places):
+        # The variance that kriging leaves between the nearest labelled slices on each side.
+        rate = steps_of(volume)[0] / radius_mm(areas, steps_of(volume))
+        ends, after = np.array([-np.inf, *places, np.inf]), np.searchsorted(places, indices, side="right")
+        down, up = np.exp(-2 * rate * (indices - ends[after])), np.exp(-2 * rate * (ends[after + 1] - indices))
+        left = (1 - down) * (1 - up) / (1 - down * up)
+    beyond = [index for each in known.removals if isinstance(each, End) for index in each.slices]
+    return errors * left * ~(np.isin(indices, beyond) & (areas == 0))

@@ -1,0 +1,58 @@
+"""How far a case has come, and the size of its structures."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from nextslice.arrays import Mask
+from nextslice.images.image import Layout
+from nextslice.labels.classes import ClassList
+from nextslice.labels.events import Event
+from nextslice.labels.index import VolumeLabels
+
+State = Literal["untouched", "in progress", "needs a second look", "signed"]
+
+
+class Standing(NamedTuple):
+    """A case's state, with who brought it there and when."""
+
+    state: State = "untouched"
+    who: str | None = None
+    when: datetime | None = None
+    note: str | None = None
+    """Why it needs a second look."""
+
+
+def standing(known: VolumeLabels, classes: ClassList) -> Standing:
+    """Say how a case stands. A signed one is named after its signer, any other after whoever worked on it last."""
+    if not known.events:
+        return Standing()
+    signature, note = known.signed(classes), _why_look_again(known, classes)
+    last: Event = signature or known.events[-1]
+    state: State = "needs a second look" if note else "signed" if signature else "in progress"
+    return Standing(state, last.author, last.time, note)
+
+
+def voxel_counts(mask: Mask, classes: ClassList) -> list[int]:
+    """Count each class's voxels, with those of the classes that lie inside it."""
+    counts = np.bincount(mask[mask > 0], minlength=1 + len(classes.classes))
+    return [int(counts[classes.with_inner(number)].sum()) for number in range(1, len(counts))]
+
+
+def voxel_ml(layout: Layout) -> float | None:
+    """Return a voxel's volume, or None for frames and loops, which have no depth."""
+    has_depth = layout.is_placed and min(layout.grid.shape) > 1
+    return abs(float(np.linalg.det(layout.grid.matrix[:3, :3]))) / 1000 if has_depth else None
+
+
+def _why_look_again(known: VolumeLabels, classes: ClassList) -> str | None:
+    if known.conflicts:
+        return f"Slice {min(known.conflicts)} has two answers."
+    if known.readings and (differences := known.differences):
+        return f"A second reading of slice {min(differences)} differs."
+    if known.signature and not known.signed(classes):
+        return "A class has been added since it was signed."
+    if known.reopened and known.reopened.comment:
+        return f"{known.reopened.author} reopened it: {known.reopened.comment}"
+    return None

@@ -1,0 +1,74 @@
+"""What the server has sent to clients that upload whole volumes.
+
+It tells their work from an unchecked prediction, and says which labels they had been shown.
+"""
+
+import hashlib
+import json
+from collections.abc import Collection
+
+from pydantic import BaseModel
+
+from nextslice.dataset.state.database import Database
+from nextslice.labels.slice_hashes import SliceHash, SliceHashes, restricted
+
+KEPT_MASKS = 16
+"""For each volume. Of older ones only the slices' hashes are kept, so that uploads stay quick as a study ages."""
+
+
+class ServedMask(BaseModel, frozen=True):
+    """The hashes of one mask that was sent, and to whom."""
+
+    predicted: SliceHashes | None
+    """None if no model had a part in it."""
+    overlaid: SliceHashes = {}
+    """The slices on which confirmed labels or drafts were shown instead."""
+    version: int = 0
+    """It showed the volume's label events up to this one."""
+    request: str | None = None
+    client: str | None = None
+    merges: int = 0
+    """How many classes had been merged. A merge changes a slice's hashes."""
+
+    @property
+    def shown(self) -> SliceHashes:
+        return (self.predicted or {}) | self.overlaid
+
+    def for_classes(self, ids: Collection[str]) -> "ServedMask":
+        def only(hashes: SliceHashes) -> SliceHashes:
+            return {index: restricted(one, ids) for index, one in hashes.items()}
+
+        predicted = None if self.predicted is None else only(self.predicted)
+        return self.model_copy(update={"predicted": predicted, "overlaid": only(self.overlaid)})
+
+
+class ServedMasks:
+    """The log of served masks."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, key: str, served: ServedMask) -> None:
+        record = served.model_dump_json()
+        digest = hashlib.sha256(record.encode()).hexdigest()
+        slices = [(key, index, json.dumps(hashes, sort_keys=True)) for index, hashes in served.shown.items()]
+        newest = "SELECT id FROM sent WHERE key = ?1 ORDER BY id DESC LIMIT ?2"
+        with self._database.transaction() as sql:
+            sql.execute("REPLACE INTO sent (key, digest, record) VALUES (?, ?, ?)", (key, digest, record))
+            sql.execute(f"DELETE FROM sent WHERE key = ?1 AND id NOT IN ({newest})", (key, KEPT_MASKS))
+            sql.executemany("INSERT OR IGNORE INTO served_slices VALUES (?, ?, ?)", slices)
+
+    def forget(self, keys: Collection[str]) -> None:
+        with self._database.transaction() as sql:
+            for table in ("sent", "served_slices"):
+                sql.executemany(f"DELETE FROM {table} WHERE key = ?", [(key,) for key in keys])
+
+    def latest(self, key: str) -> list[ServedMask]:
+        """Return the masks that were last sent for a volume, the newest first."""
+        rows = self._database.rows("SELECT record FROM sent WHERE key = ? ORDER BY id DESC LIMIT ?", key, KEPT_MASKS)
+        return [ServedMask.model_validate_json(record) for (record,) in rows]
+
+    def has_sent(self, key: str, index: int, hashes: SliceHash, ids: Collection[str]) -> bool:
+        """Return whether this very slice was ever sent, going by the classes in `ids`."""
+        rows = self._database.rows("SELECT hash FROM served_slices WHERE key = ? AND slice = ?", key, index)
+        return any(restricted(json.loads(sent), ids) == hashes for (sent,) in rows)

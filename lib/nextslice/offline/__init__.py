@@ -1,0 +1,1 @@
+"""What needs no server: exporting, predicting, checking and backing up."""

@@ -1,0 +1,94 @@
+"""The model as a MONAI bundle, which needs nothing of nextslice's."""
+
+import importlib
+import inspect
+import json
+import re
+import shutil
+import warnings
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from nextslice import __version__
+from nextslice.model.inference.model import IN_BUNDLE, Model, ModelCard
+from nextslice.model.networks.base import Network
+
+FILES = Path(__file__).with_name("bundle_files")
+COPIED = (
+    *("arrays", "errors", "images.intensity", "images.slicing", "model.networks.devices"),
+    *("model.inference.forward", "model.inference.plan", "model.inference.prediction"),
+)
+"""The modules of the inference path. A bundle carries a copy of each, so that it gives the very same masks."""
+SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
+
+
+class Logits(nn.Module):
+    """The network as MONAI takes one: a tensor in, and one out."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(images).logits
+
+
+def write_bundle(model: Model, out: Path) -> None:
+    """Write a bundle for a model that is on the CPU. The network goes as TorchScript, so it needs no code."""
+    card, network = model.card, Logits(model.served()).eval()
+    shutil.copytree(FILES, out, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in COPIED:
+        source = inspect.getsource(importlib.import_module(f"nextslice.{module}"))
+        flattened = re.sub(r"^from nextslice\.(\w+\.)*", "from .", source, flags=re.MULTILINE)
+        (out / "scripts" / f"{module.rpartition('.')[2]}.py").write_text(flattened, encoding="utf-8")
+    model.save(out / IN_BUNDLE)
+    with warnings.catch_warnings(action="ignore"):  # that sizes become constants, which they are
+        torch.jit.save(
+            torch.jit.trace(network, torch.zeros(2, card.plan.channels, *card.plan.size)), out / "models/model.ts"
+        )
+    torch.save(network.state_dict(), out / "models/model.pt")
+    for name, content in (("metadata", _metadata(card)), ("plan", _plan(model))):
+        (out / "configs" / f"{name}.json").write_text(json.dumps(content, indent=4) + "\n", encoding="utf-8")
+
+
+def _plan(model: Model) -> dict[str, object]:
+    card = model.card
+    about = {"plane": card.plane or "axial", "blends_slices": card.blends_slices, "values": model.segmenter().values}
+    return asdict(card.plan) | about
+
+
+def _metadata(card: ModelCard) -> dict[str, object]:
+    def tensor(kind: str, channels: list[str]) -> dict[str, object]:
+        return {
+            "type": "image",
+            "format": kind,
+            "num_channels": len(channels),
+            "spatial_shape": card.plan.size,
+            "dtype": "float32",
+            "value_range": [],
+            "is_patch_data": False,
+            # A bundle's configuration takes a string that starts so for code, a reference or a file to include.
+            "channel_def": {str(n): f" {name}" if name[0] in "$@%" else name for n, name in enumerate(channels)},
+        }
+
+    return {
+        "schema": SCHEMA,
+        "version": "1.0.0",
+        "changelog": {"1.0.0": f"Exported by nextslice {__version__}"},
+        "monai_version": version("monai"),
+        "pytorch_version": version("torch"),
+        "numpy_version": version("numpy"),
+        "required_packages_version": {name: version(name) for name in ("fire", "nibabel", "pillow", "itk")},
+        "task": "Slice-wise segmentation",
+        "description": "A 2D network from a nextslice study. For research; not a medical device.",
+        "authors": "The study's annotators",
+        "copyright": "The study's owner",
+        "network_data_format": {
+            "inputs": {"image": tensor("magnitude", [f"channel {n}" for n in range(card.plan.channels)])},
+            "outputs": {"pred": tensor("segmentation", ["background", *(each.name for each in card.classes)])},
+        },
+    }

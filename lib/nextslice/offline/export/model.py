@@ -1,0 +1,83 @@
+"""Finding the model that a user means."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from nextslice.arrays import Mask
+from nextslice.dataset.state import migrations
+from nextslice.dataset.state.paths import is_state_folder
+from nextslice.errors import UserError
+from nextslice.images.dicom.pacs import is_address
+from nextslice.images.image import Image
+from nextslice.images.summary import content_key
+from nextslice.labels.classes import ClassList
+from nextslice.labels.snapshot import Snapshot
+from nextslice.model.inference.model import Model, ModelClass, checkpoint_in, scan_for, without_gate
+from nextslice.rounds.records import Rounds
+
+
+def find_model(source: str, state_dir: Path | None, device: torch.device) -> tuple[Model, Snapshot | None]:
+    """Load the model that `source` names: a checkpoint, a bundle, or a study, which is then returned too."""
+    if not is_address(source):
+        if (path := checkpoint_in(Path(source))).is_file():
+            return _load(path, device), None
+        if not Path(source).is_dir():
+            raise UserError(f"There is no study, bundle or checkpoint at {source}.")
+        if is_state_folder(Path(source)):
+            raise UserError(f"{source} is a study's state. Name the folder of its images, and add --state-dir {source}")
+    return newest_model(study := Snapshot(source, state_dir), device), study
+
+
+def newest_model(study: Snapshot, device: torch.device) -> Model:
+    """Load a study's newest model, with its classes under the names and values that they have now."""
+    rounds, classes = Rounds(study.database, study.paths.state), study.labels.classes
+    if rounds.latest is None:
+        raise UserError(f"The study in {study.paths.state} has no model yet. Label a batch of slices first.")
+    model = _load(rounds.model_path(rounds.number), device)
+
+    def renamed(old: ModelClass) -> ModelClass:
+        if (number := classes.number_of(old.id, old.name)) is None:
+            return old.model_copy(update={"has_example": False})
+        return old.model_copy(update={"name": classes.names[number - 1], "value": classes.legend.values[number - 1]})
+
+    plane = model.card.plane or migrations.plane_of(
+        [(c.volume.layout.grid, c.volume.axis) for c in study.dataset.cases]
+    )
+    about = {"classes": tuple(map(renamed, model.card.classes)), "plane": plane}
+    return replace(model, card=model.card.model_copy(update=about))
+
+
+def own_classes(model: Model) -> ClassList:
+    """Return the classes of a model that comes without its study."""
+    values = {each.name: each.value for each in model.card.classes}
+    return ClassList.of(list(values)).with_configured_values(list(values), list(values.values()))
+
+
+def masks_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callable[[Image, int], Mask]:
+    """Return a function from an image and its slicing axis to a mask of these classes' numbers.
+
+    An image that the study knows not to show the target gets a blank one. One known to show it skips the gate.
+    """
+    values = [classes.number_of(each.id, each.name) or 0 for each in model.card.classes]
+    segmenter = model.segmenter(values)
+    rounds = Rounds(study.database, study.paths.state) if study else None
+    empty, positive = (rounds.known("empty"), rounds.known("positive")) if rounds else (set(), set())
+
+    def mask_of(image: Image, axis: int) -> Mask:
+        key = content_key(image) if empty or positive else None
+        if key in empty:
+            return np.zeros(image.layout.grid.shape, np.uint8)
+        return (without_gate(segmenter) if key in positive else segmenter).mask(scan_for(model.card.plan, image, axis))
+
+    return mask_of
+
+
+def _load(path: Path, device: torch.device) -> Model:
+    try:
+        return Model.load(path, device)
+    except UserError as error:
+        raise UserError(f"{path}: {error}.") from error

@@ -1,0 +1,73 @@
+"""`nextslice export`: choosing the masks, and writing each."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from rich.progress import track
+
+from nextslice.errors import UserError
+from nextslice.images.dicom.pacs import Pacs
+from nextslice.labels.labels import LabelView
+from nextslice.labels.masks.layers import is_wholly_labelled
+from nextslice.labels.snapshot import Snapshot
+from nextslice.offline.export.labelled import Labelled, completed, labelled
+from nextslice.offline.export.writer import Format, MaskWriter
+
+Masks = Literal["confirmed", "complete", "signed"]
+
+CHOICES = """Choose what to write:
+  --masks complete    every case: the newest prediction with people's work over it
+  --masks signed      only the cases that someone has signed
+  --masks confirmed   only people's slices, with 0 on the others; a .slices.json beside each mask tells them apart"""
+
+
+def export_labels(
+    study: Snapshot,
+    out: Path,
+    kind: Format,
+    masks: Masks | None,
+    *,
+    pacs: Pacs | None = None,
+    device: str = "auto",
+    shows_progress: bool = True,
+) -> MaskWriter:
+    """Write a study's masks. Without a choice of `masks`, nothing unknown is ever written as background."""
+    labels = study.labels.now()
+    if masks == "complete":
+        items = _completed(study, labels, device)
+    elif not (items := labelled(study, labels, only_signed=masks == "signed")):
+        what = "signed case" if masks == "signed" else "confirmed slice"
+        raise UserError(f"The study in {study.paths.state} has no {what} yet.")
+    if masks is None and kind != "nnunet" and (sparse := [item for item in items if item.unknown_classes]):
+        raise UserError(
+            f"{len(sparse)} of the {len(items)} labelled image(s), such as {sparse[0].name}, are labelled only in "
+            f"part, and {kind} would show the rest as background. Nothing was written. {CHOICES}"
+        )
+    writer = MaskWriter(out, kind, masks or "confirmed", labels.classes, study.dataset.channels or 1, pacs)
+    claim_folder(out, outside=[study.paths.images, study.paths.state])
+    for item in track(items, "Exporting", transient=True) if shows_progress else items:
+        writer.add(item)
+    writer.finish()
+    return writer
+
+
+def claim_folder(out: Path, *, outside: Iterable[Path], called: str = "the study") -> None:
+    """Make sure that `out` is empty, and is not where a mask would be taken for an image."""
+    if any(out.resolve().is_relative_to(folder.resolve()) for folder in outside):
+        raise UserError(f"{out} is inside {called}. Choose a folder elsewhere.")
+    out.mkdir(parents=True, exist_ok=True)
+    if any(out.iterdir()):
+        raise UserError(f"{out} is not empty. Choose a new folder.")
+
+
+def _completed(study: Snapshot, labels: LabelView, device: str) -> list[Labelled]:
+    from nextslice.model.networks.devices import choose_device
+    from nextslice.offline.export.model import masks_of, newest_model
+
+    if not study.dataset.cases:
+        raise UserError(f"The study in {study.paths.state} has no images.")
+    if all(is_wholly_labelled(labels, case.volume) for case in study.dataset.cases):
+        return completed(study, labels, lambda case: labels.final(case.volume))
+    predict = masks_of(newest_model(study, choose_device(device)), labels.classes, study)
+    return completed(study, labels, lambda case: predict(case.read(), case.volume.axis))

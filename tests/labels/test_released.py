@@ -1,0 +1,140 @@
+"""Studies as earlier releases left them. Each archive holds generated images, a state, and the masks that it gave."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nextslice.cli import main
+from nextslice.dataset.state import migrations
+from nextslice.dataset.state.accounts import Accounts
+from nextslice.dataset.state.database import FILE_NAME
+from nextslice.images.formats.files import read_file
+from nextslice.offline.maintenance.check import check
+from nextslice.offline.maintenance.rebuild import rebuild
+from tests.helpers import drawn
+
+RELEASED = Path(__file__).with_name("released")
+QUICK = {"auto_train": False, "steps": 2, "width": 4, "draw_map": False}
+
+
+def unpacked(bench, release):
+    """Unpack a release's study into the bench, and return what that release said of it."""
+    shutil.unpack_archive(RELEASED / f"{release}.zip", bench.folder)
+    return json.loads((bench.folder / "seen.json").read_text()) | dict(np.load(bench.folder / "seen.npz"))
+
+
+@pytest.fixture
+def seen(bench):
+    return unpacked(bench, "0.2.0")
+
+
+def label_files(bench):
+    return {path: path.read_bytes() for path in bench.state.glob("labels/*/*")}
+
+
+def stored_format(bench):
+    with closing(sqlite3.connect(bench.state / FILE_NAME)) as connection:
+        return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def assert_whole(bench, seen):
+    study = bench.open(**QUICK).study
+    assert (study.classes.names, study.status().error) == (("Liver", "tumour"), None)
+    for name, then in seen["labels"].items():
+        ref = study.find(name)
+        now = study.label_info(ref).model_dump(mode="json")
+        assert {key: now[key] for key in then if key != "versions"} == {
+            k: v for k, v in then.items() if k != "versions"
+        }
+        for old, new in zip(then["versions"], now["versions"], strict=True):
+            assert {key: new[key] for key in old} == old
+            assert np.array_equal(study.label(ref, old["id"]).mask, seen[f"version_{old['id']}"])
+        assert np.array_equal(bench.final(name), seen[f"final_{name}"])
+        assert np.array_equal(study.show(ref).mask, seen[f"shown_{name}"])
+    assert check(bench.state).problems == []
+
+
+def test_a_study_of_0_1_0_opens_whole_and_goes_on(bench):
+    shutil.unpack_archive(RELEASED / "0.1.0.zip", bench.folder)
+    seen, study = np.load(bench.folder / "seen.npz"), bench.open(auto_train=False, steps=2, draw_map=False).study
+    assert (study.classes.names, study.status().error) == (("liver",), None)
+    assert np.array_equal(bench.final("a"), seen["final"])
+    assert np.array_equal(study.show(study.find("a")).mask, seen["shown"])
+    assert 0 < seen["prediction"].mean() < 1
+    assert np.array_equal(study.show(study.find("b")).mask, seen["prediction"])
+
+    [index] = study.find(str(seen["request"])).assignment.slices
+    bench.submit(str(seen["request"]), drawn(index))
+    study.start()
+    assert study.train(wait=True).details[0].startswith("Round 2 learnt from 3 slices")
+    assert check(bench.state).problems == []
+
+
+def test_a_study_of_0_2_0_opens_whole_and_goes_on(bench, seen):
+    files, request = label_files(bench), seen["request"]
+
+    # A viewer still holds the mask that 0.2.0 sent it. Its unchecked prediction must not pass for anyone's work.
+    event = bench.open(**QUICK, labels="Liver,tumour").submit(request["id"], seen[f"shown_{request['volume']}"]).event
+    assert (event.confirmed, event.drafts) == (dict.fromkeys(request["slices"], "accepted"), ())
+
+    assert Accounts(bench.state).all()[seen["account"][0]].accepts(seen["account"][1])
+    bench.study.start()
+    assert bench.study.train(wait=True).details[0].startswith("Round 2 learnt from 7 slices")
+    assert files.items() <= label_files(bench).items()
+
+
+def test_its_history_drafts_skips_and_model_are_as_they_were_also_after_a_rebuild(bench, seen):
+    assert_whole(bench, seen)
+    bench.close()
+    rebuild(bench.state)
+    assert_whole(bench, seen)
+
+
+def test_an_interrupted_migration_loses_nothing_and_runs_again(bench, seen, monkeypatch):
+    convert, calls = migrations.event, iter(range(100))
+
+    def dies_halfway(stored):
+        if next(calls) == 6:
+            raise KeyboardInterrupt
+        return convert(stored)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(migrations, "event", dies_halfway)
+        bench.open()
+    assert stored_format(bench) == 1
+    assert_whole(bench, seen)
+
+
+def test_commands_read_it_without_migrating_it(bench, seen):
+    words = [str(bench.images), "--state-dir", str(bench.state)]
+    main(["check", *words])
+    for command in ("export --masks confirmed", "predict", "backup"):
+        main([*command.split(), *words, "--out", str(bench.folder / command.split()[0])])
+    assert stored_format(bench) == 1
+    assert np.array_equal(read_file(bench.folder / "export/b.nii.gz").voxels[0], seen["final_b"])
+    unlabelled = np.s_[:, :, 3:]
+    assert np.array_equal(
+        read_file(bench.folder / "predict/c.nii.gz").voxels[0][unlabelled], seen["shown_c"][unlabelled]
+    )
+    bench.state = bench.folder / "backup"
+    assert_whole(bench, seen)
+
+
+def test_a_study_of_0_3_0_keeps_its_signature_conflict_reading_and_roles_also_after_a_rebuild(bench):
+    seen = unpacked(bench, "0.3.0")
+    for _ in range(2):
+        assert_whole(bench, seen)
+        study = bench.study
+        assert {name: study.cases.view(study.find(name)).state for name in seen["states"]} == seen["states"]
+        assert study.readings.summary().model_dump(mode="json")["agreement"] == seen["agreement"]
+        bench.close()
+        rebuild(bench.state)
+    account = Accounts(bench.state).all()[seen["account"][0]]
+    assert (account.accepts(seen["account"][1]), account.role) == (True, "reviewer")
+    bench.open(**QUICK).study.start()
+    assert bench.study.train(wait=True).details[0].startswith("Round 2 learnt from")
