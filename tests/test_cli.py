@@ -10,6 +10,7 @@ from nextslice import __version__
 from nextslice.cli import main
 from nextslice.methods import parse_settings
 from nextslice.model.networks import hub, imagenet
+from tests import needs
 
 
 @pytest.mark.parametrize("words", ["--help", "serve --help", "weights -h", "benchmark -h", "account add --help"])
@@ -30,10 +31,8 @@ def test_serves_help_lists_every_setting(capsys):
 
 def test_fetched_weights_are_found_with_no_hub(tmp_path, monkeypatch):
     monkeypatch.setattr(hub, "EVERY", hub.EVERY[:1])
-    try:
-        main(["weights", str(tmp_path)])
-    except SystemExit as stop:
-        pytest.skip(str(stop))
+    needs.weights(hub.EVERY[0])
+    main(["weights", str(tmp_path)])
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     assert imagenet.pretrained("convnext_atto.d2_in1k", parse_settings({"weights": tmp_path}).imagenet_weights)
 
