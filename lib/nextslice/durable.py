@@ -1,15 +1,17 @@
 """Write files so that a crash leaves all or nothing, and never into a folder that has been moved away."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from nextslice.errors import UnavailableError
 
 PARTIAL = ".partial-"
+CHECKSUM = ".sha256"
 
 
 class Anchor:
@@ -28,7 +30,8 @@ class Anchor:
 
     def check(self) -> None:
         """Raise `UnavailableError` unless the same file is still at its path."""
-        found, folder = identity(self._file), self._file.parent
+        found = identity(self._file)
+        folder = self._file.parent
         if found is None:
             raise UnavailableError(
                 f"The state folder {folder} has been moved or unmounted. Nothing is saved until it is back."
@@ -82,6 +85,62 @@ def write_text(path: Path, text: str) -> None:
     """Write a text file, whole or not at all."""
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def storing(path: Path) -> Iterator[Path]:
+    """Like `replacing`, for a file that a study keeps: its checksum is written beside it, for `nextslice check`.
+
+    The old checksum goes first and the new one comes last. So a crash may leave none, but never a wrong one.
+    """
+    with replacing(checksum_path(path)) as checksum, replacing(path) as temporary:
+        yield temporary
+        checksum.write_bytes(_checksum_line(temporary, path.name))
+        checksum_path(path).unlink(missing_ok=True)
+
+
+def store_text(path: Path, text: str) -> None:
+    """Write a text file that a study keeps, with its checksum."""
+    with storing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def remove_stored(path: Path) -> None:
+    """Delete a stored file. Its checksum goes first, since a checksum alone says that the file was lost."""
+    checksum_path(path).unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+
+
+def checksum_path(path: Path) -> Path:
+    return path.with_name(path.name + CHECKSUM)
+
+
+def matches_checksum(path: Path) -> bool | None:
+    """Return whether a file is as it was stored, or None if it has no checksum. It may be stored anew meanwhile."""
+    while (expected := _read_if_there(checksum_path(path))) is not None:
+        with suppress(FileNotFoundError):
+            if _checksum_line(path, path.name) == expected:
+                return True
+        if _read_if_there(checksum_path(path)) == expected:
+            return False
+    return None
+
+
+def file_digest(path: Path) -> str:
+    """Return a file's SHA-256."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _checksum_line(content: Path, name: str) -> bytes:
+    """Return the line that `sha256sum --check` reads."""
+    return os.fsencode(f"{file_digest(content)}  {name}\n")
+
+
+def _read_if_there(path: Path) -> bytes | None:
+    with suppress(FileNotFoundError):
+        return path.read_bytes()
+    return None
 
 
 def _make_folder(folder: Path) -> None:
