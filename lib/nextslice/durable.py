@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from nextslice.errors import UnavailableError
+from nextslice.errors import UnavailableError, UserError
 
 PARTIAL = ".partial-"
 CHECKSUM = ".sha256"
@@ -103,6 +103,13 @@ def store_text(path: Path, text: str) -> None:
     """Write a text file that a study keeps, with its checksum."""
     with storing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def read_stored(path: Path) -> bytes:
+    """Read a stored file, unless it is damaged. What is made from it would get a checksum, and hide the damage."""
+    if matches_checksum(path) is False and path.exists():
+        raise UserError(f"{path} is damaged: it differs from its checksum. Run `nextslice check`.")
+    return path.read_bytes()
 
 
 def remove_stored(path: Path) -> None:
