@@ -37,6 +37,6 @@ def module(name):
 def weights(pretrained):
     """Fetch one of `hub`'s models. Only a failed download is excused: weights that do not load fail the test."""
     try:
-        pretrained.folder(None)
+        pretrained.fetch()
     except OSError as error:
         missing(f"the weights of {pretrained.repository} ({error})")

@@ -1,18 +1,19 @@
 import pytest
 
-from nextslice.model.networks.hub import Pretrained
 from tests import needs
 
 
-class Unreachable(Pretrained):
-    def folder(self, weights):
+class Unreachable:
+    repository = "a/b"
+
+    def fetch(self):
         raise OSError("no answer")
 
 
 @pytest.mark.parametrize(("ci", "outcome"), [("true", pytest.fail.Exception), ("", pytest.skip.Exception)])
 @pytest.mark.parametrize(
     ("need", "part"),
-    [(needs.program, "no-such-program"), (needs.module, "no_such_module"), (needs.weights, Unreachable("a/b"))],
+    [(needs.program, "no-such-program"), (needs.module, "no_such_module"), (needs.weights, Unreachable())],
 )
 def test_a_missing_part_fails_in_ci_and_skips_elsewhere(need, part, ci, outcome, monkeypatch):
     monkeypatch.setenv("CI", ci)

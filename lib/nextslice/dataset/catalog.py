@@ -123,8 +123,8 @@ class Catalog:
         is_first = self._is_first_scan
         self._scan(labelled, seconds)
         # A start waits for series that were copied just before it, rather than begin without them.
-        if is_first and self._arrivals and (seconds := self._arrivals.seconds_left):
-            time.sleep(seconds)
+        if is_first and self._arrivals and (until_settled := self._arrivals.seconds_left):
+            time.sleep(until_settled)
             self._scan(labelled, seconds)
 
     def _scan(self, labelled: Container[str], seconds: float) -> None:

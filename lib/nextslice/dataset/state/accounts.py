@@ -13,7 +13,7 @@ from typing import Literal, Self
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
-from nextslice.durable import check_in_place, replacing
+from nextslice.durable import check_in_place, storing
 from nextslice.errors import NotFoundError, UnavailableError, UserError
 
 FILE_NAME = "accounts.json"
@@ -106,7 +106,7 @@ class Accounts:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self._path.with_suffix(".lock")):
             yield (accounts := dict(self.all()))
-            with replacing(self._path) as temporary:
+            with storing(self._path) as temporary:
                 temporary.touch(0o600)
                 temporary.write_text(_File(accounts=accounts).model_dump_json(indent=1), encoding="utf-8")
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from platformdirs import user_data_path
 
 from nextslice.dataset.state.database import FILE_NAME, Database
-from nextslice.durable import write_text
+from nextslice.durable import store_text
 from nextslice.errors import UserError
 from nextslice.images.dicom.headers import series_name
 from nextslice.images.dicom.pacs import Pacs
@@ -35,7 +35,7 @@ def remember(state: Path, source: Path | Pacs) -> None:
     """Note that a state in the user's data directory serves this folder or query."""
     known = _sources(state)
     if state.parent == user_data_path("nextslice").resolve() and _source_id(source) not in known:
-        write_text(state / SOURCES, json.dumps([*known, _source_id(source)]))
+        store_text(state / SOURCES, json.dumps([*known, _source_id(source)]))
 
 
 def state_of_same_images(folder: Path, *, is_writable: bool) -> Path | None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from nextslice.errors import UserError
-from nextslice.model.networks.hub import WEIGHTS, Pretrained
+from nextslice.model.networks.hub import BY_NAME, WEIGHTS
 
 
 def untrained(name: str, **options: Any) -> Any:
@@ -16,10 +16,8 @@ def untrained(name: str, **options: Any) -> Any:
 
 def pretrained(name: str, weights: Path | None, **options: Any) -> Any:
     """Build one of timm's networks, from a file, from a folder of weights, or else from huggingface.co."""
-    file = weights / f"{name}.safetensors" if weights and weights.is_dir() else weights
     try:
-        if file is None or (file != weights and not file.exists()):
-            file = Pretrained(f"timm/{name}").folder(weights) / WEIGHTS
+        file = _file_of(name, weights)
         if weights:  # timm takes any file for a part of a network, and leaves random what the file lacks
             untrained(name, checkpoint_path=str(file))
         return untrained(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)}, **options)
@@ -34,3 +32,11 @@ def pretrained(name: str, weights: Path | None, **options: Any) -> Any:
 def fill(network: Any, name: str, weights: Path | None, **options: Any) -> None:
     """Give a network that was built with these options its pretrained weights."""
     network.load_state_dict(pretrained(name, weights, **options).state_dict())
+
+
+def _file_of(name: str, weights: Path | None) -> Path:
+    if weights and not weights.is_dir():
+        return weights
+    if weights and (file := weights / f"{name}.safetensors").exists():
+        return file
+    return BY_NAME[name].folder(weights) / WEIGHTS

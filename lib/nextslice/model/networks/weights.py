@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from nextslice.durable import replacing
+from nextslice.durable import storing
 from nextslice.errors import UserError
 
 METADATA_KEY = "nextslice"
@@ -19,7 +19,7 @@ Card = TypeVar("Card", bound=BaseModel)
 def write(path: Path, card: BaseModel, state: Mapping[str, Tensor]) -> None:
     """Save a network's weights and their card, whole or not at all."""
     tensors = {name: tensor.cpu().contiguous() for name, tensor in state.items()}
-    with replacing(path) as temporary:
+    with storing(path) as temporary:
         temporary.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))
 
 

@@ -20,6 +20,9 @@ from nextslice.rounds.messages import Setup
 
 logger = logging.getLogger(__name__)
 
+WITHOUT_WEIGHTS = "since the pretrained weights could not be loaded"
+"""Stored models are recognised by these words in their cards, so they must not change."""
+
 
 @dataclass(frozen=True)
 class Start:
@@ -38,28 +41,37 @@ class Designer:
     """Chooses each round's start. Another method overrides `plan` and `start`."""
 
     def __init__(self, setup: Setup) -> None:
-        self._setup, self._settings = setup, setup.settings
+        self._setup = setup
+        self._settings = setup.settings
 
     def start(self, previous: Model | None, evidence: Evidence, classes: ClassList) -> Start:
         """Go on from the previous model if its network is one of the recipe's, and else make a new one."""
         if previous and self._recipes_of(previous.card.architecture):
+            if _only_lacked_weights(previous.card) and (pretrained := self._pretrained(evidence, classes)):
+                return pretrained
             return self._continued(previous, evidence, classes)
-        recipe, why = self._setup.recipe, ""
-        if pretrained := recipe.pretrained:
-            try:
-                if planning.suits_pretrained(evidence):
-                    return self._new(
-                        pretrained, evidence, classes, "since the images are large enough to gain from that"
-                    )
-                why = "since the images are too small to gain from a pretrained one"
-            except UserError as error:
-                logger.warning("%s", error)
-                why = "since the pretrained weights could not be loaded; the log says how to supply them"
-        return self._new(recipe, evidence, classes, why)
+        recipe = self._setup.recipe
+        if not recipe.pretrained:
+            return self._new(recipe, evidence, classes, "as the settings say")
+        if not planning.suits_pretrained(evidence):
+            why = "since the images are too small to gain from a pretrained one"
+            return self._new(recipe, evidence, classes, why)
+        why = f"{WITHOUT_WEIGHTS}; a later round takes them once they can be, and the log says how to supply them"
+        return self._pretrained(evidence, classes) or self._new(recipe, evidence, classes, why)
 
     def plan(self, evidence: Evidence, recipe: Recipe) -> Plan:
         """Choose the size, spacing and normalisation of the network's input."""
         return planning.plan_for(evidence, recipe)
+
+    def _pretrained(self, evidence: Evidence, classes: ClassList) -> Start | None:
+        """Return a new model with a pretrained encoder, if the recipe has one and its weights can be had."""
+        if not (recipe := self._setup.recipe.pretrained):
+            return None
+        try:
+            return self._new(recipe, evidence, classes, "since the images are large enough to gain from that")
+        except UserError as error:
+            logger.warning("%s", error)
+            return None
 
     def _new(self, recipe: Recipe, evidence: Evidence, classes: ClassList, why: str) -> Start:
         card = ModelCard(architecture=recipe.architecture, plan=self.plan(evidence, recipe), classes=_unlearnt(classes))
@@ -70,11 +82,12 @@ class Designer:
             if is_pretrained
             else "The network is trained from scratch"
         )
-        return self._described(model, recipe, evidence, f"{origin}, {why or 'as the settings say'}.", is_new=True)
+        return self._described(model, recipe, evidence, f"{origin}, {why}.", is_new=True)
 
     def _continued(self, previous: Model, evidence: Evidence, classes: ClassList) -> Start:
         """The weights fit any grid, so they carry over even when new images or labels call for another one."""
-        old, own = previous.card, _unlearnt(classes)
+        old = previous.card
+        own = _unlearnt(classes)
         plans = [self.plan(evidence, recipe) for recipe in self._recipes_of(old.architecture)]
         sources = [_source_of(each.id, old, classes) for each in own]
         card = ModelCard(
@@ -95,9 +108,9 @@ class Designer:
         return replace(start, has_new_grid=card.plan != old.plan, rival=rival)
 
     def _rival(self, card: ModelCard, evidence: Evidence) -> Start:
-        recipe, device = self._setup.recipe, torch.device(self._setup.device)
+        recipe = self._setup.recipe
         card = card.model_copy(update={"architecture": recipe.architecture})
-        model = Model.new(card, seed=self._settings.seed, device=device)
+        model = Model.new(card, seed=self._settings.seed, device=torch.device(self._setup.device))
         return self._described(model, recipe, evidence, "A plain U-Net is being tried.", is_new=False)
 
     def _recipes_of(self, architecture: Architecture) -> list[Recipe]:
@@ -119,6 +132,11 @@ class Designer:
         logger.info("%s", " ".join(choices.values()))
         about = {"blends_slices": recipe.blends_slices, "plane": self._settings.plane, "choices": choices}
         return Start(Model(model.card.model_copy(update=about), model.network), recipe, is_new)
+
+
+def _only_lacked_weights(card: ModelCard) -> bool:
+    """Whether a model is a plain U-Net for no other reason than that the pretrained weights were out of reach."""
+    return WITHOUT_WEIGHTS in card.choices.get("network", "")
 
 
 def _unlearnt(classes: ClassList) -> tuple[ModelClass, ...]:

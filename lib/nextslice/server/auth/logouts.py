@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from nextslice.durable import write_text
+from nextslice.durable import store_text
 from nextslice.errors import UserError
 
 FILE_NAME = "logouts.json"
@@ -18,11 +18,14 @@ class Logouts:
     """A set of revoked tokens that survives a restart. Only their hashes are stored."""
 
     def __init__(self, state: Path) -> None:
-        self._path, self._lock = state / FILE_NAME, threading.Lock()
+        self._path = state / FILE_NAME
+        self._lock = threading.Lock()
         try:
             self._expiry = EXPIRY_BY_HASH.validate_json(self._path.read_bytes()) if self._path.exists() else {}
         except ValidationError:
-            raise UserError(f"{self._path} is damaged. Deleting it undoes the log-outs of the last 12 hours.") from None
+            raise UserError(
+                f"{self._path} is damaged. Deleting it and its .sha256 file undoes the log-outs of the last 12 hours."
+            ) from None
 
     def __contains__(self, token: str) -> bool:
         return _hashed(token) in self._expiry
@@ -32,7 +35,7 @@ class Logouts:
         with self._lock:
             now = time.time()
             self._expiry = {key: end for key, end in self._expiry.items() if end > now} | {_hashed(token): expires}
-            write_text(self._path, EXPIRY_BY_HASH.dump_json(self._expiry).decode())
+            store_text(self._path, EXPIRY_BY_HASH.dump_json(self._expiry).decode())
 
 
 def _hashed(token: str) -> str:
