@@ -18,16 +18,18 @@ def check(
         bool, typer.Option("--rebuild", help="First make the database anew from the label files.")
     ] = False,
 ) -> None:
-    """Verify every stored label, and the database against them."""
+    """Verify every stored file, and the database against the labels."""
     from nextslice.offline.maintenance.check import check as check_state
+    from nextslice.offline.maintenance.check import require_study
     from nextslice.offline.maintenance.rebuild import rebuild as rebuild_database
 
     state = state_folder(studies, state_dir)
     if rebuild:
         kept = rebuild_database(state)
         print("The database is rebuilt." + (f" The old one is in {kept}." if kept else ""))
+    require_study(state)
     findings = check_state(state)
-    print(f"{findings.versions} label version(s) in {state} are whole.")
+    print(f"{len(findings.whole)} label version(s) in {state} are whole.")
     fail_on(findings.problems, "problem(s)")
 
 
@@ -40,8 +42,10 @@ def backup(
     """Copy a study's state, also while its server runs."""
     from nextslice.offline.maintenance.backup import back_up
 
-    count = back_up(state_folder(studies, state_dir), out)
-    print(f"{out} is up to date, with {count} new label version(s). It works as a state_dir.")
+    result = back_up(state_folder(studies, state_dir), out)
+    print(f"{out} has every label, with {result.versions} new label version(s).")
+    fail_on(result.problems, "damaged file(s), so it may lack the newest model")
+    print("It is up to date, and works as a state_dir.")
 
 
 @commands.command()
@@ -55,4 +59,6 @@ def restore(
 
     result = restore_state(source, state_folder(studies, state_dir))
     print(f"Restored {result.versions} label version(s), and kept {result.newer} that the backup lacks.")
+    if result.has_older_accounts:
+        print("The accounts are the backup's. Make any later change of them again.")
     check(studies, state_dir)

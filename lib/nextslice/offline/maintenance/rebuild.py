@@ -4,15 +4,17 @@ import shutil
 import sqlite3
 import tempfile
 from contextlib import closing, suppress
-from datetime import datetime
 from pathlib import Path
 
 from nextslice.dataset.state.database import FILE_NAME, Database
 from nextslice.dataset.state.paths import claim
+from nextslice.durable import matches_checksum
 from nextslice.errors import UserError
 from nextslice.labels.labels import Labels
+from nextslice.offline.maintenance.check import TABLES_OF_RECORDS
+from nextslice.offline.maintenance.copies import folder_for_replaced
+from nextslice.offline.maintenance.kinds import RESTORE
 
-REPLACED = "replaced-"
 SALVAGED = ("volumes", "files", "sent", "served_slices", "requests", "picks")
 """No label depends on these, but open requests do, and what was sent tells a prediction from a person's work."""
 
@@ -46,6 +48,9 @@ def rebuild_locked(state: Path, *, salvage_from: Path, kept: Path) -> Path | Non
                     "still has their slices. Restore them from a backup that has them, or run `nextslice export "
                     "--masks confirmed` first and then move the database away."
                 )
+            for sidecar in labels.files.sidecars():
+                if matches_checksum(sidecar) is False:
+                    raise UserError(f"{sidecar} is damaged, and the database may have its only good copy. {RESTORE}")
             labels.recover()
         # The log goes first: beside the new database, it would be replayed into it.
         for path in sorted(state.glob(f"{FILE_NAME}*"), reverse=True):
@@ -53,11 +58,6 @@ def rebuild_locked(state: Path, *, salvage_from: Path, kept: Path) -> Path | Non
             shutil.move(path, kept)
         Path(name, FILE_NAME).replace(state / FILE_NAME)
     return kept if kept.exists() else None
-
-
-def folder_for_replaced(state: Path) -> Path:
-    """Name a new folder in the state for the files that a repair replaces."""
-    return state / f"{REPLACED}{datetime.now():%Y%m%d-%H%M%S-%f}"
 
 
 def _indexed(state: Path) -> set[int]:
@@ -68,9 +68,12 @@ def _indexed(state: Path) -> set[int]:
 
 
 def _salvage(state: Path, new: Database) -> None:
-    """Copy those of the `SALVAGED` tables that can still be read."""
+    """Copy what can still be read of the `SALVAGED` tables."""
     with suppress(UserError), closing(Database(state, read_only=True)) as old:
         for table in SALVAGED:
             with suppress(sqlite3.Error), new.transaction() as sql:
                 for row in old.rows(f"SELECT * FROM {table}"):
                     sql.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        for (table,) in new.rows(TABLES_OF_RECORDS):
+            with new.transaction() as sql:
+                sql.execute(f"DELETE FROM {table} WHERE NOT json_valid(record)")

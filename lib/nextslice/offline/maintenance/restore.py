@@ -1,27 +1,25 @@
 """`nextslice restore`: bring back what a state has lost from a backup, and keep everything that is newer."""
 
-import filecmp
-import shutil
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 from nextslice.dataset.state.database import FILE_NAME, Database
 from nextslice.dataset.state.formats import refuse_newer
 from nextslice.dataset.state.paths import claim
 from nextslice.dataset.state.privacy import match_privacy
-from nextslice.durable import replacing
+from nextslice.durable import checksum_path
 from nextslice.errors import UserError
-from nextslice.labels.classes import AddClass, ClassList
-from nextslice.labels.copying import EventCopier, not_yet_copied, stamp
+from nextslice.labels.copying import stamp
 from nextslice.labels.event_files import EventFiles
-from nextslice.labels.events import End, Event, MaskEvent, Reading
-from nextslice.labels.index import LabelIndex
-from nextslice.labels.labels import Labels
-from nextslice.offline.maintenance.backup import login_files, method_files, newest_round_files
-from nextslice.offline.maintenance.rebuild import folder_for_replaced, rebuild_locked
+from nextslice.labels.events import Event, MaskEvent
+from nextslice.offline.maintenance import kinds
+from nextslice.offline.maintenance.check import check
+from nextslice.offline.maintenance.copies import Copier
+from nextslice.offline.maintenance.merging import append_labels
+from nextslice.offline.maintenance.rebuild import rebuild_locked
 
 
 @dataclass(frozen=True)
@@ -30,163 +28,131 @@ class Restored:
 
     versions: int
     newer: int
+    has_older_accounts: bool
+    """Whether the accounts are the backup's, so that any later change of them is undone."""
 
 
 def restore(backup: Path, state: Path) -> Restored:
     """Merge a backup into a state, which may be damaged or missing. The backup is only read.
 
-    Nothing is deleted: a file that is replaced goes to a `replaced-` folder. If this is interrupted, run it again.
+    Only a damaged file is replaced, and it goes to a `replaced-` folder. If this is interrupted, run it again.
     """
     backup = backup.resolve()
-    if backup == state or not (backup / FILE_NAME).exists():
-        raise UserError(f"{backup} is no backup. Name a folder that `nextslice backup` wrote.")
-    refuse_newer(backup)
-    saved = _verified(EventFiles(backup / "labels"))
+    saved = _verified_labels(backup, state)
     lock = claim(state)
     try:
-        own = _readable(EventFiles(state / "labels"))
-        _refuse_other_study(backup, saved, state, own)
+        findings = check(state)
+        own = findings.indexed | findings.whole
+        _refuse_other_study(backup, saved, state, own.values())
         match_privacy(state, [backup / FILE_NAME])
-        known = {event.id: stamp(event) for event in own}
+        mender = _Mender(backup, state, damaged=set(findings.damaged))
         # Labelling may have gone on in an empty state, whose ids then began again.
-        has_same_ids = all(known.get(event.id, stamp(event)) == stamp(event) for event in saved)
-        files = _Files(backup, state, replaced := folder_for_replaced(state))
-        versions = files.mend_labels(saved, only_present=not has_same_ids)
-        if has_same_ids:
-            files.mend_classes(is_state_empty=not own)
-            files.mend_models()
-        # The state's own accounts win, so that none that was removed, and no old password, comes back.
-        files.copy_missing(login_files(backup))
-        rebuild_locked(state, salvage_from=state if own else backup, kept=replaced)
-        if not has_same_ids:
-            versions += _append(backup, saved, state)
+        clashing = {event.id for event in saved if stamp(own.get(event.id, event)) != stamp(event)}
+        if clashing:
+            versions = mender.mend_labels(event for event in saved if event.id in own.keys() - clashing)
+        else:
+            mender.mend_classes(is_state_empty=not own)
+            versions = mender.mend_labels(saved)
+            mender.mend_rounds()
+        has_older_accounts = mender.mend(backup / kinds.ACCOUNTS.pattern)
+        mender.mend(backup / kinds.LOGOUTS.pattern)
+        rebuild_locked(state, salvage_from=state if own else backup, kept=mender.copier.replaced)
+        if clashing:
+            versions += append_labels(backup, saved, state)
     finally:
         lock.release()
-    return Restored(versions, newer=len(set(map(stamp, own)) - set(map(stamp, saved))))
+    newer = set(map(stamp, own.values())) - set(map(stamp, saved))
+    return Restored(versions, len(newer), has_older_accounts)
 
 
-class _Files:
-    """Copy files from a backup to the same places in a state. What was there is moved to the folder `replaced`."""
+class _Mender:
+    """Copy the files of a whole backup that a state lacks, or has among its `damaged`. Paths are the backup's."""
 
-    def __init__(self, backup: Path, state: Path, replaced: Path) -> None:
-        self._backup, self._state, self._replaced = backup, state, replaced
+    def __init__(self, backup: Path, state: Path, damaged: set[Path]) -> None:
+        self.copier = Copier(backup, state)
+        self._backup = backup
+        self._damaged = damaged
 
-    def mend_labels(self, saved: list[Event], *, only_present: bool) -> int:
-        """Copy the events whose files are missing or damaged, and return how many. Each sidecar comes last."""
-        files, mended = EventFiles(self._backup / "labels"), 0
-        for event in saved:
-            if not only_present or self._is_same(files.sidecar(event)):
-                paths = [files.mask_path(event)] if isinstance(event, MaskEvent) else []
-                copied = [self._mend(path) for path in [*paths, files.sidecar(event)]]
-                mended += any(copied)
+    def mend(self, path: Path) -> bool:
+        """Copy a file unless the state has a good one, and return whether it was copied."""
+        if self._has_good(path) or not path.exists():
+            return False
+        self.copier.copy(path, keeps_old=True)
+        return True
+
+    def mend_labels(self, events: Iterable[Event]) -> int:
+        """Mend these events' files, and return how many events needed it. Each sidecar comes last."""
+        files = EventFiles(self._backup / "labels")
+        mended = 0
+        for event in events:
+            sidecar = files.sidecar(event)
+            masks = [files.mask_path(event)] if isinstance(event, MaskEvent) else []
+            if not self._has_good(sidecar):  # so nothing vouched for its mask
+                self._damaged.update(self.copier.place(mask) for mask in masks if not self.copier.is_same(mask))
+            copied = [self.mend(path) for path in [*masks, sidecar]]
+            if any(copied):
+                mended += 1
         return mended
 
     def mend_classes(self, *, is_state_empty: bool) -> None:
-        saved = sorted(self._backup.glob("classes/[0-9]*.json"))
-        has_other_history = not saved or any(self._own(path).exists() and not self._is_same(path) for path in saved)
-        if is_state_empty and has_other_history and (self._state / "classes").exists():
-            self._set_aside(self._state / "classes")
+        saved = kinds.CLASSES.paths(self._backup)
+        if not is_state_empty:
+            self._damaged.update(self.copier.place(path) for path in saved if self._has_changed_since_backup(path))
+        if not saved or self._has_other(saved[0]):
+            # The state's classes have another history. They give way only if no label uses them.
+            if not is_state_empty:
+                return
+            if (folder := self.copier.place(self._backup / "classes")).exists():
+                self.copier.set_aside(folder)
         for path in saved:
-            self._mend(path)
+            self.mend(path)
 
-    def mend_models(self) -> None:
-        """Copy the backup's newest round, unless the state has another by that number."""
-        paths = newest_round_files(self._backup)
-        if paths and (not self._own(paths[-1]).exists() or self._is_same(paths[-1])):
-            for path in paths:
-                self._mend(path)
-        self.copy_missing(method_files(self._backup))
+    def mend_rounds(self) -> None:
+        """Mend what rounds have made. A round of the state's is never mixed with another of the same number."""
+        files = kinds.stored_files(self._backup)
+        needed = kinds.needed(files)
+        records = [path for path, kind in files.items() if kind is kinds.ROUNDS]
+        # What a round with a good record lacks, and has no checksum of, was deleted on purpose.
+        finished = {record.parent for record in records if self._has_good(record)}
+        others = {record.parent for record in records if self._is_other_round(record)}
+        for path, kind in files.items():
+            if kind.is_peoples_work or not kind.is_backed_up or path.parent in others:
+                continue
+            if self.copier.place(path) in self._damaged or (path in needed and path.parent not in finished):
+                self.mend(path)
 
-    def copy_missing(self, paths: list[Path]) -> None:
-        for path in paths:
-            if not self._own(path).exists():
-                self._mend(path)
+    def _is_other_round(self, record: Path) -> bool:
+        telling = (record, record.with_name("model.safetensors"))
+        return any(map(self._has_other, telling)) and not any(map(self.copier.is_same, telling))
 
-    def _mend(self, path: Path) -> bool:
-        """Make the state's file the same as this one of the backup. Return whether it was not."""
-        if self._is_same(path):
-            return False
-        if self._own(path).exists():
-            self._set_aside(self._own(path))
-        with replacing(self._own(path)) as temporary:
-            shutil.copy2(path, temporary)
-        return True
+    def _has_changed_since_backup(self, path: Path) -> bool:
+        """For a file that was stored without a checksum, that of its copy is the one that counts."""
+        has_own_checksum = checksum_path(self.copier.place(path)).exists()
+        return not has_own_checksum and checksum_path(path).exists() and self._has_other(path)
 
-    def _set_aside(self, path: Path) -> None:
-        kept = self._replaced / path.relative_to(self._state)
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        path.rename(kept)
+    def _has_good(self, path: Path) -> bool:
+        own = self.copier.place(path)
+        return own.exists() and own not in self._damaged
 
-    def _is_same(self, path: Path) -> bool:
-        return self._own(path).exists() and filecmp.cmp(path, self._own(path), shallow=False)
-
-    def _own(self, path: Path) -> Path:
-        return self._state / path.relative_to(self._backup)
+    def _has_other(self, path: Path) -> bool:
+        return path.exists() and self._has_good(path) and not self.copier.is_same(path)
 
 
-def _verified(files: EventFiles) -> list[Event]:
-    try:
-        events = [files.event(path) for path in files.sidecars()]
-        for event in events:
-            if isinstance(event, MaskEvent):
-                files.verify(event)
-    except UserError as error:
-        raise UserError(f"This backup is damaged, so nothing was restored from it. {error}") from error
-    return events
+def _verified_labels(backup: Path, state: Path) -> list[Event]:
+    """Return a backup's label versions in order, or raise unless every file of it is whole."""
+    if backup == state or not any((backup / name).exists() for name in (FILE_NAME, kinds.MARKER)):
+        raise UserError(f"{backup} is no backup. Name a folder that `nextslice backup` wrote.")
+    refuse_newer(backup)
+    findings = check(backup)
+    if findings.damaged:
+        heading = f"This backup is damaged, so nothing was restored. To mend it, name it as --state-dir {backup}:"
+        raise UserError("\n  ".join([heading, *findings.problems]))
+    return list(findings.whole.values())
 
 
-def _readable(files: EventFiles) -> list[Event]:
-    events = []
-    for path in files.sidecars():
-        with suppress(UserError):
-            events.append(files.event(path))
-    return events
-
-
-def _refuse_other_study(backup: Path, saved: list[Event], state: Path, own: list[Event]) -> None:
+def _refuse_other_study(backup: Path, saved: list[Event], state: Path, own: Iterable[Event]) -> None:
     keys = {event.volume.key for event in own}
     with suppress(UserError, sqlite3.Error), closing(Database(state, read_only=True)) as database:
         keys |= {key for (key,) in database.rows("SELECT key FROM volumes")}
     if keys and saved and keys.isdisjoint(event.volume.key for event in saved):
         raise UserError(f"{backup} is a backup of another study: none of its labelled images is known in {state}.")
-
-
-def _append(backup: Path, saved: list[Event], state: Path) -> int:
-    """Add the backup's events after the state's own, under new ids, and return how many were missing."""
-    with closing(Database(backup, read_only=True)) as database:
-        old = Labels(database, backup)
-        old.index = LabelIndex().after(*saved)
-        classes = old.classes
-    with closing(Database(state)) as database:
-        labels, added = Labels(database, state), 0
-        labels.catch_up()
-        class_ids, numbers = _adopt_classes(classes, labels), count(labels.files.highest_id() + 1)
-        for key, known in old.index.volumes.items():
-            copier = EventCopier(labels, known.events, lambda: next(numbers))
-            for event in not_yet_copied(known.events, labels.index.of(key)):
-                copier.add(_with_class_ids(event, class_ids), old.files.read(event))
-                added += 1
-    return added
-
-
-def _adopt_classes(saved: ClassList, labels: Labels) -> dict[str, str]:
-    """Add the backup's classes that the state lacks. Return the state's id for each of the backup's."""
-    ids: dict[str, str] = {}
-    for each in sorted(saved.classes, key=lambda each: len(saved.outer_classes(saved.numbers[each.id]))):
-        if not (labels.classes.legend.find(each.name) or each.id in labels.classes.numbers):
-            added = AddClass(name=each.name, parent=ids.get(each.parent or ""), code=each.code)
-            labels.change_classes(added, author="restore")
-        number = labels.classes.legend.find(each.name) or labels.classes.numbers[each.id]
-        ids |= dict.fromkeys(each.ids, labels.classes.ids[number - 1])
-    return ids
-
-
-def _with_class_ids(event: Event, ids: dict[str, str]) -> Event:
-    if isinstance(event, End):
-        return event.model_copy(update={"class_id": ids.get(event.class_id, event.class_id)})
-    if not isinstance(event, MaskEvent):
-        return event
-    if isinstance(event, Reading):
-        event = event.model_copy(update={"overlaps": {ids.get(k, k): each for k, each in event.overlaps.items()}})
-    classes, answered = (tuple(ids.get(key, key) for key in keys) for keys in (event.classes, event.answered))
-    return event.model_copy(update={"classes": classes, "answered": tuple(sorted(set(answered)))})

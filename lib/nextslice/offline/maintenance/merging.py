@@ -1,0 +1,53 @@
+"""Adding a backup's labels to a state that was started empty, and so has given their ids to other labels."""
+
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+from nextslice.dataset.state.database import Database
+from nextslice.labels.classes import AddClass, ClassList
+from nextslice.labels.copying import EventCopier, not_yet_copied
+from nextslice.labels.events import End, Event, MaskEvent, Reading
+from nextslice.labels.index import LabelIndex
+from nextslice.labels.labels import Labels
+
+
+def append_labels(backup: Path, saved: list[Event], state: Path) -> int:
+    """Add the backup's events after the state's own, under new ids, and return how many were missing."""
+    with closing(Database(backup, read_only=True)) as database:
+        old = Labels(database, backup)
+        old.index = LabelIndex().after(*saved)
+        classes = old.classes
+    with closing(Database(state)) as database:
+        labels, added = Labels(database, state), 0
+        labels.catch_up()
+        class_ids, numbers = _adopt_classes(classes, labels), count(labels.files.highest_id() + 1)
+        for key, known in old.index.volumes.items():
+            copier = EventCopier(labels, known.events, lambda: next(numbers))
+            for event in not_yet_copied(known.events, labels.index.of(key)):
+                copier.add(_with_class_ids(event, class_ids), old.files.read(event))
+                added += 1
+    return added
+
+
+def _adopt_classes(saved: ClassList, labels: Labels) -> dict[str, str]:
+    """Add the backup's classes that the state lacks. Return the state's id for each of the backup's."""
+    ids: dict[str, str] = {}
+    for each in sorted(saved.classes, key=lambda each: len(saved.outer_classes(saved.numbers[each.id]))):
+        if not (labels.classes.legend.find(each.name) or each.id in labels.classes.numbers):
+            added = AddClass(name=each.name, parent=ids.get(each.parent or ""), code=each.code)
+            labels.change_classes(added, author="restore")
+        number = labels.classes.legend.find(each.name) or labels.classes.numbers[each.id]
+        ids |= dict.fromkeys(each.ids, labels.classes.ids[number - 1])
+    return ids
+
+
+def _with_class_ids(event: Event, ids: dict[str, str]) -> Event:
+    if isinstance(event, End):
+        return event.model_copy(update={"class_id": ids.get(event.class_id, event.class_id)})
+    if not isinstance(event, MaskEvent):
+        return event
+    if isinstance(event, Reading):
+        event = event.model_copy(update={"overlaps": {ids.get(k, k): each for k, each in event.overlaps.items()}})
+    classes, answered = (tuple(ids.get(key, key) for key in keys) for keys in (event.classes, event.answered))
+    return event.model_copy(update={"classes": classes, "answered": tuple(sorted(set(answered)))})
