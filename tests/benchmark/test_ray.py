@@ -1,19 +1,17 @@
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from tests import needs
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
-def can_isolate():
-    return shutil.which("unshare") and shutil.which("ip") and subprocess.call([*ISOLATED, "true"]) == 0
-
-
-@pytest.mark.skipif(not can_isolate(), reason="Ray is only started in Linux namespaces, which need unshare and ip")
 def test_ray_survives_a_lost_worker_and_gives_the_same_results(finished, tmp_path):
+    needs.program("unshare")
+    needs.program("ip")
+    if subprocess.call([*ISOLATED, "true"]) != 0:
+        needs.missing("Linux namespaces, as Ray is started in no other place")
     command = finished.command(tmp_path, "--strategies", "entropy-umap,random", "--no-ceiling")
     cluster = [*ISOLATED, sys.executable, Path(__file__).with_name("ray_cluster.py")]
     assert "Killed a Ray worker" in subprocess.check_output([*cluster, *command], text=True, timeout=900)

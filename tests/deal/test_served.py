@@ -13,6 +13,7 @@ from nextslice.cli import main
 from nextslice.methods import parse_settings
 from nextslice.model.inference.model import Model
 from nextslice.model.networks.devices import CPU
+from tests import needs
 from tests.deal.frames import frame, write_frames
 from tests.helpers import eventually
 from tests.servers import Server, preview
@@ -81,7 +82,7 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
         with pytest.raises(SystemExit, match="no confirmed slice"):
             main(["export", str(server.studies), "--state-dir", str(tmp_path / "state"), "--out", str(tmp_path / "o")])
 
-        app = pytest.importorskip("tests.viewers.slicer_app").Slicer(client.url, tmp_path)
+        app = needs.module("tests.viewers.slicer_app").Slicer(client.url, tmp_path)
         sample = app.next_sample()
         assert not app.errors
         assert "path" not in sample

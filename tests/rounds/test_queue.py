@@ -46,7 +46,7 @@ def test_a_large_pool_serves_what_has_been_read_and_is_never_called_finished_bef
 
 
 def test_a_strategy_that_was_asked_for_once_lifts_the_cap_on_scoring_only_while_it_is_in_use(bench, monkeypatch):
-    monkeypatch.setattr("nextslice.rounds.scheduler.DEFAULT_MAX_SCORED", 8)
+    monkeypatch.setattr("nextslice.rounds.policy.DEFAULT_MAX_SCORED", 8)
     study = bench.add("a", "b", "c").open(auto_train=False, steps=1, width=4, draw_map=False, threads=1).study
     bench.submit(bench.ask("entropy").id, drawn())
     study.start()

@@ -1,5 +1,6 @@
 """Whole rounds on awkward pools, with a real worker."""
 
+import errno
 import shutil
 
 import numpy as np
@@ -143,6 +144,24 @@ def test_after_a_cuda_error_a_new_worker_does_the_round(bench, monkeypatch):
     bench.submit("a", drawn(1))
     assert study.train(wait=True).status == "DONE"
     assert (bench.folder / "failed").exists()
+
+
+def test_a_round_that_cannot_be_put_into_use_leaves_no_report_for_the_next(bench, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    study = start(bench.add("a"), draw_map=True)  # so that the worker has more to report after its results
+    bench.submit("a", drawn(1), slices=[1])
+    with monkeypatch.context() as patch:
+        patch.setattr(bench.scheduler.rounds, "finish", full_disk)
+        failed = bench.scheduler.train()
+        assert failed.finished.wait(180)
+    assert (failed.report.status, study.status().round) == ("ERROR", 0)
+    assert "No space left" in failed.report.message
+
+    bench.submit("a", drawn(2), slices=[2])
+    record = finished(bench.scheduler.train()).report.record
+    assert (record.number, record.training_slices) == (1, 2)
 
 
 def test_validation_slices_are_not_trained_on_and_keep_a_worse_model_out(bench):

@@ -154,8 +154,9 @@ def test_few_checks_or_those_of_one_case_give_no_number():
 @given(st.lists(st.tuples(*[st.integers(0, 10**6)] * 3, st.floats(0, 1)), min_size=12, max_size=20))
 def test_any_counts_give_a_range_within_0_and_1(rows):
     predicted, true, variance, share = np.array(rows).T
-    if found := World(predicted, true, share * np.minimum(predicted, true), variance).estimate(range(12)).range:
-        assert 0 <= found.low <= found.dice <= found.high <= 1
+    true[:2] += 1  # a class gets a number once two checked slices show it
+    found = World(predicted, true, share * np.minimum(predicted, true), variance).estimate(range(12)).range
+    assert 0 <= found.low <= found.dice <= found.high <= 1
 
 
 def test_audits_go_to_every_case_alike_and_to_the_class_with_the_fewest_checks():
@@ -213,12 +214,12 @@ def test_the_newest_round_is_shown_and_rounds_before_a_fresh_start_do_not_count(
 
 
 @given(st.floats(0.75, 0.98), st.floats(0.1, 4), st.floats(0.5, 1))
-def test_after_a_stop_on_a_learning_curve_twice_the_labels_gain_little(ceiling, scale, power):
-    curve = {labels: max(0, ceiling - scale / labels**power) for labels in range(24, 400, 8)}
-    estimates = rounds(curve)
-    for count, labels in enumerate(curve, 1):
-        if LIVER.advise(estimates[:count]).stop:
-            assert scale / labels**power * (1 - 2**-power) <= 0.02
+def test_a_learning_curve_comes_to_a_stop_and_twice_the_labels_then_gain_little(ceiling, scale, power):
+    counts = [*range(24, 400, 8), *range(400, 20_000, 400)]
+    estimates = rounds({labels: max(0, ceiling - scale / labels**power) for labels in counts})
+    stops = [labels for row, labels in enumerate(counts) if LIVER.advise(estimates[: row + 1]).stop]
+    assert stops
+    assert scale / stops[0] ** power * (1 - 2**-power) <= 0.02
 
 
 def test_a_model_that_has_only_become_surer_is_not_taken_at_its_word():

@@ -9,8 +9,9 @@ from nextslice.model.inference.plan import Box
 from nextslice.model.networks.unet import UNet, UNetArchitecture
 from nextslice.model.scoring import embedding
 from nextslice.model.scoring.embedding import locate, pca, umap
+from nextslice.model.scoring.forward import measure
 from nextslice.model.scoring.neighbours import nearest
-from nextslice.model.scoring.pool import score_slices
+from nextslice.model.scoring.pool import measures_for
 from nextslice.model.scoring.sketch import SKETCH_LENGTH, sketch
 
 CPU = torch.device("cpu")
@@ -19,27 +20,17 @@ RNG = np.random.default_rng
 
 def scored(needs, box=Box(4, 0, 20, 32)):  # noqa: B008
     network = UNet(UNetArchitecture(width=4, levels=3, convolutions=1), channels=1, classes=2).for_inference()
-    images, passes = RNG(0).normal(size=(70, 1, 32, 32)).astype(np.float32), []
+    images = RNG(0).normal(size=(70, 1, 32, 32)).astype(np.float32)
     logits = network(torch.from_numpy(images)).logits
-    network.register_forward_hook(lambda module, inputs, output: passes.append(len(inputs[0])))
-    arrays, _ = score_slices(network, list(images), [box] * 70, needs, seed=0, progress=lambda *_: None)
-    return arrays, logits, sum(passes)
+    arrays = measure(network, list(images), [box] * 70, measures_for(needs))
+    return arrays, logits
 
 
 @pytest.mark.usefixtures("float32")
 def test_entropy_is_shannons_summed_over_a_slice_without_its_padding():
-    arrays, logits, _ = scored({"entropy"})
+    arrays, logits = scored({"entropy"})
     expected = entropy(logits.softmax(1).numpy(), axis=1)[:, 4:24].sum((1, 2))
     assert arrays["entropy"] == pytest.approx(expected, rel=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("needs", "names", "slices_seen"),
-    [(set(), set(), 0), ({"entropy"}, {"entropy"}, 70), ({"entropy", "umap"}, {"entropy", "sketch", "umap"}, 70)],
-)
-def test_one_pass_yields_what_is_needed_and_no_more(needs, names, slices_seen):
-    arrays, _, seen = scored(needs)
-    assert (set(arrays), seen) == (names, slices_seen)
 
 
 def test_the_sketch_keeps_distances():
@@ -86,7 +77,7 @@ def test_a_large_pools_map_is_fitted_on_a_sample_and_places_the_rest(monkeypatch
 
 @pytest.mark.usefixtures("float32")
 def test_class_entropy_is_the_mean_entropy_then_each_classs_share_of_it():
-    arrays, logits, _ = scored({"class_entropy"})
+    arrays, logits = scored({"class_entropy"})
     p = logits.softmax(1).numpy()[:, :, 4:24]
     expected = [np.mean(weight * entropy(p, axis=1), axis=(1, 2)) for weight in (1, p[:, 1], p[:, 2])]
     assert arrays["class_entropy"] == pytest.approx(np.transpose(expected), rel=1e-4)
@@ -100,9 +91,7 @@ def test_the_gradient_is_the_one_that_a_backward_pass_gives():
     image = torch.randn(1, 1, 32, 32)
     logits = network(image).logits
     torch.nn.functional.cross_entropy(logits, logits.argmax(1)).backward()
-    arrays, _ = score_slices(
-        network.for_inference(), list(image.numpy()), [Box(0, 0, 32, 32)], {"gradient"}, seed=0, progress=print
-    )
+    arrays = measure(network.for_inference(), list(image.numpy()), [Box(0, 0, 32, 32)], {"gradient"})
     assert arrays["gradient"].reshape(3, 4)[1:] == pytest.approx(network.head.weight.grad.numpy()[..., 0, 0], abs=1e-6)
 
 

@@ -36,6 +36,14 @@ def test_entropy_cover_takes_no_near_copy_of_a_pick_or_a_label():
     assert [row // 5 for row in rows("entropy-cover", doubts([2.0, 3.0, 1.0], labelled=[1]), 2)] == [0, 2]
 
 
+def test_entropy_cover_gives_uncertainty_as_its_reason_only_for_a_slice_that_stands_out_by_it():
+    pool = doubts([2.0, 3.0, 1.0])
+    pool.arrays["class_entropy"][5] += 0.1
+    reasons = [pick.reason for pick in STRATEGIES["entropy-cover"](pool, count=3, rng=np.random.default_rng(0))]
+    assert reasons[0].startswith("Among the 7% of slices that the model is least sure of.")
+    assert ["least sure" in reason for reason in reasons] == [True, False, False]
+
+
 def test_of_two_slices_that_teach_about_as_much_entropy_cover_takes_the_quicker():
     pool = doubts([2.0, 2.2, 1.0])
     assert rows("entropy-cover", pool, 1)[0] // 5 == 1

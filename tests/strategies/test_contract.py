@@ -31,7 +31,7 @@ def pool_for(strategy, size, labelled, kind):
     return Pool(size, {name: rows(name, size) for name in needs}, {name: rows(name, labelled) for name in needs})
 
 
-@pytest.mark.filterwarnings("error", "default::ResourceWarning")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", STRATEGIES)
 @given(
     size=st.integers(0, 5) | st.sampled_from([40, 300]),

@@ -17,7 +17,7 @@ from nextslice.model.networks import weights
 from nextslice.model.networks.devices import Progress, prediction_batch
 from nextslice.model.training.examples import in_batches
 from nextslice.rounds.messages import Setup
-from nextslice.rounds.worker.runner import RoundContext
+from nextslice.rounds.worker.context import RoundContext
 
 
 def with_cams(setup: Setup, recipe: DealRecipe, context: RoundContext, images: Mapping[str, Array]) -> Stages:

@@ -1,14 +1,13 @@
 """A round of the DEAL recipe: the stages that are still missing, the segmenter, and its scores."""
 
-import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from nextslice.arrays import Array
 from nextslice.dataset.cases import SliceId
-from nextslice.deal import campus, gcn, vae
+from nextslice.deal import campus
 from nextslice.deal.classifier import Classifier
 from nextslice.deal.discrepancy import Decoders, separable, train_decoders
 from nextslice.deal.field_of_view import common_field_of_view
@@ -16,6 +15,7 @@ from nextslice.deal.first_stages import with_cams
 from nextslice.deal.frames import STANDARD, Frame, WeakLabelDataset
 from nextslice.deal.measures import ThreeDecoders, measure
 from nextslice.deal.recipe import DealRecipe
+from nextslice.deal.scoring import add_scores
 from nextslice.deal.stages import Stages, decoders_path
 from nextslice.errors import UserError
 from nextslice.labels.classes import ClassList
@@ -23,19 +23,17 @@ from nextslice.model.inference.model import Model
 from nextslice.model.inference.plan import Plan
 from nextslice.model.networks import weights
 from nextslice.model.networks.devices import CPU, prediction_batch
-from nextslice.model.training.examples import Example, in_batches
+from nextslice.model.training.examples import in_batches
 from nextslice.model.training.planning import Evidence
 from nextslice.model.training.recipes import Recipe
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import WeakLabels
-from nextslice.rounds.scores import Scores
+from nextslice.rounds.worker.context import RoundContext
 from nextslice.rounds.worker.design import Designer, Start
-from nextslice.rounds.worker.measurer import Measurer
-from nextslice.rounds.worker.pool_scores import PoolScores
-from nextslice.rounds.worker.runner import RoundContext, RoundRunner, TrainingSet
+from nextslice.rounds.worker.examples import TrainingSet
+from nextslice.rounds.worker.runner import RoundRunner
+from nextslice.rounds.worker.scoring import Provider, ScoringPass
 from nextslice.strategies.base import WEAK_LABEL_ARRAYS
-
-DIVERGENCES = {"model_divergence", "cam_divergence", "campus"}
 
 
 @dataclass(frozen=True)
@@ -66,6 +64,10 @@ class DealRunner(RoundRunner):
         super().__init__(setup)
         self._deal = deal
 
+    @property
+    def providers(self) -> Sequence[Provider]:
+        return (*super().providers, Provider("deal", WEAK_LABEL_ARRAYS, self._add_scores))
+
     def training_set(self, context: RoundContext, model: Model, *, is_new: bool) -> TrainingSet:
         labelled_frames = self._labelled_frames(context)
         stages = labelled_frames.stages
@@ -94,58 +96,11 @@ class DealRunner(RoundRunner):
             stages.remove_others(but=in_use.stages if in_use else None)
         return TrainingSet(examples, sum(bool(frame.mask) for frame in frames), shown, weak, gate)
 
-    def score(self, context: RoundContext, measurer: Measurer) -> PoolScores:
-        model, needs = measurer.model, context.job.needs & WEAK_LABEL_ARRAYS
-        found = super().score(
-            replace(context, job=context.job.model_copy(update={"needs": context.job.needs - needs})), measurer
-        )
-        frames = self._labelled_frames(context).frames if needs else {}
-        keys = [key for key, frame in frames.items() if frame.is_target and not frame.mask]
-        if not keys:
-            return found
-
-        started, segmenter = time.perf_counter(), separable(model.network).for_inference()
-        progress = partial(context.report_progress, "scoring")
-        unlabelled, labelled = [frames[key] for key in keys], [frame for frame in frames.values() if frame.mask]
-        is_open = np.arange(len(unlabelled) + len(labelled)) < len(unlabelled)
-        arrays: dict[str, Array] = {"pseudo_label": np.array([frame.pseudo is not None for frame in unlabelled])}
-        of_all: dict[str, Array] = {}
-        steps, rng = self._deal.baseline_steps, self._rng(context)
-
-        if needs & {*DIVERGENCES, "cam_dice", "features", "gcn_confidence", "gcn_hidden"}:
-            decoders = self._decoders(context, model, context.job.round, frames) if needs & DIVERGENCES else None
-            measures = measure(segmenter, decoders, unlabelled + labelled, progress)
-            arrays["cam_dice"], of_all["features"] = measures.to_label[is_open, STANDARD], measures.features
-        if needs & DIVERGENCES:
-            scores = campus.Campus.of(measures, self._deal.ablation)
-            arrays["model_divergence"], arrays["campus"] = (
-                scores.model_divergence[is_open],
-                scores.ground_truth[is_open],
-            )
-            arrays["cam_divergence"] = scores.cam_divergence[is_open]
-        if needs & {"gcn_confidence", "gcn_hidden"}:
-            graph = gcn.graph_scores(measures.features, ~is_open, steps=steps, seed=int(rng.integers(2**31)))
-            of_all["gcn_confidence"], of_all["gcn_hidden"] = graph
-        images = [frame.image for frame in unlabelled]
-        if "looks_labelled" in needs:
-            known = [frame.image for frame in labelled]
-            logits = vae.looks_labelled(images, known, steps=steps, rng=rng, device=self.device, progress=progress)
-            of_all["looks_labelled"] = np.pad(logits, (0, len(labelled)))
-        if needs & {"latent", "latent_step"}:
-            examples, loss = [Example(f.image, f.label(STANDARD)) for f in labelled], self.setup.recipe.loss
-            latent, moves = vae.gradient_steps(
-                segmenter, images, examples, loss=loss, steps=steps, rng=rng, progress=progress
-            )
-            of_all["latent"] = np.concatenate([latent, moves[:, 0]])
-            of_all["latent_step"] = np.concatenate([np.zeros_like(latent), moves[:, 1] - moves[:, 0]])
-
-        arrays |= {name: rows[is_open] for name, rows in of_all.items()}
-        merged = Scores(
-            [SliceId(key, 0) for key in keys],
-            found.scores.arrays | arrays,
-            found.scores.labelled | {name: rows[~is_open] for name, rows in of_all.items()},
-        )
-        return replace(found, scores=merged, seconds=found.seconds | {"deal": time.perf_counter() - started})
+    def _add_scores(self, scoring: ScoringPass, names: frozenset[str]) -> None:
+        context = scoring.context
+        frames = self._labelled_frames(context).frames
+        decoders = partial(self._decoders, context, scoring.measurer.model, context.job.round, frames)
+        add_scores(scoring, names, frames, recipe=self._deal, decoders=decoders, rng=self._rng(context))
 
     def _rng(self, context: RoundContext) -> np.random.Generator:
         return np.random.default_rng([self.setup.settings.seed, context.job.round, 1])
@@ -155,7 +110,7 @@ class DealRunner(RoundRunner):
         split, classes = context.split, context.job.image_classes.of
         keys = [key for key in split.dataset.by_key if key in context.slices and not split.is_reserved(key)]
         images = {key: context.slices[SliceId(key, 0)] for key in keys}
-        masks = {at.key: example for at, example in self.examples(context, "training").items() if at.slice == 0}
+        masks = {at.key: example for at, example in self.examples.of(context, "training").items() if at.slice == 0}
         stages, maps, pseudo = None, {}, {}
         if self._deal.weak_labels != "never":
             stages = with_cams(self.setup, self._deal, context, {key: images[key] for key in keys if key in classes})

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from nextslice.arrays import Array
 from nextslice.deal.classifier import ClassifierCard
-from nextslice.durable import replacing, write_text
+from nextslice.durable import store_text, storing
 
 FOLDER = "deal"
 
@@ -52,12 +52,12 @@ class Stages:
         return dict(zip(keys, np.asarray(np.load(self._folder / f"{stage}.npy", mmap_mode="r")), strict=True))
 
     def write(self, stage: str, keys: Sequence[str], size: tuple[int, int], batches: Iterable[Tensor]) -> None:
-        with replacing(self._folder / f"{stage}.npy") as temporary, temporary.open("wb") as file:
+        with storing(self._folder / f"{stage}.npy") as temporary, temporary.open("wb") as file:
             header = {"descr": "|u1", "fortran_order": False, "shape": (len(keys), *size)}
             np.lib.format.write_array_header_1_0(file, header)
             for batch in batches:
                 file.write(batch.byte().cpu().numpy().tobytes())
-        write_text(self._folder / f"{stage}.json", json.dumps(list(keys)))
+        store_text(self._folder / f"{stage}.json", json.dumps(list(keys)))
 
     def remove_others(self, but: str | None) -> None:
         for folder in self._folder.parent.iterdir():

@@ -1,1 +1,1 @@
-"""The scheduler and the sample queue, which run in the server's process."""
+"""How rounds are run: a policy says what is due, an executor does it, and the scheduler puts its results into use."""

@@ -1,5 +1,6 @@
 """What the server and its worker say to each other, one line of JSON at a time."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +10,7 @@ from nextslice.dataset.cases import ImageClasses
 from nextslice.dataset.settings import Settings
 from nextslice.labels.classes import ClassList
 from nextslice.model.training.recipes import Recipe
+from nextslice.rounds.policy import MAP_ARRAYS
 from nextslice.rounds.records import Round
 
 
@@ -30,6 +32,8 @@ class Setup(BaseModel, frozen=True):
 class Job(BaseModel, frozen=True):
     """One piece of work: a round, or scoring the pool again."""
 
+    id: str
+    """Its task's. Every report on the job repeats it."""
     round: int
     train: bool
     """Without it, the round's model only scores the pool again."""
@@ -50,6 +54,14 @@ class Job(BaseModel, frozen=True):
     previous: Round | None = None
     """The round whose model is in use."""
 
+    @property
+    def arrays(self) -> frozenset[str]:
+        """All that the job computes, for the strategies and for the dashboard's map."""
+        return self.needs | MAP_ARRAYS if self.draws_map else self.needs
+
+    def scores_whole_pool(self, needs: Collection[str]) -> bool:
+        return self.needs.issuperset(needs) and not self.max_scored and not self.may_sample
+
 
 class Order(BaseModel, frozen=True):
     """A line from the server."""
@@ -59,8 +71,10 @@ class Order(BaseModel, frozen=True):
 
 
 class Report(BaseModel, frozen=True):
-    """A line from the worker."""
+    """How a job is coming along, or how it ended. From a worker, it is a line."""
 
+    job: str | None = None
+    """The id of the job that it is about."""
     status: Literal["RUNNING", "DONE", "STOPPED", "ERROR"]
     """MONAI Label's words for the states of a task."""
     message: str = ""

@@ -2,12 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 from torch import Tensor
 
 from nextslice.arrays import Array, Floats, Mask
@@ -50,13 +49,12 @@ class Predictor:
         self._store = store
         self._segmenter = model.segmenter(range(1, len(model.card.classes) + 1))
         self._ungated = without_gate(self._segmenter)
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._volumes: LRUCache[str, CroppedMask] = volume_cache(
             VOLUME_BYTES, CACHED_VOLUMES, lambda kept: kept.pixels.nbytes
         )
         self._slices: LRUCache[SliceId, Mask] = LRUCache(SLICE_BYTES, lambda mask: min(mask.nbytes, SLICE_BYTES))
         self._logits: LRUCache[SliceId, Tensor] = LRUCache(SLICE_BYTES, lambda each: min(each.nbytes, SLICE_BYTES))
-        self._under_way: dict[str, Future[CroppedMask]] = {}
 
     @property
     def network(self) -> Network:
@@ -73,7 +71,8 @@ class Predictor:
 
     def of_slices(self, case: Case, first: int, stop: int, classes: ClassList) -> list[Mask]:
         """Predict a run of slices, at the cost of those alone. They have the file's own axes."""
-        volume, wanted = case.volume, [SliceId(case.volume.key, index) for index in range(first, stop)]
+        volume = case.volume
+        wanted = [SliceId(volume.key, index) for index in range(first, stop)]
         if self._is_empty(case):
             return [np.zeros(volume.plane_shape, np.uint8) for _ in wanted]
         with self._lock:
@@ -81,10 +80,10 @@ class Predictor:
             found = {at: self._slices.get(at) if whole is None else whole.plane(volume.axis, at.slice) for at in wanted}
         masks = {at: mask for at, mask in found.items() if mask is not None}
         if missing := [at.slice for at in wanted if at not in masks]:
-            for index, mask in enumerate(
-                self._segmenter_of(case).masks(self._scan(case), missing[0], missing[-1] + 1), missing[0]
-            ):
-                at, stored = SliceId(volume.key, index), volume.slicing.as_stored(mask)
+            predicted = self._segmenter_of(case).masks(self._scan(case), missing[0], missing[-1] + 1)
+            for index, mask in enumerate(predicted, missing[0]):
+                at = SliceId(volume.key, index)
+                stored = volume.slicing.as_stored(mask)
                 with self._lock:
                     masks[at] = self._slices.setdefault(at, stored)
         return [self._renumbered(masks[at], classes) for at in wanted]
@@ -93,27 +92,15 @@ class Predictor:
         """Predict a whole volume, as an array that is the caller's own."""
         return self._renumbered(self.keep(case).whole(), classes)
 
+    @cachedmethod(lambda self: self._volumes, key=lambda self, case: case.volume.key, condition=lambda self: self._lock)
+    def _predicted(self, case: Case) -> CroppedMask:
+        return CroppedMask.of(self._segmenter_of(case).mask(self._scan(case)))
+
     def keep(self, case: Case) -> CroppedMask:
         """Have a whole volume's prediction at hand. Callers at the same time share one computation."""
         if self._is_empty(case):
             return CroppedMask.of(np.zeros(case.volume.layout.grid.shape, np.uint8))
-        key, mine = case.volume.key, Future[CroppedMask]()
-        with self._lock:
-            if key in self._volumes:
-                return self._volumes[key]
-            future = self._under_way.setdefault(key, mine)
-        if future is mine:
-            try:
-                kept = CroppedMask.of(self._segmenter_of(case).mask(self._scan(case)))
-                with self._lock:
-                    self._volumes[key] = kept
-                future.set_result(kept)
-            except Exception as error:
-                future.set_exception(error)
-            finally:
-                with self._lock:
-                    del self._under_way[key]
-        return future.result()
+        return self._predicted(case)
 
     def of_image(self, image: Image, axis: int, classes: ClassList) -> Mask:
         """Predict an image that is not in the pool."""
@@ -137,7 +124,8 @@ class Predictor:
 
     def of_case_with(self, case: Case, classes: ClassList, measure: Callable[[Tensor], T]) -> tuple[Mask, list[T]]:
         """Predict a whole volume, and in the same pass measure each slice's logits."""
-        scan, found = self._scan(case), list[T]()
+        scan = self._scan(case)
+        found: list[T] = []
         if self._is_empty(case):
             blank = replace(self._segmenter, values=[0] * len(self.card.classes))
             return self.of_case(case, classes), list(map(measure, blank.logits(scan)))

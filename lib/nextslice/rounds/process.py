@@ -62,8 +62,8 @@ class WorkerProcess:
             self._process.stdin.flush()
 
     def reports(self) -> Iterator[Report]:
-        assert self._process.stdout
-        for line in self._process.stdout:
+        """Yield each report as it comes, until the worker ends or is closed."""
+        while line := self._next_line():
             if line.endswith(b"\n"):
                 yield Report.model_validate_json(line)
 
@@ -78,3 +78,10 @@ class WorkerProcess:
     def close(self) -> None:
         with contextlib.suppress(OSError), self._process:
             self._process.kill()
+
+    def _next_line(self) -> bytes:
+        assert self._process.stdout
+        try:
+            return self._process.stdout.readline()
+        except ValueError:  # another thread has closed the pipe
+            return b""

@@ -4,19 +4,21 @@ import shutil
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from nextslice.dataset.cases import ImageClasses, SliceId
 from nextslice.dataset.state.database import Database
-from nextslice.durable import write_text
+from nextslice.durable import remove_stored, store_text
 from nextslice.errors import UserError
 from nextslice.rounds.estimate.checks import Evidence
 from nextslice.rounds.estimate.dice_estimate import Estimate
 from nextslice.rounds.estimate.label_issues import LabelIssue
 from nextslice.rounds.scores import Scores
 
+T = TypeVar("T")
 Known = Literal["empty", "positive"]
 
 
@@ -30,7 +32,7 @@ class WeakLabels(BaseModel, frozen=True):
 
 
 class Assessment(BaseModel, frozen=True):
-    """What a round found out about its model and its labels."""
+    """What a round found out about its model and its labels. Classes are in the order of that model's outputs."""
 
     estimate: Estimate
     evidence: Evidence
@@ -39,6 +41,27 @@ class Assessment(BaseModel, frozen=True):
     issues: list[LabelIssue]
     cleared: list[tuple[SliceId, int]]
     """Slices that a person answered again after they had been listed, each with the version of that answer."""
+
+    def renumbered(self, numbers: Sequence[int]) -> "Assessment":
+        """Return the same findings for another order of the classes. `numbers` gives each class's new number."""
+
+        def in_new_order(by_class: Sequence[T]) -> tuple[T, ...]:
+            return tuple(by_class[column] for column in np.argsort(numbers)) if by_class else ()
+
+        checks = tuple(
+            check.model_copy(update={"classes": in_new_order(check.classes), "doubt": in_new_order(check.doubt)})
+            for check in self.evidence.checks
+        )
+        return Assessment(
+            estimate=self.estimate.model_copy(update={"classes": in_new_order(self.estimate.classes)}),
+            evidence=self.evidence.model_copy(update={"checks": checks, "doubt": in_new_order(self.evidence.doubt)}),
+            audits=self.audits,
+            issues=[
+                issue.model_copy(update={"classes": tuple(numbers[old - 1] for old in issue.classes)})
+                for issue in self.issues
+            ],
+            cleared=self.cleared,
+        )
 
 
 class Round(BaseModel, frozen=True):
@@ -68,6 +91,16 @@ class Round(BaseModel, frozen=True):
     """Which set of classes it learnt. Its figures say nothing about another."""
     revisits: list[SliceId] = []
     """Slices that were labelled before a class was added, and on which its model finds that class."""
+
+    def renumbered(self, numbers: Sequence[int]) -> "Round":
+        """Return the round with its figures under the numbers that its model's classes have today.
+
+        If classes were merged or dropped since, it stays as it is, and `class_edition` tells that it is out of date.
+        """
+        is_reordering = sorted(numbers) == list(range(1, len(numbers) + 1))
+        if self.assessment is None or not is_reordering:
+            return self
+        return self.model_copy(update={"assessment": self.assessment.renumbered(numbers)})
 
     @property
     def estimated_dice(self) -> float | None:
@@ -141,23 +174,23 @@ class Rounds:
     def finish(self, record: Round, classes: ImageClasses | None = None) -> None:
         if classes and classes.of:
             for kind, is_one in (("empty", classes.is_empty), ("positive", classes.shows_target)):
-                write_text(self._file(record.number, f"{kind}.txt"), "\n".join(filter(is_one, classes.of)))
-        write_text(self._file(record.number, "round.json"), record.model_dump_json(indent=1))
+                store_text(self._file(record.number, f"{kind}.txt"), "\n".join(filter(is_one, classes.of)))
+        store_text(self._file(record.number, "round.json"), record.model_dump_json(indent=1))
         self.finished = self.finished | {record.number: record}
 
     def prune(self, number: int, *, keep_models: int) -> None:
         """Free the disk of what round `number` has made needless. An earlier release's models are left alone."""
         self._drop_features(number - 1)
         for kind in get_args(Known):
-            self._file(number - 1, f"{kind}.txt").unlink(missing_ok=True)
+            remove_stored(self._file(number - 1, f"{kind}.txt"))
         for old in self.finished.values():
             if old.format > 1 and old.number <= number - keep_models:
                 for path in self.model_path(old.number).parent.glob("*.safetensors"):
-                    path.unlink()
+                    remove_stored(path)
 
     def forget(self, keys: Collection[str]) -> None:
         """Delete the newest scores, and the picks and audits in these volumes, whose slices get new numbers."""
-        self.scores_path(self.number).unlink(missing_ok=True)  # the server then scores the pool again
+        remove_stored(self.scores_path(self.number))  # the server then scores the pool again
         if (latest := self.latest) and (found := latest.assessment):
             kept = found.model_copy(update={"audits": [at for at in found.audits if at.key not in keys]})
             self.finish(latest.model_copy(update={"assessment": kept}))

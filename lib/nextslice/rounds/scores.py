@@ -9,7 +9,7 @@ import numpy as np
 
 from nextslice.arrays import Array
 from nextslice.dataset.cases import SliceId
-from nextslice.durable import replacing
+from nextslice.durable import storing
 
 LABELLED = "labelled_"
 MAX_KEPT_COLUMNS = 2
@@ -42,7 +42,7 @@ class Scores:
         indices = np.array([index for _, index in self.slices], np.int32)
         labelled = {LABELLED + name: rows for name, rows in self.labelled.items()}
         placed = np.array([(*at, *point) for at, point in self.placed.items()], "U32,i4,f4,f4")
-        with replacing(path) as temporary:
+        with storing(path) as temporary:
             np.savez(temporary, volume_key=keys, slice=indices, placed=placed, **self.arrays, **labelled)
 
     def without_features(self) -> "Scores":

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from nextslice.arrays import Indices
+from nextslice.arrays import Array, Indices
 from nextslice.dataset.cases import Dataset, SliceId
 from nextslice.labels.store import Store
 from nextslice.rounds.messages import Setup
@@ -47,24 +47,56 @@ class Selection:
     ) -> None:
         self.number = number
         self.scores = scores
-        self._store, self._rounds, self._setup, self._revisits = store, rounds, setup, revisits
+        self._store = store
+        self._rounds = rounds
+        self._setup = setup
+        self._revisits = revisits
         self._audits = audits
         self._strategies = setup.settings.strategies
         self._positions: tuple[Dataset, Indices] | None = None
-        self._picks: dict[str, list[Pick]] = earlier._picks if earlier else defaultdict(list)
-        self._choosing: dict[str, threading.Lock] = (
-            earlier._choosing if earlier else {name: threading.Lock() for name in (*self._strategies, *NO_STRATEGY)}
-        )
         self._revisited_edition = 0
-        for pick in () if earlier else rounds.picks(number):
-            self._picks[pick.strategy].append(pick)
+        self._picks: dict[str, list[Pick]]
+        self._choosing: dict[str, threading.Lock]
+        if earlier:
+            self._picks = earlier._picks
+            self._choosing = earlier._choosing
+        else:
+            self._picks = defaultdict(list)
+            self._choosing = {name: threading.Lock() for name in (*self._strategies, *NO_STRATEGY)}
+            for pick in rounds.picks(number):
+                self._picks[pick.strategy].append(pick)
 
     def can_serve(self, strategy: str) -> bool:
         return self._strategies[strategy].needs - MODEL_FREE <= self.scores.arrays.keys()
 
+    def covers_pool(self) -> bool:
+        """Return whether the scores have a row for every slice that a strategy could be asked to choose."""
+        split = self._store.split
+        scored_or_closed = split.dataset.marking([*self.scores.slices, *split.label_index.closed()])
+        never_chosen = split.dataset.whole(split.unwanted.union(split.reserved))
+        return bool((scored_or_closed | never_chosen).all())
+
+    def stand_ins(self, strategy: str) -> list[str]:
+        """Return the strategies that can answer a request for this one. It comes first, if its arrays are there."""
+        names = [strategy]
+        if self.scores.arrays:
+            names.append(self._setup.settings.strategy)
+        names.append(self._setup.recipe.cold_start)
+        return [name for name in dict.fromkeys(names) if self.can_serve(name)]
+
+    def prime(self, strategy: str) -> None:
+        """Choose the first batch that a request for this strategy would get, so that nobody waits for it."""
+        self.fill(self.stand_ins(strategy)[0])
+
+    def upcoming(self, strategy: str) -> list[Pick]:
+        """Return the picks that requests for this strategy would get next."""
+        return self.ready(self.stand_ins(strategy)[0])
+
     def ready(self, strategy: str) -> list[Pick]:
         """Return the picks that are still open, in order. One whose lease has ended is open again."""
-        dataset, labels, leased = self._store.dataset, self._store.labels.now(), self._store.assignments.leased()
+        dataset = self._store.dataset
+        labels = self._store.labels.now()
+        leased = self._store.assignments.leased()
 
         def is_open(at: SliceId) -> bool:
             return bool(labels.newer_classes(at)) if strategy == REVISIT else not labels.index.is_closed(at)
@@ -80,7 +112,8 @@ class Selection:
         """Choose up to half a batch of slices to label again, once for each round and set of classes."""
         with self._choosing[REVISIT]:
             if (edition := self._store.labels.classes.edition) != self._revisited_edition:
-                self._revisited_edition, earlier = edition, {pick.slice_id for pick in self._picks[REVISIT]}
+                self._revisited_edition = edition
+                earlier = {pick.slice_id for pick in self._picks[REVISIT]}
                 found = self._revisits(max(1, self._setup.settings.batch_size // 2)).items()
                 picks = [
                     Pick(strategy=REVISIT, batch=0, key=at.key, slice=at.slice, reason=why)
@@ -111,16 +144,21 @@ class Selection:
 
     def _next_audit(self, key: str | None) -> list[Pick]:
         """An audit is one slice, so there is no further one from the volume `key`."""
+        if key:
+            return []
         split = self._store.split
         taken = {*self._store.assignments.leased(), *(pick.slice_id for pick in self._picks[AUDIT])}
-        for at in () if key else self._audits:
+        for at in self._audits:
             if at.key in split.dataset.by_key and at not in taken and not split.label_index.is_closed(at):
                 return [Pick(strategy=AUDIT, batch=0, key=at.key, slice=at.slice, reason=AUDIT_REASON)]
         return []
 
     def _choose(self, name: str, count: int, key: str | None) -> list[Pick]:
-        settings, split, earlier = self._setup.settings, self._store.split, self._picks[name]
-        dataset, strategy = split.dataset, self._strategies["random" if name == VALIDATION else name]
+        settings = self._setup.settings
+        split = self._store.split
+        dataset = split.dataset
+        earlier = self._picks[name]
+        strategy = self._strategies["random" if name == VALIDATION else name]
         taken = dataset.marking(
             [*split.label_index.closed(), *self._store.assignments.leased(), *(pick.slice_id for pick in earlier)]
         )
@@ -131,7 +169,9 @@ class Selection:
         if not free.any():
             return []
 
-        positions, arrays, labelled = np.flatnonzero(free), {}, {}
+        positions = np.flatnonzero(free)
+        arrays: dict[str, Array] = {}
+        labelled: dict[str, Array] = {}
         if strategy.needs_model:
             scored = self._scored_positions(dataset)
             rows = np.flatnonzero((scored >= 0) & free[scored])

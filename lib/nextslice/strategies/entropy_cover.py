@@ -9,6 +9,8 @@ A model's uncertainty says nothing about a class that it has never seen. While t
 the largest part of the pool that is unlike all labels, however sure the model is of it.
 """
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
@@ -20,6 +22,8 @@ CANDIDATES = 500
 REPRESENTED = 3000
 """The size of the sample that represents the pool, so that choosing takes the same time at any size."""
 OWN_POWER = 2
+STANDS_OUT = 0.25
+"""The share of the pool that counts as the slices that the model is least sure of."""
 TINY = 1e-12
 
 
@@ -28,7 +32,9 @@ def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """Uncertain slices that are like many others, and unlike those already labelled."""
     weights = class_balanced(pool["class_entropy"])
     candidates = highest(weights, max(count, CANDIDATES))
-    if is_seeking := not pool["class_entropy"][:, 1:].any(axis=0).all():
+    has_example = pool["class_entropy"][:, 1:].any(axis=0)
+    is_seeking = not has_example.all()
+    if is_seeking:
         anywhere = at_random(pool.size, min(pool.size, CANDIDATES), rng)
         candidates = np.concatenate([candidates, anywhere[~np.isin(anywhere, candidates)]])
     sample = at_random(pool.size, min(pool.size, REPRESENTED), rng)
@@ -38,7 +44,8 @@ def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     covered = _likeness(pool.labelled["doubt"][-REPRESENTED:] - centre, points).max(axis=0, initial=0)
 
     seconds = pool.arrays.get("cost", np.ones(pool.size))[candidates].clip(min=1)
-    own, choices = weights[candidates].astype(np.float64) ** OWN_POWER / seconds, []
+    own = weights[candidates].astype(np.float64) ** OWN_POWER / seconds
+    choices = []
     for number in range(count):
         uncovered = np.maximum(likeness - covered, 0)
         if is_seeking and number % 2 == 0:
@@ -46,9 +53,11 @@ def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
             reason = "Unlike the slices labelled so far, so it may show a class that has no example yet."
         else:
             best = int((own * (uncovered @ weights[sample] + TINY)).argmax())
-            reason = _reason(best / pool.size, float(np.mean(likeness[best] > covered)))
+            as_uncertain = float(np.mean(weights >= weights[candidates[best]]))
+            reason = _reason(as_uncertain, float(np.mean(likeness[best] > covered)))
         choices.append(Choice(candidates[best], reason))
-        covered, own[best] = np.maximum(covered, likeness[best]), -1
+        covered = np.maximum(covered, likeness[best])
+        own[best] = -1  # so that it is not picked again
     return choices
 
 
@@ -64,8 +73,14 @@ def _likeness(first: Array, second: Array) -> Floats:
     return np.exp(2 * (first @ second.T) - 2, dtype=np.float32)
 
 
-def _reason(share_more_uncertain: float, share_covered: float) -> str:
-    reason = f"Among the {max(0.01, share_more_uncertain):.0%} of slices that the model is least sure of."
+def _reason(share_as_uncertain: float, share_covered: float) -> str:
+    """Uncertainty is given as the reason only for a slice that stands out by it."""
+    if share_as_uncertain <= STANDS_OUT:
+        reason = f"Among the {math.ceil(100 * share_as_uncertain)}% of slices that the model is least sure of."
+    elif share_covered > 0:
+        reason = "It stands for slices that no label or earlier pick covers as well."
+    else:
+        reason = "Of the slices that are left, it should teach the most for the time that it takes."
     if share_covered >= 0.01:
         reason += f" Labelling it should also help with about {share_covered:.0%} of the unlabelled slices."
     return reason

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from nextslice.arrays import Floats
+from nextslice.arrays import Array, Floats
 from nextslice.dataset.cases import SliceId
 from nextslice.labels.split import ValidationSplit
 from nextslice.model.inference.forward import run_network
@@ -45,7 +45,8 @@ class Assessor:
     seed: int
 
     def assess(self, measurer: Measurer, previous: Model | None) -> Assessment:
-        split, model = self.split, measurer.model
+        split = self.split
+        model = measurer.model
         wanted = [
             case for key, case in split.dataset.by_key.items() if key in self.slices and key not in split.unwanted
         ]
@@ -88,15 +89,14 @@ class Assessor:
         return self.review.labels.index.of(at.key).confirmed[at.slice][-1].id
 
     def _evidence(self, model: Model, previous: Model | None, doubt: tuple[float, ...]) -> Evidence:
-        job, keys, training = self.review.job, self.split.dataset.by_key, len(self.review.training)
+        keys = self.split.dataset.by_key
+        training = len(self.review.training)
         evidence = self._earlier.evidence if self._earlier and previous else None
         if evidence is None or not evidence.fits(keys):
-            evidence = Evidence(since=job.round, pool=sketch(keys))
-        new = (
-            self._checks(previous, self.review.unseen, training - len(self.review.unseen), evidence.doubt)
-            if previous
-            else []
-        )
+            evidence = Evidence(since=self.review.job.round, pool=sketch(keys))
+        new = []
+        if previous:
+            new += self._checks(previous, self.review.unseen, training - len(self.review.unseen), evidence.doubt)
         new += self._checks(model, list(self.review.validation), training, doubt)
         gone = {check.at for check in evidence.checks} - self._examples.keys()
         return evidence.updated(new, outdated=self.review.changed | gone).model_copy(update={"doubt": doubt})
@@ -106,18 +106,28 @@ class Assessor:
     ) -> list[Check]:
         slices = [slices[row] for row in evenly(len(slices), CHECKS_A_SIDE, self._rng)]
         counts = segmentation_counts(model.network, [self._examples[at] for at in slices])
-        rows = np.stack([counts.predicted, counts.variance, counts.true, counts.wrong], axis=2).astype(float).round(2)
+        rows = np.stack([counts.predicted, counts.variance, counts.true, counts.wrong], axis=2).astype(float)
         checks = []
-        for at, row in zip(slices, rows.tolist(), strict=True):
-            judged = self._judged(model, at)
-            classes = tuple(ClassCheck(*each) if number in judged else None for number, each in enumerate(row, 1))
-            checks += [Check(at=at, learnt_from=learnt_from, classes=classes, doubt=doubt)] if judged else []
+        for at, row in zip(slices, rows, strict=True):
+            # A box stands for its whole slice, so that slices which are as crowded borrow their errors from it.
+            classes: list[ClassCheck | None] = [None] * len(row)
+            for number, known in self._judged(model, at).items():
+                classes[number - 1] = ClassCheck(*(row[number - 1] / known.mean()).round(2).tolist())
+            if any(classes):
+                checks.append(Check(at=at, learnt_from=learnt_from, classes=tuple(classes), doubt=doubt))
         return checks
 
-    def _judged(self, model: Model, at: SliceId) -> list[int]:
-        """The classes on which a model and a slice's label can be compared."""
-        answered = self._examples[at].target.answered
-        return [number for number, each in enumerate(model.card.classes, 1) if each.has_example and number in answered]
+    def _judged(self, model: Model, at: SliceId) -> dict[int, Array]:
+        """The classes on which a model and a slice's label can be compared, each with flags for where."""
+        target = self._examples[at].target
+        everywhere = np.ones((target.box.height, target.box.width), bool)
+        known = {number: target.box.crop(part) for number, part in target.partly_known.items()}
+        known |= dict.fromkeys(target.answered, everywhere)
+        return {
+            number: known[number]
+            for number, each in enumerate(model.card.classes, 1)
+            if each.has_example and number in known and known[number].any()
+        }
 
     def _sample(self, measurer: Measurer, slices: Sequence[SliceId]) -> PoolSample:
         if not slices:
@@ -156,15 +166,20 @@ class Assessor:
     def _mistakes(
         self, model: Model, slices: Sequence[SliceId], learnt: set[int], *, is_previous: bool
     ) -> dict[SliceId, Finding]:
-        network, found = model.network.for_inference(), {}
+        network = model.network.for_inference()
+        found = {}
         for window, rows in by_window([self._examples[at].target.box for at in slices], self.slices.plan.size).items():
             images = [window.crop(self._examples[slices[row]].image) for row in rows]
             batches = run_network(network, images, (window.height, window.width), _probabilities, mixed=True)
             for at, p in zip((slices[row] for row in rows), chain.from_iterable(batches), strict=True):
-                target, has_trained = self._examples[at].target, not is_previous and at in self.review.training
+                target = self._examples[at].target
                 label = np.array(target.values, np.uint8)[target.box.crop(target.coverage).argmax(axis=0)]
-                classes = [number for number in self._judged(model, at) if number in learnt]
+                judged = self._judged(model, at)
                 own = target.box.within(window).crop(p)
+                for number, known in judged.items():
+                    own[number] *= known  # what the model finds outside a box is not missing from its label
+                classes = [number for number in judged if number in learnt]
+                has_trained = not is_previous and at in self.review.training
                 if finding := find_mistake(label, own, classes, self._areas, has_trained=has_trained):
                     found[at] = finding
         return found

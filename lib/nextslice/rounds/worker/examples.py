@@ -1,0 +1,109 @@
+"""From labelled slices to what a network learns from, and to the facts that its grid is planned by."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nextslice.dataset.cases import Case, Dataset, SliceId, Volume
+from nextslice.dataset.voxels import VoxelCache
+from nextslice.errors import ConflictError
+from nextslice.images.slicing import plane_of_axis, planes
+from nextslice.labels.events import Split
+from nextslice.labels.labels import LabelView
+from nextslice.model.inference.plan import Plan, is_ct
+from nextslice.model.networks.gate import Gate
+from nextslice.model.training.ct_window import Tissues, tissues_in
+from nextslice.model.training.examples import Example, Target
+from nextslice.model.training.planning import Evidence
+from nextslice.model.training.shapes import Shapes, shapes_in
+from nextslice.rounds.records import WeakLabels
+from nextslice.rounds.worker.context import RoundContext
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """What a round learns from."""
+
+    examples: Sequence[Example]
+    masks: int
+    """How many confirmed slices are among them."""
+    shown_classes: set[int]
+    """The classes that some example has a pixel of."""
+    weak_labels: WeakLabels | None = None
+    gate: Gate | None = None
+    """What the round's model is to be served behind."""
+
+
+@dataclass
+class _Derived:
+    """What has been worked out from one version of a slice's label."""
+
+    version: tuple[int, int]
+    shapes: Shapes
+    tissues: Tissues | None = None
+    targets: dict[Plan, Target] = field(default_factory=dict)
+
+
+class Examples:
+    """Works each label out once, and keeps that from round to round until the label or the classes change."""
+
+    def __init__(self, cache: Path) -> None:
+        self._voxels = VoxelCache(cache)
+        self._derived: dict[SliceId, _Derived] = {}
+
+    def of(self, context: RoundContext, side: Split) -> dict[SliceId, Example]:
+        """Return the slices that one side learns from, or is judged on."""
+        dataset = context.split.dataset
+        return {
+            at: Example(context.slices[at], self._target(context, dataset.by_key[at.key].volume, at))
+            for at in _for_training(context.labels, dataset, side)
+            if at.key in context.slices
+        }
+
+    def evidence(self, labels: LabelView, dataset: Dataset) -> Evidence:
+        """Return what the pool and its labels say about the grid and the augmentation that suit them."""
+        volumes = [case.volume for case in dataset.cases]
+        labelled = _for_training(labels, dataset, "training")
+        slicings = [volume.slicing for volume in volumes]
+        intensities = [volume.intensity for volume in volumes]
+        shapes = [self._derived_from(labels, dataset.by_key[at.key].volume, at).shapes for at in labelled]
+        sliced = [plane_of_axis(volume.layout.grid, volume.axis) for volume in volumes if volume.slices > 1]
+        tissues = [self._tissues(labels, dataset.by_key[at.key], at) for at in labelled] if is_ct(intensities) else []
+        return Evidence(slicings, intensities, dataset.thumbnails, shapes, labels.classes.names, sliced, tissues)
+
+    def _tissues(self, labels: LabelView, case: Case, at: SliceId) -> Tissues:
+        derived = self._derived_from(labels, case.volume, at)
+        if derived.tissues is None and derived.shapes:
+            with suppress(ConflictError):  # its file has just changed
+                values = planes(self._voxels.of(case)[0], case.volume.axis)[at.slice]
+                mask = labels.label(labels.index.of(at.key).confirmed[at.slice], at.slice)
+                derived.tissues = tissues_in(values, mask)
+        return derived.tissues or {}
+
+    def _derived_from(self, labels: LabelView, volume: Volume, at: SliceId) -> _Derived:
+        history = labels.index.of(at.key).confirmed[at.slice]
+        version = (history[-1].id, labels.classes.revision)
+        if at not in self._derived or self._derived[at].version != version:
+            mask = volume.slicing.upright(labels.label(history, at.slice))
+            self._derived[at] = _Derived(version, shapes_in(mask, volume.slicing.spacing_mm))
+        return self._derived[at]
+
+    def _target(self, context: RoundContext, volume: Volume, at: SliceId) -> Target:
+        labels = context.labels
+        plan = context.slices.plan
+        derived = self._derived_from(labels, volume, at)
+        if plan not in derived.targets:
+            upright = volume.slicing.upright
+            history = labels.index.of(at.key).confirmed[at.slice]
+            mask = upright(labels.label(history, at.slice))
+            coverage = labels.coverage(history, at.slice)
+            parts = {number: upright(coverage.flags(number)) for number in coverage.partial}
+            derived.targets = {plan: Target.of(mask, coverage.whole, plan, plan.box(volume.slicing), parts)}
+        return derived.targets[plan]
+
+
+def _for_training(labels: LabelView, dataset: Dataset, side: Split) -> list[SliceId]:
+    """One side's slices, sorted, so that the order of the answers does not change the model."""
+    present = (at for at in labels.index.confirmed(side) if at.key in dataset.by_key)
+    return sorted(at for at in present if at.slice in labels.index.of(at.key).for_training)
