@@ -34,6 +34,21 @@ def test_an_existing_account_keeps_its_password_until_the_user_agrees(bench, mon
     assert accounts.all()["ann"] != before["ann"]
 
 
+def test_only_the_first_account_is_an_admin_by_default(bench, capsys):
+    for name in ("ann", "bob"):
+        add(bench.add("a"), name)
+    add(bench, "ann", "--yes")
+    roles = {name: account.role for name, account in Accounts(bench.images / "nextslice").all().items()}
+    assert roles == {"ann": "admin", "bob": "annotator"}
+    assert "as annotator" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["a\r=1+1", "a\nb", "a\x00", "a\u202eb", "a\ud800"])
+def test_an_accounts_name_has_no_control_character(bench, name):
+    with pytest.raises(SystemExit, match="cannot name an account"):
+        add(bench.add("a"), name)
+
+
 def test_a_folder_that_is_no_study_is_said_first(bench, capsys):
     with pytest.raises(SystemExit, match="holds no images"):
         add(bench, "ann")

@@ -23,6 +23,14 @@ def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
+def mount(monkeypatch, table, device="none"):
+    listed = [
+        SimpleNamespace(mountpoint=str(point), fstype=kind, opts="rw", device="none" if point == "/" else device)
+        for point, kind in table.items()
+    ]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
+
+
 def test_a_state_that_has_gone_keeps_its_logins_and_is_never_made_again(bench):
     bench.add("a").open()
     (accounts := Accounts(bench.state)).set("ann", "a long password")
@@ -116,11 +124,62 @@ def test_other_images_with_the_same_names_get_a_state_of_their_own(bench, monkey
     ],
 )
 def test_a_place_that_may_not_last_is_recognised(monkeypatch, table, risk):
-    listed = [SimpleNamespace(mountpoint=point, fstype=kind, opts="rw") for point, kind in table.items()]
-    monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
+    mount(monkeypatch, table)
     monkeypatch.setattr(mounts, "CONTAINER_MARKERS", ())
     found = mounts.risk_of_loss(Path("/data/state"))
     assert risk in found if risk else found is None
+
+
+@pytest.fixture
+def home(bench, monkeypatch):
+    """The user's data directory. Where temporary files go is put back after the test."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(bench.folder / "home"))
+    monkeypatch.setenv("TMPDIR", tempfile.gettempdir())
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.gettempdir())
+    bench.add("a")
+    return bench.folder / "home"
+
+
+@pytest.mark.parametrize("kind", ["fuse.gocryptfs", "fuse.cryfs", "fuse.encfs", "ecryptfs"])
+def test_the_state_of_encrypted_images_stays_with_them(bench, home, monkeypatch, kind):
+    mount(monkeypatch, {"/": "ext4", bench.images: kind})
+    assert bench.open(state_dir=None).study.folder == bench.images / "nextslice"
+    assert Path(tempfile.gettempdir()).is_relative_to(bench.images / "nextslice")
+    assert not home.exists()
+
+
+@pytest.mark.parametrize("kind", ["beegfs", "wekafs", "afs", "nfs4", "fuse.sshfs", "virtiofs"])
+def test_the_database_is_never_put_on_a_share(bench, home, monkeypatch, kind):
+    mount(monkeypatch, {"/": "ext4", bench.images: kind})
+    assert bench.open(state_dir=None).study.folder.is_relative_to(home)
+    mount(monkeypatch, {"/": "ext4", bench.images: kind, home: kind})
+    with pytest.raises(UserError, match=r"network share.*state_dir.*First move"):
+        bench.open(state_dir=None)
+
+
+@pytest.mark.parametrize("place", ["unknown", "read-only vault", "vault on a share", "linked vault", "read-only LUKS"])
+def test_where_no_place_is_known_to_be_safe_the_user_chooses(bench, home, monkeypatch, place):
+    if place == "unknown":
+        mount(monkeypatch, {"/": "ext4", bench.images: "fuse.newfs"})
+    elif place == "linked vault":
+        (vault := bench.folder / "vault").mkdir()
+        (bench.images / "more").symlink_to(vault)
+        mount(monkeypatch, {"/": "ext4", vault: "fuse.gocryptfs"})
+    elif place == "vault on a share":
+        mount(monkeypatch, {"/": "ext4", "/share": "nfs", bench.images: "fuse.cryfs"}, "cryfs@/share/vault")
+    elif place == "read-only vault":
+        mount(monkeypatch, {"/": "ext4", bench.images: "fuse.gocryptfs"})
+    else:
+        mount(monkeypatch, {"/": "ext4", bench.images: "ext4"}, "/dev/dm-77")
+        write_text(bench.folder / "block/dm-77/dm/uuid", "CRYPT-LUKS2-0123")
+        monkeypatch.setattr(mounts, "BLOCK_DEVICES", bench.folder / "block")
+    if place.startswith("read-only"):
+        bench.images.chmod(0o555)
+    with pytest.raises(UserError, match=r"encrypted.*--conf state_dir"):
+        bench.open(state_dir=None)
+    assert not home.exists()
+    assert not (bench.images / "nextslice").exists()
+    assert bench.open().study.folder == bench.state
 
 
 def test_a_temporary_state_is_said_at_the_start(bench, caplog):

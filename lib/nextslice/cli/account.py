@@ -21,7 +21,9 @@ def add(
     studies: Studies,
     name: Name,
     state_dir: StateDir = None,
-    role: Annotated[Role | None, typer.Option(help="Default: its present role, or admin for a new account.")] = None,
+    role: Annotated[
+        Role | None, typer.Option(help="Default: its present role; admin for the first account; else annotator.")
+    ] = None,
     ask: Annotated[
         bool, typer.Option("--ask", help="Read the password, rather than make one up and print it.")
     ] = False,
@@ -33,7 +35,8 @@ def add(
     from nextslice.dataset.state.accounts import Accounts, valid_name
     from nextslice.dataset.state.paths import is_state_folder
 
-    state, name = state_folder(studies, state_dir), valid_name(name)
+    state = state_folder(studies, state_dir)
+    name = valid_name(name)
     accounts = Accounts(state)
     if name in accounts.all() and not yes:
         _confirm(f"{name} has an account already. A new password would replace theirs, and end their logins.")
@@ -41,7 +44,8 @@ def add(
         _announce_new_state(studies, state)
     password = _read_password() if ask else secrets.token_urlsafe(12)
     accounts.set(name, password, role)
-    print(f"{name} can log in to the study in {state}" + ("." if ask else f", with: {password}"))
+    outcome = f"{name} can log in to the study in {state} as {accounts.all()[name].role}"
+    print(f"{outcome}." if ask else f"{outcome}, with: {password}")
 
 
 @commands.command()

@@ -57,10 +57,13 @@ class Catalog:
         self.unread = 0
         """How many new or changed images the last scan had no time for."""
         self._database = database
-        self._plane, self._labelled_axis = plane, labelled_axis
-        self._ignored, self._index = ignored, index
+        self._plane = plane
+        self._labelled_axis = labelled_axis
+        self._ignored = ignored
+        self._index = index
         self._unlisted: list[Skipped] | None = None
-        self._folder, self._is_first_scan = ImagesFolder(root), True
+        self._folder = ImagesFolder(root)
+        self._is_first_scan = True
         # The copies of a PACS's series, which lie inside the state, are put there whole.
         self._arrivals = None if root.is_relative_to(database.folder) else Arrivals()
         self._known = {
@@ -94,7 +97,9 @@ class Catalog:
         with self._database.transaction() as sql:
             sql.executemany("DELETE FROM volumes WHERE key = ?", [(key,) for key in keys])
         # `volume` must not find their old axes in the pool, which the scan then makes anew even if no file has changed.
-        self.dataset, self._unlisted, self._is_first_scan = Dataset(), None, True
+        self.dataset = Dataset()
+        self._unlisted = None
+        self._is_first_scan = True
 
     def check_available(self) -> None:
         """Raise `UnavailableError` if the images or the state have been moved or unmounted."""
@@ -129,7 +134,8 @@ class Catalog:
 
     def _scan(self, labelled: Container[str], seconds: float) -> None:
         self.check_available()
-        started, is_first = time.monotonic(), self._is_first_scan
+        started = time.monotonic()
+        is_first = self._is_first_scan
         listing = discover(
             self.root, exclude=lambda f: is_state_folder(f) or f.resolve() in self._ignored, index=self._index
         )
@@ -153,20 +159,28 @@ class Catalog:
         self._forget(gone)
         if seconds and not is_first:  # or a large pool would be walked for longer than it is read
             seconds = max(seconds, READING_PER_WALK * (time.monotonic() - started))
-        deadline, read = time.monotonic() + seconds, dict[str, Known]()
-        for done, source in enumerate(changed, 1):
-            read[source.name] = self._read(source, labelled)
-            if (is_last := done == len(changed) or time.monotonic() >= deadline) or len(read) == IMAGES_A_COMMIT:
-                self._remember(read)
-                read = {}
-            if is_last:
-                break
-        unread = len(changed) - done if changed else 0
+        unread = len(changed) - self._read_until(time.monotonic() + seconds, changed, labelled)
         self.masks = listing.masks
         if gone or changed or listing.skipped != self._unlisted:
             self.dataset = build_dataset(self._known, self.root, listing.skipped, labelled)
             self._unlisted = listing.skipped
         self.unread = unread
+
+    def _read_until(self, deadline: float, sources: Sequence[Source], labelled: Container[str]) -> int:
+        """Read at least one image, and more until the deadline. Returns how many were read."""
+        uncommitted: dict[str, Known] = {}
+        count = 0
+        for source in sources:
+            uncommitted[source.name] = self._read(source, labelled)
+            count += 1
+            if time.monotonic() >= deadline:
+                break
+            if len(uncommitted) == IMAGES_A_COMMIT:
+                self._remember(uncommitted)
+                uncommitted = {}
+        if uncommitted:
+            self._remember(uncommitted)
+        return count
 
     def _may_be_arriving(self, source: Source) -> bool:
         """Whether this is a series with new files. Other formats show by themselves when they are cut short."""

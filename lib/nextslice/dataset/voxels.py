@@ -4,9 +4,10 @@ import os
 import shutil
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 
 from nextslice.arrays import Array
 from nextslice.dataset.cases import Case
@@ -22,14 +23,22 @@ DISK_SHARE = 0.25
 """Of the free space. The labels share the disk, and must never go short."""
 
 
+class _Read(NamedTuple):
+    voxels: Array
+    is_on_disk: bool
+
+
+def _bytes_to_keep(read: _Read) -> int | None:
+    return None if read.is_on_disk else read.voxels.nbytes
+
+
 class VoxelCache:
     """Large volumes are unpacked to disk slice by slice, and memory-mapped. The folder is safe to delete."""
 
     def __init__(self, cache: Path) -> None:
         self._folder = cache / "voxels"
-        self._in_memory: LRUCache[str, Array] = volume_cache(MEMORY_BYTES, CACHED_VOLUMES, lambda kept: kept.nbytes)
-        self._keeping = threading.Lock()
-        self._reading = [threading.Lock() for _ in range(CACHED_VOLUMES)]
+        self._in_memory: LRUCache[str, _Read] = volume_cache(MEMORY_BYTES, CACHED_VOLUMES, _bytes_to_keep)
+        self._reading = threading.Condition()
 
     def unpacked(self, case: Case) -> Array | None:
         """Return a case's voxels, memory-mapped, if they are on disk."""
@@ -42,18 +51,17 @@ class VoxelCache:
 
     def of(self, case: Case) -> Array:
         """Return a case's (C, X, Y, Z) voxels, which must not be changed. Callers at the same time share one read."""
-        key = case.volume.key
-        with self._reading[hash(key) % len(self._reading)]:
-            with self._keeping:
-                if (kept := self._in_memory.get(key)) is not None:
-                    return kept
-            if (mapped := self.unpacked(case)) is not None:
-                return mapped
-            voxels = case.read().voxels
-            if voxels.nbytes <= SMALL_BYTES or not self._unpack(voxels.transpose(_order(case)), self._path(case)):
-                with self._keeping:
-                    self._in_memory[key] = voxels
-            return voxels
+        return self._read(case).voxels
+
+    @cachedmethod(
+        lambda self: self._in_memory, key=lambda self, case: case.volume.key, condition=lambda self: self._reading
+    )
+    def _read(self, case: Case) -> _Read:
+        if (mapped := self.unpacked(case)) is not None:
+            return _Read(mapped, is_on_disk=True)
+        voxels = case.read().voxels
+        is_on_disk = voxels.nbytes > SMALL_BYTES and self._unpack(voxels.transpose(_order(case)), self._path(case))
+        return _Read(voxels, is_on_disk)
 
     def _path(self, case: Case) -> Path:
         return self._folder / f"{case.volume.key}-{case.volume.axis}.npy"

@@ -27,6 +27,7 @@ from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.service import Annotation, AnnotationService, SliceAnswer
 from nextslice.labels.slice_hashes import drawn_slices
 from nextslice.labels.store import Store
+from nextslice.labels.unfinished import stops_abruptly
 from nextslice.labels.uploads.volumes import answered_ids
 
 logger = logging.getLogger(__name__)
@@ -158,8 +159,12 @@ class _Importer:
 
     def _coverage(self, file: _File) -> tuple[tuple[str, ...], list[int], str | None]:
         """The classes and slices that a mask with no record answers for, and why not all."""
-        drawing, volume, caveats = self._read(file), file.case.volume, []
-        names, slices, drawn = drawing.classes, list(range(volume.slices)), drawn_slices(drawing.mask, volume.axis)
+        drawing = self._read(file)
+        volume = file.case.volume
+        names = drawing.classes
+        slices = list(range(volume.slices))
+        drawn = drawn_slices(drawing.mask, volume.axis)
+        caveats = []
         if drawing.unknown is not None:
             is_unknown = planes(drawing.unknown, volume.axis).any(axis=(1, 2))
             if not (known := np.flatnonzero(~is_unknown).tolist()):
@@ -177,6 +182,12 @@ class _Importer:
         if (is_partial or (volume.slices >= MIN_SLICES_TO_TELL and 2 * alone > len(drawn))) and drawn != slices:
             slices = drawn
             caveats.append(f"only {len(drawn)} of its {volume.slices} slices are drawn on, so the rest stay unlabelled")
+        elif volume.slices >= MIN_SLICES_TO_TELL and _seems_unfinished(drawing, file.case):
+            slices = drawn
+            caveats.append(
+                f"it is drawn on {len(drawn)} of its {volume.slices} slices, and stops where the structure "
+                "seems to go on, so the rest stay unlabelled"
+            )
         if is_partial or (len(names) > 1 and not drawing.has_names):
             shown_classes = self._drawn_classes(drawing) if is_partial else self._classes_in_any_mask()
             if shown_classes and (absent := [name for name in names if name not in shown_classes]):
@@ -214,3 +225,8 @@ class _Importer:
         )
         ref = ImageRef(case.name, case.volume, case)
         return bool(answered and self._annotations.import_mask(ref, annotation, sha256=file.sha256, caveat=caveat))
+
+
+def _seems_unfinished(drawing: Drawing, case: Case) -> bool:
+    stack = case.volume.slicing.stack
+    return stops_abruptly(stack(drawing.mask[None] > 0)[:, 0], lambda: stack(case.read().voxels))

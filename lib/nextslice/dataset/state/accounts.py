@@ -13,7 +13,7 @@ from typing import Literal, Self
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
-from nextslice.durable import check_in_place, storing
+from nextslice.durable import check_in_place, read_stored, storing
 from nextslice.errors import NotFoundError, UnavailableError, UserError
 
 FILE_NAME = "accounts.json"
@@ -29,6 +29,7 @@ class Account(BaseModel, frozen=True):
     salt: str
     scrypt: str
     role: Role = "admin"
+    """Release 0.2.0 stored no role, and let every account do everything."""
     token_key: str = Field(default_factory=lambda: secrets.token_hex(32))
     """Signs the account's tokens, so that a new password ends all of its logins."""
 
@@ -67,14 +68,12 @@ class Accounts:
         return self._read[1]
 
     def set(self, name: str, password: str, role: Role | None = None) -> None:
-        """Create an account, or give it a new password. Without a role, it keeps its own, and a new one is an admin."""
+        """Create an account, or give it a new password. Without a role, see `_default_role`."""
         name = valid_name(name)
         if len(password) < MIN_PASSWORD_LENGTH:
             raise UserError(f"A password needs at least {MIN_PASSWORD_LENGTH} characters.")
         with self._editing() as accounts:
-            accounts[name] = Account.with_password(
-                password, role or (accounts[name].role if name in accounts else "admin")
-            )
+            accounts[name] = Account.with_password(password, role or _default_role(name, accounts))
 
     def set_role(self, name: str, role: Role) -> None:
         if account_name(name) not in self.all():
@@ -93,7 +92,7 @@ class Accounts:
             check_in_place(self._path)
             stat = self._path.stat()
             if self._read[0] != (signature := (stat.st_ino, stat.st_mtime_ns, stat.st_size)):
-                self._read = signature, _File.model_validate_json(self._path.read_bytes()).accounts
+                self._read = signature, _File.model_validate_json(read_stored(self._path)).accounts
         except UnavailableError:
             pass  # The accounts last read stay in force, so that an unmounted state does not turn logins off.
         except FileNotFoundError:
@@ -121,6 +120,13 @@ def valid_name(typed: str) -> str:
     if not re.fullmatch(r"\w[\w.@-]{0,63}", name := account_name(typed)) or name in NOT_PEOPLE:
         raise UserError(f"{name!r} cannot name an account. Use up to 64 letters, digits and . _ @ -")
     return name
+
+
+def _default_role(name: str, accounts: dict[str, Account]) -> Role:
+    """An account keeps its role. The first one is an admin, and later ones are annotators."""
+    if name in accounts:
+        return accounts[name].role
+    return "annotator" if accounts else "admin"
 
 
 def _hashed(password: str, salt: str) -> str:

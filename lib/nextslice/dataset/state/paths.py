@@ -3,6 +3,7 @@
 import logging
 import os
 import stat
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -29,6 +30,8 @@ class StudyPaths:
     """For a PACS, the folder that its series are copied to."""
     state: Path
     pacs: Pacs | None = None
+    is_chosen: bool = False
+    """Whether the user named the state's folder."""
 
     @classmethod
     def of(cls, studies: str | Path, state_dir: Path | None) -> Self:
@@ -36,17 +39,20 @@ class StudyPaths:
         if is_address(studies):
             pacs = Pacs(str(studies))
             state = (state_dir or _default_pacs_state(pacs)).resolve()
-            return cls(urlsplit(pacs.url).hostname or "pacs", state / "pacs" / "images", state, pacs)
+            name = urlsplit(pacs.url).hostname or "pacs"
+            return cls(name, state / "pacs" / "images", state, pacs, is_chosen=bool(state_dir))
         images = Path(studies).resolve()
         if not images.is_dir():
             raise UserError(f"{images} is not a folder of images.")
         state = (state_dir or default_state_folder(images)).resolve()
         if images.is_relative_to(state):
             raise UserError(f"state_dir {state} holds the images. Give the state a folder of its own.")
-        return cls(images.name, images, state)
+        return cls(images.name, images, state, is_chosen=bool(state_dir))
 
     def prepare_state(self) -> BaseFileLock:
         """Create and lock the state folder for a server, make it private, and warn if it may not last."""
+        if not self.is_chosen:
+            self._refuse_unsafe_default()
         lock = claim(self.state)
         try:
             if self.pacs:
@@ -54,14 +60,49 @@ class StudyPaths:
             else:
                 privacy.match_privacy(self.state, [self.images])
             lookup.remember(self.state, self.pacs or self.images)
+            risk = mounts.risk_of_loss(self.state)
+            self.keep_temporary_files_encrypted()
         except BaseException:
             lock.release()
             raise
-        if risk := mounts.risk_of_loss(self.state):
+        if risk:
             logger.warning(
                 "Labels are not safe: %s %s. Put --conf state_dir on a lasting local disk.", self.state, risk
             )
         return lock
+
+    def keep_temporary_files_encrypted(self) -> None:
+        """Have this process and its children unpack archives and hold uploads inside an encrypted state."""
+        is_encrypted = mounts.storage_of(self.state) == "encrypted"
+        if is_encrypted and mounts.storage_of(Path(tempfile.gettempdir())) != "encrypted":
+            folder = self.state / "cache" / "temporary"
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.tempdir = os.environ["TMPDIR"] = str(folder)
+
+    def _refuse_unsafe_default(self) -> None:
+        """Where the default place could leak the images or corrupt the database, only the user can choose."""
+        if not (problem := self._problem_of_default()):
+            return
+        message = f"{problem} Name a folder on a local disk with --conf state_dir DIR."
+        if is_state_folder(self.state):
+            message += f" First move the study's state there from {self.state}, or name that to leave it where it is."
+        raise UserError(message)
+
+    def _problem_of_default(self) -> str | None:
+        for folder in (self.images, self.state):
+            if mounts.storage_of(folder) == "unknown":
+                return (
+                    f"{folder} is on {mounts.file_system_of(folder)}, which may be encrypted or on a network. "
+                    "The state holds copies of the images, so if it is encrypted, choose a folder in it."
+                )
+        if mounts.is_on_network(self.state):
+            return f"The state would be in {self.state}, on a network share, where SQLite can corrupt its database."
+        if mounts.storage_of(self.state) != "encrypted" and (encrypted := mounts.encrypted_part(self.images)):
+            return (
+                f"{encrypted} is encrypted, and the state in {self.state} would hold copies of its images that "
+                "are not. Choose an encrypted folder to keep them so."
+            )
+        return None
 
 
 def is_state_folder(folder: Path) -> bool:
@@ -71,7 +112,8 @@ def is_state_folder(folder: Path) -> bool:
 
 def default_state_folder(studies: Path) -> Path:
     """Return the images' existing state, else a folder beside them, unless they are read-only or on a share."""
-    beside, apart = studies / "nextslice", lookup.own_state(studies)
+    beside = studies / "nextslice"
+    apart = lookup.own_state(studies)
     for folder in (beside, apart):
         if is_state_folder(folder):
             return folder

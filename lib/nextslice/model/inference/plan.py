@@ -58,7 +58,8 @@ class Box:
 
 def by_window(boxes: Sequence[Box], size: Sequence[int]) -> dict[Box, list[int]]:
     """Group the numbers of slices by their windows."""
-    windows, groups = {box: box.window(size) for box in set(boxes)}, defaultdict(list)
+    windows = {box: box.window(size) for box in set(boxes)}
+    groups = defaultdict(list)
     for row, box in enumerate(boxes):
         groups[windows[box]].append(row)
     return groups
@@ -78,9 +79,18 @@ class Plan:
 
     @classmethod
     def of(
-        cls, slicings: Sequence[Slicing], intensities: Sequence[Sequence[Intensity]], *, max_size: int, zoom: float = 1
+        cls,
+        slicings: Sequence[Slicing],
+        intensities: Sequence[Sequence[Intensity]],
+        *,
+        max_size: int,
+        zoom: float = 1,
+        has_scans: bool = False,
     ) -> Self:
-        """Median spacing over `zoom`, coarsened until nine slices in ten fit into `max_size` pixels a side."""
+        """Median spacing over `zoom`, coarsened until nine slices in ten fit into `max_size` pixels a side.
+
+        With `has_scans`, three channels are sequences or stains, and never red, green and blue.
+        """
         spacing = np.median([slicing.spacing_mm for slicing in slicings], axis=0) / zoom
         extents_mm = [np.multiply(slicing.shape, slicing.spacing_mm) for slicing in slicings]
         extent_mm = np.quantile(extents_mm, 0.9, axis=0, method="higher")
@@ -91,15 +101,15 @@ class Plan:
             size=(rows, columns),
             spacing_mm=(float(spacing[0]), float(spacing[1])),
             channels=max(map(len, intensities)),
-            intensity=_shared_intensity(intensities),
+            intensity=_shared_intensity(intensities, has_scans),
         )
 
     @classmethod
-    def of_frames(cls, intensities: Sequence[Sequence[Intensity]], *, side: int) -> Self:
-        """8-bit frames get the scale that ImageNet weights expect."""
+    def of_frames(cls, intensities: Sequence[Sequence[Intensity]], *, side: int, has_scans: bool = False) -> Self:
+        """8-bit photographs get the scale that ImageNet weights expect."""
         channels = max(map(len, intensities))
         is_8_bit = all(c.low >= 0 and c.high <= 255 for own in intensities for c in own)
-        shared = IMAGENET_SCALE if is_8_bit and channels == len(IMAGENET_SCALE) else None
+        shared = IMAGENET_SCALE if is_8_bit and channels == len(IMAGENET_SCALE) and not has_scans else None
         return cls(size=(side, side), spacing_mm=(1.0, 1.0), channels=channels, intensity=shared, stretch=True)
 
     def resembles(self, other: "Plan") -> bool:
@@ -151,10 +161,15 @@ def is_ct(intensities: Sequence[Sequence[Intensity]]) -> bool:
     return 2 * sum(shows_air) >= len(grey) and bool(np.logical_or(shows_air, is_cropped).all())
 
 
-def _shared_intensity(intensities: Sequence[Sequence[Intensity]]) -> tuple[Intensity, ...] | None:
+def _is_colour(intensities: Sequence[Sequence[Intensity]]) -> bool:
+    """Whether photographs are in 8-bit colour. Three equal channels are a grey image that was saved as RGB."""
+    is_rgb = all(len(own) == 3 and all(c.low >= 0 and 1 < c.high <= 255 for c in own) for own in intensities)
+    return is_rgb and any(len(set(own)) > 1 for own in intensities)
+
+
+def _shared_intensity(intensities: Sequence[Sequence[Intensity]], has_scans: bool) -> tuple[Intensity, ...] | None:
     ct = is_ct(intensities)
-    is_colour = all(len(own) == 3 and all(c.low >= 0 and 1 < c.high <= 255 for c in own) for own in intensities)
-    if not (ct or is_colour):
+    if not ct and (has_scans or not _is_colour(intensities)):
         return None
     return tuple(  # filler below air is clipped away, so it must not count towards a CT's mean and deviation
         Intensity(

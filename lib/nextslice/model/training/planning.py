@@ -9,6 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from nextslice.arrays import Array
+from nextslice.dataset.cases import Volume
+from nextslice.dataset.screen.stack import is_photograph
+from nextslice.images.image import LOOP_STEP
 from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Plane, Slicing
 from nextslice.model.inference.plan import SIZE_STEP, Plan
@@ -37,6 +40,7 @@ class Evidence:
         names: Of the classes, in the order of their numbers.
         planes: The one in which each volume is sliced. Frames have none.
         tissues: For each class on each confirmed slice of a CT, the range of its Hounsfield units.
+        has_scans: Whether some image `is_scan`.
     """
 
     slicings: Sequence[Slicing]
@@ -46,6 +50,7 @@ class Evidence:
     names: Sequence[str]
     planes: Sequence[Plane]
     tissues: Sequence[Tissues] = ()
+    has_scans: bool = False
 
     @property
     def has_only_frames(self) -> bool:
@@ -54,7 +59,17 @@ class Evidence:
     @cached_property
     def native(self) -> Plan:
         """The plan that shrinks nothing but the largest slices."""
-        return Plan.of(self.slicings, self.intensities, max_size=2**20)
+        return self.plan(max_size=2**20)
+
+    def plan(self, *, max_size: int, zoom: float = 1) -> Plan:
+        return Plan.of(self.slicings, self.intensities, max_size=max_size, zoom=zoom, has_scans=self.has_scans)
+
+
+def is_scan(volume: Volume) -> bool:
+    """Whether an image has a place in a patient, or depth. A photograph and a video have neither."""
+    slicing = volume.slicing
+    is_loop = math.isclose(slicing.step_mm, LOOP_STEP * max(slicing.spacing_mm), rel_tol=1e-3)
+    return not is_photograph(volume) or (volume.slices > 1 and not is_loop)
 
 
 def planes_in_words(planes: Sequence[Plane]) -> str:
@@ -69,8 +84,9 @@ def planes_in_words(planes: Sequence[Plane]) -> str:
 def plan_for(evidence: Evidence, recipe: Recipe) -> Plan:
     """Return a plan of the recipe's size, or a finer one if the recipe follows the labels and a class is thin."""
     if not recipe.follows_labels:
-        return Plan.of(evidence.slicings, evidence.intensities, max_size=recipe.max_size)
-    native, size = evidence.native, float(recipe.max_size)
+        return evidence.plan(max_size=recipe.max_size)
+    native = evidence.native
+    size = float(recipe.max_size)
     side = max(native.size)
     if found := thinnest(evidence.labels):
         affordable = side * math.sqrt(
@@ -78,7 +94,7 @@ def plan_for(evidence: Evidence, recipe: Recipe) -> Plan:
         )
         size = max(size, min(side * THICKNESS * max(native.spacing_mm) / found[1], affordable, LARGEST))
     zoom = float(np.clip(ENLARGED / side, 1, 2)) if recipe.pretrained_rate else 1
-    plan = Plan.of(evidence.slicings, evidence.intensities, max_size=round(size), zoom=zoom)
+    plan = evidence.plan(max_size=round(size), zoom=zoom)
     window = ct_window(evidence.tissues)
     return replace(plan, intensity=(window,)) if window else plan
 
@@ -106,7 +122,9 @@ def resolution_in_words(evidence: Evidence, plan: Plan) -> str:
     )
     if not (found := thinnest(evidence.labels)):
         return f"{words}. No label shows yet how thin the structures are."
-    name, pixels = evidence.names[found[0] - 1], found[1] / max(plan.spacing_mm)
+    number, thickness_mm = found
+    name = evidence.names[number - 1]
+    pixels = thickness_mm / max(plan.spacing_mm)
     return f"{words}. The thinnest class, {name}, is then {pixels:.0f} pixels thick."
 
 

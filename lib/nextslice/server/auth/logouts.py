@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from nextslice.durable import store_text
+from nextslice.durable import read_stored, store_text
 from nextslice.errors import UserError
 
 FILE_NAME = "logouts.json"
@@ -21,8 +21,8 @@ class Logouts:
         self._path = state / FILE_NAME
         self._lock = threading.Lock()
         try:
-            self._expiry = EXPIRY_BY_HASH.validate_json(self._path.read_bytes()) if self._path.exists() else {}
-        except ValidationError:
+            self._expiry = EXPIRY_BY_HASH.validate_json(read_stored(self._path)) if self._path.exists() else {}
+        except (ValidationError, UserError):
             raise UserError(
                 f"{self._path} is damaged. Deleting it and its .sha256 file undoes the log-outs of the last 12 hours."
             ) from None
