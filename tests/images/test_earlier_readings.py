@@ -1,4 +1,4 @@
-"""Studies that release 0.2.0 wrote on files that are now read differently. In each, the bright block was labelled."""
+"""Studies that earlier releases wrote on files that are now read differently. In each, the bright block was labelled."""
 
 import json
 import shutil
@@ -34,9 +34,9 @@ CONFIRMED = {
 }
 
 
-def unpack(bench, name):
+def unpack(bench, name, release="0.2.0"):
     """As if it had been served in this very folder: the catalog takes every file to be unchanged."""
-    with zipfile.ZipFile(Path(__file__).with_name("labelled-by-0.2.0.zip")) as archive:
+    with zipfile.ZipFile(Path(__file__).with_name(f"labelled-by-{release}.zip")) as archive:
         archive.extractall(bench.folder, [member for member in archive.namelist() if member.startswith(f"{name}/")])
     shutil.copytree(bench.folder / name, bench.folder, dirs_exist_ok=True)
     with closing(sqlite3.connect(bench.state / "nextslice.sqlite")) as database, database:
@@ -64,6 +64,17 @@ def test_labels_follow_onto_the_same_anatomy(bench, name):
     assert bench.open().store.labels.index.latest == versions
     study = Snapshot(bench.images, bench.state)
     assert [item.name for item in labelled(study, study.labels.now(), only_signed=False)] == list(CONFIRMED[name])
+    assert check(bench.state).problems == []
+
+
+@pytest.mark.parametrize(("name", "spacing_mm"), [("anamorphic", [4 / 3, 1]), ("micrometer", [5e-4, 5e-4])])
+def test_labels_and_signatures_follow_to_the_true_spacing(bench, name, spacing_mm):
+    unpack(bench, name, "0.3.0").open()
+    for case, slices in zip(bench.store.dataset.cases, ([0, 1, 2, 3], [1, 2]), strict=True):
+        assert case.volume.layout.grid.spacing_mm[:2] == pytest.approx(spacing_mm)
+        assert sorted(bench.labels(case.name).confirmed) == slices
+        assert np.array_equal(bench.final(case.name)[:, :, slices], case.read().voxels[0][:, :, slices] > 125)
+    assert bench.labels("a").signature
     assert check(bench.state).problems == []
 
 

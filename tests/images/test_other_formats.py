@@ -3,6 +3,7 @@
 import shutil
 import tarfile
 import zipfile
+from fractions import Fraction
 
 import av
 import imagecodecs
@@ -158,6 +159,35 @@ def test_a_video_is_a_stack_of_frames_within_the_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_VOXELS", frames[:4].size)
     with pytest.raises(TooLargeError, match="cut it into clips"):
         read_file(tmp_path / "a.mkv")
+
+
+@pytest.mark.parametrize(("degrees", "spacing"), [(0, [4 / 3, 1]), (90, [1, 4 / 3])])
+def test_anamorphic_video_has_pixels_that_are_wider_than_tall(tmp_path, degrees, spacing):
+    with av.open(tmp_path / "a.mov", "w") as container:
+        stream = container.add_stream("png", rate=25, width=32, height=16, pix_fmt="rgb24")
+        stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
+        stream.set_display_rotation(degrees)
+        for frame in [*map(av.VideoFrame.from_ndarray, noise(0, (2, 16, 32, 3)).astype(np.uint8)), None]:
+            container.mux(stream.encode(frame))
+    assert read_file(tmp_path / "a.mov").layout.grid.spacing_mm[:2] == pytest.approx(spacing)
+
+
+@pytest.mark.parametrize(
+    ("unit", "mm"),
+    [
+        ("micrometer", 1e-3),
+        ("Micrometres", 1e-3),
+        ("\\u00B5m", 1e-3),
+        ("nanometer", 1e-6),
+        ("\\u212B", 1e-7),
+        ("ms", 1),
+    ],
+)
+def test_a_tiffs_unit_is_known_however_it_is_spelt_or_else_named(tmp_path, unit, mm):
+    about = {"axes": "ZYX", "unit": unit, "spacing": 3}
+    tifffile.imwrite(tmp_path / "a.tif", noise(0).astype(np.uint16), imagej=True, resolution=(2, 2), metadata=about)
+    assert read_file(tmp_path / "a.tif").layout.grid.spacing_mm == pytest.approx([mm / 2, mm / 2, 3 * mm])
+    assert ["'ms' is not known" in each.reason for each in discover(tmp_path).skipped] == ([True] if mm == 1 else [])
 
 
 def test_what_looks_like_an_image_and_is_not_read_is_listed_with_advice(tmp_path):

@@ -1,4 +1,4 @@
-"""How release 0.2.0 read the files that are now read differently, so that the labels that it stored can follow.
+"""How earlier releases read the files that are now read differently, so that the labels that they stored can follow.
 
 Each earlier reading is made again and hashed. So labels move only if they were drawn on this very file.
 """
@@ -20,14 +20,17 @@ from nextslice.images.dicom import headers as dicom
 from nextslice.images.dicom.frames import Frame, frames_of
 from nextslice.images.dicom.pixels import is_misread_by_gdcm, through_gdcm
 from nextslice.images.dicom.stacks import Stack, by_place, main_stack
-from nextslice.images.formats import itk, picture, tiff
-from nextslice.images.formats.files import format_of, is_tiff_stack, read_file, read_image, reading, split_suffix
+from nextslice.images.formats import archive, itk, picture, tiff, video
+from nextslice.images.formats.files import TIFF, format_of, is_tiff_stack, read_file, read_image, reading, split_suffix
 from nextslice.images.grid import Grid, place
-from nextslice.images.image import Image, Layout, check_size
+from nextslice.images.image import Image, Layout, check_size, loop_grid
 from nextslice.images.names import MODALITY_STEM
 from nextslice.images.slicing import FLIPPED_AXES
-from nextslice.images.source import Source
+from nextslice.images.source import Packed, Source
 from nextslice.images.summary import content_key
+
+EARLIER_UNITS = {"nm": 1e-6, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "\\u00b5m": 1e-3, "micron": 1e-3, "microns": 1e-3}
+EARLIER_UNITS |= {"mm": 1.0, "cm": 10.0, "m": 1e3, "inch": 25.4}
 
 
 class Piece(BaseModel, frozen=True):
@@ -39,7 +42,7 @@ class Piece(BaseModel, frozen=True):
 
 
 class EarlierReading(BaseModel, frozen=True):
-    """A volume that release 0.2.0 made of an image's files, and where its voxels are now."""
+    """A volume that an earlier release made of an image's files, and where its voxels are now."""
 
     key: str
     order: tuple[int, ...] = (0, 1, 2)
@@ -55,22 +58,52 @@ class EarlierReading(BaseModel, frozen=True):
             return mask
         carried = np.zeros(shape, mask.dtype, order="F")
         for piece in self.pieces:
-            (left, top), plane = piece.corner, carried[:, :, piece.index]
+            left, top = piece.corner
+            plane = carried[:, :, piece.index]
             np.maximum(plane, mask[left : left + shape[0], top : top + shape[1], piece.earlier], out=plane)
         return carried
 
 
 def earlier_readings(source: Source, image: Image, key: str) -> tuple[EarlierReading, ...]:
-    """Return what release 0.2.0 made of the files of an image that now has `key`, where that was something else."""
-    with suppress(UserError), reading(source.paths[0]):  # what it could not read, it has no labels for
-        return tuple(
-            each for each in (_series(source) if source.is_dicom else _files(source, image)) if each.key != key
-        )
-    return ()
+    """Return what earlier releases made of the files of an image that now has `key`, where that was something else.
+
+    The latest comes first, since its labels include those that followed from the others.
+    """
+    found: list[EarlierReading] = []
+    for readings in [_series(source)] if source.is_dicom else [_other_spacing(source, image), _files(source, image)]:
+        with suppress(UserError), reading(source.paths[0]):  # what a release could not read, it has no labels for
+            found += list(readings)
+    return tuple(each for each in found if each.key != key)
+
+
+def _other_spacing(source: Source, image: Image) -> Iterator[EarlierReading]:
+    """Video had square pixels, and a TIFF's unit was millimetres unless it was one of `EARLIER_UNITS`."""
+    name = source.paths[0].name
+    if archive.is_archive(source.paths[0]):
+        name = Packed.model_validate_json(source.part).files[0]
+    suffix = split_suffix(name)[1]
+    grid = image.layout.grid
+    if suffix in video.SUFFIXES:
+        grid = loop_grid(grid.shape, (1, 1))
+    elif suffix in TIFF:
+        with source.unpacked() as plain:
+            path = plain.paths[0]
+            if not is_tiff_stack(path):
+                return
+            if tiff.spacing_of(path, plain.part, _earlier_unit) != tiff.spacing_of(path, plain.part):
+                grid = tiff.read(path, check_size, plain.part, units=_earlier_unit).layout.grid
+    if grid != image.layout.grid:
+        yield EarlierReading(key=content_key(Image(image.voxels, image.layout.model_copy(update={"grid": grid}))))
+
+
+def _earlier_unit(unit: str) -> float | None:
+    return EARLIER_UNITS.get(unit.lower())
 
 
 def _files(source: Source, image: Image) -> Iterator[EarlierReading]:
-    path, layout = source.paths[0], image.layout
+    """What release 0.2.0 made of files that are not DICOM."""
+    path = source.paths[0]
+    layout = image.layout
     if source.siblings or source.cine_frame == 0:  # viewers showed the first channel of what they were joined into
         yield EarlierReading(key=content_key(read_image(source.siblings or source.paths)))
     if len(source.paths) > 1 and MODALITY_STEM.fullmatch(split_suffix(path.name)[0]):
@@ -109,8 +142,9 @@ def _tiff(path: Path, part: str) -> Iterator[EarlierReading]:
 def _tiff_files(first: Path, part: str) -> Iterator[EarlierReading]:
     """Each file of an OME-TIFF was an image, whose pages were its slices."""
     for name, slices in tiff.file_slices(first, part).items():
-        path, pieces = first.with_name(name), tuple(Piece(index=i, earlier=page) for page, i in slices.items())
-        alone = tiff.read(path, check_size, alone=True)
+        path = first.with_name(name)
+        pieces = tuple(Piece(index=i, earlier=page) for page, i in slices.items())
+        alone = tiff.read(path, check_size, alone=True, units=_earlier_unit)
         is_frame = alone.layout.grid.shape[2] == 1
         oldest = _pillow_key((path,)) if is_frame else _itk_key(path, Source("", (path,)).signature())
         yield from (EarlierReading(key=key, pieces=pieces) for key in dict.fromkeys((oldest, content_key(alone))))
@@ -122,8 +156,10 @@ def _itk_key(path: Path, signature: str) -> str:
 
 
 def _series(source: Source) -> Iterator[EarlierReading]:
+    """What release 0.2.0 made of a DICOM series."""
     paths = source.siblings or source.paths
-    now, signature = main_stack(source.paths, source.part), Source("", paths).signature()
+    now = main_stack(source.paths, source.part)
+    signature = Source("", paths).signature()
     if (then := _stack_then(paths, signature)) is None:
         return
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +13,12 @@ import numpy as np
 
 from nextslice.errors import UserError
 from nextslice.images.formats import itk
+from nextslice.images.formats.units import mm_per_unit
 from nextslice.images.grid import Grid
 from nextslice.images.image import Image, Layout, SizeCheck, loop_grid
 
-MM_PER_UNIT = {"nm": 1e-6, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "\\u00b5m": 1e-3, "micron": 1e-3, "microns": 1e-3}
-MM_PER_UNIT |= {"mm": 1.0, "cm": 10.0, "m": 1e3, "inch": 25.4}
+Units = Callable[[str], float | None]
+"""Gives the millimetres in a unit, or None if it does not know it."""
 PILLOW_TYPES = ("bool", "uint8", "uint16", "int16", "int32", "float32")
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # what it finds wrong is reported with the file's name
@@ -70,33 +71,38 @@ def parts(path: Path) -> tuple[list[str], list[str]]:
     """List a file's images and time points, as `read` takes them, and say what had to be guessed."""
     with _open(path) as file:
         stacks = _stacks(file)
+        units = {unit for number in range(len(stacks)) for _, unit in _sizes(file, number)}
     notes = [
         f"it does not name its axes, so its {stack.length('C') * stack.length('Z')} pages are read as "
         f"{stack.length('Z')} slices of {stack.length('C')} channels; save it as OME-TIFF if that is wrong"
         for stack in stacks
         if stack.is_guessed
     ]
+    if unknown := sorted(unit for unit in units if mm_per_unit(unit) is None and not unit.startswith("pixel")):
+        notes.append(f"its unit {unknown[0]!r} is not known as a length, so its spacing is taken as millimetres")
     return [f"{number},{time}" for number, stack in enumerate(stacks) for time in range(stack.length("T"))], notes
 
 
-def read(path: Path, check: SizeCheck, part: str = "", *, alone: bool = False) -> Image:
+def read(path: Path, check: SizeCheck, part: str = "", *, alone: bool = False, units: Units = mm_per_unit) -> Image:
     """Read one image or time point. With `alone`, the other files of an OME-TIFF are left out."""
     number, time = map(int, (part or "0,0").split(","))
     with _open(path, alone=alone) as file:
         stacks = _stacks(file)
-        stack, page = stacks[number], stacks[number].series[0].keyframe
+        stack = stacks[number]
+        page = stack.series[0].keyframe
         if not part and (len(stacks) > 1 or stack.length("T") > 1):
             raise UserError("it holds several images or time points; save the one that you mean alone")
         check(stack.shape, page.dtype.itemsize)
         if any(each is None for series in stack.series for each in series):
             raise UserError("some of its planes are missing, or are in other files; save it as a single file")
         pixels = np.stack([series.asarray() for series in stack.series]).reshape(stack.shape)
-        spacing_mm = _spacing(file, number)
+        spacing_mm = _spacing(file, number, units)
     order = [index for axis in "TCSZYX" for index, name in enumerate(stack.axes) if name == axis]
     pixels = pixels.transpose(order).reshape([stack.length(axis) for axis in "TCSZYX"])[time]
     pixels = pixels[:, : pixels.shape[1] - _alpha(page)]
     voxels = pixels.reshape(-1, *pixels.shape[2:]).transpose(0, 3, 2, 1)
-    shape, is_flat = voxels.shape[1:], voxels.shape[3] == 1
+    shape = voxels.shape[1:]
+    is_flat = shape[2] == 1
 
     if spacing_mm and spacing_mm[2]:
         grid = Grid.of(shape, itk.LPS @ np.diag([*spacing_mm, 1]))
@@ -113,6 +119,12 @@ def read(path: Path, check: SizeCheck, part: str = "", *, alone: bool = False) -
         is_converted=bool(spacing_mm) or len(voxels) > 1 or is_flat or bool(other_files(path)),
     )
     return Image(voxels.astype(np.uint8) if voxels.dtype == bool else voxels, layout)
+
+
+def spacing_of(path: Path, part: str, units: Units = mm_per_unit) -> tuple[float, float, float] | None:
+    """Return the size of one image's voxels, without reading them."""
+    with _open(path) as file:
+        return _spacing(file, int((part or "0,0").split(",")[0]), units)
 
 
 def page_slices(path: Path, part: str) -> list[int | None]:
@@ -183,8 +195,16 @@ def _alpha(page: Any) -> int:
     return sum(kind > 0 for kind in page.extrasamples)
 
 
-def _spacing(file: Any, number: int) -> tuple[float, float, float] | None:
+def _spacing(file: Any, number: int, units: Units) -> tuple[float, float, float] | None:
     """Return a voxel's size in millimetres, with 0 for a depth that is not given."""
+    if not (sizes := _sizes(file, number)):
+        return None
+    x, y, z = (size * (units(unit) or 1.0) for size, unit in sizes)
+    return (x, y, z) if x and y else None
+
+
+def _sizes(file: Any, number: int) -> list[tuple[float, str]]:
+    """Return a voxel's three sides as the file gives them, each with its unit; or nothing."""
     import tifffile
 
     if file.is_ome:
@@ -192,10 +212,10 @@ def _spacing(file: Any, number: int) -> tuple[float, float, float] | None:
         pixels = (images[number] if isinstance(images, list) else images)["Pixels"]
         sizes = [(pixels.get(f"PhysicalSize{axis}", 0), pixels.get(f"PhysicalSize{axis}Unit", "um")) for axis in "XYZ"]
     elif (tags := file.imagej_metadata) and ("spacing" in tags or tags.get("unit", "pixel") != "pixel"):
-        unit, (across, down) = tags.get("unit", "mm"), file.pages.first.resolution
+        unit = tags.get("unit", "mm")
+        across, down = file.pages.first.resolution
         sizes = [(1 / (across or 1), unit), (1 / (down or 1), tags.get("yunit", unit))]
         sizes.append((tags.get("spacing", 1 if "slices" in tags else 0), tags.get("zunit", unit)))
     else:
-        return None
-    x, y, z = (abs(float(size)) * MM_PER_UNIT.get(str(unit).lower(), 1.0) for size, unit in sizes)
-    return (x, y, z) if x and y else None
+        return []
+    return [(abs(float(size)), str(unit)) for size, unit in sizes]

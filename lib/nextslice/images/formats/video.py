@@ -24,16 +24,20 @@ def read(path: Path, check: SizeCheck) -> Image:
         if not container.streams.video:
             raise UserError("it holds no video")
         stream = container.streams.video[0]
+        # Anamorphic video is stored squeezed, and says how much wider than tall its pixels are.
+        pixel_width = float(stream.sample_aspect_ratio or 1)
+        quarter_turns = 0
         try:
             check((3, stream.width, stream.height, stream.frames or 1), 1)
             for frame in container.decode(stream):
                 check((3, frame.width, frame.height, len(frames) + 1), 1)
                 pixels = frame.reformat(format="rgb24", interpolation=exact).to_ndarray()
-                frames.append(np.rot90(pixels, round(frame.rotation / 90)))
+                quarter_turns = round(frame.rotation / 90)
+                frames.append(np.rot90(pixels, quarter_turns))
         except TooLargeError as error:
             raise TooLargeError(
                 f"{error}; cut it into clips, or save some frames: ffmpeg -i VIDEO -vf fps=1 frame_%05d.png"
             ) from None
     voxels = np.stack(frames).transpose(3, 2, 1, 0)
-    grid = loop_grid(voxels.shape[1:], (1, 1))
+    grid = loop_grid(voxels.shape[1:], (1, pixel_width) if quarter_turns % 2 else (pixel_width, 1))
     return Image(voxels, Layout(format="nrrd", grid=grid, has_position=False, is_converted=True))
