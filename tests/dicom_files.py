@@ -20,7 +20,7 @@ def item(**attributes):
 
 def seg_of(mask, files, record):
     structures = [Structure(name, "#ffffff", "", [number]) for number, name in enumerate(record.classes, 1)]
-    return seg.build(mask, files, Content(structures, record, "1", "SEMIAUTOMATIC", "made up"))
+    return seg.build(mask, files, Content(structures, record, "SEMIAUTOMATIC", "made up"))
 
 
 def instances(voxels, affine, *, uid=None, **attributes):

@@ -1,7 +1,10 @@
 import csv
+import errno
 import json
 import shutil
+import signal
 import subprocess
+import sys
 
 import matplotlib.path
 import nibabel as nib
@@ -13,9 +16,13 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
+from hypothesis.strategies import sampled_from, text
 
 from nextslice.cli import main
 from nextslice.images.masks.contours import polygons
+from nextslice.offline.export import writer
+from nextslice.spreadsheets import as_text, from_text
+from tests import needs
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, SHAPE, drawn, noise, save
 
@@ -97,20 +104,19 @@ def test_nnunet_ignores_what_nobody_answered_for(bench):
     assert np.array_equal(nib.load(out / "labelsTr/sub_my_case.nii.gz").dataobj, expected)
 
 
-def test_nnunet_finds_the_window_of_the_labelled_structure_in_sparse_ct(bench, monkeypatch):
+def test_nnunet_gets_sparse_ct_unchanged_with_the_window_of_the_labelled_structure(bench, monkeypatch):
     organ = drawn(1, 2, 3) > 0
-    save(bench.images / "ct.nii", np.where(organ, 70 + noise(0) // 20, 2 * noise(1) - 1000))
+    ct = np.where(organ, 70 + noise(0) // 20, 2 * noise(1) - 1000)
+    save(bench.images / "ct.nii", ct)
     bench.open().submit("ct", drawn(2), slices=[2])
     for name in ("raw", "preprocessed"):
         monkeypatch.setenv(f"nnUNet_{name}", str(bench.folder / name))
     out = export(bench, "nnunet", "raw/Dataset001_Organ", masks=None)
-    image, mask = (
-        np.asarray(nib.load(out / name).dataobj) for name in ("imagesTr/ct_0000.nii.gz", "labelsTr/ct.nii.gz")
-    )
+    assert np.array_equal(nib.load(out / "imagesTr/ct_0000.nii.gz").dataobj, ct)
     labelled = (70 + noise(0) // 20)[drawn(2) > 0]
-    assert np.percentile(image[mask > 0], [0.5, 99.5]).tolist() == [labelled.min(), labelled.max()]
     fingerprint = json.loads((bench.folder / "preprocessed/Dataset001_Organ/dataset_fingerprint.json").read_text())
     found = fingerprint["foreground_intensity_properties_per_channel"]["0"]
+    assert [found["percentile_00_5"], found["percentile_99_5"]] == [labelled.min(), labelled.max()]
     assert [found["mean"], found["std"]] == pytest.approx([labelled.mean(), labelled.std()], abs=0.2)
 
 
@@ -200,21 +206,22 @@ def test_dicom_exports_carry_the_codes_that_the_user_gave(labelled):
     assert observed[1].RTROIIdentificationCodeSequence[0].CodeMeaning == "Neoplasm"
 
 
-@given(arrays(bool, (9, 11)))
-def test_contours_hold_exactly_their_pixels_whatever_the_holes(inside):
+@given(arrays(bool, (9, 11)), sampled_from([8, 1000]))
+def test_contours_hold_exactly_their_pixels_whatever_the_holes(inside, max_corners):
+    found = list(polygons(inside, max_corners))
+    assert all(len(corners) <= max_corners for corners in found)
     centres = np.argwhere(np.ones_like(inside)) + 1e-3
-    counts = sum(matplotlib.path.Path(corners).contains_points(centres) for corners in polygons(inside))
+    counts = sum(matplotlib.path.Path(corners).contains_points(centres) for corners in found)
     assert np.array_equal(counts + np.zeros(inside.size), inside.ravel())
 
 
-@pytest.mark.skipif(not shutil.which("plastimatch"), reason="plastimatch is not on the PATH")
 def test_plastimatch_reads_a_structure_set_as_the_mask_holes_and_all(bench):
     write_series(bench.images / "series", noise(0), AFFINE, uid="1.1", SliceThickness=4)
     mask = (noise(1) < 750).astype(np.uint8)
     bench.open(labels="organ").submit("1.1", mask, signs=True)
     out, image = export(bench, "rtstruct", masks="signed"), save(bench.folder / "image.nii", noise(0))
     words = ["--input", out / "1.1.dcm", "--fixed", image, "--output-prefix", out / "read", "--prefix-format", "nii"]
-    subprocess.run(["plastimatch", "convert", *words], check=True, capture_output=True)
+    subprocess.run([needs.program("plastimatch"), "convert", *words], check=True, capture_output=True)
     assert np.array_equal(np.asarray(nib.load(out / "read/organ.nii").dataobj).reshape(SHAPE), mask)
 
 
@@ -224,3 +231,140 @@ def test_a_name_that_dicom_cannot_hold_is_shortened_and_comes_back(bench, kind):
     bench.open(labels=(name := "lésion\\left " + 70 * "x")).submit("1.1", drawn(2), slices=[2])
     bench.open(state_dir=bench.folder / "second", labels=name, import_labels=export(bench, kind))
     assert np.array_equal(bench.final("1.1"), drawn(2))
+
+
+def nest_tumour(bench, *words):
+    study = [str(bench.images), "--state-dir", str(bench.state)]
+    main(["classes", "set", *study, "tumour", "--inside", "liver", *words])
+
+
+def test_a_class_includes_the_one_inside_it_in_every_format_that_can_say_so_and_has_its_colour(labelled):
+    nest_tumour(labelled, "--colour", "#ff0000")
+    mask = drawn(1, 2)
+    mask[3, 1, 2] = 2
+    labelled.submit("1.1", mask, slices="all")
+    out = export(labelled, "dicom-seg", "seg")
+    assert [int(row["voxels"]) for row in volumes(out)] == [12, 1]
+
+    seg = pydicom.dcmread(out / "1.1.dcm")
+    segments = pydicom_seg.SegmentReader().read(seg)
+    assert np.array_equal(segments.segment_data(1).T, mask[:, :, 1:3] > 0)
+    assert np.array_equal(segments.segment_data(2).T, mask[:, :, 1:3] == 2)
+    lab = np.array(seg.SegmentSequence[1].RecommendedDisplayCIELabValue) / 0xFFFF * [100, 255, 255] - [0, 128, 128]
+    assert lab == pytest.approx([53.24, 80.09, 67.20], abs=0.02)
+
+    layers, header = nrrd.read(export(labelled, "seg-nrrd", "nrrd") / "1.1.seg.nrrd")
+    for number, expected in enumerate([mask > 0, mask == 2]):
+        layer, value = (int(header[f"Segment{number}_{tag}"]) for tag in ("Layer", "LabelValue"))
+        assert np.array_equal(layers[layer] == value, expected)
+    assert header["Segment1_Color"] == "1.000 0.000 0.000"
+
+    liver, tumour = pydicom.dcmread(export(labelled, "rtstruct", "rt") / "1.1.dcm").ROIContourSequence
+    assert len({contour.NumberOfContourPoints for contour in liver.ContourSequence}) == 1  # no hole on either slice
+    assert tumour.ROIDisplayColor == [255, 0, 0]
+    assert "2 is tumour (a part of liver)" in (export(labelled, "nifti", "nifti") / "README.txt").read_text()
+
+    for name in ("seg", "nrrd", "rt"):
+        labelled.open(
+            state_dir=labelled.folder / f"{name}-state", labels="liver,tumour", import_labels=labelled.folder / name
+        )
+        assert np.array_equal(labelled.final("1.1"), mask), name
+
+
+@pytest.mark.parametrize("kind", ["dicom-seg", "rtstruct"])
+def test_the_same_content_has_the_same_uids_and_any_other_content_has_others(labelled, kind):
+    def uids(out):
+        file = pydicom.dcmread(export(labelled, kind, out) / "1.1.dcm")
+        assert file.file_meta.MediaStorageSOPInstanceUID == file.SOPInstanceUID
+        return [file.SeriesInstanceUID, file.SOPInstanceUID]
+
+    seen = uids("first")
+    assert uids("again") == seen
+    nest_tumour(labelled)
+    seen += uids("nested")
+    nest_tumour(labelled, "--colour", "#123456")
+    seen += uids("coloured")
+    for path in (labelled.images / "series").iterdir():
+        image = pydicom.dcmread(path)
+        image.PatientID = "another pseudonym"
+        image.save_as(path)
+    labelled.store.scan()
+    seen += uids("pseudonymised")
+    labelled.submit("1.1", np.roll(drawn(1, value=2), 1, axis=0), slices=[1])
+    seen += uids("redrawn")
+    assert len(set(seen)) == len(seen)
+
+
+@pytest.mark.filterwarnings("ignore:The value for the data element .* exceeds the size of 64 kByte")
+def test_a_contour_over_64_kb_imports_from_explicit_vr_and_ours_stay_below_that(bench):
+    comb = np.zeros((100, 100, 2), np.uint8)
+    comb[:, :, 1] = noise(0, (100, 100)) < 800
+    write_series(bench.images / "series", noise(0, comb.shape), AFFINE, uid="1.1")
+    bench.open(labels="organ").submit("1.1", comb, slices="all")
+    out = export(bench, "rtstruct")
+    ours = pydicom.dcmread(out / "1.1.dcm")
+    contours = ours.ROIContourSequence[0].ContourSequence
+    assert {contour["ContourData"].VR for contour in contours} == {"DS"}
+
+    # Another program's, with the same pixels in one long contour.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nextslice.images.dicom.rtstruct.MAX_CORNERS", 10**6)
+        theirs = export(bench, "rtstruct", "theirs")
+    contours = pydicom.dcmread(theirs / "1.1.dcm").ROIContourSequence[0].ContourSequence
+    assert "UN" in {contour["ContourData"].VR for contour in contours}
+    for folder in (out, theirs):
+        bench.open(state_dir=bench.folder / f"{folder.name}-state", labels="organ", import_labels=folder)
+        assert np.array_equal(bench.final("1.1"), comb)
+
+
+@pytest.mark.parametrize("existed", [False, True])
+def test_an_export_that_fills_the_disk_leaves_nothing(bench, monkeypatch, existed):
+    def write_mask(path, *words):
+        if path.name.endswith("b.nii.gz"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        path.touch()
+
+    for name in bench.add("a", "b").open().store.dataset.by_name:
+        bench.submit(name, drawn(1))
+    if existed:
+        (bench.folder / "out").mkdir(0o700)
+    before = set(bench.folder.iterdir())
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "write_mask", write_mask)
+        with pytest.raises(SystemExit, match="No space left"):
+            export(bench, "nifti")
+    assert (set(bench.folder.iterdir()), list(bench.folder.glob("out/*"))) == (before, [])
+    assert len(list(export(bench, "nifti").glob("*.nii.gz"))) == 2
+    assert not existed or (bench.folder / "out").stat().st_mode & 0o077 == 0
+
+
+KILLED = """
+import os, signal, sys
+from pathlib import Path
+from nextslice.offline.export.folder import filling
+with filling(Path(sys.argv[1])) as folder:
+    (folder / "a.nii.gz").touch()
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_an_export_that_is_killed_never_has_its_name(tmp_path):
+    assert subprocess.run([sys.executable, "-c", KILLED, tmp_path / "out"], check=False).returncode == -signal.SIGKILL
+    [left] = tmp_path.iterdir()
+    assert left.name.startswith("out.incomplete-")
+    assert (left / "INCOMPLETE.txt").exists()
+
+
+@given(text('a=+@-;," \t\r\n\x0b\u2028'))
+def test_no_text_begins_a_formula_or_a_row(typed):
+    cell = as_text(typed)
+    assert len(f"{cell}.".splitlines()) == 1
+    assert not any(part.lstrip('" ').startswith(("=", "+", "-", "@")) for part in cell.split(";"))
+    assert from_text(cell) == typed.replace("\u2028", "\u2424")
+
+
+def test_the_table_has_the_title_that_the_list_shows_and_a_stored_author_stays_in_one_cell(labelled):
+    labelled.submit("1.1", drawn(2), slices=[2], author="a\r=1+1")
+    assert [(row["case"], row["title"], row["who"]) for row in volumes(export(labelled, "nifti"))] == 2 * [
+        ("1.1", "MR (…1.1)", "a␍=1+1")
+    ]

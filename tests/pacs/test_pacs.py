@@ -1,5 +1,7 @@
 """A real Orthanc that holds the real series, and a made-up study with several series."""
 
+import subprocess
+
 import numpy as np
 import pydicom
 import pytest
@@ -11,13 +13,15 @@ from nextslice.images.dicom import pacs as dicomweb
 from nextslice.images.discover import discover
 from nextslice.images.formats.files import read_image
 from nextslice.study import Study
+from tests import needs
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, drawn, noise
 from tests.ohif.annotator import Annotator, centre, green, white
 from tests.pacs import orthanc
 from tests.servers import QUICK, Server
 
-pytestmark = pytest.mark.skipif(not orthanc.is_available(), reason="needs Orthanc with DICOMweb, socat and unshare")
+if not orthanc.is_available():
+    needs.missing("Orthanc with DICOMweb, socat and unshare")
 
 LIVER_VOXELS = 107_098
 MADE_UP = [f"1.1.{number}" for number in range(5)]
@@ -76,6 +80,10 @@ def test_what_is_wrong_with_an_address_is_named(pacs, bench, monkeypatch):
         bench.open(pacs.url.replace("//", "//reader:s3cret@"))
     with pytest.raises(UserError, match=r"Patient,.* is no DICOM keyword"):
         bench.open(f"{pacs.url}?Patient=1")
+    for query in ("access_token=s3cret", "s3cret==", "Modality=MR&s3cret=1"):
+        with pytest.raises(UserError, match="A token goes in") as refusal:
+            bench.open(f"{pacs.url}?{query}")
+        assert "s3cret" not in str(refusal.value)
     with monkeypatch.context() as patch:
         patch.setattr(dicomweb, "MAX_SERIES", 3)
         with pytest.raises(UserError, match="Narrow its address"):
@@ -95,6 +103,41 @@ def test_ohif_paints_on_a_series_from_the_pacs(pacs, browser, tmp_path):
         annotator.sees(green)
         annotator.press("Submit Label")
         assert np.argwhere(server.final(SPOTTED)).tolist() == [[8, 20, index]]
+
+
+@pytest.mark.parametrize(("kind", "uid"), [("dicom-seg", "1.5.1"), ("rtstruct", "1.5.2")])
+def test_an_export_is_stored_comes_back_and_is_valid_dicom(pacs, bench, kind, uid):
+    def export(out):
+        main(["export", *study, "--format", kind, "--out", str(bench.folder / out), "--to-pacs", pacs.url])
+        return pydicom.dcmread(bench.folder / out / f"{uid}.dcm")
+
+    study = [str(bench.images), "--state-dir", str(bench.state)]
+    about = {"StudyInstanceUID": f"{uid}.1", "StudyDate": "20240101", "StudyTime": "120000", "StudyID": "1"}
+    write_series(bench.images / "series", noise(0), AFFINE, uid=uid, PatientID="3", PatientName="Müller^Ann", **about)
+    mask = drawn(1, 2) + drawn(2)
+    bench.open(labels="liver,tumour").submit(uid, mask, slices="all")
+    flat = export("flat")
+    main(["classes", "set", *study, "tumour", "--inside", "liver", "--code", "SCT:108369006:Neoplasm"])
+    nested = export("nested")
+    export("again")
+    stored = pacs.rest.get(f"/dicom-web/studies/{uid}.1/instances").json()
+    assert sorted(row["00080018"]["Value"][0] for row in stored) == sorted([flat.SOPInstanceUID, nested.SOPInstanceUID])
+
+    (path := bench.folder / "fetched/file.dcm").parent.mkdir()
+    for sent in (flat, nested):
+        series = dicomweb.Series(sent.StudyInstanceUID, sent.SeriesInstanceUID, sent.Modality, 1)
+        [fetched] = dicomweb.Pacs(pacs.url).retrieve(series)
+        assert (fetched, fetched.file_meta.TransferSyntaxUID) == (sent, pydicom.uid.ExplicitVRLittleEndian)
+        fetched.save_as(path)
+        dump = subprocess.run([needs.program("dcmdump"), "--read-file-only", path], capture_output=True, check=True)
+        assert dump.stderr == b""
+        verdict = subprocess.run([needs.program("dciodvfy"), path], capture_output=True, text=True, check=False)
+        assert {"Segmentation", "RTStructureSet"} & set(verdict.stderr.splitlines())
+        assert [line for line in verdict.stderr.splitlines() if line.startswith("Error")] == []
+    for series in pacs.rest.post("/tools/lookup", content=f"{uid}.1").json():
+        pacs.rest.delete(series["Path"]).raise_for_status()
+    bench.open(state_dir=bench.folder / "second", labels="liver,tumour", import_labels=path.parent)
+    assert np.array_equal(bench.final(uid), mask)
 
 
 def test_real_series_are_served_and_the_liver_survives_import_and_export(pacs, data, bench, monkeypatch):

@@ -52,14 +52,17 @@ def export(
     from nextslice.labels.snapshot import Snapshot
     from nextslice.offline.export.run import export_labels
 
-    study, pacs = Snapshot(studies, state_dir), None
+    study = Snapshot(studies, state_dir)
     if format == "bundle":
         if masks or to_pacs is not None:
             raise UserError("A bundle holds the model and no masks, so it takes neither --masks nor --to-pacs.")
         _export_bundle(study, out)
         return
-    if to_pacs is not None and not (pacs := Pacs(to_pacs) if to_pacs else study.paths.pacs):
-        raise UserError("This study is a folder, so --to-pacs needs a DICOMweb address.")
+    pacs = None
+    if to_pacs is not None:
+        pacs = Pacs(to_pacs) if to_pacs else study.paths.pacs
+        if pacs is None:
+            raise UserError("This study is a folder, so --to-pacs needs a DICOMweb address.")
     written = export_labels(study, out, format, masks, pacs=pacs, device=_checked(device))
     print(f"Wrote the labels of {written.count} image(s) to {out}{f', and to {pacs.url}' if pacs else ''}.")
     print(written.holds, *written.notes, sep="\n")
@@ -75,12 +78,12 @@ def _checked(device: str) -> str:
 def _export_bundle(study: "Snapshot", out: Path) -> None:
     from nextslice.model.networks.devices import choose_device
     from nextslice.offline.export.bundle import write_bundle
+    from nextslice.offline.export.folder import filling
     from nextslice.offline.export.model import newest_model
-    from nextslice.offline.export.run import claim_folder
 
     model = newest_model(study, choose_device("cpu"))
-    claim_folder(out, outside=[study.paths.images, study.paths.state])
-    write_bundle(model, out)
+    with filling(out, outside=[study.paths.images, study.paths.state]) as folder:
+        write_bundle(model, folder)
     print(f"Wrote the newest model to {out}. {out / 'docs' / 'README.md'} says how to run it.")
 
 

@@ -1,8 +1,8 @@
 """An export as one zip file, for a browser."""
 
 import shutil
-import tempfile
 import threading
+from contextlib import closing
 from pathlib import Path
 
 from fastapi import Response
@@ -21,19 +21,19 @@ _EXPORTING = threading.Lock()
 
 def exported(study: Study, masks: Masks, kind: Format) -> Response:
     """Export a study. The header `x-left-out` counts the cases that the zip file's README names as missing."""
+    # The masks stay inside the state, where the next start deletes what a killed server has left.
+    folder = transfer.scratch_file(study.folder, "")
     if not _EXPORTING.acquire(blocking=False):
         raise ConflictError("Another export is being made. Try again when it is done.")
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            snapshot = Snapshot(study.source, study.folder)
-            try:
-                written = export_labels(snapshot, Path(folder), kind, masks, device=study.device, shows_progress=False)
-            finally:
-                snapshot.database.close()
-            if not written.count:
-                raise UserError(f"No mask could be written. {written.problems[0]}")
-            path = transfer.written(study.folder, ".zip", lambda to: _zip(folder, to))
+        snapshot = Snapshot(study.source, study.folder)
+        with closing(snapshot.database):
+            written = export_labels(snapshot, folder, kind, masks, device=study.device, is_download=True)
+        if not written.count:
+            raise UserError(f"No mask could be written. {written.problems[0]}")
+        path = transfer.written(study.folder, ".zip", lambda to: _zip(folder, to))
     finally:
+        shutil.rmtree(folder, ignore_errors=True)
         _EXPORTING.release()
     return FileResponse(
         path,
@@ -44,5 +44,5 @@ def exported(study: Study, masks: Masks, kind: Format) -> Response:
     )
 
 
-def _zip(folder: str, path: Path) -> None:
+def _zip(folder: Path, path: Path) -> None:
     shutil.make_archive(str(path.with_suffix("")), "zip", folder)

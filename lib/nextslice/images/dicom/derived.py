@@ -1,5 +1,6 @@
 """What the SEGs and the structure sets that we write have in common."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,13 @@ MAY_BE_EMPTY = (
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
 UTF8 = "ISO_IR 192"
+UNNAMED = "1"
+"""Stands for a file's own UIDs until its content, from which they are made, is complete."""
+NOT_CONTENT = frozenset(
+    [f"{moment}{part}" for moment in ("Content", "InstanceCreation", "StructureSet") for part in ("Date", "Time")]
+    + ["SoftwareVersions", "AlgorithmVersion"]
+)
+"""These differ between two exports of the same thing."""
 Algorithm = Literal["MANUAL", "SEMIAUTOMATIC", "AUTOMATIC"]
 
 
@@ -40,30 +48,61 @@ class Structure(NamedTuple):
     """Its own number in the mask, and then those of the classes inside it."""
 
     @property
+    def rgb(self) -> list[int]:
+        return list(bytes.fromhex(self.colour[1:]))
+
+    @property
     def coded(self) -> Code | None:
         if not self.code:
             return None
-        scheme, value, meaning = [*self.code.split(":", 2), self.name][:3]
-        return Code(value, scheme, as_label(meaning))
+        scheme, value, *meaning = self.code.split(":", 2)
+        return Code(value, scheme, as_label(meaning[0] if meaning else self.name))
 
 
 @dataclass(frozen=True)
 class Content:
-    """What a file says about its mask. The same `edition` gives the same UIDs."""
+    """What a file says about its mask."""
 
     structures: Sequence[Structure]
     record: Record
-    edition: str
     algorithm: Algorithm
     description: str
 
-    def uid(self, purpose: str) -> str:
-        return generate_uid(entropy_srcs=[CREATOR, self.edition, purpose])
 
-    def put_record(self, dataset: Dataset) -> None:
-        """Neither kind of file can say that a slice is unknown, so each carries its record in a private tag."""
-        dataset.SpecificCharacterSet = UTF8
-        dataset.private_block(PRIVATE_GROUP, CREATOR, create=True).add_new(RECORD, "UT", self.record.model_dump_json())
+def finish(dataset: Dataset, content: Content) -> None:
+    """Add the record, and give the file UIDs that are a hash of all that it says.
+
+    A PACS keeps the first file that has a UID. So the same content must get the same UIDs, and any other content
+    others: another mask, nesting or colour, and also another pseudonym of the patient.
+    """
+    # Neither kind of file can say that a slice is unknown, so each carries its record in a private tag.
+    dataset.SpecificCharacterSet = UTF8
+    dataset.private_block(PRIVATE_GROUP, CREATOR, create=True).add_new(RECORD, "UT", content.record.model_dump_json())
+
+    made_up = [
+        each for each in dataset.iterall() if each.keyword == "DimensionOrganizationUID"
+    ]  # highdicom's, at random
+    for element in made_up:
+        element.value = UNNAMED
+    digest = _digest(dataset)
+    for element in made_up:
+        element.value = _uid(digest, "dimensions")
+    dataset.SeriesInstanceUID = _uid(digest, "series")
+    dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = _uid(digest, "instance")
+
+
+def _digest(dataset: Dataset) -> str:
+    digest = hashlib.sha256()
+    for element in dataset.iterall():
+        if element.keyword not in NOT_CONTENT:
+            value = len(element.value) if element.VR == "SQ" else element.value
+            data = value if isinstance(value, bytes) else str(value).encode()
+            digest.update(f"{element.tag} {len(data)} ".encode() + data)
+    return digest.hexdigest()
+
+
+def _uid(source: str, purpose: str) -> str:
+    return generate_uid(entropy_srcs=[CREATOR, source, purpose])
 
 
 @dataclass(frozen=True)
@@ -90,7 +129,7 @@ class DerivedFile:
         return self.record is None and CREATOR in makers
 
 
-def referred_to(files: Sequence[Path], part: str, content: Content) -> tuple[Grid, list[Frame], dict[Path, Dataset]]:
+def referred_to(files: Sequence[Path], part: str) -> tuple[Grid, list[Frame], dict[Path, Dataset]]:
     """Return a series' grid, each slice's frame, and the frames' headers with all that a derived file must repeat."""
     stack = main_stack(files, part)
     frames = [channels[0] for channels in stack.slices]
@@ -103,5 +142,6 @@ def referred_to(files: Sequence[Path], part: str, content: Content) -> tuple[Gri
         for keyword in MAY_BE_EMPTY:
             header.setdefault(keyword, None)
         header.SliceThickness = header.get("SliceThickness") or round(stack.grid.spacing_mm[2], 6)
-        header.FrameOfReferenceUID = header.get("FrameOfReferenceUID") or content.uid("frame of reference")
+        if not header.get("FrameOfReferenceUID"):
+            header.FrameOfReferenceUID = _uid(str(header.SeriesInstanceUID), "frame of reference")
     return stack.grid, frames, headers

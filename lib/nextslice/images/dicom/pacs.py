@@ -9,12 +9,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 from dicomweb_client.api import DICOMwebClient
-from pydicom import Dataset
+from pydicom import Dataset, dcmread
 from pydicom.errors import InvalidDicomError
 from requests.adapters import HTTPAdapter, Retry
 
@@ -36,6 +37,8 @@ DUPLICATE_REASONS = (0x0111, 0xB00E)
 """The standard's code for an instance that is already stored, and Azure's."""
 MORE_RESULTS = re.compile(r"(?i)299\b.*(additional results|exceeded)")
 """The Warning header of a reply that was cut short."""
+CHECK_LOGIN = " Check MONAI_LABEL_DICOMWEB_USERNAME and _PASSWORD."
+HINTS = {401: CHECK_LOGIN, 403: CHECK_LOGIN, 404: " Is that its DICOMweb root?"}
 
 logging.getLogger("dicomweb_client").setLevel(logging.ERROR)  # it logs each query, with what was searched for
 
@@ -70,6 +73,14 @@ def is_address(studies: object) -> bool:
     return isinstance(studies, str) and studies.lower().startswith(("http://", "https://"))
 
 
+def without_query(studies: str) -> str:
+    """Return what may be logged of a folder or an address. A query or a login may hold a token or a patient's name."""
+    if not is_address(studies):
+        return studies
+    parts = urlsplit(studies)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl().rstrip("/")
+
+
 class _Retry(Retry):
     """Retry a busy server, but never wait so long that a start or a stop seems to hang."""
 
@@ -85,10 +96,12 @@ class Pacs:
     """
 
     def __init__(self, address: str) -> None:
+        if not is_address(address):
+            raise UserError("A PACS's address starts with https:// or http://.")
         parts = urlsplit(address)
         if parts.username or parts.password:
             raise UserError("Give the PACS's login in MONAI_LABEL_DICOMWEB_USERNAME and _PASSWORD, not in its address.")
-        self.url = parts._replace(query="", fragment="").geturl().rstrip("/")
+        self.url = without_query(address)
         self.query = Query.parse(parts.query)
         self._last_reply = requests.Response()
 
@@ -118,7 +131,9 @@ class Pacs:
     def search(self, *, segmentations: bool) -> SearchResult:
         """List the series that the query finds and, with `segmentations`, the SEGs in the same DICOM studies."""
         searches = [self.query.keys | {"Modality": modality} for modality in self.query.modalities]
-        found, studies, cap = [], set(), None
+        found = []
+        studies = set()
+        cap = None
         with self._asking():
             for filters in searches + ([{"Modality": "SEG"}] if segmentations else []):
                 fields = ["StudyInstanceUID", "NumberOfSeriesRelatedInstances"]
@@ -131,7 +146,8 @@ class Pacs:
                         "capping its replies. If it has more, raise its limit or narrow the query."
                     )
                 for row in rows:
-                    study, uid = _value(row, STUDY_UID), _value(row, SERIES_UID)
+                    study = _value(row, STUDY_UID)
+                    uid = _value(row, SERIES_UID)
                     if filters["Modality"] != "SEG":
                         studies.add(study)
                     elif study not in studies:
@@ -145,13 +161,14 @@ class Pacs:
         with self._asking():
             yield from self._client.iter_series(series.study, series.uid, media_types=(("application/dicom", "*"),))
 
-    def store(self, dataset: Dataset) -> None:
-        """Upload a SEG, unless the server says that it has this one already.
+    def store(self, path: Path) -> None:
+        """Upload a DICOM file, unless the server says that it has this one already.
 
         Raises:
             PacsError: The server cannot be used at all.
-            UserError: It refused this SEG, and may still take others.
+            UserError: It refused this file, and may still take others.
         """
+        dataset = dcmread(path)  # only what was read from a file is sent with a file's header
         self._client.set_chunk_size(sys.maxsize)  # a body that is sent in chunks cannot be sent again
         try:
             with self._asking():
@@ -163,7 +180,7 @@ class Pacs:
         finally:
             self._client.set_chunk_size(CHUNK_BYTES)
         if not (is_stored or _is_reported_as_duplicate(self._last_reply) or self._has(dataset)):
-            raise UserError(f"The PACS at {self.url} did not accept the SEG.")
+            raise UserError(f"The PACS at {self.url} did not accept the {dataset.Modality}.")
 
     def _has(self, dataset: Dataset) -> bool:
         with suppress(PacsError), self._asking():  # a login may be allowed to store and not to search
@@ -180,9 +197,11 @@ class Pacs:
         A server may send fewer rows than asked for, or ignore the offset. So only a page with nothing new ends it.
         """
         rows: dict[str, Row] = {}
-        offset, has_more = 0, False
+        offset = 0
+        has_more = False
         while page := search(limit=PAGE, offset=offset):
-            before, offset = len(rows), offset + len(page)
+            before = len(rows)
+            offset += len(page)
             rows |= {_value(row, uid_tag): row for row in page}
             if limit and len(rows) > limit:
                 raise TooLargeError(
@@ -206,8 +225,7 @@ class Pacs:
             yield
         except requests.HTTPError as error:
             code = error.response.status_code if error.response is not None else 0
-            hint = " Check MONAI_LABEL_DICOMWEB_USERNAME and _PASSWORD." * (code in (401, 403))
-            hint += " Is that its DICOMweb root?" * (code == 404)
+            hint = HINTS.get(code, "")
             raise PacsError(f"The PACS at {self.url} answered with HTTP {code}.{hint}", code) from None
         except requests.exceptions.SSLError:
             raise PacsError(

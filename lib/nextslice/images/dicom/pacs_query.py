@@ -58,5 +58,7 @@ def _search_filter() -> dict[str, str]:
 def _keyword(key: str, source: str) -> str:
     keyword = keyword_for_tag(int(key, 16)) if re.fullmatch(r"[0-9A-Fa-f]{8}", key) else key
     if not keyword or tag_for_keyword(keyword) is None:
-        raise UserError(f"{key}, in {source}, is no DICOM keyword.")
+        # What is no plain word may be a token, and messages are logged.
+        called = key if re.fullmatch(r"[A-Za-z_]{1,24}", key) else "A key"
+        raise UserError(f"{called}, in {source}, is no DICOM keyword. A token goes in MONAI_LABEL_DATASTORE_API_KEY.")
     return keyword

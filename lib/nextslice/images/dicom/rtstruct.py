@@ -9,13 +9,22 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
-from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
+from pydicom.uid import ExplicitVRLittleEndian, RTStructureSetStorage
 
 from nextslice import __version__
 from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
 from nextslice.images.dicom import headers as dicom
-from nextslice.images.dicom.derived import CREATOR, MAY_BE_EMPTY, Content, DerivedFile, as_label, referred_to
+from nextslice.images.dicom.derived import (
+    CREATOR,
+    MAY_BE_EMPTY,
+    UNNAMED,
+    Content,
+    DerivedFile,
+    as_label,
+    finish,
+    referred_to,
+)
 from nextslice.images.formats import itk
 from nextslice.images.grid import Grid
 from nextslice.images.masks.contours import polygons
@@ -26,6 +35,8 @@ SERIES_NUMBER = 901
 STUDY_COMPONENT = "1.2.840.10008.3.1.2.3.2"
 OFF_SLICE = 0.3
 """How far a contour may lie from its slice, in slices. Planning systems round their coordinates."""
+MAX_CORNERS = 1800
+"""DICOMweb takes only explicit VR, in which a list of numbers has at most 64 kB. A corner takes up to 36 bytes."""
 
 
 @dataclass(frozen=True)
@@ -50,18 +61,21 @@ class StructureSet(DerivedFile):
         """Fill the contours of the structures that are named as classes. `is_part` passes over those off the grid."""
         from skimage.draw import polygon2mask
 
-        legend, names = Legend.of(classes), self.names
+        legend = Legend.of(classes)
+        names = self.names
         numbers = legend.numbers(list(names.values()))
         to_indices = np.linalg.inv(grid.matrix) @ itk.LPS
-        mask, answered = np.zeros(grid.shape, np.uint8, order="F"), set()
+        mask = np.zeros(grid.shape, np.uint8, order="F")
+        answered = set()
         for structure in self.dataset.get("ROIContourSequence") or ():
-            if not (number := numbers[name := names[int(structure.ReferencedROINumber)]]):
+            name = names[int(structure.ReferencedROINumber)]
+            if not (number := numbers[name]):
                 continue
             inside: dict[int, Array] = defaultdict(lambda: np.zeros(grid.shape[:2], bool))
             for contour in structure.get("ContourSequence") or ():
                 if not str(contour.ContourGeometricType).startswith("CLOSED"):
                     continue
-                points = np.array(contour.ContourData, float).reshape(-1, 3) @ to_indices[:3, :3].T + to_indices[:3, 3]
+                points = _points(contour) @ to_indices[:3, :3].T + to_indices[:3, 3]
                 index = round(points[:, 2].mean())
                 if 0 <= index < grid.shape[2] and np.abs(points[:, 2] - index).max() <= OFF_SLICE:
                     inside[index] ^= polygon2mask(grid.shape[:2], points[:, :2])  # a contour inside another is a hole
@@ -77,10 +91,18 @@ class StructureSet(DerivedFile):
         return Drawing(mask, legend.named(answered), has_names=True, passed_over=legend.unknown(names.values()))
 
 
+def _points(contour: Dataset) -> Array:
+    numbers = contour.ContourData
+    if isinstance(numbers, bytes):  # in explicit VR, one over 64 kB is stored as of unknown type, and left undecoded
+        numbers = numbers.rstrip(b"\0 ").decode("ascii").split("\\")
+    return np.array(numbers, float).reshape(-1, 3)
+
+
 def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -> Dataset:
     """Make a structure set with a structure for every class. Its contours run between the pixels' centres."""
-    _, frames, headers = referred_to(files, part, content)
-    first, now = headers[frames[0].path], datetime.now()
+    _, frames, headers = referred_to(files, part)
+    first = headers[frames[0].path]
+    now = datetime.now()
     space = first.FrameOfReferenceUID
 
     def image(index: int) -> Dataset:
@@ -91,7 +113,7 @@ def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -
     def contours(numbers: Sequence[int]) -> Iterator[Dataset]:
         for index, frame in enumerate(frames):
             to_lps = itk.LPS @ frame.grid.matrix
-            for corners in polygons(np.isin(mask[:, :, index], numbers)):
+            for corners in polygons(np.isin(mask[:, :, index], numbers), MAX_CORNERS):
                 points = corners @ to_lps[:3, :2].T + to_lps[:3, 3]
                 yield _item(
                     ContourImageSequence=[image(index)],
@@ -111,8 +133,8 @@ def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -
             keyword: first.get(keyword) for keyword in (*MAY_BE_EMPTY, "StudyInstanceUID", "PositionReferenceIndicator")
         },
         SOPClassUID=RTStructureSetStorage,
-        SOPInstanceUID=content.uid("instance"),
-        SeriesInstanceUID=content.uid("series"),
+        SOPInstanceUID=UNNAMED,
+        SeriesInstanceUID=UNNAMED,
         SeriesNumber=SERIES_NUMBER,
         SeriesDescription=content.description,
         InstanceNumber=1,
@@ -135,7 +157,7 @@ def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -
     for number, each in enumerate(content.structures, 1):
         named = _item(ROINumber=number, ROIName=as_label(each.name), ReferencedFrameOfReferenceUID=space)
         named.ROIGenerationAlgorithm = content.algorithm
-        drawn = _item(ReferencedROINumber=number, ROIDisplayColor=list(bytes.fromhex(each.colour[1:])))
+        drawn = _item(ReferencedROINumber=number, ROIDisplayColor=each.rgb)
         if found := list(contours(each.numbers)):
             drawn.ContourSequence = found
         seen = _item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType="", ROIInterpreter="")
@@ -146,10 +168,10 @@ def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -
         dataset.StructureSetROISequence.append(named)
         dataset.ROIContourSequence.append(drawn)
         dataset.RTROIObservationsSequence.append(seen)
-    content.put_record(dataset)
-    # With explicit value representations, a contour could not be longer than 64 kB.
-    dataset.file_meta = FileMetaDataset(_item(TransferSyntaxUID=ImplicitVRLittleEndian))
-    dataset.is_little_endian = dataset.is_implicit_VR = True
+    dataset.file_meta = FileMetaDataset(_item(TransferSyntaxUID=ExplicitVRLittleEndian))
+    dataset.is_little_endian = True
+    dataset.is_implicit_VR = False
+    finish(dataset, content)
     return dataset
 
 

@@ -16,7 +16,16 @@ from nextslice import __version__
 from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
 from nextslice.images.dicom import headers as dicom
-from nextslice.images.dicom.derived import CREATOR, Content, DerivedFile, as_label, referred_to
+from nextslice.images.dicom.derived import (
+    CREATOR,
+    UNNAMED,
+    Content,
+    DerivedFile,
+    Structure,
+    as_label,
+    finish,
+    referred_to,
+)
 from nextslice.images.grid import Grid, overlap, place
 from nextslice.images.image import check_size
 from nextslice.images.masks.legend import Legend
@@ -52,14 +61,18 @@ class Seg(DerivedFile):
 
     def drawing(self, grid: Grid, classes: Legend | Sequence[str], *, is_part: bool = False) -> Drawing:
         """Place frames by their geometry, and make classes of segments by name. `is_part` skips frames off the grid."""
-        dataset, legend, names = self.dataset, Legend.of(classes), self.names
+        dataset = self.dataset
+        legend = Legend.of(classes)
+        names = self.names
         numbers = legend.numbers(list(names.values()))
         values = {segment: numbers[name] for segment, name in names.items()}
         half = int(dataset.get("MaximumFractionalValue") or 0) // 2
         mask = np.zeros(grid.shape, np.uint8, order="F")
-        for number, pixels in enumerate(self._frames()):
-            own, pixels = dicom.frame_grid(dataset, number), pixels.T[:, :, None]
-            inside = pixels[box := overlap(own, grid)]  # a blank margin may reach beyond the image
+        for number, frame in enumerate(self._frames()):
+            own = dicom.frame_grid(dataset, number)
+            pixels = frame.T[:, :, None]
+            box = overlap(own, grid)  # a blank margin may reach beyond the image
+            inside = pixels[box]
             at = (
                 place(own.part([part.start for part in box], inside.shape), grid, cropped=True) if inside.size else None
             )
@@ -67,18 +80,19 @@ class Seg(DerivedFile):
                 continue
             if not at or np.count_nonzero(inside) < np.count_nonzero(pixels):
                 raise UserError(f"its frame {number + 1} does not lie on the image's grid")
-            pixels, so_far = at.turn(inside), mask[at.region]
+            pixels = at.turn(inside)
             if dataset.SegmentationType == "LABELMAP":
                 parts = {value: pixels == segment for segment, value in values.items()}
             else:
                 segment = dicom.frame_item(dataset, number, "SegmentIdentificationSequence").ReferencedSegmentNumber
                 parts = {values[segment]: pixels > half}
             for value, drawn in parts.items():
-                legend.add_segments(so_far, drawn * np.uint8(value))
+                legend.add_segments(mask[at.region], drawn * np.uint8(value))
         return Drawing(mask, legend.named(values.values()), True, legend.unknown(names.values()))
 
     def _frames(self) -> Array:
-        dataset, count = self.dataset, dicom.frame_count(self.dataset)
+        dataset = self.dataset
+        count = dicom.frame_count(dataset)
         check_size(shape := (count, dataset.Rows, dataset.Columns))
         if dataset.file_meta.TransferSyntaxUID != DEFLATED_FRAMES:  # which is newer than pydicom 2 and GDCM
             try:
@@ -86,7 +100,8 @@ class Seg(DerivedFile):
             except (NotImplementedError, RuntimeError):
                 syntax = dataset.file_meta.TransferSyntaxUID.name
                 raise UserError(f"its compression ({syntax}) cannot be decoded; export it again without") from None
-        pixels, bits = dataset.Rows * dataset.Columns, dataset.BitsAllocated
+        pixels = dataset.Rows * dataset.Columns
+        bits = dataset.BitsAllocated
         frames = [
             np.frombuffer(zlib.decompressobj(-zlib.MAX_WBITS).decompress(frame, (pixels * bits + 7) // 8), np.uint8)
             for frame in generate_pixel_data_frame(dataset.PixelData, count)
@@ -97,10 +112,10 @@ class Seg(DerivedFile):
 
 
 def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -> Dataset:
-    """Make a SEG with a segment for every class, numbered as the class is."""
+    """Make a SEG with a segment for every class, numbered as the class is. It includes the classes inside it."""
     import highdicom
 
-    grid, frames, headers = referred_to(files, part, content)
+    grid, frames, headers = referred_to(files, part)
     sources = list(headers.values())
     if dicom.frame_count(sources[0]) > 1:
         if len(sources) > 1 or sources[0].NumberOfFrames != len(frames):
@@ -118,16 +133,18 @@ def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -
         )
         for number, each in enumerate(content.structures, 1)
     ]
+    for segment, each in zip(segments, content.structures, strict=True):
+        segment.RecommendedDisplayCIELabValue = _cielab(each.rgb)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it quotes any patient's name that it finds oddly formed
         seg = highdicom.seg.Segmentation(
             sources,
-            np.ascontiguousarray(mask.T),
+            _segment_pixels(mask.T, content.structures),
             "BINARY",
             segments,
-            series_instance_uid=content.uid("series"),
+            series_instance_uid=UNNAMED,
             series_number=SERIES_NUMBER,
-            sop_instance_uid=content.uid("instance"),
+            sop_instance_uid=UNNAMED,
             instance_number=1,
             manufacturer=CREATOR,
             manufacturer_model_name=CREATOR,
@@ -139,8 +156,26 @@ def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -
     # Readers lay a SEG's frames out by this. It is the thickness, or negative, in many series, and missing in others.
     step_mm = abs(float(grid.matrix[:3, 2] @ frames[0].grid.directions[:, 2]))
     seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = round(step_mm, 6)
-    content.put_record(seg)
+    finish(seg, content)
     return seg
+
+
+def _segment_pixels(frames: Mask, structures: Sequence[Structure]) -> Mask:
+    """Return class numbers, which take little memory; or, where segments overlap, flags on a last axis of segments."""
+    if all(len(each.numbers) == 1 for each in structures):
+        return np.ascontiguousarray(frames)
+    flags = np.zeros((len(structures), *frames.shape), np.uint8)
+    for own, each in zip(flags, structures, strict=True):
+        own[np.isin(frames, each.numbers)] = 1  # memory that is never written to is never taken
+    return np.moveaxis(flags, 0, -1)
+
+
+def _cielab(rgb: Sequence[int]) -> list[int]:
+    """Return a colour as a SEG stores it: L* from 0 to 100, and a* and b* from -128 to 127, each on 16 bits."""
+    from skimage.color import rgb2lab
+
+    shares = (rgb2lab(np.array(rgb) / 255) + np.array([0, 128, 128])) / [100, 255, 255]
+    return np.rint(shares.clip(0, 1) * 0xFFFF).astype(int).tolist()
 
 
 def _category(code: Code | None) -> Code:

@@ -19,6 +19,8 @@ class Segment(NamedTuple):
     value: int
     colour: str
     """As #rrggbb."""
+    layer: int = 0
+    """Segments that overlap lie in different layers, which are the file's channels."""
 
 
 def read(path: Path, check: SizeCheck) -> Image:
@@ -28,10 +30,10 @@ def read(path: Path, check: SizeCheck) -> Image:
 def write(path: Path, voxels: Array, layout: Layout, *, segments: Sequence[Segment] = ()) -> None:
     """Write voxels of (X, Y, Z) or (C, X, Y, Z). `segments` names a mask's values as 3D Slicer does."""
     image = sitk.GetImageFromArray(np.ascontiguousarray(voxels.T), isVector=voxels.ndim == 4)
-    for number, (name, value, rgb) in enumerate(segments):
+    for number, (name, value, rgb, layer) in enumerate(segments):
         colour = " ".join(f"{part / 255:.3f}" for part in bytes.fromhex(rgb[1:]))
-        tags = {"ID": f"Segment_{number + 1}", "Name": name, "Layer": 0, "LabelValue": value, "Color": colour}
-        tags["Extent"] = " ".join(f"0 {length - 1}" for length in voxels.shape)
+        tags = {"ID": f"Segment_{number + 1}", "Name": name, "Layer": layer, "LabelValue": value, "Color": colour}
+        tags["Extent"] = " ".join(f"0 {length - 1}" for length in voxels.shape[-3:])
         for tag, content in tags.items():
             image.SetMetaData(f"Segment{number}_{tag}", str(content))
     itk.set_grid(image, layout.itk_grid or layout.grid)

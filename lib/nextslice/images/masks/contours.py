@@ -1,5 +1,6 @@
 """A slice's mask as polygons that hold the centres of exactly its pixels."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,21 +9,33 @@ from scipy import ndimage
 from nextslice.arrays import Array, Floats
 
 
-def polygons(inside: Array) -> Iterator[Floats]:
+def polygons(inside: Array, max_corners: float = math.inf) -> Iterator[Floats]:
     """Yield the corners of each connected part, in array indices.
 
     A hole is joined to its part's outline by a cut of no width. Readers disagree on what one contour inside another
-    means, but all fill this alike.
+    means, but all fill this alike. A part with more than `max_corners` is given in pieces, which lie side by side.
     """
     from skimage.measure import find_contours
 
     parts, _ = ndimage.label(inside)
     for number, box in enumerate(ndimage.find_objects(parts), 1):
-        rings = [_corners(ring[:-1]) for ring in find_contours(np.pad(parts[box] == number, 1), 0.5)]
+        part = parts[box] == number
+        start = np.array([side.start for side in box])
+        rings = [_corners(ring[:-1]) for ring in find_contours(np.pad(part, 1), 0.5)]
         outline, *holes = sorted(rings, key=lambda ring: ring[:, 0].min())
         for hole in holes:
             outline = _joined(outline, hole)
-        yield outline + np.array([side.start - 1 for side in box])
+        if len(outline) <= max_corners:
+            yield outline - 1 + start
+        else:
+            yield from (corners + start for half in _halves(part) for corners in polygons(half, max_corners))
+
+
+def _halves(part: Array) -> tuple[Array, Array]:
+    """Cut a part across its longer side."""
+    axis = int(np.argmax(part.shape))
+    is_first = np.indices(part.shape)[axis] < part.shape[axis] // 2
+    return part & is_first, part & ~is_first
 
 
 def _corners(ring: Floats) -> Floats:

@@ -23,6 +23,7 @@ COPIED = (
     *("model.inference.forward", "model.inference.plan", "model.inference.prediction"),
 )
 """The modules of the inference path. A bundle carries a copy of each, so that it gives the very same masks."""
+EXTRAS = ("fire", "nibabel", "pillow", "itk")
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
 
 
@@ -39,12 +40,14 @@ class Logits(nn.Module):
 
 def write_bundle(model: Model, out: Path) -> None:
     """Write a bundle for a model that is on the CPU. The network goes as TorchScript, so it needs no code."""
-    card, network = model.card, Logits(model.served()).eval()
+    card = model.card
+    network = Logits(model.served()).eval()
     shutil.copytree(FILES, out, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     for module in COPIED:
         source = inspect.getsource(importlib.import_module(f"nextslice.{module}"))
         flattened = re.sub(r"^from nextslice\.(\w+\.)*", "from .", source, flags=re.MULTILINE)
         (out / "scripts" / f"{module.rpartition('.')[2]}.py").write_text(flattened, encoding="utf-8")
+    (out / "requirements.txt").write_text(_requirements(), encoding="utf-8")
     model.save(out / IN_BUNDLE)
     with warnings.catch_warnings(action="ignore"):  # that sizes become constants, which they are
         torch.jit.save(
@@ -53,6 +56,12 @@ def write_bundle(model: Model, out: Path) -> None:
     torch.save(network.state_dict(), out / "models/model.pt")
     for name, content in (("metadata", _metadata(card)), ("plan", _plan(model))):
         (out / "configs" / f"{name}.json").write_text(json.dumps(content, indent=4) + "\n", encoding="utf-8")
+
+
+def _requirements() -> str:
+    """MONAI sets no upper bound on PyTorch, and cannot import the newest. These two are known to work together."""
+    release = version("torch").partition("+")[0]  # a suffix such as +cpu is of builds that PyPI does not have
+    return f"monai[{','.join(EXTRAS)}]=={version('monai')}\ntorch=={release}\n"
 
 
 def _plan(model: Model) -> dict[str, object]:
@@ -82,7 +91,7 @@ def _metadata(card: ModelCard) -> dict[str, object]:
         "monai_version": version("monai"),
         "pytorch_version": version("torch"),
         "numpy_version": version("numpy"),
-        "required_packages_version": {name: version(name) for name in ("fire", "nibabel", "pillow", "itk")},
+        "required_packages_version": {name: version(name) for name in EXTRAS},
         "task": "Slice-wise segmentation",
         "description": "A 2D network from a nextslice study. For research; not a medical device.",
         "authors": "The study's annotators",

@@ -37,6 +37,11 @@ class Labelled:
         return _present(self._case)
 
     @property
+    def title(self) -> str:
+        """What the list of cases calls it."""
+        return self._case.display.title if self._case else self.name
+
+    @property
     def coverage(self) -> dict[int, Coverage]:
         """Where each class is known, for each confirmed slice in order."""
         return {i: Coverage.of(history, i, self.classes) for i, history in sorted(self.known.confirmed.items())}

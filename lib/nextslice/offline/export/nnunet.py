@@ -26,12 +26,20 @@ SAMPLES_PER_CASE = 100_000
 
 
 class DataSet:
-    """Its labels are 1..K whatever the classes' values, as nnU-Net wants. Nested classes become its regions."""
+    """Its labels are 1..K whatever the classes' values, as nnU-Net wants. Nested classes become its regions.
 
-    def __init__(self, out: Path, classes: ClassList, channels: int) -> None:
+    Args:
+        folder: Where the files are written.
+        out: What that folder is called once it is whole.
+    """
+
+    def __init__(self, folder: Path, out: Path, classes: ClassList, channels: int) -> None:
         if len(classes.names) == MAX_CLASSES or "ignore" in classes.names:
             raise UserError("nnU-Net needs the name `ignore`, and a value after the last class, for its ignore label.")
-        self._out, self._classes, self._channels = out, classes, channels
+        self._folder = folder
+        self._out = out
+        self._classes = classes
+        self._channels = channels
         self._cases: dict[str, Labelled] = {}
         self._written: list[Path] = []
         self._foreground: list[Array] = []
@@ -39,32 +47,38 @@ class DataSet:
 
     def add(self, item: Labelled, mask: Mask) -> None:
         """Write one case. This changes `mask`."""
-        image, record = item.case.read(), item.record(with_values=False)
+        image = item.case.read()
+        record = item.record(with_values=False)
         case = re.sub(r"[^A-Za-z0-9-]+", "_", item.name).strip("_") or "case"
         if case.lower() in self._cases:
             case += f"-{item.volume.key[:8]}"
-        ignore, coverages = len(self._classes.names) + 1, item.coverage
-        for index, plane in enumerate(planes(mask, record.axis)) if item.unknown_classes else ():
-            if (coverage := coverages.get(index)) is None:
-                plane[:] = ignore
-                continue
-            # Where a class is unknown, it may hide in the background, or in a class that it is nested in.
-            for number in set(range(1, ignore)) - coverage.whole:
-                plane[~coverage.flags(number) & np.isin(plane, [0, *self._classes.outer_classes(number)])] = ignore
+        ignore = len(self._classes.names) + 1
+        if item.unknown_classes:
+            self._ignore_unknown(item, mask, ignore)
         if (inside := image.voxels[:, (mask > 0) & (mask < ignore)]).size:
             sample = np.random.default_rng(0).choice(np.nan_to_num(inside), SAMPLES_PER_CASE, axis=1)
             self._foreground.append(sample[np.arange(self._channels) % len(sample)])
         self._has_ignored |= bool((mask == ignore).any())
         layout = image.layout.model_copy(update={"ndim": 3})
         for folder in ("imagesTr", "labelsTr"):
-            (self._out / folder).mkdir(exist_ok=True)
+            (self._folder / folder).mkdir(exist_ok=True)
         for channel in range(self._channels):
-            voxels = np.nan_to_num(image.voxels[channel % len(image.voxels)])
-            self._written.append(self._out / "imagesTr" / f"{case}_{channel:04d}.nii.gz")
+            voxels = np.nan_to_num(image.voxels[channel % len(image.voxels)])  # nnU-Net refuses NaN
+            self._written.append(self._folder / "imagesTr" / f"{case}_{channel:04d}.nii.gz")
             nifti.write(self._written[-1], voxels, layout)
-        nifti.write(self._out / "labelsTr" / f"{case}.nii.gz", mask, layout)
-        write_text(self._out / "confirmed" / f"{case}{SUFFIX}", record.model_dump_json())
+        nifti.write(self._folder / "labelsTr" / f"{case}.nii.gz", mask, layout)
+        write_text(self._folder / "confirmed" / f"{case}{SUFFIX}", record.model_dump_json())
         self._cases[case.lower()] = item
+
+    def _ignore_unknown(self, item: Labelled, mask: Mask, ignore: int) -> None:
+        coverages = item.coverage
+        for index, plane in enumerate(planes(mask, item.volume.axis)):
+            if (coverage := coverages.get(index)) is None:
+                plane[:] = ignore
+                continue
+            # Where a class is unknown, it may hide in the background, or in a class that it is nested in.
+            for number in set(range(1, ignore)) - coverage.whole:
+                plane[~coverage.flags(number) & np.isin(plane, [0, *self._classes.outer_classes(number)])] = ignore
 
     def finish(self) -> list[str]:
         """Write the data set's description, and return what its user must be told."""
@@ -83,14 +97,15 @@ class DataSet:
             "labels": {"background": 0, **labels, "ignore": len(labels) + 1},
             "numTraining": len(self._cases),
             "file_ending": ".nii.gz",
-            **({"clipped_to": self._clip()} if is_sparse_ct else {}),
         }
-        write_text(self._out / "dataset.json", json.dumps(description, indent=1))
+        write_text(self._folder / "dataset.json", json.dumps(description, indent=1))
         return [self._write_fingerprint()] if is_sparse_ct else []
 
     def _write_fingerprint(self) -> str:
         """Give nnU-Net the intensities of the labelled structures. Its own would count all that is ignored."""
-        spacings, shapes, shares = [], [], []
+        spacings = []
+        shapes = []
+        shares = []
         for first in range(0, len(self._written), self._channels):
             channels = [read_file(path) for path in self._written[first : first + self._channels]]
             used = np.any([channel.voxels[0] != 0 for channel in channels], axis=0)
@@ -112,24 +127,14 @@ class DataSet:
             "median_relative_size_after_cropping": np.median(shares),
             "foreground_intensity_properties_per_channel": intensities,
         }
-        write_text(self._out / FINGERPRINT, text := json.dumps(fingerprint, indent=1))
+        text = json.dumps(fingerprint, indent=1)
+        write_text(self._folder / FINGERPRINT, text)
         raw, preprocessed = (os.environ.get(f"nnUNet_{name}") for name in ("raw", "preprocessed"))
         if raw and preprocessed and self._out.resolve().parent == Path(raw).resolve():
-            write_text(place := Path(preprocessed, self._out.resolve().name, FINGERPRINT), text)
+            place = Path(preprocessed, self._out.resolve().name, FINGERPRINT)
+            write_text(place, text)
             return f"nnU-Net will take the labelled structures' intensities from {place}. Plan without --clean."
         return (
             f"Copy {FINGERPRINT} into this data set's folder in nnUNet_preprocessed before you plan, and plan without "
             "--clean. Otherwise nnU-Net's scaling of the CT counts the unlabelled slices too."
         )
-
-    def _clip(self) -> list[float]:
-        """Clip the CT to the window of its labelled structures, and return that.
-
-        nnU-Net clips CT to the percentiles of the foreground, but counts what is ignored as foreground. From images
-        that are clipped already it takes the same window again, which it then applies to new ones too.
-        """
-        low, high = np.percentile(np.concatenate(self._foreground, axis=1), [0.5, 99.5], method="nearest").tolist()
-        for path in self._written if low < high else ():
-            image = read_file(path)
-            nifti.write(path, image.voxels[0].clip(low, high), image.layout)
-        return [low, high] if low < high else []

@@ -17,9 +17,9 @@ from nextslice.images.source import Source
 from nextslice.images.summary import content_key, intensities
 from nextslice.labels.snapshot import Snapshot
 from nextslice.model.inference.model import Model
+from nextslice.offline.export.folder import filling
 from nextslice.offline.export.labelled import Labelled
 from nextslice.offline.export.model import masks_of, own_classes
-from nextslice.offline.export.run import claim_folder
 from nextslice.offline.export.writer import DICOM_FORMATS, Format, MaskWriter
 
 
@@ -34,16 +34,20 @@ def predict_folder(
 ) -> MaskWriter:
     """Segment a folder or a file. By default, each mask has its image's own format."""
     classes = study.labels.classes if study else own_classes(model)
-    listing, predict = _listing(images), masks_of(model, classes, study)
-    writer = MaskWriter(out, kind, "predicted", classes, model.card.plan.channels)
-    writer.problems += [f"{skipped.file}: {skipped.reason}." for skipped in listing.skipped if not skipped.is_note]
+    listing = _listing(images)
+    predict = masks_of(model, classes, study)
     for note in (skipped for skipped in listing.skipped if skipped.is_note):
         print(f"{note.file}: {note.reason}.")
-    claim_folder(out, outside=[images], called="the folder of images")
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress:
+    with (
+        filling(out, outside=[images], called="the folder of images") as folder,
+        Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress,
+    ):
+        writer = MaskWriter(folder, out, kind, "predicted", classes, model.card.plan.channels)
+        writer.problems += [f"{each.file}: {each.reason}." for each in listing.skipped if not each.is_note]
         for source in progress.track(listing.sources, description="Segmenting"):
+            signature = source.signature()
             try:
-                signature, image = source.signature(), source.read()
+                image = source.read()
             except UserError as error:
                 writer.problems.append(f"{source.name}: {error}.")
                 continue
@@ -54,7 +58,7 @@ def predict_folder(
             volume = Volume(key=key, layout=image.layout, axis=axis, intensity=intensity)
             case = Case(source, signature, volume, np.empty(0))
             writer.add(Labelled(source.name, volume, classes, "predicted", partial(predict, image, axis), case))
-    writer.finish()
+        writer.finish()
     return writer
 
 

@@ -1,6 +1,5 @@
 """`nextslice export`: choosing the masks, and writing each."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +10,7 @@ from nextslice.images.dicom.pacs import Pacs
 from nextslice.labels.labels import LabelView
 from nextslice.labels.masks.layers import is_wholly_labelled
 from nextslice.labels.snapshot import Snapshot
+from nextslice.offline.export.folder import filling
 from nextslice.offline.export.labelled import Labelled, completed, labelled
 from nextslice.offline.export.writer import Format, MaskWriter
 
@@ -30,9 +30,13 @@ def export_labels(
     *,
     pacs: Pacs | None = None,
     device: str = "auto",
-    shows_progress: bool = True,
+    is_download: bool = False,
 ) -> MaskWriter:
-    """Write a study's masks. Without a choice of `masks`, nothing unknown is ever written as background."""
+    """Write a study's masks. Without a choice of `masks`, nothing unknown is ever written as background.
+
+    Args:
+        is_download: Whether the server asks, which keeps `out` inside the state and shows no progress.
+    """
     labels = study.labels.now()
     if masks == "complete":
         items = _completed(study, labels, device)
@@ -44,21 +48,12 @@ def export_labels(
             f"{len(sparse)} of the {len(items)} labelled image(s), such as {sparse[0].name}, are labelled only in "
             f"part, and {kind} would show the rest as background. Nothing was written. {CHOICES}"
         )
-    writer = MaskWriter(out, kind, masks or "confirmed", labels.classes, study.dataset.channels or 1, pacs)
-    claim_folder(out, outside=[study.paths.images, study.paths.state])
-    for item in track(items, "Exporting", transient=True) if shows_progress else items:
-        writer.add(item)
-    writer.finish()
+    with filling(out, outside=() if is_download else (study.paths.images, study.paths.state)) as folder:
+        writer = MaskWriter(folder, out, kind, masks or "confirmed", labels.classes, study.dataset.channels or 1, pacs)
+        for item in items if is_download else track(items, "Exporting", transient=True):
+            writer.add(item)
+        writer.finish()
     return writer
-
-
-def claim_folder(out: Path, *, outside: Iterable[Path], called: str = "the study") -> None:
-    """Make sure that `out` is empty, and is not where a mask would be taken for an image."""
-    if any(out.resolve().is_relative_to(folder.resolve()) for folder in outside):
-        raise UserError(f"{out} is inside {called}. Choose a folder elsewhere.")
-    out.mkdir(parents=True, exist_ok=True)
-    if any(out.iterdir()):
-        raise UserError(f"{out} is not empty. Choose a new folder.")
 
 
 def _completed(study: Snapshot, labels: LabelView, device: str) -> list[Labelled]:

@@ -1,12 +1,12 @@
 """Writing masks in one format, with a table of their volumes and a note that says what they are."""
 
 import csv
-import hashlib
 import io
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydicom import Dataset
 
 from nextslice import __version__
@@ -18,6 +18,7 @@ from nextslice.images.dicom.derived import Algorithm, Content, Structure
 from nextslice.images.dicom.pacs import Pacs, PacsError
 from nextslice.images.formats import nrrd
 from nextslice.images.formats.files import OWN_MASK_SUFFIX, write_mask
+from nextslice.images.image import Layout
 from nextslice.images.masks.record import Holds, record_path
 from nextslice.labels.classes import ClassList
 from nextslice.labels.standing import standing, voxel_counts, voxel_ml
@@ -29,7 +30,7 @@ Format = Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet"]
 
 SUFFIXES = {"nifti": ".nii.gz", "seg-nrrd": ".seg.nrrd", "png": ".png", "dicom-seg": ".dcm", "rtstruct": ".dcm"}
 DICOM_FORMATS = {"dicom-seg": ("a SEG", seg.build), "rtstruct": ("an RTSTRUCT", rtstruct.build)}
-COLUMNS = ("case", "class", "ml", "state", "who", "when", "voxels", "confirmed_slices", "total_slices")
+COLUMNS = ("case", "class", "ml", "state", "who", "when", "voxels", "confirmed_slices", "total_slices", "title")
 MEANINGS: dict[Holds, str] = {
     "confirmed": "only the slices that people confirmed. All other slices are unknown, not empty",
     "complete": "the newest prediction with people's work over it. Only signed cases have been checked as a whole",
@@ -42,21 +43,33 @@ class MaskWriter:
     """Fills an empty folder. A mask that cannot be written is noted in `problems`, and the others go on.
 
     Args:
+        folder: Where the files are written.
+        out: What that folder is called once it is whole.
         kind: With None, each mask has its image's own format.
         pacs: Where each DICOM file is stored too.
     """
 
     def __init__(
-        self, out: Path, kind: Format | None, holds: Holds, classes: ClassList, channels: int, pacs: Pacs | None = None
+        self,
+        folder: Path,
+        out: Path,
+        kind: Format | None,
+        holds: Holds,
+        classes: ClassList,
+        channels: int,
+        pacs: Pacs | None = None,
     ) -> None:
         if pacs and kind not in DICOM_FORMATS:
             raise UserError("A PACS takes only --format dicom-seg or rtstruct.")
-        self.count, self.problems, self.notes = 0, list[str](), list[str]()
+        self.count = 0
+        self.problems: list[str] = []
+        self.notes: list[str] = []
         self.holds = f"These masks hold {MEANINGS[holds]}."
-        has_values = kind not in (*DICOM_FORMATS, "nnunet")
-        self.values = ", ".join(f"{c.value if has_values else n} is {c.name}" for n, c in enumerate(classes.classes, 1))
-        self._out, self._kind, self._pacs = out, kind, pacs
-        self._data_set = DataSet(out, classes, channels) if kind == "nnunet" else None
+        self.values = _values_in_words(classes, kind)
+        self._folder = folder
+        self._kind = kind
+        self._pacs = pacs
+        self._data_set = DataSet(folder, out, classes, channels) if kind == "nnunet" else None
         self._rows: list[Iterable[object]] = [COLUMNS]
 
     def add(self, item: Labelled) -> None:
@@ -76,8 +89,9 @@ class MaskWriter:
 
     def finish(self) -> None:
         self.notes = self._data_set.finish() if self._data_set else []
-        csv.writer(table := io.StringIO(), lineterminator="\n").writerows(self._rows)
-        write_text(self._out / "volumes.csv", table.getvalue())
+        table = io.StringIO()
+        csv.writer(table, lineterminator="\n").writerows(self._rows)
+        write_text(self._folder / "volumes.csv", table.getvalue())
         lines = [
             f"{self.count} mask(s) from nextslice {__version__}, which is for research and is not a medical device.",
             self.holds,
@@ -88,35 +102,53 @@ class MaskWriter:
             *self.notes,
             *(["", "Left out:", *self.problems] if self.problems else []),
         ]
-        write_text(self._out / "README.txt", "\n".join([*lines, ""]))
+        write_text(self._folder / "README.txt", "\n".join([*lines, ""]))
 
     def _write(self, item: Labelled, mask: Mask) -> None:
-        layout, classes = item.volume.layout, item.classes
-        path = self._out / (item.name + (SUFFIXES[self._kind] if self._kind else OWN_MASK_SUFFIX[layout.format]))
-        dataset = _as_dicom(item, mask, self._kind) if self._kind and self._kind in DICOM_FORMATS else None
+        layout = item.volume.layout
+        path = self._folder / (item.name + (SUFFIXES[self._kind] if self._kind else OWN_MASK_SUFFIX[layout.format]))
         with replacing(path) as temporary:
-            if dataset:
-                dataset.save_as(temporary, write_like_original=False)
+            if self._kind and self._kind in DICOM_FORMATS:
+                _as_dicom(item, mask, self._kind).save_as(temporary, write_like_original=False)
             elif self._kind == "seg-nrrd":
-                segments = [nrrd.Segment(each.name, each.value, each.colour) for each in classes.classes]
-                nrrd.write(temporary, classes.with_values(mask), layout, segments=segments)
+                _write_segments(temporary, mask, layout, item.classes)
             else:
-                write_mask(temporary, classes.with_values(mask), layout)
-            if item.holds != "predicted":
-                write_text(record_path(path), item.record(with_values=dataset is None).model_dump_json())
-        if self._pacs and dataset:
-            self._pacs.store(dataset)
+                write_mask(temporary, item.classes.with_values(mask), layout)
+        if item.holds != "predicted":
+            write_text(record_path(path), item.record(with_values=self._kind not in DICOM_FORMATS).model_dump_json())
+        if self._pacs:
+            self._pacs.store(path)
+
+
+def _values_in_words(classes: ClassList, kind: Format | None) -> str:
+    has_values = kind not in (*DICOM_FORMATS, "nnunet")
+    meanings = []
+    for number, each in enumerate(classes.classes, 1):
+        inside = f" (a part of {classes.get(each.parent).name})" if each.parent else ""
+        meanings.append(f"{each.value if has_values else number} is {each.name}{inside}")
+    return ", ".join(meanings)
+
+
+def _write_segments(path: Path, mask: Mask, layout: Layout, classes: ClassList) -> None:
+    """Write a `.seg.nrrd`. A nested class lies one layer above its outer class, which so has no hole."""
+    outer = [classes.outer_classes(number) for number in range(1, len(classes.classes) + 1)]
+    tables = np.zeros((1 + max(map(len, outer)), 1 + len(outer)), np.uint8)
+    segments = []
+    for number, each in enumerate(classes.classes, 1):
+        layer = len(outer[number - 1])
+        tables[layer, classes.with_inner(number)] = each.value
+        segments.append(nrrd.Segment(each.name, each.value, each.colour, layer))
+    layers = tables[:, mask]
+    nrrd.write(path, layers if len(layers) > 1 else layers[0], layout, segments=segments)
 
 
 def _as_dicom(item: Labelled, mask: Mask, kind: str) -> Dataset:
-    (called, build), classes, record = DICOM_FORMATS[kind], item.classes, item.record(with_values=False)
+    called, build = DICOM_FORMATS[kind]
+    classes = item.classes
+    record = item.record(with_values=False)
     if item.volume.layout.format != "dicom":
         raise UserError(f"{called} refers to a DICOM series, and this image is not one")
     structures = [Structure(c.name, c.colour, c.code, classes.with_inner(n)) for n, c in enumerate(classes.classes, 1)]
-    newest = "".join(f" {event.id} {event.time.isoformat()}" for event in item.known.events[-1:])
-    edition = f"{item.volume.key}{newest} {record.classes}" + "".join(each.code for each in structures)
-    if (item.holds, kind) != ("confirmed", "dicom-seg"):  # those keep the UIDs that a PACS may have already
-        edition += f" {kind} {item.holds} {hashlib.sha256(mask.tobytes()).hexdigest()}"
     origins = {history[-1].confirmed[index] for index, history in item.known.confirmed.items()}
     is_manual = origins <= {"drawn", "imported"} and (item.holds != "complete" or record.is_all_confirmed)
     algorithm: Algorithm = "AUTOMATIC" if not item.known.events else "MANUAL" if is_manual else "SEMIAUTOMATIC"
@@ -126,7 +158,7 @@ def _as_dicom(item: Labelled, mask: Mask, kind: str) -> Dataset:
     elif item.holds != "confirmed" and not record.is_all_confirmed:
         description += ", the rest predicted"
     with item.case.source.unpacked() as source:
-        return build(mask, source.paths, Content(structures, record, edition, algorithm, description), source.part)
+        return build(mask, source.paths, Content(structures, record, algorithm, description), source.part)
 
 
 def _volumes(item: Labelled, mask: Mask) -> list[Iterable[object]]:
@@ -137,5 +169,5 @@ def _volumes(item: Labelled, mask: Mask) -> list[Iterable[object]]:
         voxels = "" if number in unknown else count
         ml = "" if number in unknown or size_ml is None else f"{count * size_ml:.6g}"
         slices = len(item.known.confirmed), item.volume.slices
-        rows.append((as_text(item.name), as_text(name), ml, *about, time, voxels, *slices))
+        rows.append((as_text(item.name), as_text(name), ml, *about, time, voxels, *slices, as_text(item.title)))
     return list(rows)
