@@ -5,6 +5,7 @@ const MARKUP = "Names and reasons are users' text, and must never be parsed as H
 
 export default [
   js.configs.recommended,
+  { files: ["tests/**/*.js"], languageOptions: { globals: globals.node } },
   {
     files: ["lib/**/*.js"],
     languageOptions: { globals: { ...globals.browser, cornerstone: "readonly", cornerstoneTools: "readonly", Plotly: "readonly" } },

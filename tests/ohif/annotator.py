@@ -8,7 +8,7 @@ import PIL.Image
 from scipy import ndimage
 
 from tests.helpers import eventually
-from tests.web.annotator import READY, named
+from tests.web.annotator import READY, SEEN, named
 
 CLASSES = ("zone", "<img src=x onerror=alert(1)>", "atrium")
 """Not in alphabetical order, which is how the bundled panel numbers them."""
@@ -40,13 +40,13 @@ class Annotator:
         self.panel.get_by_label("Slices", exact=True).select_option("")
 
     def press(self, name):
-        self.wait()
+        self.page.wait_for_selector(SEEN if name == "Submit Label" else READY)
         self.panel.get_by_role("button", name=name, exact=True).click()
         self.wait()
 
     def type(self, *keys):
         for key in keys:
-            self.wait()
+            self.page.wait_for_selector(SEEN if "Enter" in key else READY)
             self.page.keyboard.press(key)
         self.wait()
 

@@ -9,6 +9,8 @@ import PIL.Image
 READY = "html:not([data-settling]) #overlay[aria-busy=false]"
 """Matches once nothing is loading, and a click would no longer be taken for half of a double click."""
 SETTLED = "html:not([data-settling])"
+SEEN = "html:not([data-settling]) body:not([data-fresh]) #overlay[aria-busy=false]"
+"""Matches once the mask has also been on screen for long enough to be confirmed."""
 OUT_OF_SIGHT = """root => [...document.querySelector(root).querySelectorAll("button, input, select, a")]
     .filter((control) => {
         const { left, right, top, bottom, width } = control.getBoundingClientRect();
@@ -33,7 +35,7 @@ def click(page, name, **options):
     """Click a button once the page has settled."""
     button = page.get_by_role("button", name=name, exact=True)
     button.wait_for()
-    page.wait_for_selector(SETTLED)
+    page.wait_for_selector(SEEN if name in ("Accept", "Submit Label") else SETTLED)
     button.click(**options)
 
 
@@ -80,7 +82,7 @@ class Annotator:
 
     def press(self, *keys):
         for key in keys:
-            self.wait()
+            self.page.wait_for_selector(SEEN if "Enter" in key else READY)
             self.page.keyboard.press(key)
 
     def click(self, name, **options):

@@ -9,7 +9,7 @@ import pytest
 from nextslice.benchmark.local_server import free_port
 from tests.helpers import AFFINE, drawn, eventually
 from tests.pool import SHAPE
-from tests.web.annotator import READY, SETTLED
+from tests.web.annotator import READY, SEEN, SETTLED
 
 marionette_driver = pytest.importorskip("marionette_driver")
 ENTER = marionette_driver.keys.Keys.RETURN
@@ -50,7 +50,7 @@ class Firefox:
         mouse.perform()
 
     def press(self, key):
-        self.find(READY)
+        self.find(SEEN)
         self.driver.actions.sequence("key", "keyboard").send_keys(key).perform()
 
 

@@ -30,10 +30,16 @@ def page(template: str, code: int = 200, policy: str = NO_SCRIPTS, **values: obj
 
 def study_page(template: str, study: Study, user: str | None, rights: str, **values: object) -> HTMLResponse:
     """Render a page that runs scripts, for an account or with None for a study without accounts."""
-    # A browser keeps unsent work under this name, so that it never reaches another study, or goes under another
-    # account. Changing the formula would strand that work.
-    store = hashlib.sha256(os.fsencode(f"{study.folder}\n{user}")).hexdigest()[:16]
-    return page(template, 200, THIS_HOST_ONLY, name=study.name, user=user, rights=rights, store=store, **values)
+    stores = {"store": _store_name(study, user), "store_without_accounts": _store_name(study, None)}
+    return page(template, 200, THIS_HOST_ONLY, name=study.name, user=user, rights=rights, **stores, **values)
+
+
+def _store_name(study: Study, user: str | None) -> str:
+    """A browser keeps unsent work under this name, so that it never reaches another study or account.
+
+    Changing the formula would strand that work.
+    """
+    return hashlib.sha256(os.fsencode(f"{study.folder}\n{user}")).hexdigest()[:16]
 
 
 async def static_file(folder: StaticFiles, path: str, request: Request) -> Response:

@@ -14,16 +14,40 @@ const CHECK_TIMEOUT_MS = 6000;
 /** The account's name, or null in a study without accounts. */
 export const account = document.body.dataset.user || null;
 
+/** Whether the person may `review`, or is an `admin`. */
+export const hasRight = (right) => document.body.dataset.rights.split(" ").includes(right);
+
+/** False for a login that may only look. */
+export const mayWrite = !hasRight("view-only");
+
 /** Functions to await before the login ends. */
 export const beforeLogout = [];
 
 const tabs = new BroadcastChannel("nextslice login");
 let asking = null;
+/** The name, if the storage had no room for it. */
+let unstoredName = null;
 
 /** The name that labels are stored under. It is empty until the person has given one. */
-export const authorName = () => account ?? localStorage.getItem(NAME_KEY)?.trim() ?? "";
+export const authorName = () => account ?? unstoredName ?? localStorage.getItem(NAME_KEY)?.trim() ?? "";
 
-export const setAuthorName = (name) => localStorage.setItem(NAME_KEY, name);
+export function setAuthorName(name) {
+  try {
+    localStorage.setItem(NAME_KEY, name);
+    unstoredName = null;
+  } catch {
+    unstoredName = name.trim();
+  }
+  tellServerName();
+}
+
+/** Without a login the server learns from this who is looking, so that no label they were shown comes as their blind reading. */
+function tellServerName() {
+  if (account || !authorName()) return;
+  document.cookie = `nextslice-author=${encodeURIComponent(authorName().toWellFormed())}; path=/; SameSite=Strict`;
+}
+
+tellServerName();
 
 /** The author's name, which is asked for if there is none yet. */
 export async function requireName() {
@@ -59,6 +83,7 @@ function askForName() {
 
 function showName() {
   if (!account) say("#author", authorName());
+  tellServerName(); // all ports of a host share the cookie, and another study may have set it
 }
 
 /** Hide everything at once, as loading may take a while. The server then sends the browser to the login form. */

@@ -26,10 +26,14 @@ export class ServerError extends Error {
   }
 }
 
-/** Make one call, and return what `read` makes of the response. A 401 also sends "loggedout" to the window. */
-export async function call(method, path, { query, json, read = (reply) => reply.json(), timeout, ...request } = {}) {
+/**
+ * Make one call, and return what `read` makes of the response. A `signal` stops it.
+ * A 401 also sends "loggedout" to the window.
+ */
+export async function call(method, path, options = {}) {
+  const { query, json, read = (reply) => reply.json(), timeout = TIMEOUT_MS, signal: stop, ...request } = options;
   if (json) Object.assign(request, { headers: { "content-type": "application/json" }, body: JSON.stringify(json) });
-  const signal = AbortSignal.timeout(timeout ?? TIMEOUT_MS);
+  const signal = stop ? AbortSignal.any([stop, AbortSignal.timeout(timeout)]) : AbortSignal.timeout(timeout);
   let response;
   try {
     // A redirect that was followed to a login page would look like success.

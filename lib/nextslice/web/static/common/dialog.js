@@ -23,24 +23,33 @@ export function closeDialog(dialog) {
   dialog.close();
 }
 
-/** Show a form. It closes once `act(form)` has succeeded, and otherwise stays, with the cause. */
-export function askInDialog(title, verb, fields, act) {
+/**
+ * Show a form. It closes once `act(form, signal)` has succeeded, and otherwise stays, with the cause.
+ * A write cannot be called back, so Cancel rests while `act` runs. With `canStop` it aborts the signal instead.
+ */
+export function askInDialog(title, verb, fields, act, { canStop = false } = {}) {
   const failure = element("p", { role: "alert", hidden: true });
   const submit = element("button", { className: "primary" }, verb);
   const cancel = element("button", { type: "button", onclick: () => closeDialog(dialog) }, "Cancel");
   const form = element("form", {}, ...fields, failure, element("p", { className: "buttons" }, cancel, submit));
   const dialog = openDialog(title, "form", form);
+  const stop = new AbortController();
+  dialog.addEventListener("cancel", (event) => cancel.disabled && event.preventDefault());
+  dialog.addEventListener("close", () => stop.abort());
   submit.onclick = (event) => void (event.detail > 1 && event.preventDefault());
   form.onsubmit = async (event) => {
     event.preventDefault();
     Object.assign(submit, { disabled: true, textContent: `${verb}…` });
+    cancel.disabled = !canStop;
+    failure.hidden = true;
     try {
-      await act(form);
+      await act(form, stop.signal);
       closeDialog(dialog);
     } catch (error) {
       Object.assign(failure, { textContent: error.message, hidden: false });
     }
     Object.assign(submit, { disabled: false, textContent: verb });
+    cancel.disabled = false;
   };
 }
 

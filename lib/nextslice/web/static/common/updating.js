@@ -5,6 +5,8 @@ import { find, pause, say } from "./dom.js";
 
 const POLL_MS = 1500;
 const troubles = { connection: null, update: null };
+/** Whether the server has refused the last update, so that asking again would not help. */
+let isRefused = false;
 
 /** Run `change`, and scroll so that a card under the pointer stays where it is. */
 export function keepingPlace(change) {
@@ -18,19 +20,26 @@ export function keepingPlace(change) {
 export function report(source, trouble) {
   troubles[source] = trouble;
   const shown = troubles.connection ?? troubles.update;
-  keepingPlace(() => say("#offline", shown && `${shown} Trying again…`));
+  const isFinal = isRefused && !troubles.connection;
+  keepingPlace(() => say("#offline", shown && (isFinal ? shown : `${shown} Trying again…`)));
 }
 
-/** Call `update` for as long as the page is in sight, and `tick` in any case. Returns a function that updates now. */
+/**
+ * Call `update` for as long as the page is in sight and the server does not refuse it, and `tick` in any case.
+ * Returns a function that updates now.
+ */
 export function keepUpdating(update, tick = () => {}) {
-  let [latest, waiting] = [Promise.resolve(), null];
+  let latest = Promise.resolve();
+  let waiting = null;
   async function run() {
     waiting = null;
     try {
       await update();
       find("main").hidden = false;
+      isRefused = false;
       report("update", null);
     } catch (error) {
+      isRefused = error.isTemporary === false;
       report("update", error.message);
     }
   }
@@ -40,7 +49,7 @@ export function keepUpdating(update, tick = () => {}) {
   (async () => {
     for (;;) {
       tick();
-      if (!document.hidden) await refresh();
+      if (!document.hidden && !isRefused) await refresh();
       await pause(POLL_MS);
     }
   })();

@@ -7,6 +7,14 @@ export function slicesInWords(slices) {
   return `slice${slices.length === 1 ? "" : "s"} ${slices.slice(0, LISTED).join(", ")}${more}`;
 }
 
+/** All of some sorted slices, with each run as its ends. */
+export function rangesInWords(slices) {
+  const firsts = slices.filter((index, at) => slices[at - 1] !== index - 1);
+  const lasts = slices.filter((index, at) => slices[at + 1] !== index + 1);
+  const runs = firsts.map((first, at) => (first === lasts[at] ? first : `${first} to ${lasts[at]}`));
+  return `slice${slices.length === 1 ? "" : "s"} ${runs.join(", ")}`;
+}
+
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export function waitInWords(seconds) {

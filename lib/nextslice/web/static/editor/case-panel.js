@@ -3,15 +3,21 @@
 import { element, find, list } from "../common/dom.js";
 import { sizeInWords } from "../common/words.js";
 import { freshContext } from "./rendering.js";
+import { mayReopen } from "./signing.js";
 
 const DOUBT_BAND_PX = 5;
 
 function drawStrip({ task, slice }) {
-  const [canvas, { areas, doubts, doubtful, origins }] = [find("#strip"), task.case];
-  const [context, width, height] = [freshContext(canvas), canvas.clientWidth / areas.length, canvas.clientHeight];
+  const { areas, doubts, doubtful, origins } = task.case;
+  const canvas = find("#strip");
+  const context = freshContext(canvas);
+  const width = canvas.clientWidth / areas.length;
+  const height = canvas.clientHeight;
   const colour = (name) => getComputedStyle(find(`#strip-key .${name}`), "::before").backgroundColor;
   const [predicted, confirmed, doubt] = ["predicted", "confirmed", "doubtful"].map(colour);
-  const [largest, worst, room] = [Math.max(1, ...areas), Math.max(...doubts), height - DOUBT_BAND_PX - 2];
+  const largest = Math.max(1, ...areas);
+  const worst = Math.max(...doubts);
+  const room = height - DOUBT_BAND_PX - 2;
   const bar = (at, top, tall) => context.fillRect(at * width, top, Math.max(1, width - (width > 4)), tall);
   areas.forEach((area, at) => {
     const tall = 2 + (room - 4) * Math.sqrt(area / largest);
@@ -31,6 +37,7 @@ function show(editor) {
   const seen = editor.task?.case;
   document.body.dataset.case = seen ? (seen.signed ? "signed" : "open") : "";
   if (!seen) return;
+  find("[data-action=reopen]").hidden = !mayReopen(editor);
   const rows = editor.task.labelMap.classes.map(({ name, colour }, at) => [name, colour, sizeInWords(seen, at)]);
   list(find("#volumes"), rows, ([name, colour, size]) =>
     element(

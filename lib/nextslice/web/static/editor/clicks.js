@@ -2,12 +2,14 @@
 
 import * as api from "../common/api.js";
 import { pause } from "../common/dom.js";
-import { fromRuns, toRuns } from "./local-store.js";
+import { causeOf } from "./notices.js";
 import { copyChanges } from "./painting.js";
+import { fromRuns, toRuns } from "./runs.js";
 import { TOOLS } from "./tools.js";
 
 const REST_MS = 250;
 const KEPT_PROMPTS = 16;
+const OVERTAKEN = "The click changed nothing, as the mask or the classes changed meanwhile. Click again.";
 
 export class Clicks {
   /** The prompts that have no answer yet, the oldest first, each with its `task` and `index`. */
@@ -15,6 +17,7 @@ export class Clicks {
   #editor;
   #prepared = new Set();
   #timer = 0;
+  #isAsking = false;
   #lastNote = null;
 
   constructor(editor) {
@@ -22,23 +25,45 @@ export class Clicks {
   }
 
   /** `kind` is add, remove or box. `points` are [column, row]: one, a scribble's, or a box's two corners. */
-  async send(kind, points) {
+  send(kind, points) {
     const { task, slice: index, currentClass } = this.#editor;
     const prompt = { kind, points, classId: currentClass.id };
-    this.waiting.push({ prompt, task, index, place: this.#place(task, index) });
-    this.#editor.session.tell(null);
-    if (this.waiting.length > 1) return;
-    while (this.waiting.length) {
-      try {
-        await this.#answer(this.waiting[0]);
-      } catch (error) {
-        if (!(error instanceof api.ServerError)) throw error;
-        this.waiting.length = 1;
-        this.#editor.session.tell(`The click changed nothing. ${error.message} The brush still works.`);
-      } finally {
-        this.waiting.shift();
-        this.#editor.change({});
-      }
+    const place = this.#place(task, index);
+    this.waiting.push({ prompt, task, index, place, edits: task.labelMap.edits, call: new AbortController() });
+    this.#editor.change({});
+    this.#askInTurn();
+  }
+
+  /** Take back the newest prompt. Its answer, if one still comes, changes nothing. */
+  dropLast() {
+    this.waiting.pop().call.abort();
+  }
+
+  dropAll() {
+    while (this.waiting.length) this.dropLast();
+  }
+
+  async #askInTurn() {
+    if (this.#isAsking) return;
+    this.#isAsking = true;
+    try {
+      while (this.waiting.length) await this.#settle(this.waiting[0]);
+    } finally {
+      this.#isAsking = false;
+    }
+  }
+
+  async #settle(click) {
+    try {
+      await this.#answer(click);
+    } catch (error) {
+      if (!(error instanceof api.ServerError)) throw error;
+      if (click.call.signal.aborted) return;
+      this.dropAll();
+      this.#editor.session.tell(`The click changed nothing. ${causeOf(error)} The brush still works.`);
+    } finally {
+      this.waiting = this.waiting.filter((other) => other !== click);
+      this.#editor.change({});
     }
   }
 
@@ -51,9 +76,11 @@ export class Clicks {
   #prepare() {
     const { task, slice, tool, canEdit, session } = this.#editor;
     if (!canEdit || !TOOLS[tool].isClick) return;
-    const behind = session.tasksAhead.map((other) => ({ ...this.#place(other, other.index), view: null, later: true }));
+    const ahead = session.queue.tasks.slice(1).filter(({ labelMap }) => labelMap);
+    const behind = ahead.map((other) => ({ ...this.#place(other, other.index), view: null, later: true }));
     const bodies = [this.#place(task, slice), ...behind];
-    const [known, keys] = [this.#prepared, bodies.map((body) => JSON.stringify(body))];
+    const known = this.#prepared;
+    const keys = bodies.map((body) => JSON.stringify(body));
     this.#prepared = new Set(keys);
     for (const body of bodies.filter((_, at) => !known.has(keys[at]))) api.post("prepare-clicks", body).catch(() => {});
   }
@@ -69,25 +96,29 @@ export class Clicks {
     return { image: task.image, index, channel, window, view: [...corner(Math.min), ...corner(Math.max)] };
   }
 
-  async #answer({ prompt, task, index, place }) {
-    const [editor, { labelMap }] = [this.#editor, task];
-    const [slice, classes] = [labelMap?.get(index), labelMap?.classes];
-    const value = classes?.findIndex(({ id }) => id === prompt.classId) + 1;
-    if (editor.task !== task || !slice || !value) return;
+  async #answer({ prompt, task, index, place, call: { signal } }) {
+    const editor = this.#editor;
+    const { labelMap } = task;
+    const { classes } = labelMap;
+    const slice = labelMap.get(index);
+    const value = classes.findIndex(({ id }) => id === prompt.classId) + 1;
+    if (!slice || !value) return editor.session.tell(OVERTAKEN);
     const before = slice.pixels.slice();
     const prompts = [...slice.prompts.filter(({ classId }) => classId === prompt.classId), prompt];
-    const reply = await api.post("click", {
+    const body = {
       ...place,
       classes: classes.map(({ id }) => id),
       value,
       mask: toRuns(before),
       fixed: toRuns(slice.byHand.map((isByHand, at) => isByHand || editor.locked.has(classes[before[at] - 1]?.id))),
       prompts: prompts.slice(-KEPT_PROMPTS),
-    });
+    };
+    const reply = await api.post("click", body, { signal });
     while (editor.isDragging) await pause(50);
-    if (editor.task !== task || labelMap.get(index) !== slice || labelMap.classes !== classes) return;
+    if (signal.aborted) return;
+    if (labelMap.get(index) !== slice || labelMap.classes !== classes) return editor.session.tell(OVERTAKEN);
     // Why SAM is missing is said once. Why a click did nothing is said each time.
-    editor.session.notice = reply.message ?? (reply.note === this.#lastNote ? null : reply.note);
+    editor.session.tell(reply.message ?? (reply.note === this.#lastNote ? null : reply.note));
     if (!reply.message) this.#lastNote = reply.note;
     editor.edit(() => {
       labelMap.begin(index);
@@ -95,5 +126,7 @@ export class Clicks {
       labelMap.addPrompt(prompt);
       labelMap.end();
     });
+    // The clicks that still wait were made after this one.
+    for (const later of this.waiting) later.edits++;
   }
 }

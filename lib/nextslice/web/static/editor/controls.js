@@ -3,14 +3,14 @@
 import { address } from "../common/api.js";
 import { asTree } from "../common/classes.js";
 import { element, find, list, say } from "../common/dom.js";
-import { isHasty } from "../common/settling.js";
-import { counted, placeInWords } from "../common/words.js";
+import { placeInWords } from "../common/words.js";
 import { ACTIONS, canRun, runAction } from "./actions.js";
 import { CT_PRESETS } from "./grey-window.js";
 import { printed } from "./keys.js";
-import { badgeOf, placeholderOf, progressOf, reasonOf, troubleOf } from "./messages.js";
+import { badgeOf, bannersOf, placeholderOf, progressOf, reasonOf, savingOf, troubleOf } from "./messages.js";
 
-const [OWN_WINDOW, SET_BY_HAND] = ["The image's own", "Set by hand"];
+const OWN_WINDOW = "The image's own";
+const SET_BY_HAND = "Set by hand";
 
 export function wireControls(editor) {
   addEventListener("click", (event) => {
@@ -18,7 +18,7 @@ export function wireControls(editor) {
     // Left in focus after a click, it would take Enter and the arrows for itself.
     if (event.detail) control?.blur();
     const name = control?.dataset.action;
-    if (name && !(ACTIONS[name].decides && isHasty(event))) runAction(editor, name);
+    if (name) runAction(editor, name, event);
   });
   find("#size").oninput = ({ target }) => editor.resizeBrush(target.valueAsNumber);
   find("#tolerance").oninput = ({ target }) => editor.change({ tolerance: target.valueAsNumber });
@@ -34,11 +34,14 @@ export function wireControls(editor) {
   };
 }
 
-function showButtons(editor, keysOf) {
+function showButtons(editor, state, keysOf) {
+  // They would flicker with every stroke. The table still decides what a press does.
+  if (state === "gesture") return;
   for (const button of document.querySelectorAll("[data-action]")) {
     const name = button.dataset.action;
-    const [{ label, isOn }, keys] = [ACTIONS[name], keysOf(name).map(printed)];
-    Object.assign(button, { disabled: !canRun(editor, name), ariaPressed: isOn?.(editor) ?? null });
+    const { label, isOn } = ACTIONS[name];
+    const keys = keysOf(name).map(printed);
+    Object.assign(button, { disabled: !canRun(editor, name, state), ariaPressed: isOn?.(editor) ?? null });
     if (label) button.title = `${label} (${keys.join(" or ")})`;
     const hint = button.querySelector("kbd");
     if (hint && hint.textContent !== keys[0]) hint.textContent = keys[0];
@@ -99,25 +102,32 @@ function showTexts(editor) {
   find("#placeholder").hidden = Boolean(task);
   say("#placeholder h2", heading);
   say("#placeholder p", text);
-  find("#placeholder button").hidden = Boolean(session.task) || !canRun(editor, "takeBack");
+  find("#placeholder button").hidden = Boolean(session.task) || !session.queue.end?.yours;
 
+  const { queue, study } = session;
   Object.assign(find("#placeholder a"), {
     href: address("nextslice/cases/"),
-    hidden: !(session.end?.done || session.task?.problem) || !session.isFinishing,
+    hidden: !(queue.end?.done || session.task?.problem) || !queue.isFinishing,
   });
-  const leadsOn = session.status?.advice.stop && !session.isFinishing;
+  const leadsOn = study.status?.advice.stop && !queue.isFinishing;
   Object.assign(find("#to-cases"), { href: address("nextslice/case/"), hidden: !leadsOn });
 
-  const waiting = session.outbox.size;
-  say("#tally", session.status && progressOf(session.status));
-  say("#saving", waiting ? `${counted(waiting, "answer")} to send` : "All answers saved");
-  find("#saving").classList.toggle("waiting", Boolean(session.outbox.trouble));
+  say("#tally", study.status && progressOf(study.status));
+  say("#saving", savingOf(session));
+  find("#saving").classList.toggle("waiting", Boolean(session.trouble));
   say("#trouble", troubleOf(editor));
-  say("#notice", session.notice ?? (session.task?.refusal && `Not saved. ${session.task.refusal}`));
+  say("#notice", session.notices.text ?? (session.task?.refusal && `Not saved. ${session.task.refusal}`));
+  for (const [id, words] of Object.entries(bannersOf(session))) {
+    find(`#${id}`).hidden = !words;
+    say(`#${id} span`, words);
+  }
 }
 
 export function showControls(editor, keysOf) {
-  showButtons(editor, keysOf);
+  const { state } = editor;
+  document.body.dataset.state = state;
+  document.body.toggleAttribute("data-fresh", editor.isFresh);
+  showButtons(editor, state, keysOf);
   showClasses(editor);
   showWindow(editor);
   showTexts(editor);
@@ -125,6 +135,5 @@ export function showControls(editor, keysOf) {
   say("#size-text", editor.size && `${editor.size} px`);
   find("#tolerance").parentNode.hidden = editor.tool !== "threshold";
   say("#tolerance-text", `± ${editor.tolerance}%`);
-  const isLoading = !editor.task && !find("#placeholder h2").textContent;
-  find("#overlay").ariaBusy = editor.isBusy || isLoading || editor.clicks.waiting.length > 0;
+  find("#overlay").ariaBusy = (editor.isLoading && !editor.isIdle) || editor.isWaiting;
 }

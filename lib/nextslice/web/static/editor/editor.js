@@ -9,13 +9,16 @@
 //   "drawn"                       an event, sent after each drawing
 //   "failed"                      an event, whose detail is a slice that it moved to by itself and could not load
 
+import { mayWrite } from "../common/account.js";
 import { ServerError } from "../common/api.js";
 import { numberOf } from "../common/classes.js";
+import { isDialogOpen } from "../common/dialog.js";
 import { unsettle } from "../common/settling.js";
 import { Clicks } from "./clicks.js";
 import { GreyWindow } from "./grey-window.js";
 import { MaskLayer } from "./mask-layer.js";
 import { recall, remember } from "./preferences.js";
+import { cellOf, stateOf } from "./states.js";
 import { TOOLS } from "./tools.js";
 
 const MAX_BRUSH_SIZE = 100;
@@ -61,12 +64,18 @@ export class Editor extends EventTarget {
   /** Which of the two kinds of loading are under way. */
   #running = new Set();
   #lastSlice = null;
+  /** Whether the server refused what `trouble` is about, so that asking again would not help. */
+  #isRefused = false;
+  #glanceTimer = 0;
+  /** `isFresh`, as it was last announced. */
+  #wasFresh = false;
 
   constructor(session, viewport) {
     super();
     Object.assign(this, { session, viewport });
     session.addEventListener("change", () => this.#update());
-    session.addEventListener("poll", () => this.#catchUp());
+    session.addEventListener("poll", () => this.#isRefused || this.#catchUp());
+    document.addEventListener("visibilitychange", () => this.maskLayer.draw());
     viewport.addEventListener("drawn", () => {
       this.maskLayer.draw();
       this.clicks.prepareSoon();
@@ -85,17 +94,63 @@ export class Editor extends EventTarget {
     return this.task?.labelMap.get(this.slice);
   }
 
-  get isBusy() {
-    return this.isWorking || Boolean(this.#wanted) || (Boolean(this.task) && !this.mask);
+  /** One of the states in states.js, which follows from the facts below. */
+  get state() {
+    return stateOf(this);
+  }
+
+  get isInDialog() {
+    return isDialogOpen();
   }
 
   get isDragging() {
     return Boolean(this.#drag);
   }
 
+  get hasOpenPolygon() {
+    return Boolean(this.sketch?.hasCorners);
+  }
+
+  get isWaiting() {
+    return this.clicks.waiting.length > 0;
+  }
+
+  get isIdle() {
+    const { task, queue, study } = this.session;
+    if (task) return Boolean(task.problem);
+    return Boolean(queue.end) || (!queue.isAsking && Boolean(study.status));
+  }
+
+  get isLoading() {
+    return !this.mask || this.isWorking || Boolean(this.#wanted);
+  }
+
+  get isReadOnly() {
+    const { task, session, slice } = this;
+    if (!mayWrite || task.isSigned) return true;
+    return !task.requested.includes(slice) && (!session.wholeVolumes || task.sample.is_blind);
+  }
+
+  get isInConflict() {
+    return this.task.clashes.length > 0 || this.task.sample.conflicts.includes(this.slice);
+  }
+
+  /** Whether an edit has begun, and is not in the label map yet. */
+  get isMidEdit() {
+    return this.isDragging || this.hasOpenPolygon || this.isWaiting;
+  }
+
   get canEdit() {
-    if (!this.mask || this.isBusy || this.task.isSigned) return false;
-    return (this.session.wholeVolumes && !this.task.sample.is_blind) || this.task.requested.includes(this.slice);
+    return !this.isLoading && !this.isReadOnly;
+  }
+
+  /** Whether the mask on screen is too new to be confirmed. */
+  get isFresh() {
+    return this.#showsMask && !this.task.hasSeen(this.slice);
+  }
+
+  get #showsMask() {
+    return Boolean(this.mask) && !this.hidesMask && !document.hidden && !this.isInDialog;
   }
 
   /** The pixel value of the class to paint with. */
@@ -153,6 +208,7 @@ export class Editor extends EventTarget {
   goTo(slice, channel = this.#wanted?.channel ?? this.channel) {
     if (!this.task) return;
     this.endDrag();
+    this.#isRefused = false;
     this.#wanted = { slice: clamp(slice, 0, this.task.sample.size[2] - 1), channel };
     this.change({ trouble: null });
   }
@@ -187,19 +243,34 @@ export class Editor extends EventTarget {
     this.setWindow(null);
   }
 
+  /** The mask layer calls this after each drawing. */
+  noteSight() {
+    const { task, slice } = this;
+    const now = performance.now();
+    clearTimeout(this.#glanceTimer);
+    if (!this.#showsMask) return task?.sight.hide(now);
+    if (this.#drag?.edits) return;
+    task.sight.show(slice, task.hashOf(slice), now);
+    const left = task.sight.timeLeft(slice, task.hashOf(slice), now);
+    if (left) this.#glanceTimer = setTimeout(() => this.#update(), Math.ceil(left));
+    else if (this.#wasFresh) this.#update();
+  }
+
   // Editing
 
   startDrag(name, point, keys) {
-    const { edits, sketches, usesClass, start } = TOOLS[name];
-    if ((edits || sketches) && !this.canEdit) return;
-    if (usesClass && this.locked.has(this.currentClass.id))
-      return this.session.tell(`${this.currentClass.name} is locked.`);
-    if (edits) {
-      this.task.labelMap.begin(this.slice);
-      this.task.renew();
+    const { edits, sketches, usesClass, hasRing, start } = TOOLS[name];
+    if (edits || sketches) {
+      if (!cellOf("paint", this.state) || !this.canEdit) return;
+      if (usesClass && this.locked.has(this.currentClass.id))
+        return this.session.tell(`${this.currentClass.name} is locked.`);
+      this.session.tell(null);
+      this.session.renew();
+      this.hidesMask = false;
     }
-    this.#drag = { edits, sketches, slice: this.slice, ...start(this, point, keys) };
-    if (edits || sketches) this.change({ hidesMask: false });
+    if (edits) this.task.labelMap.begin(this.slice);
+    this.#drag = { edits, sketches, isWatched: hasRing, slice: this.slice, ...start(this, point, keys) };
+    this.#update();
   }
 
   moveDrag(point) {
@@ -209,32 +280,41 @@ export class Editor extends EventTarget {
 
   endDrag() {
     const drag = this.#drag;
+    if (!drag) return;
     this.#drag = null;
-    drag?.end?.();
-    if (drag?.edits) this.edit((labelMap) => labelMap.end());
-    else if (drag?.sketches) this.maskLayer.drawSoon();
+    drag.end?.();
+    if (drag.edits) this.edit((labelMap) => labelMap.end(), drag);
+    else this.#update();
   }
 
+  /** Drop the gesture under way. An open polygon keeps its corners. */
   cancelDrag() {
-    [this.#drag, this.sketch] = [null, null];
+    this.#drag = null;
+    if (!this.hasOpenPolygon) this.sketch = null;
     this.task?.labelMap.cancel();
     this.#update();
   }
 
   /** Call one of painting.js's functions on the slice on screen, as one step to undo. */
-  paintOnce(painter, ...settings) {
+  paintOnce(painter, options) {
     this.edit((labelMap) => {
       labelMap.begin(this.slice);
-      labelMap.paint(painter, ...settings);
+      labelMap.paint(painter);
       labelMap.end();
-    });
+    }, options);
   }
 
-  /** Change the label map, and save the work. `change` may return a slice to turn to, so that no edit goes unseen. */
-  edit(change) {
+  /**
+   * Change the label map, and save the work. `change` may return a slice to turn to, so that no edit goes unseen.
+   * A change `isWatched` if the person saw it come about, and needs no further look at the result.
+   */
+  edit(change, { isWatched = false } = {}) {
     this.endDrag();
-    const slice = change(this.task.labelMap);
-    this.session.edited(this.task);
+    const { task } = this;
+    const slice = change(task.labelMap);
+    if (isWatched && this.mask) task.sight.follow(this.slice, task.hashOf(this.slice), performance.now());
+    this.session.work.save(task);
+    this.session.renew();
     if (slice !== undefined && slice !== this.slice) this.goTo(slice);
     this.change({ hidesMask: false });
   }
@@ -247,22 +327,33 @@ export class Editor extends EventTarget {
   }
 
   #update() {
-    if (this.task && this.task !== this.#next) {
-      this.task.labelMap?.end();
-      [this.task, this.#drag, this.#wanted, this.trouble] = [null, null, null, null];
-    }
+    if (this.task && this.task !== this.#next) this.#putDown();
     if (this.slice !== this.#lastSlice) this.#turnedTo(this.slice);
     // A stroke ends when its slice leaves the screen.
     if (this.#drag?.edits && this.#drag.slice !== this.slice) return this.endDrag();
-    if (this.mask) this.task.seen.add(this.slice);
+    if (!this.isMidEdit && this.task?.dropOutdated()) this.session.work.save(this.task);
     if (!this.trouble) this.#catchUp();
     this.maskLayer.drawSoon();
     this.clicks.prepareSoon();
+    this.#wasFresh = this.isFresh;
     this.dispatchEvent(new Event("change"));
   }
 
+  #putDown() {
+    this.task.labelMap?.end();
+    this.task.sight.hide(performance.now());
+    this.clicks.dropAll();
+    this.task = null;
+    this.trouble = null;
+    this.#drag = null;
+    this.#wanted = null;
+    this.#isRefused = false;
+  }
+
   #turnedTo(slice) {
-    [this.#lastSlice, this.sketch] = [slice, null];
+    this.#lastSlice = slice;
+    this.sketch = null;
+    if (this.task?.case) this.session.renew();
     if (this.#drag?.sketches) this.#drag = null;
     this.#loadValues();
   }
@@ -276,12 +367,11 @@ export class Editor extends EventTarget {
 
   /** The next step that brings the screen in line with what is wanted, or null if there is none. */
   #nextViewStep() {
-    const [next, { task, isAsking, end }] = [this.#next, this.session];
+    const next = this.#next;
     if (next && next !== this.task) return () => this.#open(next);
     if (this.#wanted) return () => this.#move(this.#wanted);
     // Between two tasks the old image stays under the placeholder, as OHIF is slow to set up a viewport.
-    const isWaiting = task ? !task.problem : isAsking && !end;
-    return !next && this.#given && !isWaiting ? () => this.#close() : null;
+    return !next && this.#given && this.isIdle ? () => this.#close() : null;
   }
 
   #nextMaskStep() {
@@ -294,7 +384,7 @@ export class Editor extends EventTarget {
     this.#runSteps("mask", () => this.#nextMaskStep());
   }
 
-  /** After a failure it stops, and the session's next poll starts it again. */
+  /** After a failure it stops. The session's next poll starts it again, unless the server has refused. */
   async #runSteps(kind, nextStep) {
     if (this.#running.has(kind)) return;
     this.#running.add(kind);
@@ -305,6 +395,7 @@ export class Editor extends EventTarget {
       }
     } catch (error) {
       if (!(error instanceof ServerError)) throw error;
+      this.#isRefused = !error.isTemporary;
       this.change({ trouble: `The slice did not load. ${error.message}` });
     } finally {
       this.#running.delete(kind);
@@ -322,7 +413,8 @@ export class Editor extends EventTarget {
     await this.#show(task, task.index, channel);
     if (task !== this.#next) return;
     this.size ??= clamp(Math.round(Math.max(size[0], size[1]) / BRUSHES_ACROSS), 2, 40);
-    Object.assign(this, { task, channel, hidesMask: false }, this.tool === "island" && { tool: recall().tool });
+    Object.assign(this, { task, channel, hidesMask: false });
+    if (this.tool === "island") this.tool = recall().tool;
     task.labelMap.locked = this.locked;
     const { region } = this.mask ?? {};
     if (region) this.#frame(region);

@@ -1,7 +1,6 @@
 // The keyboard. Keys are spelt as in OHIF's preferences, such as "ctrl+enter" or "up".
 
 import { isDialogOpen } from "../common/dialog.js";
-import { isHasty } from "../common/settling.js";
 import { ACTIONS, runAction } from "./actions.js";
 
 const SPELLINGS = { escape: "esc", delete: "del", " ": "space" };
@@ -43,7 +42,7 @@ export function watchKeys(editor, keysOf) {
       if (!name) return;
       event.preventDefault();
       if (event.target.matches("select, input")) event.target.blur();
-      if (!(ACTIONS[name].decides && isHasty(event))) runAction(editor, name);
+      runAction(editor, name, event);
     },
     { capture: true },
   );

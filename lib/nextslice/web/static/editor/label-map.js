@@ -3,6 +3,7 @@
 // A pixel's value n means `classes[n - 1]`, and 0 is background.
 
 import { numberOf } from "../common/classes.js";
+import { crc32 } from "./crc32.js";
 
 const UNDO_BYTES = 2 ** 28;
 
@@ -12,6 +13,8 @@ export class LabelMap {
   classes = [];
   /** Counts the changes, so that a view knows when to draw again. */
   changes = 0;
+  /** Counts the edits that were made, so that others can tell what came before them. */
+  edits = 0;
   /** The ids of the classes whose pixels no tool changes. */
   locked = new Set();
   #classesRevision = null;
@@ -34,12 +37,42 @@ export class LabelMap {
     return this.#slices.get(index);
   }
 
-  /** `region` is the part that the server asks for, if not all. */
-  load(index, pixels, { base, isPrediction, region }) {
+  get loaded() {
+    return [...this.#slices.keys()].sort((a, b) => a - b);
+  }
+
+  /** `region` is the part that the server asks for, if not all. `servedHash` is its hash of these pixels. */
+  load(index, pixels, { base, isPrediction, region, servedHash }) {
     this.unload(index);
-    const start = { original: pixels.slice(), base, isPrediction, asked: region };
+    const start = { original: pixels.slice(), base, isPrediction, asked: region, servedHash };
     const work = { pixels, region, byHand: new Uint8Array(pixels.length), prompts: [] };
-    this.#slices.set(index, { ...start, ...work, isEdited: false });
+    this.#slices.set(index, { ...start, ...work, isEdited: false, hash: null });
+  }
+
+  /** The CRC-32 of a loaded slice's pixels. */
+  hashOf(index) {
+    const slice = this.get(index);
+    slice.hash ??= crc32(slice.pixels);
+    return slice.hash;
+  }
+
+  /** Take in a change that the server has made under an edited slice, wherever the edits have left its mask alone. */
+  merge(index, served) {
+    const slice = this.get(index);
+    const steps = [...this.#done, ...this.#undone].filter((step) => step.index === index);
+    for (const { pixels, byHand } of [slice, ...steps]) {
+      slice.original.forEach((old, at) => {
+        if (pixels[at] === old && !byHand[at]) pixels[at] = served.pixels[at];
+      });
+    }
+    this.rebase(index, served);
+  }
+
+  /** Keep a slice's pixels as they are, and count them as an edit of this newer mask from the server. */
+  rebase(index, { pixels, base, servedHash }) {
+    Object.assign(this.get(index), { original: pixels, base, servedHash });
+    this.#compare(index);
+    this.changes++;
   }
 
   /** The value of the class that this one lies inside, or 0. */
@@ -51,17 +84,23 @@ export class LabelMap {
   unload(index) {
     if (this.#open?.index === index) this.#open = null;
     this.#slices.delete(index);
-    [this.#done, this.#undone] = [this.#done, this.#undone].map((steps) => steps.filter((s) => s.index !== index));
+    this.#done = this.#done.filter((step) => step.index !== index);
+    this.#undone = this.#undone.filter((step) => step.index !== index);
     this.changes++;
   }
 
   /** The slices that differ from what the server sent, in their pixels or their region. */
   get edited() {
-    return [...this.#slices.keys()].filter((index) => this.get(index).isEdited).sort((a, b) => a - b);
+    return this.loaded.filter((index) => this.get(index).isEdited);
   }
 
   get canUndo() {
     return this.#done.length > 0;
+  }
+
+  /** Whether the step to undo was made after this number of `edits`. */
+  hasStepAfter(edits) {
+    return this.#done.at(-1)?.number > edits;
   }
 
   get canRedo() {
@@ -89,12 +128,16 @@ export class LabelMap {
   /** Within an edit, call one of painting.js's functions on the slice. */
   paint(painter, ...settings) {
     if (!this.#open) return;
-    const [{ index }, { columns, spacing }] = [this.#open, this];
-    const [{ pixels, byHand }, isLocked] = [
-      this.get(index),
-      [false, ...this.classes.map(({ id }) => this.locked.has(id))],
-    ];
-    const set = (at, value) => !isLocked[pixels[at]] && !isLocked[value] && ((pixels[at] = value), true);
+    const { index } = this.#open;
+    const { columns, spacing } = this;
+    const { pixels, byHand } = this.get(index);
+    const isLocked = [false, ...this.classes.map(({ id }) => this.locked.has(id))];
+    function set(at, value) {
+      if (isLocked[pixels[at]] || isLocked[value]) return false;
+      pixels[at] = value;
+      return true;
+    }
+    this.get(index).hash = null;
     painter({ pixels, byHand, set, columns, spacing, box: this.#boxOf(index) }, ...settings);
     this.changes++;
   }
@@ -116,7 +159,11 @@ export class LabelMap {
     if (!step) return;
     const slice = this.get(step.index);
     const { pixels, region } = slice;
-    if (same(step.pixels, pixels) && `${step.region}` === `${region}`) return void (slice.prompts = step.prompts);
+    if (same(step.pixels, pixels) && `${step.region}` === `${region}`) {
+      slice.prompts = step.prompts;
+      return;
+    }
+    step.number = ++this.edits;
     if (!pixels.some(Boolean)) slice.prompts = [];
     this.#undone = [];
     this.#done = [...this.#done, step].slice(-Math.ceil(UNDO_BYTES / 2 / pixels.length));
@@ -136,6 +183,7 @@ export class LabelMap {
     byHand ??= this.get(index).original.map((value, at) => value !== pixels[at]);
     Object.assign(this.get(index), { pixels, byHand, region, base }, origin && { isPrediction: origin !== "drawn" });
     this.end();
+    this.#compare(index);
     this.changes++;
   }
 
@@ -157,9 +205,11 @@ export class LabelMap {
     const planes = [...this.#slices.values()].flatMap(({ pixels, original }) => [pixels, original]);
     planes.push(...steps.map(({ pixels }) => pixels));
     const before = this.classes;
-    [this.classes, this.#classesRevision] = [[...classes], revision];
+    this.classes = [...classes];
+    this.#classesRevision = revision;
     const lookup = this.#lookup(before, planes);
     if (lookup.some((value, old) => value !== old)) planes.forEach((plane) => renumber(plane, lookup));
+    for (const slice of this.#slices.values()) slice.hash = null;
     this.changes++;
   }
 
@@ -182,8 +232,8 @@ export class LabelMap {
     return { index, pixels: pixels.slice(), byHand: byHand.slice(), prompts, region };
   }
 
-  #apply({ index, ...work }) {
-    Object.assign(this.get(index), work);
+  #apply({ index, pixels, byHand, prompts, region }) {
+    Object.assign(this.get(index), { pixels, byHand, prompts, region });
     this.#compare(index);
     this.changes++;
   }
@@ -191,13 +241,14 @@ export class LabelMap {
   #swap(source, target) {
     const step = source.pop();
     if (!step) return undefined;
-    target.push(this.#snapshot(step.index));
+    target.push({ ...this.#snapshot(step.index), number: step.number });
     this.#apply(step);
     return step.index;
   }
 
   #compare(index) {
     const slice = this.get(index);
+    slice.hash = null;
     slice.isEdited = `${slice.region}` !== `${slice.asked}` || !same(slice.original, slice.pixels);
   }
 }

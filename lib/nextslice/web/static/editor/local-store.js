@@ -4,59 +4,33 @@
 // Each study and account has its own. All tabs share them, and a record's `owner` is the page that made it.
 
 import { uniqueId } from "../common/dom.js";
+import { Records } from "./records.js";
 
-const PREFIX = `nextslice ${document.body.dataset.store} `;
+const { store, storeWithoutAccounts } = document.body.dataset;
 
 /** This page, from loading to closing. */
 export const PAGE_ID = uniqueId();
 
-const beforeReload = sessionStorage.getItem(`${PREFIX}page`);
-sessionStorage.setItem(`${PREFIX}page`, PAGE_ID);
+export const records = new Records(localStorage, `nextslice ${store} `);
+
+/** What this browser stored before the study had accounts. */
+export const recordsWithoutAccounts = new Records(localStorage, `nextslice ${storeWithoutAccounts} `);
+
+/** What one page leaves for the next in the same tab. A tab that is duplicated starts with a copy. */
+export const tabRecords = new Records(sessionStorage, `nextslice ${store} `);
+
+const pageBefore = tabRecords.get("tab", "page");
+tabRecords.put("tab", "page", null);
+addEventListener("pagehide", () => tabRecords.put("tab", "page", PAGE_ID));
 // The browser frees the lock when the page ends, even by a crash. There are no locks on plain HTTP to another machine.
 navigator.locks?.request(PAGE_ID, () => new Promise(() => {}));
-
-const keyOf = (kind, name) => `${PREFIX}${kind} ${name}`;
-
-/** It throws if the browser's storage is full. */
-export const put = (kind, name, record) => localStorage.setItem(keyOf(kind, name), JSON.stringify(record));
-export const get = (kind, name) => JSON.parse(localStorage.getItem(keyOf(kind, name)));
-export const remove = (kind, name) => localStorage.removeItem(keyOf(kind, name));
-
-const keysOf = (kind) => Object.keys(localStorage).filter((key) => key.startsWith(keyOf(kind, "")));
-
-export const count = (kind) => keysOf(kind).length;
-
-/** All records of one kind, in their `order`. */
-export function all(kind) {
-  return keysOf(kind)
-    .map((key) => JSON.parse(localStorage.getItem(key)))
-    .filter(Boolean)
-    .sort((a, b) => a.order - b.order);
-}
 
 /** The records of one kind whose page has closed. Where the browser cannot tell, those of every other page. */
 export async function abandoned(kind) {
   const isForeign = ({ owner }) => owner !== PAGE_ID;
-  if (!all(kind).some(isForeign)) return [];
+  if (!records.all(kind).some(isForeign)) return [];
   const open = (await navigator.locks?.query())?.held.map(({ name }) => name) ?? [];
-  return all(kind).filter(
-    (record) => isForeign(record) && (record.owner === beforeReload || !open.includes(record.owner)),
-  );
-}
-
-/** Encode a mask as value, length, value, length, ... */
-export function toRuns(pixels) {
-  const runs = [];
-  for (let start = 0, at = 1; at <= pixels.length; at++) {
-    if (pixels[at] === pixels[start]) continue;
-    runs.push(pixels[start], at - start);
-    start = at;
-  }
-  return runs;
-}
-
-export function fromRuns(runs) {
-  const pixels = new Uint8Array(runs.reduce((sum, length, n) => (n % 2 ? sum + length : sum), 0));
-  for (let n = 0, at = 0; n < runs.length; at += runs[n + 1], n += 2) pixels.fill(runs[n], at, at + runs[n + 1]);
-  return pixels;
+  // The lock of the page before this one may outlast it for a moment.
+  const isClosed = ({ owner }) => owner === pageBefore || !open.includes(owner);
+  return records.all(kind).filter((record) => isForeign(record) && isClosed(record));
 }

@@ -5,7 +5,7 @@
 
 import { element } from "../common/dom.js";
 import { drawMask, drawRegion, drawSketch, freshContext, trace } from "./rendering.js";
-import { cornersOf } from "./sketching.js";
+import { cornersOf } from "./prompts.js";
 import { TOOLS } from "./tools.js";
 
 const REMOVES = "#ff5a5a";
@@ -38,6 +38,11 @@ export class MaskLayer {
   draw() {
     cancelAnimationFrame(this.#frame);
     this.#frame = 0;
+    this.#paint();
+    this.#editor.noteSight();
+  }
+
+  #paint() {
     const { viewport, task, hidesMask, showsOutlinesOnly, tool, canEdit, clicks } = this.#editor;
     if (!viewport.element) return;
     if (this.#canvas.parentNode !== viewport.element) viewport.element.append(this.#canvas, this.#ring);
@@ -78,7 +83,8 @@ export class MaskLayer {
     const { viewport, task, tool, size, canEdit, currentClass } = this.#editor;
     this.#ring.hidden = !(pointer && canEdit && TOOLS[tool].hasRing);
     if (this.#ring.hidden) return;
-    const [{ a, b }, { spacing }] = [viewport.matrix, task.labelMap];
+    const { a, b } = viewport.matrix;
+    const { spacing } = task.labelMap;
     const width = (size * Math.min(...spacing) * Math.hypot(a, b)) / spacing[0];
     const border = tool === "eraser" ? "dashed white" : `solid ${currentClass.colour}`;
     this.#ring.style.cssText = `left: ${pointer[0]}px; top: ${pointer[1]}px; width: ${width}px; border: 1.5px ${border}`;

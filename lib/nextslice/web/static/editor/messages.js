@@ -1,10 +1,14 @@
 // What the editor says about its state.
 
-import { counted, timeInWords, waitInWords } from "../common/words.js";
-import { hasRival } from "./versions.js";
+import { authorName } from "../common/account.js";
+import { counted, slicesInWords, timeInWords, waitInWords } from "../common/words.js";
+import { hasRival } from "./conflicts.js";
+
+const NO_ROOM =
+  "This browser's storage is full. Your work goes to the server, but keep this page open until you have sent it.";
 
 /** The heading and the text that stand in for a slice. */
-export function placeholderOf({ task, end, isAsking, status, wholeVolumes, isFinishing }) {
+export function placeholderOf({ task, queue: { end, isAsking, isFinishing }, study: { status }, wholeVolumes }) {
   if (task?.problem) {
     return [
       `This ${isFinishing ? "case" : "slice"} cannot be shown`,
@@ -14,9 +18,11 @@ export function placeholderOf({ task, end, isAsking, status, wholeVolumes, isFin
   if (!task && !end && !isAsking && status && wholeVolumes)
     return ["No sample is open", "Press Next Sample to get one."];
   if (task || !end) return ["", "Loading…"];
+  if (end.refusal) return ["The server hands nothing out", end.refusal];
   if (end.done && isFinishing)
     return ["No case is left to check", "The others are signed, passed over, or with colleagues."];
-  if (end.done) return ["Nothing is left to label", "Copy more images into the studies folder to go on."];
+  if (end.done)
+    return ["Nothing is left to label", "Images that are copied into the studies folder are asked for too."];
   if (end.yours)
     return [`You left ${counted(end.yours, wholeVolumes ? "sample" : "slice")} unanswered`, "No other slice is free."];
   const wait =
@@ -24,18 +30,22 @@ export function placeholderOf({ task, end, isAsking, status, wholeVolumes, isFin
   return ["The other slices are with annotators", `Unanswered ones return ${wait}.`];
 }
 
-function caseInWords({ signed, who, when, note, doubtful, round, confirmed_slices: confirmed, total_slices: total }) {
+function caseInWords(wholeCase, status) {
+  const { signed, who, when, note, doubtful, round, confirmed_slices: confirmed, total_slices: total } = wholeCase;
   if (signed) return `Signed by ${who}, ${timeInWords(when)}. ${note ?? ""}`;
   if (note || confirmed === total) return note ?? "Every slice is confirmed. The case is ready to be signed.";
-  if (round === null) return "There is no model yet. The slices between those that you confirm are interpolated.";
+  if (!round && status?.round) return "A model has come since this case was opened. Reload the page to see its mask.";
+  if (!round) return "There is no model yet. The slices between those that you confirm are interpolated.";
   const count = `${confirmed} of ${counted(total, "slice")} confirmed.`;
   return `${count} ${doubtful.length ? "Correct a slice and confirm it, and its neighbours follow." : "None is doubtful."}`;
 }
 
 /** Why this slice is shown, and what an answer would do to it. */
-export function reasonOf({ task, slice }) {
-  const { sample, isChosen } = task;
-  if (task.case && !hasRival(sample, slice)) return caseInWords(task.case);
+export function reasonOf({ task, slice, session }) {
+  const { sample, isChosen, clashes } = task;
+  if (clashes.length && !task.isSigned)
+    return `Someone has changed ${slicesInWords(clashes)}, which you have edited too. Enter shows both.`;
+  if (task.case && !hasRival(sample, slice)) return caseInWords(task.case, session.study.status);
   if (task.isSigned && !task.case) return `${sample.signed_by} has signed this case. Reopen it to change it.`;
   const why = sample.reason;
   if (hasRival(sample, slice)) return "This slice has a second mask that nobody has settled. History shows both.";
@@ -48,21 +58,24 @@ export function reasonOf({ task, slice }) {
 }
 
 /** The badge on the image, as its kind and its text. Where only one slice can be edited, that one needs none. */
-export function badgeOf({ task, slice, mask, session }) {
+export function badgeOf({ task, slice, mask, session, isWaiting }) {
   if (slice === null) return [];
   const { requested, sample } = task;
   if (!mask) return ["info", `Slice ${slice}: loading its mask…`];
+  if (isWaiting) return ["info", "Waiting for the answer to your click…"];
   if (!session.wholeVolumes) {
     if (!requested.includes(slice))
       return ["warning", `Looking at slice ${slice}. Enter returns to slice ${task.index}.`];
-    return mask.region ? ["info", `Only the box is ${mask.region === mask.asked ? "asked for" : "answered"}`] : [];
+    const isAsked = mask.region === mask.asked && !sample.confirmed.includes(slice);
+    return mask.region ? ["info", `Only the box is ${isAsked ? "asked for" : "answered"}`] : [];
   }
   if (task.case) {
     const { origins, doubtful } = task.case;
     if (mask.isEdited) return ["warning", `Slice ${slice} · edited, not confirmed yet`];
-    if (slice in origins) return ["success", `Slice ${slice} · ${origins[slice]}`];
+    if (slice in origins)
+      return ["success", `Slice ${slice} · ${origins[slice]}${mask.region ? " · only the box" : ""}`];
     const rank = doubtful.indexOf(slice);
-    const words = sample.drafts.includes(slice) ? "draft" : task.case.round === null ? "unlabelled" : "predicted";
+    const words = sample.drafts.includes(slice) ? "draft" : task.case.round ? "predicted" : "unlabelled";
     return ["info", `Slice ${slice} · ${words}${rank === 0 ? " · the most doubtful" : ""}`];
   }
   const lists = { requested, confirmed: sample.confirmed, draft: sample.drafts, skipped: sample.skipped };
@@ -77,7 +90,36 @@ export function progressOf({ confirmed_slices: confirmed, advice: { low, high, s
   return `${counted(confirmed, "slice")} labelled${estimate}`;
 }
 
+export function savingOf({ outbox, trouble }) {
+  if (outbox.size) return `${counted(outbox.size, "answer")} to send`;
+  return trouble ? "No connection" : "All answers saved";
+}
+
 export function troubleOf({ session, trouble }) {
+  if (!session.isSafeToLeave) return [session.trouble, NO_ROOM].filter(Boolean).join(" ");
   if (!session.trouble) return trouble;
-  return `${session.trouble}${session.isSafeToLeave ? " Your work is kept in this browser until it can be sent." : ""}`;
+  const hasWork = session.outbox.size > 0 || session.task?.isEdited;
+  return hasWork ? `${session.trouble} Your work is kept in this browser until it can be sent.` : session.trouble;
+}
+
+const workInWords = ({ name, index, slices = [{ index }] }) =>
+  `${slicesInWords(slices.map((slice) => slice.index))} of ${name}`;
+
+function holderInWords(task) {
+  const holder = task?.lease?.heldBy;
+  if (!holder || task.case?.signed) return null;
+  const what = task.case ? "case" : "slice";
+  if (holder === authorName()) return `You have this ${what} open in another tab.`;
+  return `${holder} has this ${what} now. If you both answer, one of you has to choose.`;
+}
+
+/** The texts of the banners over the image, by their ids. */
+export function bannersOf({ task, outbox, work }) {
+  const [write] = outbox.setAside;
+  const [offer] = work.offers;
+  return {
+    holder: holderInWords(task),
+    "set-aside": write && `Not saved yet: ${workInWords(write)}. ${write.cause} It is kept, and tried again.`,
+    offer: offer && `You left unsent strokes on ${workInWords(offer)}, in another browser or at another address.`,
+  };
 }

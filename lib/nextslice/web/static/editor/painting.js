@@ -89,3 +89,16 @@ export function copyChanges(target, before, after) {
     (at) => after[at] !== before[at] && pixels[at] === before[at] && !byHand[at] && target.set(at, after[at]),
   );
 }
+
+/** The places of the pixels in the patch of one class that a point lies in. Corners connect. */
+export function islandAt(pixels, columns, point) {
+  const places = [];
+  const left = Int16Array.from(pixels);
+  function set(at, value) {
+    left[at] = value;
+    return places.push(at);
+  }
+  const box = [0, 0, columns, pixels.length / columns];
+  floodFill({ pixels: left, byHand: new Uint8Array(pixels.length), set, columns, box }, point, -1, { touch: true });
+  return places;
+}

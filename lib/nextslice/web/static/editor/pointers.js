@@ -4,6 +4,7 @@
 // taken for a palm, and ignored, if they are wide or the pen is near.
 
 import { isHasty } from "../common/settling.js";
+import { runAction } from "./actions.js";
 
 /** By `PointerEvent.button`: the middle one, the right one, and a pen's eraser. The left one uses the chosen tool. */
 const BUTTON_TOOLS = { 1: "pan", 2: "window", 5: "eraser" };
@@ -110,8 +111,9 @@ export function watchPointers(editor) {
     event.stopPropagation();
     const delta = event.deltaY || (event.shiftKey ? event.deltaX : 0);
     const turn = Math.min(WHEEL_LIMIT, Math.max(-WHEEL_LIMIT, delta));
+    if (!turn) return;
     if (event.shiftKey || event.altKey) editor.growBrush(-Math.sign(turn));
-    else if (editor.session.wholeVolumes && !event.ctrlKey) editor.step(Math.sign(turn));
+    else if (editor.session.wholeVolumes && !event.ctrlKey) runAction(editor, turn > 0 ? "after" : "before");
     else editor.zoom(2 ** (-turn / 300), pointOf(event));
   });
 }

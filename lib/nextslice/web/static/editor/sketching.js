@@ -3,11 +3,11 @@
 // `editor.sketch` is that line: its `points` as [column, row], and whether it `removes` and `isClosed`.
 
 import { fillPolygon } from "./painting.js";
+import { cornersOf, isBox, promptWithin } from "./prompts.js";
 
 /** A pointer that moves less has clicked. */
 const CLICK_PX = 8;
 const DOUBLE_CLICK_MS = 400;
-const MAX_POINTS = 500;
 
 const isNear = (first, second) => Math.hypot(first[0] - second[0], first[1] - second[1]) < CLICK_PX;
 
@@ -37,15 +37,12 @@ function traced(editor, start, shapeOf, finish) {
 }
 
 function send(editor, kind, points) {
+  const { region } = editor.mask;
   const [columns, rows] = editor.task.sample.size;
-  const isInside = ([x, y]) => x >= 0 && y >= 0 && x < columns && y < rows;
-  const step = Math.ceil(points.length / MAX_POINTS);
-  let pixels = points.filter((_, n) => n % step === 0).map((point) => point.map(Math.round));
-  if (kind === "box") pixels = pixels.map(([x, y]) => [clamp(x, columns), clamp(y, rows)]);
-  if (pixels.some(isInside)) editor.clicks.send(kind, pixels.filter(isInside));
+  const pixels = promptWithin(region ?? [0, 0, columns, rows], kind, points);
+  if (pixels.length) editor.clicks.send(kind, pixels);
+  else if (region) editor.session.tell("That is outside the box. Only what is inside it is answered.");
 }
-
-const clamp = (at, count) => Math.min(count - 1, Math.max(0, at));
 
 export const pointOrScribble =
   (adds) =>
@@ -55,24 +52,31 @@ export const pointOrScribble =
     return traced(editor, start, (points) => ({ points, removes }), finish);
   };
 
-/** A box's four corners, from two opposite ones. */
-export const cornersOf = (first, last) => [first, [last[0], first[1]], last, [first[0], last[1]]];
-
 export function pointOrBox(editor, start, keys) {
   if (keys.isReversed) return pointOrScribble(true)(editor, start, keys);
-  const frame = (points) => ({ points: cornersOf(points[0], points.at(-1)), isClosed: true });
-  const finish = (points) =>
-    points[1] ? send(editor, "box", [points[0], points.at(-1)]) : send(editor, "add", points);
-  return traced(editor, start, frame, finish);
+  const first = editor.pixelAt(start);
+  /** The opposite corner, while the drag is more than a click that has slipped. */
+  let last = null;
+  return {
+    move(point) {
+      last = isBox(start, point) ? editor.pixelAt(point) : null;
+      editor.sketch = last && { points: cornersOf(first, last), isClosed: true };
+    },
+    end() {
+      editor.sketch = null;
+      if (last) send(editor, "box", [first, last]);
+      else if (!isSecondOfDoubleClick(start)) send(editor, "add", [first]);
+    },
+  };
 }
 
-function fillShape(editor, { points, removes }) {
-  editor.paintOnce((target) => fillPolygon(target, points, removes ? 0 : editor.value));
+function fillShape(editor, { points, removes }, options) {
+  editor.paintOnce((target) => fillPolygon(target, points, removes ? 0 : editor.value), options);
 }
 
 export function lasso(editor, start, { isReversed: removes }) {
   const shapeOf = (points) => ({ points, removes, isClosed: true });
-  return traced(editor, start, shapeOf, (points) => fillShape(editor, shapeOf(points)));
+  return traced(editor, start, shapeOf, (points) => fillShape(editor, shapeOf(points), { isWatched: true }));
 }
 
 /** Fill the polygon under way, as far as it has come. */
@@ -80,6 +84,11 @@ export function closePolygon(editor) {
   const { sketch } = editor;
   editor.sketch = null;
   fillShape(editor, sketch);
+}
+
+export function dropCorner(editor) {
+  const points = editor.sketch.points.slice(0, -1);
+  editor.change({ sketch: points.length ? { ...editor.sketch, points } : null });
 }
 
 export function polygon(editor, start, { isReversed }) {

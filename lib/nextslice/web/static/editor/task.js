@@ -1,14 +1,15 @@
 // One thing to label: a request for some slices, or a whole volume, with its pictures and its label map.
 
-import { authorName } from "../common/account.js";
+import { mayWrite } from "../common/account.js";
 import * as api from "../common/api.js";
 import { classesAt } from "../common/classes.js";
 import { uniqueId } from "../common/dom.js";
 import { LabelMap } from "./label-map.js";
-import { fromRuns, toRuns } from "./local-store.js";
+import { Lease, holder } from "./lease.js";
+import { fromRuns, toRuns } from "./runs.js";
+import { GLANCE_MS, Sight } from "./sight.js";
 
 const CACHED_PICTURES = 12;
-const RENEW_MS = 30_000;
 
 /** The slices whose mask differs between two views of a case. */
 export const changedSlices = (before, after) =>
@@ -20,12 +21,12 @@ export class Task {
   /** Both are null until it is loaded. */
   sample = null;
   labelMap = null;
-  /** Whether the server has handed it out to this very page. */
-  isNew = false;
-  /** Why it cannot be shown. */
+  /** Null until it is known what there is to hold. */
+  lease = null;
+  /** Why it cannot be shown, and how often the server has said so. */
   problem = null;
-  /** The slices that have been on screen with their mask. */
-  seen = new Set();
+  refusals = 0;
+  sight = new Sight();
   /** The time spent on each slice, by its number. */
   seconds = {};
   /** Whether an answer confirms the edited slices that were not requested. Otherwise they become drafts. */
@@ -34,33 +35,43 @@ export class Task {
   round = null;
   /** For a whole case, how it stands. Its mask then comes from the same round for as long as it is open. */
   case = null;
+  /** The last removal from that case in this page: its `version`, and the number of `edits` before it. */
+  removal = null;
   #outbox;
   #saved;
   #leaseEnds = Infinity;
-  #renewAt = 0;
   #refreshing = Promise.resolve();
   #pictures = new Map();
 
   /**
    * `image` is the id of a request or of a volume. A slice of one's own choice has a volume's `name` and an `index`
    * instead, and gets its request on loading. A saved `record` also has `slices`, and the `classes` they refer to.
+   * It `isNew` if the server has handed it out to this very page, a case with its `leaseId`.
    */
-  constructor(outbox, { image, name, index, isChosen = !image, order = Date.now(), classes, slices, refusal }) {
-    Object.assign(this, { image, name, index, isChosen, order, refusal });
+  constructor(outbox, fields) {
+    const { image, name, index, isChosen = !image, isNew = false, order = Date.now(), refusal } = fields;
+    Object.assign(this, { image, name, index, isChosen, isNew, order, refusal });
     this.#outbox = outbox;
-    this.#saved = slices && { classes, slices };
+    this.#saved = fields.slices && { classes: fields.classes, slices: fields.slices };
+    if (isNew) this.lease = new Lease(fields.leaseId ? { id: fields.leaseId, caseName: image } : { id: image });
   }
 
   get isEdited() {
     return Boolean(this.#saved || this.labelMap?.edited.length);
   }
 
+  /** Whether it is a loaded request that has never been on screen. */
+  get isUntouched() {
+    return Boolean(this.labelMap) && !this.case && !this.isChosen && !this.isEdited && this.sight.isEmpty;
+  }
+
   get isSigned() {
     return this.case ? this.case.signed : Boolean(this.sample.signed_by);
   }
 
+  /** The round 0 keeps a case without a prediction when the first model comes. */
   get caseQuery() {
-    return { image: this.name, ...(this.case?.round && { round: this.case.round }) };
+    return this.case ? { image: this.name, round: this.case.round ?? 0 } : { image: this.name };
   }
 
   /** The slices that an answer confirms. */
@@ -74,40 +85,49 @@ export class Task {
     return this.labelMap.edited.filter((index) => !this.requested.includes(index));
   }
 
+  /** In a case, the edited slices whose label someone has changed since they were loaded. */
+  get clashes() {
+    if (!this.case) return [];
+    return this.labelMap.edited.filter((index) => this.sample.changed?.[index] > this.labelMap.get(index).base);
+  }
+
   /** Whether it is a request that needs no answer any more, and holds no work. */
   get isSettled() {
-    const isAnswered = (index) => this.sample.confirmed.includes(index);
-    return Boolean(
-      !this.isChosen && !this.isEdited && this.sample?.requested.length && this.requested.every(isAnswered),
-    );
+    if (this.isChosen || this.isEdited || !this.sample?.requested.length) return false;
+    return this.requested.every((index) => this.sample.confirmed.includes(index));
   }
 
   get hasExpired() {
     return this.#leaseEnds < Date.now();
   }
 
+  /** Of the pixels that the page holds for a slice. For one that it does not hold, the hash that the case came with. */
+  hashOf(index) {
+    return this.labelMap.get(index) ? this.labelMap.hashOf(index) : this.case?.hashes[index];
+  }
+
+  /** Whether a slice's present mask has been on screen for long enough to be confirmed. */
+  hasSeen(index, now = performance.now()) {
+    return this.sight.timeLeft(index, this.hashOf(index), now) === 0;
+  }
+
   /** What local storage keeps of it. */
   get record() {
-    return this.#recordOf(this.labelMap?.edited);
+    return this.recordOf(this.labelMap?.edited);
   }
 
   /** What the outbox sends for it. */
   get answer() {
-    return this.#recordOf(this.labelMap && [...this.requested, ...this.extra]);
+    return this.recordOf(this.labelMap && [...this.requested, ...this.extra]);
   }
 
-  /** What the outbox sends for some slices of a case. */
-  answerFor(indices) {
-    return this.#recordOf(indices);
-  }
-
-  #recordOf(indices) {
+  recordOf(indices) {
     const { id, image, name, index, isChosen, order, labelMap } = this;
     const describe = (at) => {
       const { pixels, byHand, base, region } = labelMap.get(at);
       const draft = !this.confirmsEdited && !this.requested.includes(at);
       const about = { index: at, base, draft, region, origin: labelMap.originOf(at), seconds: this.seconds[at] };
-      return { ...about, runs: toRuns(pixels), handRuns: toRuns(byHand) };
+      return { ...about, isSeen: this.hasSeen(at), runs: toRuns(pixels), handRuns: toRuns(byHand) };
     };
     const mask = labelMap ? { classes: labelMap.classes, slices: indices.map(describe) } : this.#saved;
     return { id, image, name, index, isChosen, order, ...mask };
@@ -115,57 +135,76 @@ export class Task {
 
   /** Fetch all that its first slice needs. With `needsRequest`, a volume's id stands for one slice of that volume. */
   async load({ needsRequest }) {
-    this.image ??= (await api.post("open", { author: authorName(), image: this.name, index: this.index })).id;
-    await this.#loadSample();
-    const { requested, drafts, confirmed, size, lease_seconds: lease } = this.sample;
-    const saved = this.#saved?.slices ?? [];
-    if (!needsRequest && !requested.length) {
-      await this.#outbox.flush(this.name);
-      const { doubtful, areas } = (this.case = await api.get("case", this.caseQuery));
-      const largest = Math.max(...areas);
-      if (!(this.index in areas)) this.index = doubtful[0] ?? (largest ? areas.indexOf(largest) : undefined);
+    if (!this.image) {
+      const { id, held_by: heldBy } = await api.post("open", { ...holder(), image: this.name, index: this.index });
+      this.image = id;
+      this.lease = new Lease({ id, heldBy });
     }
+    await this.loadSample();
+    const { requested, drafts, confirmed, size, lease_seconds: leaseSeconds } = this.sample;
+    const saved = this.#saved?.slices ?? [];
+    if (!needsRequest && !requested.length) await this.#loadCase();
     this.index ??= this.requested[0] ?? drafts[0] ?? confirmed[0] ?? Math.floor(size[2] / 2);
     if (needsRequest && !requested.length) {
       Object.assign(this, { image: undefined, isChosen: true });
       return this.load({ needsRequest });
     }
+    // Saved work comes from a page that has closed, whose lease may still run.
+    const held = this.case ? { caseName: this.name } : { id: this.image };
+    this.lease ??= new Lease({ ...held, takesOver: saved.length > 0 });
     const labelMap = new LabelMap(this.sample);
     const indices = new Set([this.index, ...requested, ...saved.map(({ index }) => index)]);
     const loadMasks = async () => {
       for (const index of indices) await this.#loadMasks(labelMap, index, index + 1);
     };
     await Promise.all([loadMasks(), this.picture(this.index, 0)]);
-    for (const slice of saved) {
-      const work = { pixels: fromRuns(slice.runs), byHand: slice.handRuns && fromRuns(slice.handRuns) };
-      labelMap.restore(slice.index, { ...slice, ...work }, this.#saved.classes);
-      this.seconds[slice.index] = slice.seconds;
-    }
+    for (const slice of saved) this.#restore(labelMap, slice);
     this.confirmsEdited = !requested.length;
-    this.#leaseEnds = requested.length ? Date.now() + 1000 * lease : Infinity;
-    [this.labelMap, this.#saved, this.problem] = [labelMap, null, null];
+    this.#leaseEnds = requested.length ? Date.now() + 1000 * leaseSeconds : Infinity;
+    this.labelMap = labelMap;
+    this.#saved = null;
+    this.problem = null;
   }
 
-  /** Fetch how the case stands, and forget the unedited slices whose mask has changed. Resolves to those slices. */
-  refreshCase() {
-    const refresh = async () => {
-      await this.#outbox.flush(this.name);
-      const [now] = await Promise.all([api.get("case", this.caseQuery), this.#loadSample()]);
-      const changed = changedSlices(this.case, now);
-      const newlyConfirmed = Object.keys(now.origins).filter((index) => !(index in this.case.origins));
-      this.case = now;
-      for (const index of changed) this.seen.delete(index);
-      for (const index of [...changed, ...newlyConfirmed.map(Number)]) {
-        if (this.labelMap?.get(index)?.isEdited === false) this.labelMap.unload(index);
-      }
-      return changed;
-    };
-    return (this.#refreshing = this.#refreshing.then(refresh, refresh));
+  async loadSample() {
+    this.sample = await api.get("sample", { image: this.image });
+    this.name = this.sample.name;
   }
 
   /** Have it loaded again, with the newest prediction. */
   unload() {
-    [this.sample, this.labelMap] = [null, null];
+    this.sample = null;
+    this.labelMap = null;
+  }
+
+  /** Fetch how the case stands. Resolves to the slices whose mask has changed on the server. */
+  refreshCase() {
+    const refresh = async () => {
+      await this.#outbox.flush(this.name);
+      const [now] = await Promise.all([api.get("case", this.caseQuery), this.loadSample()]);
+      this.labelMap?.setClasses(await classesAt(this.sample.classes_revision));
+      const changed = changedSlices(this.case, now);
+      this.case = now;
+      return changed;
+    };
+    this.#refreshing = this.#refreshing.then(refresh, refresh);
+    return this.#refreshing;
+  }
+
+  /**
+   * Forget the slices of a case that the server has another mask or label for, unless they hold work that it lacks.
+   * Returns whether any work has gone, because the server has it.
+   */
+  dropOutdated() {
+    if (!this.case) return false;
+    const { labelMap, sample } = this;
+    const arrived = this.clashes.filter((index) => labelMap.hashOf(index) === this.case.hashes[index]);
+    for (const index of labelMap.loaded) {
+      const { isEdited, base, servedHash } = labelMap.get(index);
+      const isOutdated = servedHash !== this.case.hashes[index] || sample.changed?.[index] > base;
+      if ((isOutdated && !isEdited) || arrived.includes(index)) labelMap.unload(index);
+    }
+    return arrived.length > 0;
   }
 
   /** Load a slice's mask, and those of up to `ahead` slices on each side that are missing too. */
@@ -173,10 +212,17 @@ export class Task {
     const { labelMap } = this;
     const isMissing = (at) => at >= 0 && at < this.sample.size[2] && Math.abs(at - index) <= ahead && !labelMap.get(at);
     if (!isMissing(index)) return;
-    let [first, stop] = [index, index + 1];
+    let first = index;
+    let stop = index + 1;
     while (isMissing(first - 1)) first--;
     while (isMissing(stop)) stop++;
     await this.#loadMasks(labelMap, first, stop);
+  }
+
+  /** The server's mask for a slice, whatever the page has made of it: its `pixels`, and what `LabelMap.load` takes. */
+  async served(index) {
+    const [slice] = await this.#fetchMasks(this.labelMap, index, index + 1);
+    return slice;
   }
 
   /** A promise of a slice's grey values or colours. The latest few are kept. */
@@ -190,45 +236,60 @@ export class Task {
     return this.#pictures.get(key);
   }
 
-  /** Keep the slices from going to someone else. It calls the server only now and then. */
-  async renew() {
-    if (!this.sample?.requested.length || Date.now() < this.#renewAt) return;
-    this.#renewAt = Date.now() + RENEW_MS;
-    const reply = await api.post("renew", { image: this.image }).catch(() => null);
-    this.#renewAt = reply ? Date.now() + Math.min(RENEW_MS, (1000 * reply.lease_seconds) / 3) : 0;
+  /** Resolves to whether it has changed hands. */
+  async renew(options) {
+    if (!this.lease || !mayWrite || this.case?.signed) return false;
+    return this.lease.renew(options);
   }
 
-  /** Hand the slices back. The call outlives the page; if it fails, the lease runs out by itself. */
   async release() {
-    if (!this.image || this.sample?.requested.length === 0) return;
-    this.#renewAt = 0;
-    await api.post("release", { image: this.image }, { keepalive: true }).catch(() => {});
+    await this.lease?.release();
   }
 
-  async #loadSample() {
-    this.sample = await api.get("sample", { image: this.image });
-    this.name = this.sample.name;
+  async #loadCase() {
+    await this.#outbox.flush(this.name);
+    this.case = await api.get("case", this.caseQuery);
+    const { doubtful, areas } = this.case;
+    const largest = Math.max(...areas);
+    if (!(this.index in areas)) this.index = doubtful[0] ?? (largest ? areas.indexOf(largest) : undefined);
+  }
+
+  #restore(labelMap, slice) {
+    const work = { pixels: fromRuns(slice.runs), byHand: slice.handRuns && fromRuns(slice.handRuns) };
+    labelMap.restore(slice.index, { ...slice, ...work }, this.#saved.classes);
+    this.seconds[slice.index] = slice.seconds;
+    if (slice.isSeen) this.sight.credit(slice.index, labelMap.hashOf(slice.index), GLANCE_MS);
   }
 
   async #loadMasks(labelMap, first, stop) {
+    for (const { index, pixels, ...about } of await this.#fetchMasks(labelMap, first, stop)) {
+      if (!labelMap.get(index)) labelMap.load(index, pixels, about);
+    }
+  }
+
+  async #fetchMasks(labelMap, first, stop) {
     const indices = Array.from({ length: stop - first }, (_, offset) => first + offset);
     await this.#outbox.flush(this.name, this.case ? undefined : indices);
-    const [route, query] = this.case ? ["case-mask", this.caseQuery] : ["mask", { image: this.image }];
-    const { pixels, base, classesRevision, hasModel, edition } = await api.mask(route, { ...query, first, stop });
-    // All of a case's slices come from one edition, so that what is signed is what was on screen.
+    const route = this.case ? "case-mask" : "mask";
+    const query = { ...(this.case ? this.caseQuery : { image: this.image }), first, stop };
+    const { pixels, base, classesRevision, hasModel, edition } = await api.mask(route, query);
+    // Which slices have labels may have changed since the sample was read.
+    if (base !== this.sample.labels_version) await this.loadSample();
+    labelMap.setClasses(await classesAt(classesRevision));
+    // All of a case's slices come from one edition.
     if (this.case && edition !== this.case.edition) {
       await this.refreshCase();
-      return this.#loadMasks(labelMap, first, stop);
+      return this.#fetchMasks(labelMap, first, stop);
     }
-    // Which slices have labels may have changed since the sample was read.
-    if (base !== this.sample.labels_version) await this.#loadSample();
-    labelMap.setClasses(await classesAt(classesRevision));
-    const [area, { confirmed, drafts }] = [labelMap.columns * labelMap.rows, this.sample];
-    if (this.case && edition !== this.case.edition) return this.#loadMasks(labelMap, first, stop);
-    indices.forEach((index, at) => {
-      const isPrediction = hasModel && !confirmed.includes(index) && !drafts.includes(index);
-      const about = { base, isPrediction, region: this.sample.regions[index] ?? null };
-      if (!labelMap.get(index)) labelMap.load(index, pixels.slice(at * area, (at + 1) * area), about);
-    });
+    const area = labelMap.columns * labelMap.rows;
+    const { confirmed, drafts, regions } = this.sample;
+    return indices.map((index, at) => ({
+      index,
+      pixels: pixels.slice(at * area, (at + 1) * area),
+      base,
+      isPrediction: hasModel && !confirmed.includes(index) && !drafts.includes(index),
+      region: regions[index] ?? null,
+      servedHash: this.case?.hashes[index],
+    }));
   }
 }

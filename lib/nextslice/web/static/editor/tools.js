@@ -4,8 +4,8 @@
 // when it `end`s. Points are CSS pixels in the viewport, and `isReversed` says that Shift or Alt is held. All that a
 // tool which `edits` does in between is one step to undo. One that `sketches` shows a line, and edits when it ends.
 
-import { removeIsland } from "./case.js";
 import { floodFill, paintLine } from "./painting.js";
+import { removeIsland } from "./removals.js";
 import { lasso, pointOrBox, pointOrScribble, polygon } from "./sketching.js";
 
 const SMALLEST_BOX_PX = 6;
@@ -24,7 +24,8 @@ function stroke(editor, start, settings) {
 /** A brush that takes only the shades near the one that it began on. */
 function thresholdStroke(editor, start) {
   const { values, tolerance, task } = editor;
-  const [[columns, rows], [column, row]] = [task.sample.size, editor.pixelAt(start).map(Math.round)];
+  const [columns, rows] = task.sample.size;
+  const [column, row] = editor.pixelAt(start).map(Math.round);
   if (!values || column < 0 || column >= columns || row < 0 || row >= rows) return {};
   const [low, high] = editor.greyWindow.range(editor.ownWindow);
   const count = values.length / (columns * rows);
@@ -40,14 +41,9 @@ function fill(editor, point) {
   return { end: () => editor.task.labelMap.paint(floodFill, pixel, editor.value) };
 }
 
-/** In a whole case the island goes from every slice. */
 function island(editor, point) {
   const pixel = editor.pixelAt(point);
-  function remove({ pixels, columns, ...target }) {
-    const outer = editor.task.labelMap.outerOf(pixels[Math.round(pixel[1]) * columns + Math.round(pixel[0])]);
-    floodFill({ pixels, columns, ...target }, pixel, outer, { touch: true });
-  }
-  return { end: () => (editor.task.case ? removeIsland(editor, pixel) : editor.paintOnce(remove)) };
+  return { end: () => removeIsland(editor, pixel) };
 }
 
 /** A drag sets the box, and a click removes it. */

@@ -1,12 +1,13 @@
 // A slice's versions: one of them beside the current label, to restore it or to settle a draft or a conflict.
 
+import { authorName, mayWrite } from "../common/account.js";
 import * as api from "../common/api.js";
 import { classesAt } from "../common/classes.js";
 import { closeDialog, isDialogOpen, openDialog } from "../common/dialog.js";
 import { element } from "../common/dom.js";
 import { deliberate, unsettle } from "../common/settling.js";
 import { counted, placeInWords, timeInWords } from "../common/words.js";
-import * as localStore from "./local-store.js";
+import { causeOf } from "./notices.js";
 import { drawBitmap, drawMask, drawRegion, fitted, freshContext, shade, trace } from "./rendering.js";
 
 const KINDS = {
@@ -17,11 +18,13 @@ const KINDS = {
   reading: "Second reading",
   draft: "Draft",
   conflict: "Later answer",
+  unsent: "Your unsent changes",
   skip: "Skipped",
   discard: "Discarded a version",
 };
 const EXPLANATIONS = {
   conflict: "The slice changed while the later answer was being drawn. Both are kept. Choose the one that counts.",
+  unsent: "Someone has changed this label since you began. Keeping theirs drops your changes to this slice.",
   draft: "A draft is not trained on until it is accepted.",
   earlier: "Restoring a version loses nothing: the current label stays in this list.",
 };
@@ -71,7 +74,8 @@ class Pane {
 
   draw(sample, picture, box, mask, region) {
     const spacing = sample.steps.map((step) => Math.hypot(...step));
-    const [context, matrix] = [freshContext(this.canvas), fitted(this.canvas, box, spacing, 0)];
+    const context = freshContext(this.canvas);
+    const matrix = fitted(this.canvas, box, spacing, 0);
     drawBitmap(context, matrix, picture);
     if (mask) drawMask(context, matrix, trace(mask.pixels, sample.size, mask.classes));
     if (region) drawRegion(context, matrix, sample.size, region);
@@ -115,6 +119,7 @@ class VersionsDialog {
 
   async #maskOf(version) {
     if (!version) return null;
+    if (version.mask) return version.mask;
     const { name: image, index } = this.slice;
     const { pixels, classesRevision } = await api.mask("version", { image, index, version: version.version });
     return { pixels, classes: (await classesAt(classesRevision)).classes };
@@ -122,7 +127,8 @@ class VersionsDialog {
 
   /** The buttons appear only once both masks are on screen. */
   async #select(version) {
-    const [{ sample, picture, versions }, [left, right]] = [this.slice, this.#panes];
+    const { sample, picture, versions } = this.slice;
+    const [left, right] = this.#panes;
     this.#selected = version;
     this.#list.querySelectorAll("button").forEach((button, at) => (button.ariaPressed = versions[at] === version));
     for (const pane of this.#panes) pane.actions.replaceChildren();
@@ -131,14 +137,14 @@ class VersionsDialog {
       masks = await Promise.all([this.current, version].map((one) => this.#maskOf(one)));
     } catch (error) {
       if (!(error instanceof api.ServerError)) throw error;
-      this.#note.textContent = `${error.message} Choose the version again to retry.`;
+      this.#note.textContent = `${causeOf(error)} Choose the version again to retry.`;
       return;
     }
     if (this.#selected !== version) return;
     const box = closeUpOf(masks.filter(Boolean), sample.size);
     right.root.hidden = !version;
     left.describe(this.current ? "Current label" : "No label yet", this.current);
-    left.draw(sample, picture, box, masks[0]);
+    left.draw(sample, picture, box, masks[0], this.current?.region);
     if (!version) {
       this.#note.textContent = versions.length
         ? "There is no other version."
@@ -151,21 +157,28 @@ class VersionsDialog {
   }
 
   #offer(version, [current, other]) {
-    const [[left, right], { task }, { name, index }] = [this.#panes, this.editor, this.slice];
+    const [left, right] = this.#panes;
+    const { task } = this.editor;
+    const { name, index, sample } = this.slice;
+    const isUnsent = version.kind === "unsent";
     const differing = other.pixels.reduce((count, value, at) => count + (value !== (current?.pixels[at] ?? 0)), 0);
     const hasEdits = task?.name === name && task.labelMap.get(index)?.isEdited;
     this.#note.textContent = [
       current && `They differ in ${counted(differing, "pixel")}.`,
       EXPLANATIONS[version.is_open ? version.kind : "earlier"],
-      hasEdits && "Using the right one drops your unsent changes to this slice.",
+      hasEdits && !isUnsent && "Using the right one drops your unsent changes to this slice.",
+      sample.signed_by && "The case is signed, so its label stays until it is reopened.",
     ]
       .filter(Boolean)
       .join(" ");
+    if (!mayWrite) return;
+    const settle = (route) => (isUnsent ? this.#settleUnsent(route) : this.#settle(route, version));
     const button = (text, route) =>
-      element("button", { className: "primary", onclick: deliberate(() => this.#settle(route, version)) }, text);
+      element("button", { className: "primary", onclick: deliberate(() => settle(route)) }, text);
     if (version.is_open)
       left.actions.append(button(current ? "Keep the current label" : "Discard the draft", "discard"));
-    if (version !== this.current) right.actions.append(button(version.is_open ? "Use this one" : "Restore", "restore"));
+    if (version !== this.current && !sample.signed_by)
+      right.actions.append(button(version.is_open ? "Use this one" : "Restore", "restore"));
     unsettle();
   }
 
@@ -174,14 +187,33 @@ class VersionsDialog {
     closeDialog(this.dialog);
     this.editor.session.settle(route, { name, index, version, base });
   }
+
+  /** Nothing is sent. Changes that are kept count as made to the label that the dialog showed. */
+  #settleUnsent(route) {
+    const { name, index, base } = this.slice;
+    closeDialog(this.dialog);
+    if (this.editor.task?.name !== name) return;
+    this.editor.edit((labelMap) => {
+      if (route === "discard") labelMap.unload(index);
+      else if (labelMap.get(index)) labelMap.get(index).base = base;
+    });
+  }
+}
+
+/** The person's changes to a slice as one more version, if they clash with its label. Otherwise null. */
+function unsentVersion({ task }, name, index) {
+  if (task?.name !== name || !task.clashes.includes(index)) return null;
+  const { pixels, region } = task.labelMap.get(index);
+  const mask = { pixels: pixels.slice(), classes: task.labelMap.classes };
+  return { kind: "unsent", author: authorName(), time: Date.now(), is_open: true, region, mask };
 }
 
 /**
- * Open the dialog for a slice, on `version` if given. With `ifUnsettled` it opens only for an open draft or conflict,
- * and never into a stroke. Returns whether the slice has been dealt with; otherwise try again later.
+ * Open the dialog for a slice, on `version` if given. With `ifUnsettled` it opens only for an open draft or conflict.
+ * It never opens into a stroke. Returns whether the slice has been dealt with; otherwise try again later.
  */
 export async function showVersions(editor, { name, index, version }, { ifUnsettled = false } = {}) {
-  const isInTheWay = () => isDialogOpen() || (ifUnsettled && editor.isDragging);
+  const isInTheWay = () => isDialogOpen() || editor.isMidEdit;
   if (isLoading || isInTheWay()) return false;
   isLoading = true;
   try {
@@ -190,6 +222,8 @@ export async function showVersions(editor, { name, index, version }, { ifUnsettl
       api.get("sample", { image: name }),
       api.get("history", { image: name, index }),
     ]);
+    const unsent = unsentVersion(editor, name, index);
+    if (unsent) history.versions.unshift(unsent);
     const candidates = history.versions.filter((one) => hasMask(one) && (version ?? one.version) === one.version);
     const open = candidates.find((one) => one.is_open);
     if (ifUnsettled && !open) return true;
@@ -202,32 +236,9 @@ export async function showVersions(editor, { name, index, version }, { ifUnsettl
     return true;
   } catch (error) {
     if (!(error instanceof api.ServerError)) throw error;
-    if (!ifUnsettled) editor.session.tell(`The history did not load. ${error.message}`);
+    if (!ifUnsettled) editor.session.tell(`The history did not load. ${causeOf(error)}`);
     return !error.isTemporary;
   } finally {
     isLoading = false;
   }
-}
-
-/** Whether a slice has a second mask that the editor does not show: a conflict, or a draft under a label. */
-export function hasRival({ conflicts, drafts, confirmed }, index) {
-  return conflicts.includes(index) || (drafts.includes(index) && confirmed.includes(index));
-}
-
-/** Open the dialog unasked when this browser's answer has met a conflict, or a task opens on a slice with a rival. */
-export function watchConflicts(editor) {
-  const checked = new WeakSet();
-  editor.session.addEventListener("poll", async () => {
-    const own = localStore.all("conflict").filter(({ owner }) => owner === localStore.PAGE_ID);
-    const [conflict] = [...own, ...(await localStore.abandoned("conflict"))];
-    if (conflict && (await showVersions(editor, conflict, { ifUnsettled: true })))
-      localStore.remove("conflict", conflict.id);
-  });
-  editor.addEventListener("change", () => {
-    const { task } = editor;
-    if (!task || checked.has(task)) return;
-    checked.add(task);
-    if (hasRival(task.sample, task.index))
-      showVersions(editor, { name: task.name, index: task.index }, { ifUnsettled: true });
-  });
 }

@@ -1,5 +1,6 @@
 // Places the controls of templates/ohif.html in OHIF's layout, and wires those that only this page has.
 
+import { hasRight } from "../common/account.js";
 import * as api from "../common/api.js";
 import { element, find, list, say } from "../common/dom.js";
 import { slicesInWords } from "../common/words.js";
@@ -27,7 +28,7 @@ function showRequested(editor) {
   list(find("#requested"), requested, chip);
   [...find("#requested").children].forEach((button, at) => {
     button.ariaPressed = requested[at] === slice;
-    button.dataset.seen = task.seen.has(requested[at]);
+    button.dataset.seen = task.hasSeen(requested[at]);
   });
   const extra = task && !task.case ? task.extra : [];
   find("#extra").hidden = !extra.length;
@@ -38,18 +39,21 @@ function showRequested(editor) {
 function showStudy({ status }) {
   say("#activity", status?.error ?? status?.activity);
   find("#activity").title = find("#activity").textContent;
-  find("#train").hidden = !document.body.dataset.rights.includes("admin") || !status?.confirmed_slices || status.busy;
+  find("#train").hidden = !hasRight("admin") || !status?.confirmed_slices || status.busy;
 }
 
 /** The strategy and the size of the next request, which the browser remembers. */
 function wireRequest(session) {
   const [strategies, sizes] = [find("#strategy"), find("#request-size")];
   const { strategy, requestSize } = recall();
-  session.request = { strategy, count: requestSize };
+  session.queue.request = { strategy, count: requestSize };
   sizes.value = requestSize ?? "";
   const choose = (event) => {
-    session.request = { strategy: strategies.value || session.request.strategy, count: Number(sizes.value) || null };
-    remember({ strategy: session.request.strategy, requestSize: session.request.count });
+    session.queue.request = {
+      strategy: strategies.value || session.queue.request.strategy,
+      count: Number(sizes.value) || null,
+    };
+    remember({ strategy: session.queue.request.strategy, requestSize: session.queue.request.count });
     event?.target.blur();
   };
   strategies.onchange = sizes.onchange = choose;
@@ -78,6 +82,6 @@ export function wirePanel(editor) {
   placeOverlay();
   editor.addEventListener("change", () => {
     showRequested(editor);
-    showStudy(session);
+    showStudy(session.study);
   });
 }

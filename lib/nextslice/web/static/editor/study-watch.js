@@ -1,0 +1,26 @@
+// How the study stands, as last heard.
+
+import * as api from "../common/api.js";
+import { fetchClasses } from "../common/classes.js";
+
+export class StudyWatch {
+  status = null;
+  classes = null;
+
+  /** The study's round. Its first label counts as one too, as that shows whether slices are too crowded to label whole. */
+  get round() {
+    if (!this.status) return null;
+    if (this.status.round) return this.status.round;
+    return this.status.confirmed_slices ? -1 : 0;
+  }
+
+  /** After a failure all stays as it was. The check of the login tells the person. */
+  async update() {
+    try {
+      this.status = await api.call("GET", "nextslice/status");
+      if (this.status.classes_revision !== this.classes?.revision) this.classes = await fetchClasses();
+    } catch (error) {
+      if (!(error instanceof api.ServerError)) throw error;
+    }
+  }
+}
