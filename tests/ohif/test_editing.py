@@ -82,7 +82,7 @@ def test_undo_and_redo_go_stroke_by_stroke(annotator, pool):
     assert along_the_screen(pool.final()) == [1, 2]
 
 
-def test_a_hidden_mask_is_still_submitted_and_other_tools_do_not_paint(annotator, pool):
+def test_a_hidden_mask_is_shown_before_it_is_submitted_and_other_tools_do_not_paint(annotator, pool):
     pool.holds()
     annotator.next_sample()
     annotator.drag(LEFT)
@@ -90,6 +90,9 @@ def test_a_hidden_mask_is_still_submitted_and_other_tools_do_not_paint(annotator
     annotator.type("m", "w")
     annotator.sees_no(green)
     annotator.drag(MIDDLE, RIGHT)
+    annotator.press("Submit Label")
+    annotator.sees(green)
+    assert pool.labels()["versions"] == []
     annotator.press("Submit Label")
     assert along_the_screen(pool.final()) == [1]
 

@@ -27,6 +27,7 @@ def test_the_prediction_is_loaded_and_can_be_accepted(annotator, pool, server):
     annotator.sees_no(green)
     assert shown[tuple(centre(annotator.sees(white)).astype(int)[::-1])]
 
+    annotator.type("m")
     annotator.press("Submit Label")
     labels = pool.labels()
     assert np.array_equal(pool.final()[..., index], predicted[..., index])

@@ -95,6 +95,9 @@ class Annotator:
     def reads(self, text):
         self.page.get_by_text(text).first.wait_for()
 
+    def is_in(self, state):
+        self.page.wait_for_selector(f"body[data-state={state}]")
+
     def accept(self):
         self.press("Enter")
         self.reads("All answers saved")

@@ -1,17 +1,17 @@
 """The annotator's main paths in Firefox. Playwright drives only its own build, so this uses Mozilla's Marionette."""
 
 import gc
-import shutil
 
 import numpy as np
 import pytest
 
 from nextslice.benchmark.local_server import free_port
+from tests import needs
 from tests.helpers import AFFINE, drawn, eventually
 from tests.pool import SHAPE
 from tests.web.annotator import READY, SEEN, SETTLED
 
-marionette_driver = pytest.importorskip("marionette_driver")
+marionette_driver = needs.module("marionette_driver")
 ENTER = marionette_driver.keys.Keys.RETURN
 
 
@@ -56,8 +56,7 @@ class Firefox:
 
 @pytest.fixture(scope="module")
 def firefox(server, tmp_path_factory):
-    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
-        pytest.skip("Firefox is not on the PATH")
+    program = needs.program("firefox-esr", "firefox")
     folder = tmp_path_factory.mktemp("firefox")
     options = {"headless": True, "workspace": str(folder), "gecko_log": str(folder / "log"), "startup_timeout": 180}
     driver = marionette_driver.marionette.Marionette(bin=program, port=free_port(), **options)

@@ -64,7 +64,7 @@ export class SavedWork {
     try {
       if (!this.#hasAsked) await this.#askForCopies();
       for (const [id, copy] of [...this.#news]) {
-        await api.post("unsent", { author: authorName(), id, ...copy }).catch(ignoreRefusal);
+        await sendNews(id, copy).catch(ignoreRefusal);
         if (this.#news.get(id) === copy) this.#news.delete(id);
       }
     } catch (error) {
@@ -84,6 +84,15 @@ export class SavedWork {
       else if (record.page === this.#page) this.offers.push({ ...record, id });
     }
   }
+}
+
+function sendNews(id, copy) {
+  const author = authorName();
+  if (!copy) return api.post("delete-unsent", { author, id });
+  const body = new FormData();
+  body.set("record", new Blob([JSON.stringify(copy.record)]));
+  body.set("params", JSON.stringify({ author, id, storage: copy.storage }));
+  return api.post("keep-unsent", null, { body });
 }
 
 /** Asking again would not help, and the browser still has the work. */
