@@ -1,4 +1,4 @@
-"""Studies that earlier releases wrote on files that are now read differently. In each, the bright block was labelled."""
+"""Studies that earlier releases wrote on files that are now read differently. The bright block was labelled."""
 
 import json
 import shutil
