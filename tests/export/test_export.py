@@ -21,6 +21,7 @@ from hypothesis.strategies import sampled_from, text
 from nextslice.cli import main
 from nextslice.images.masks.contours import polygons
 from nextslice.offline.export import writer
+from nextslice.server import download, transfer
 from nextslice.spreadsheets import as_text, from_text
 from tests import needs
 from tests.dicom_files import write_series
@@ -353,6 +354,15 @@ def test_an_export_that_is_killed_never_has_its_name(tmp_path):
     [left] = tmp_path.iterdir()
     assert left.name.startswith("out.incomplete-")
     assert (left / "INCOMPLETE.txt").exists()
+
+
+def test_a_download_is_made_inside_the_state_where_a_start_deletes_what_a_kill_has_left(labelled, monkeypatch):
+    killed = labelled.folder / "killed"
+    monkeypatch.setattr(download, "_zip", lambda folder, path: shutil.copytree(labelled.state, killed))
+    download.exported(labelled.study, "confirmed", "nifti")
+    assert [path.name for path in killed.glob("transfer/*/*.nii.gz")] == ["1.1.nii.gz"]
+    transfer.clear(killed)
+    assert [*killed.glob("transfer/*"), *labelled.state.glob("transfer/*")] == []
 
 
 @given(text('a=+@-;," \t\r\n\x0b\u2028'))

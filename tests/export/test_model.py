@@ -118,6 +118,7 @@ def test_predict_and_monai_alone_give_the_servers_masks(bench, card, fill):
         assert len(np.unique(mask.voxels)) > 1, name
         assert np.array_equal(theirs[name].voxels, mask.voxels), name
         assert np.allclose(theirs[name].layout.grid.matrix, mask.layout.grid.matrix, atol=1e-4), name
+    assert f"torch=={torch.__version__.partition('+')[0]}" in (bundle / "requirements.txt").read_text().split()
     outputs = json.loads((bundle / "configs/metadata.json").read_text())["network_data_format"]["outputs"]
     assert outputs["pred"]["channel_def"]["1"] == "liver"
 

@@ -2,10 +2,14 @@
 
 import hashlib
 import os
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
+from nextslice.benchmark.local_server import free_port
 from nextslice.cli import main
 from nextslice.dataset.state.paths import StudyPaths
 from nextslice.errors import UserError
@@ -13,6 +17,7 @@ from nextslice.images.dicom import pacs as dicomweb
 from nextslice.images.dicom.pacs_query import FILTER_VARIABLE
 from tests.helpers import drawn, noise
 from tests.pacs.stand_in import StandIn
+from tests.servers import CHECKOUT
 
 EVERYTHING = "?Modality=CT,MR"
 
@@ -154,3 +159,18 @@ def test_an_export_passes_over_the_segs_that_the_pacs_has_and_names_those_it_ref
     with pytest.raises(SystemExit, match=r"1 could not be written:\n  1\.2: .* did not accept"):
         export("second")
     assert [each.PatientID for [each, *_] in pacs.series.values() if each.Modality == "SEG"] == ["1", "3"]
+
+
+def test_a_token_in_the_address_is_refused_and_left_in_no_file(pacs, bench):
+    address = f"{pacs.url}?Modality=MR&access_token=s3cret"
+    with pytest.raises(SystemExit, match="A token goes in") as refusal:
+        main(["serve", address, "--port", str(free_port())])
+    assert "s3cret" not in str(refusal.value)
+
+    (app := bench.folder / "app").mkdir()
+    shutil.copy(CHECKOUT / "main.py", app)
+    (app / "lib").symlink_to(CHECKOUT / "lib")
+    words = ["--app", app, "--studies", address, "--host", "127.0.0.1", "--port", str(free_port())]
+    subprocess.run([sys.executable, "-m", "monailabel.main", "start_server", *words], capture_output=True, check=False)
+    assert pacs.url in (app / "logs/app.log").read_text()
+    assert [path for path in bench.folder.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()] == []

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from pydicom import Dataset
 from pydicom.sr.coding import Code
-from pydicom.uid import generate_uid
+from pydicom.uid import UID, generate_uid
 
 from nextslice.errors import UserError
 from nextslice.images.dicom import headers as dicom
@@ -101,7 +101,7 @@ def _digest(dataset: Dataset) -> str:
     return digest.hexdigest()
 
 
-def _uid(source: str, purpose: str) -> str:
+def _uid(source: str, purpose: str) -> UID:
     return generate_uid(entropy_srcs=[CREATOR, source, purpose])
 
 

@@ -115,7 +115,7 @@ KINDS = (
 )
 """A file refers only to kinds above its own. So a copy that is made in this order is whole wherever it stops."""
 
-PASSING_FOLDERS = ("cache", "pacs", "transfer", REPLACED, ".rebuild-")
+PASSING_FOLDERS = ("cache", "pacs", "transfer", "unsent", REPLACED, ".rebuild-")
 """How the folders begin whose files are made again, or are kept only for a person to look at."""
 PASSING_FILES = ("*.lock", f"{PARTIAL}*", f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", MARKER)
 
