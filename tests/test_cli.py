@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from nextslice import __version__
-from nextslice.cli import main
+from nextslice.cli import main, serve
 from nextslice.methods import parse_settings
 from nextslice.model.networks import hub, imagenet
 from tests import needs
@@ -68,3 +68,13 @@ def test_every_conf_pair_is_read(tmp_path):
 def test_tls_takes_two_files(tmp_path):
     with pytest.raises(SystemExit, match=r"^nextslice: --tls a\.pem b\.pem: No such file"):
         main(["serve", "--tls", "a.pem", "b.pem", str(tmp_path)])
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "workstation"])
+def test_serving_beyond_this_machine_takes_tls_or_consent(host, tmp_path, monkeypatch):
+    """No port is opened: the start ends where it would try one."""
+    monkeypatch.setattr(serve, "_check_port", lambda host, port: sys.exit("would listen"))
+    with pytest.raises(SystemExit, match=r"in the clear.*--tls.*--conf plain_http true"):
+        main(["serve", str(tmp_path), "--host", host])
+    with pytest.raises(SystemExit, match="would listen"):
+        main(["serve", str(tmp_path), "--host", host, "--conf", "plain_http", "true"])

@@ -1,10 +1,11 @@
 import pytest
 import torch
 
-from nextslice.dataset.settings import Settings
+from nextslice.dataset.settings import Settings, validated
 from nextslice.errors import UserError
 from nextslice.methods import parse_settings
 from nextslice.model.networks.devices import choose_device
+from tests import settings_pages
 
 
 @pytest.mark.parametrize("text", ["liver,tumour", " liver , tumour,", "background,liver,tumour"])
@@ -37,3 +38,13 @@ def test_a_bad_setting_is_named(conf, cause):
 def test_a_gpu_that_is_not_there_is_an_error():
     with pytest.raises(UserError, match="CUDA GPU"):
         choose_device(f"cuda:{torch.cuda.device_count()}")
+
+
+@pytest.mark.parametrize("path", settings_pages.PAGES, ids=lambda path: path.name)
+def test_the_help_and_the_docs_say_what_the_fields_do(path):
+    assert path.read_text(encoding="utf-8") == settings_pages.PAGES[path](), "run: python -m tests.settings_pages"
+
+
+def test_with_no_source_an_error_is_a_sentence_by_itself():
+    with pytest.raises(UserError, match=r"^Give every class in labels its own value"):
+        validated(Settings, {"labels": "a=1,b=1"})

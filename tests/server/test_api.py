@@ -69,7 +69,7 @@ def test_the_wrong_slice_gets_a_409_that_names_the_right_one(shared):
         ({"affine": np.eye(4)}, "its spacing is 1 × 1 × 1 mm"),
         ({"label_info": [{"name": "spleen"}]}, "unknown class 'spleen'"),
         ({"label_info": [{"name": "lesion", "idx": 2}, {"name": "organ", "idx": 1}]}, "contradict"),
-        ({"label_info": "organ"}, "params.label_info"),
+        ({"label_info": "organ"}, "The field label_info should be a valid array."),
         ({"slices": [-1]}, "slices names -1"),
         ({"slices": "3"}, "list of slice numbers"),
         ({"tag": "original"}, "its tag is 'original'"),
@@ -87,7 +87,7 @@ def test_a_bad_upload_names_the_cause_and_changes_nothing(shared, change, cause)
         shared.http.get("/datastore/label/info?label=phantom_02").json(),
         shared.final("phantom_02").tobytes(),
     )
-    assert not list((shared.folder / "state/transfer").iterdir())
+    assert not any(path.is_file() for path in (shared.folder / "state/transfer").rglob("*"))
 
 
 @pytest.mark.parametrize(

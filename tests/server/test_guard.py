@@ -1,6 +1,5 @@
 import http.client
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,13 +13,21 @@ from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
 from nextslice.benchmark.local_server import free_port
+from nextslice.dataset.state.accounts import Accounts
 from nextslice.server.auth import socket_owner
 from nextslice.server.auth.guard import Guard
 from nextslice.server.auth.logins import Logins
+from tests import needs
 from tests.helpers import eventually
 
 NOBODY = 65534
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a client as another user")
+as_root = pytest.mark.usefixtures("root")
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        needs.missing("root, to run a client as another user")
 
 
 @pytest.mark.parametrize("peer", ["192.0.2.7", "name", "127.0.0.1"])
@@ -30,12 +37,30 @@ def test_a_peer_that_is_not_known_to_be_the_owner_is_refused(peer, tmp_path):
     assert TestClient(guard, "http://127.0.0.1", client=(peer, 1)).get("/").status_code == 403
 
 
+@pytest.mark.parametrize(
+    ("address", "peer", "plain_http", "code"),
+    [
+        ("http://192.0.2.1", "192.0.2.7", False, 403),
+        ("http://192.0.2.1", "192.0.2.7", True, 200),
+        ("https://192.0.2.1", "192.0.2.7", False, 200),
+        ("http://127.0.0.1", "192.0.2.7", False, 200),
+        ("http://192.0.2.1", "192.0.2.1", False, 200),
+    ],
+    ids=["in the clear", "allowed", "TLS", "a proxy on loopback", "this machine"],
+)
+def test_another_machine_is_not_asked_for_a_password_in_the_clear(address, peer, plain_http, code, tmp_path):
+    """Both ends are made up inside this process; nothing is sent anywhere."""
+    Accounts(tmp_path).set("ann", "a long password")
+    guard = Guard(PlainTextResponse("in"), Logins(tmp_path), plain_http=plain_http)
+    reply = TestClient(guard, address, client=(peer, 1)).get("/auth/login", headers={"x-forwarded-proto": "https"})
+    assert (reply.status_code, "--conf plain_http true" in reply.text) == (code, code == 403)
+
+
 @as_root
-@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_without_accounts_another_user_of_the_machine_is_refused(shared):
     def download(user):
         url = f"{shared.client.url}/datastore/image?image=phantom_01"
-        words = ["curl", "-q", "--silent", "--noproxy", "*", "--write-out", "%{http_code}", url]
+        words = [needs.program("curl"), "-q", "--silent", "--noproxy", "*", "--write-out", "%{http_code}", url]
         return subprocess.run(words, user=user, capture_output=True, check=True).stdout
 
     assert download(os.geteuid()).endswith(b"200")
@@ -53,7 +78,7 @@ def test_a_connection_is_its_owners_only_while_it_is_open(system, host, dialled,
         listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         client = socket.create_connection((dialled, listener.getsockname()[1]))
     except OSError:
-        pytest.skip("needs IPv6 on loopback")
+        needs.missing("IPv6 on loopback")
     with listener, client, listener.accept()[0] as accepted:
         ends = accepted.getpeername()[:2], accepted.getsockname()[:2]
         assert socket_owner.is_own_connection(*ends)
@@ -63,12 +88,11 @@ def test_a_connection_is_its_owners_only_while_it_is_open(system, host, dialled,
 
 
 @as_root
-@pytest.mark.skipif(not shutil.which("socat"), reason="needs socat")
 @pytest.mark.parametrize(("user", "code"), [(0, 200), (NOBODY, 403)])
 def test_a_tunnel_counts_as_the_user_who_runs_it(shared, user, code):
     """socat stands in for sshd, which also connects to the server under the id of the user who logged in."""
     port = free_port()
-    relay = ["socat", f"TCP-LISTEN:{port},bind=127.0.0.1", f"TCP:127.0.0.1:{shared.port}"]
+    relay = [needs.program("socat"), f"TCP-LISTEN:{port},bind=127.0.0.1", f"TCP:127.0.0.1:{shared.port}"]
     with psutil.Popen(relay, user=user) as process:
         try:
             eventually(lambda: process.net_connections("tcp"))

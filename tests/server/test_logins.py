@@ -16,6 +16,7 @@ from nextslice.cli import main
 from nextslice.dataset.state.accounts import Accounts
 from nextslice.server.auth.guard import PUBLIC
 from nextslice.server.auth.logins import Logins
+from tests import needs
 from tests.helpers import eventually
 from tests.servers import CHECKOUT
 
@@ -51,7 +52,7 @@ def bearer(server, name, password):
 def nginx(folder, site):
     """Yields its port. `site` is what goes inside the server block."""
     if not NGINX:
-        pytest.skip("needs nginx")
+        needs.missing("nginx")
     port = free_port()
     paths = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     site = site.replace("PORT", f"127.0.0.1:{port}")
@@ -147,7 +148,7 @@ def test_the_account_is_the_author_of_labels_and_of_their_restoring(server):
 
 
 def test_slicers_login_dialog_works_from_another_machine(server, tmp_path):
-    slicer = pytest.importorskip("tests.viewers.slicer_app").Slicer
+    slicer = needs.module("tests.viewers.slicer_app").Slicer
     assert "401" in slicer(server.client.url, tmp_path, login=("ann", "wrong")).errors[0]
     app = slicer(server.client.url, tmp_path, login=("ann", PASSWORD), is_remote=True)
     sample = app.next_sample()
@@ -158,11 +159,9 @@ def test_slicers_login_dialog_works_from_another_machine(server, tmp_path):
 
 
 def test_a_browser_logs_in_through_the_documented_proxy(server, browser, tmp_path):
-    if not shutil.which("openssl"):
-        pytest.skip("needs openssl")
     ref = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
     make = [
-        "openssl",
+        needs.program("openssl"),
         "req",
         "-x509",
         "-newkey",
@@ -223,3 +222,23 @@ def test_each_role_may_do_its_own_work_and_no_more(server):
     main(["account", "role", str(server.studies), "bo", "reviewer", "--state-dir", str(server.folder / "state")])
     assert codes("bo") == [409, 200, 403, 200]
     assert codes("ann")[2] == 200
+
+
+def test_a_refusal_names_the_role_as_the_account_command_does(server):
+    server.accounts.set("cy", PASSWORD, "annotator")
+    reply = server.http.delete("/train/", headers=bearer(server, "cy", PASSWORD))
+    assert reply.json() == {"detail": "Only an admin may do this."}
+
+
+@pytest.mark.parametrize("folder", ["images", "state"])
+def test_only_the_operator_is_told_the_servers_paths(server, shared, folder):
+    def complaint(whose):
+        away = (whose.folder / folder).rename(whose.folder / "away")
+        try:
+            return whose.http.get("/datastore/").json()["detail"]
+        finally:
+            away.rename(whose.folder / folder)
+
+    assert f"{shared.folder / folder} has been moved" in complaint(shared)
+    assert f" {folder} has been moved" in complaint(server)
+    assert "/" not in complaint(server)

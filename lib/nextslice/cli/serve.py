@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import ipaddress
 import os
 import signal
 import socket
@@ -21,11 +22,9 @@ from nextslice.errors import UserError
 
 commands = typer.Typer()
 
-# Importing the settings' own model would make `--help` slow. "\b" keeps a paragraph from being wrapped.
+# The file is made from the settings' own model, which is slow to import. "\b" keeps a paragraph from being wrapped.
 SETTINGS = Path(__file__).with_name("settings.txt").read_text(encoding="utf-8")
-SETTINGS_HELP = f"Settings, each as --conf KEY VALUE. docs/settings.md says more.\n\n{SETTINGS}".replace(
-    "\n\n", "\n\n\b\n"
-)
+SETTINGS_HELP = f"Settings, each as --conf KEY VALUE.\n\n{SETTINGS}".replace("\n\n", "\n\n\b\n")
 
 
 @commands.command()
@@ -43,7 +42,9 @@ def demo(
 @commands.command(cls=CommandWithConf, epilog=SETTINGS_HELP)
 def serve(
     studies: Studies,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Other machines need an account.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Other machines need an account, and --tls or plain_http.")
+    ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The port to listen on.")] = 8000,
     tls: Annotated[
         tuple[Path, Path] | None, typer.Option(metavar="CERTIFICATE KEY", help="Serve HTTPS, with these PEM files.")
@@ -59,10 +60,11 @@ def serve(
     """Start the server for a folder of images, or a PACS."""
     local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     address = f"http{'s' if tls else ''}://{f'[{local}]' if ':' in local else local}:{port}/"
+    settings = dict(conf or ())
     print("nextslice is starting…", file=sys.stderr, flush=True)
     gc.disable()  # imports make much to look through, and little to free
     try:
-        _check_start(studies, settings := dict(conf or ()), host, port, tls)
+        _check_start(studies, settings, host, port, tls)
         from nextslice.server import launch
 
         importlib.import_module("monailabel.interfaces.app")
@@ -72,7 +74,9 @@ def serve(
     if end_with_stdin:
         threading.Thread(target=_end_with_stdin, daemon=True).start()
     has_screen = sys.platform != "linux" or not {"DISPLAY", "WAYLAND_DISPLAY"}.isdisjoint(os.environ)
-    if sys.stdout.isatty() and has_screen if browser is None else browser:
+    if browser is None:
+        browser = sys.stdout.isatty() and has_screen
+    if browser:
         threading.Thread(target=_open_when_ready, args=(local, port, address), daemon=True).start()
     launch.serve(studies, settings, host=host, port=port, tls=tls, address=address)
 
@@ -82,10 +86,24 @@ def _check_start(studies: str, settings: dict[str, str], host: str, port: int, t
     from nextslice.dataset.state.paths import StudyPaths
     from nextslice.methods import parse_settings
 
-    StudyPaths.of(studies, parse_settings(settings).state_dir)
+    parsed = parse_settings(settings)
+    StudyPaths.of(studies, parsed.state_dir)
     if tls:
         _check_certificate(*tls)
+    elif not (parsed.plain_http or _is_loopback(host)):
+        raise UserError(
+            f"--host {host}: without TLS, passwords and images would cross the network in the clear. "
+            "Add --tls CERTIFICATE KEY, or allow that with --conf plain_http true."
+        )
     _check_port(host, port)
+
+
+def _is_loopback(host: str) -> bool:
+    """A name is not looked up, since it may stand for another address later."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _open_when_ready(host: str, port: int, address: str) -> None:

@@ -15,7 +15,7 @@ from nextslice.images.grid import place
 from nextslice.images.image import Image, fits_channels
 from nextslice.images.source import Skipped, Source, shown
 
-READING = 2
+READING = 3
 """Counts the changes in how files are read. What an earlier release remembered of a file is not trusted."""
 
 

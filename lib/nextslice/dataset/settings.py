@@ -9,6 +9,7 @@ from typing import ClassVar, Literal, Self, TypeVar
 from numpy.random import SeedSequence
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
+from nextslice.dataset.validation import as_clause, in_words
 from nextslice.errors import UserError
 from nextslice.images.grid import Plane
 from nextslice.images.masks.legend import BACKGROUND, name_key
@@ -18,70 +19,132 @@ from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
 M = TypeVar("M", bound=BaseModel)
 
 
-def validated(model: type[M], values: Mapping[str, object], *, source: str) -> M:
-    """Build a model from what a user typed, or name the first key at fault. `source` begins the message."""
+def validated(model: type[M], values: Mapping[str, object], *, source: str | None = None) -> M:
+    """Build a model from what a user typed, or name the first key at fault.
+
+    Args:
+        source: Where keys were typed with their values, such as `--conf`. The message then quotes both.
+    """
     for key in sorted(values.keys() - model.model_fields.keys()):
         close = difflib.get_close_matches(key.lower(), model.model_fields, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
-        raise UserError(f"{source} {key}: no such key.{hint} The keys are {', '.join(model.model_fields)}.")
+        where = f"{source} {key}" if source else key
+        raise UserError(f"{where}: no such key.{hint} The keys are {', '.join(model.model_fields)}.")
     try:
         return model.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        where = f" {problem['loc'][0]} {values.get(str(problem['loc'][0]), '')}".rstrip() if problem["loc"] else ""
-        raise UserError(f"{source}{where}: {problem['msg'].removeprefix('Value error, ')}.") from None
+        if not source:
+            raise UserError(in_words(problem)) from None
+        if not problem["loc"]:
+            raise UserError(f"{source}: {as_clause(problem)}.") from None
+        key = str(problem["loc"][0])
+        quoted = f"{source} {key} {values.get(key, '')}".rstrip()
+        raise UserError(f"{quoted}: {as_clause(problem)}.") from None
 
 
-class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """The settings that every study has. A method's own are in a subclass, which `methods.registry` chooses.
+class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True):
+    """The settings that every study has. A method's own are in a subclass, which `methods` chooses.
 
-    docs/settings.md describes each key. None leaves the choice to the recipe, the data or the machine.
+    None leaves the choice to the recipe, the data or the machine. The fields' docstrings are what users read:
+    `python -m tests.settings_pages` writes them to docs/settings.md and to the help of `nextslice serve`.
     """
 
     RECIPES: ClassVar[tuple[str, ...]] = ("default", "paper")
     MAX_CLASSES: ClassVar[int] = 255
 
     labels: tuple[str, ...] | None = None
-    label_values: tuple[int, ...] | None = None
-    """From `labels liver=1,tumour=4`."""
+    """The [classes](classes.md), with commas between their names; at most 255. `core=1,enhancing=4` also gives their
+    [mask values](classes.md#mask-values). Default: the stored classes; without any, the first page asks."""
     state_dir: Path | None = None
+    """Where labels, models and the database are kept. Default: [beside the images](state.md#where-it-lives)."""
     import_labels: Path | None = None
+    """A folder of finished masks to [import](labels.md#importing-masks), or `pacs` for a DICOMweb study's SEGs."""
     import_as: Literal["auto", "complete", "partial"] = "auto"
+    """`auto`, `complete` or `partial`: how much of each imported mask counts as
+    [labelled](labels.md#importing-masks)."""
     plane: Plane = "axial"
+    """`axial`, `coronal` or `sagittal`: the plane sliced unless a volume has [thick slices](images.md#slices)."""
     reslice: bool = False
+    """At start-up, [move](images.md#slices) the volumes that have no label to the plane that a new volume would get."""
 
     strategy: str = DEFAULT_STRATEGY
+    """What `default` stands for; see [strategies](strategies.md). Default: `entropy-cover`; `entropy-umap` for `paper`;
+    `deal` for those recipes."""
     batch_size: int = Field(8, ge=1, le=1000)
+    """Slices chosen together. That many new answers start a round."""
     candidates: int | None = Field(None, ge=1)
+    """How many slices a hybrid strategy's first step keeps. Default: 4 × `batch_size`; 1.5 × for `paper`."""
     max_scored: int | None = Field(None, ge=1)
+    """The most open slices that a round [scores](strategies.md#large-pools). Not for DEAL. Default: 10,000 while
+    `entropy-cover` is the only strategy in use that needs a model; else all."""
     draw_map: bool | None = None
+    """Make the [dashboard](dashboard.md)'s map in each round, even if the strategy needs none. It is drawn after the
+    round's picks are out. Default: `true` for `entropy-cover`."""
     request_size: int = Field(1, ge=1, le=1000)
+    """The most slices in one request, all from one volume."""
     request_parts: bool = True
-    sam: bool = True
-    lease_minutes: float = Field(60, gt=0)
-    second_reading: float = Field(0, ge=0, le=1)
-    second_reading_of: Literal["slices", "cases"] = "slices"
-    seed: int = Field(0, ge=0, lt=2**31)
+    """Ask for only a box of a [crowded slice](clicks.md#crowded-slices)."""
     audit_every: int | None = Field(None, ge=0)
+    """One request in so many is an [audit](dashboard.md#the-estimate). 0 means none. Default: 8; 0 for the strategy
+    `random` and the recipes `paper` and `deal-paper`."""
     target_dice: float | None = Field(None, gt=0, lt=1)
+    """The Dice that every class should reach before the [advice](dashboard.md#when-to-stop) is to stop."""
+    lease_minutes: float = Field(60, gt=0)
+    """How long a request keeps its slices from other annotators."""
+    second_reading: float = Field(0, ge=0, le=1)
+    """The share, from 0 to 1, that a second person [reads blind](cases.md#second-reading)."""
+    second_reading_of: Literal["slices", "cases"] = "slices"
+    """Whether that is a share of the labelled `slices`, or of the signed `cases`."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """With the same labels and thread count, a CPU gives the same models and picks."""
 
     recipe: str = "default"
+    """`default` or `paper`, see [models](models.md); `deal` or `deal-paper`, see [DEAL](deal.md)."""
     auto_train: bool = True
-    predict_ahead: bool = True
-    keep_models: int = Field(5, ge=1)
+    """With `false`, only `POST /train` starts a round."""
     start_weights: Path | None = None
-    weights: Path | None = None
-    imagenet_weights: Path | None = None
+    """A nextslice checkpoint or [bundle](export.md#a-monai-bundle) to begin from: a file in the app's `model/` folder,
+    or a path."""
+    keep_models: int = Field(5, ge=1)
+    """How many of the newest rounds keep their model. Models that 0.2.0 or earlier wrote are never deleted."""
     validation: bool | None = None
+    """Keep some volumes for [validation](models.md#validation). Default: `true` for `default`, else `false`."""
     steps: int | None = Field(None, ge=1)
+    """Optimiser steps a round. Default: the recipe's."""
     loss: Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"] | None = None
+    """`dice-ce`, `dice-bce`, `focal-dice` or `frame-dice-ce`. Default: the recipe's."""
     network: Literal["auto", "unet", "convnext"] = "auto"
+    """`unet` from scratch, or the pretrained `convnext`. `auto` [chooses](models.md#what-is-chosen-for-a-study) for a
+    new study, and keeps an existing one's."""
     width: int | None = Field(None, ge=1, le=256)
+    """Channels of the U-Net's first level, or of another network's decoder. Without `network`, it also chooses `unet`.
+    A change trains a new model; `start_weights` overrules it. Default: the recipe's."""
     max_size: int | None = Field(None, ge=32, le=2048)
+    """The longest side of the network's input, in pixels. Default: from the labels; else the recipe's."""
     patch_size: int | None = Field(None, ge=32, le=2048, multiple_of=16)
+    """The side of the `default` recipe's training patches, a multiple of 16. A step costs what its patches do. Default:
+    from the grid."""
+    imagenet_weights: Path | None = None
+    """One timm network's `model.safetensors`, or a folder of files named like `resnet18.a1_in1k.safetensors`. Default:
+    `weights`."""
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """`cpu`, `cuda` or `cuda:N`; `auto` takes a [GPU](gpu.md) if one works."""
+    weights: Path | None = None
+    """The folder of pretrained weights that [`nextslice weights`](install.md#a-machine-with-no-network) wrote. Default:
+    fetched on first use."""
+    sam: bool = True
+    """Use SAM for [clicks](clicks.md)."""
     threads: int | None = Field(None, ge=1)
+    """CPU threads of the worker. Inference gets half as many. Default: PyTorch's choice."""
+    predict_ahead: bool = True
+    """Predict the next requests' volumes before they are opened."""
+    plain_http: bool = False
+    """Let other machines log in [without TLS](access.md#tls), so that passwords and images travel in the clear."""
+
+    label_values: tuple[int, ...] | None = None
+    """From `labels liver=1,tumour=4`. It is no key of its own."""
 
     @classmethod
     def parse(cls, conf: Mapping[str, object]) -> Self:

@@ -52,7 +52,7 @@ class _FrameDesigner(Designer):
         return self._new(recipe, evidence, classes, "as it has few masks or none to learn from")
 
     def plan(self, evidence: Evidence, recipe: Recipe) -> Plan:
-        return Plan.of_frames(evidence.intensities, side=recipe.max_size)
+        return Plan.of_frames(evidence.intensities, side=recipe.max_size, has_scans=evidence.has_scans)
 
 
 class DealRunner(RoundRunner):

@@ -23,20 +23,32 @@ OWN_STRATEGIES = {
 
 
 class DealSettings(Settings, frozen=True):
-    """docs/settings.md describes each key."""
+    """The fields' docstrings go to docs/settings.md, as those of `Settings` do."""
 
     RECIPES: ClassVar[tuple[str, ...]] = ("deal", "deal-paper")
     MAX_CLASSES: ClassVar[int] = 1
 
     classes: Path | None = None
+    """The [table](deal.md#the-table) of image-level classes. Default: each image's folder."""
     targets: tuple[str, ...] = ()
-    weak_labels: Literal["always", "fading", "never"] | None = None
-    pseudo_labels: bool | None = None
-    gate: bool | None = None
-    ablation: Literal["none", "discrepancy", "model-divergence", "cam-divergence"] | None = None
+    """The table's classes that show the finding, with commas between them. Default: the class in `labels`."""
     cams: Literal["tuned", "paper"] | None = None
+    """Which recipe's classifier and CAMs. Default: `tuned`; `paper` for `deal-paper`."""
+    weak_labels: Literal["always", "fading", "never"] | None = None
+    """How CAMs count once there are masks. With `never` there is no classifier, and the strategy is `random`. Default:
+    `fading`; `always` for `deal-paper`."""
+    pseudo_labels: bool | None = None
+    """A second round without masks, in which some CAMs give way to predictions. Default: `false`; `true` for
+    `deal-paper`."""
+    gate: bool | None = None
+    """Predict nothing on a frame in which the classifier [sees no finding](deal.md#the-gate). Default: `true`; `false`
+    for `deal-paper`."""
+    ablation: Literal["none", "discrepancy", "model-divergence", "cam-divergence"] | None = None
+    """Leave out `discrepancy`, `model-divergence` or `cam-divergence`. Default: `none`."""
     classifier_steps: int | None = Field(None, ge=1)
+    """The classifier's optimiser steps. Default: 300; 1,000 for the paper's CAMs."""
     stages: int | None = Field(None, ge=1, le=4)
+    """Makes the segmenter a ResNet-18, with this many of its four stages. Default: none; 4 for `deal-paper`."""
 
     @property
     def arrays(self) -> frozenset[str]:

@@ -5,27 +5,25 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictInt, ValidationError, field_validator
 
+from nextslice.dataset.people import PersonName
+from nextslice.dataset.validation import in_words
 from nextslice.errors import UserError
 from nextslice.images.formats.files import MASK_SUFFIXES
 from nextslice.labels.service import Sender
 from nextslice.labels.uploads.volumes import UploadOptions
 
 
-class Params(BaseModel, frozen=True):
+class Params(BaseModel, frozen=True, allow_inf_nan=False):
     """JSON that comes as a form field or a body, whose errors name the key at fault."""
 
     @classmethod
     def parse(cls, params: str | dict[str, Any] | None) -> Self:
         try:
-            return (
-                cls.model_validate_json(params or "{}") if isinstance(params, str) else cls.model_validate(params or {})
-            )
+            if isinstance(params, str):
+                return cls.model_validate_json(params or "{}")
+            return cls.model_validate(params or {})
         except ValidationError as error:
-            problem = error.errors()[0]
-            where = ".".join(
-                ["params", *(str(step) for step in problem["loc"] if isinstance(step, str) and step.isidentifier())]
-            )
-            raise UserError(f"{where}: {problem['msg'].removeprefix('Value error, ')}") from None
+            raise UserError(in_words(error.errors()[0])) from None
 
 
 class SampleParams(Params, frozen=True):
@@ -45,7 +43,7 @@ class TrainParams(Params, frozen=True):
 class InferParams(Params, frozen=True):
     """The params of an inference."""
 
-    client_id: str | None = Field(None, max_length=200)
+    client_id: PersonName | Literal[""] | None = None
     consecutive_values: bool = False
     """Write the classes as 1, 2, ... whatever their mask values, which is how Slicer reads them."""
     result_extension: str | None = None
@@ -84,7 +82,7 @@ class SubmitParams(Params, frozen=True):
 
     slices: list[StrictInt] | Literal["all"] | None = None
     label_info: list[LabelName] | None = None
-    client_id: str | None = Field(None, max_length=200)
+    client_id: PersonName | Literal[""] | None = None
     answer_id: str | None = Field(None, min_length=1, max_length=100)
     base: StrictInt | None = Field(None, ge=0)
     sign: bool = False
@@ -101,7 +99,7 @@ class SubmitParams(Params, frozen=True):
     def options(self, user: str | None) -> UploadOptions:
         """Slicer sends `label_info` with every mask, and can send neither `slices` nor `base`."""
         if self.sign and self.slices not in (None, "all"):
-            raise UserError("params.sign is for a whole case, and params.slices names only some slices")
+            raise UserError("Only a whole case can be signed, and the field slices names only some of it.")
         is_viewer = self.label_info is not None and self.slices is None and self.base is None
         return UploadOptions(self.slices, self.base, user or self.client_id, is_viewer, self.sign)
 

@@ -1,9 +1,11 @@
 """Files on their way in and out. They stay inside the state folder, under names that we choose."""
 
 import io
+import os
 import re
 import secrets
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,9 +56,19 @@ def taken(path: Path) -> bytes:
 
 
 def clear(state: Path) -> None:
-    """Delete the files in transit that a crash left behind, and no others."""
+    """Delete what a crash left in transit, and nothing else."""
     for path in (state / FOLDER).glob(f"{PREFIX}*"):
-        path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def hold_temporary_files(state: Path) -> None:
+    """Keep this process's temporary files in the state. Archives are unpacked to them, and uploads wait in them."""
+    temporary = scratch_file(state, "")
+    temporary.mkdir()
+    tempfile.tempdir = os.environ["TMPDIR"] = str(temporary)  # the worker inherits the variable
 
 
 def name_of(upload: UploadFile) -> str:

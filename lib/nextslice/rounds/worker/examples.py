@@ -15,7 +15,7 @@ from nextslice.model.inference.plan import Plan, is_ct
 from nextslice.model.networks.gate import Gate
 from nextslice.model.training.ct_window import Tissues, tissues_in
 from nextslice.model.training.examples import Example, Target
-from nextslice.model.training.planning import Evidence
+from nextslice.model.training.planning import Evidence, is_scan
 from nextslice.model.training.shapes import Shapes, shapes_in
 from nextslice.rounds.records import WeakLabels
 from nextslice.rounds.worker.context import RoundContext
@@ -70,7 +70,9 @@ class Examples:
         shapes = [self._derived_from(labels, dataset.by_key[at.key].volume, at).shapes for at in labelled]
         sliced = [plane_of_axis(volume.layout.grid, volume.axis) for volume in volumes if volume.slices > 1]
         tissues = [self._tissues(labels, dataset.by_key[at.key], at) for at in labelled] if is_ct(intensities) else []
-        return Evidence(slicings, intensities, dataset.thumbnails, shapes, labels.classes.names, sliced, tissues)
+        has_scans = any(map(is_scan, volumes))
+        names = labels.classes.names
+        return Evidence(slicings, intensities, dataset.thumbnails, shapes, names, sliced, tissues, has_scans)
 
     def _tissues(self, labels: LabelView, case: Case, at: SliceId) -> Tissues:
         derived = self._derived_from(labels, case.volume, at)

@@ -2,8 +2,8 @@
 
 MONAI Label listens on every address and trusts every origin, and an app cannot change that. So each request
 is checked here, before any route sees it. A study with accounts asks everyone for a login, its own machine
-too, since a reverse proxy makes outsiders look local. One without accounts answers only the user who
-started the server.
+too, since a reverse proxy makes outsiders look local, and asks other machines for TLS. One without
+accounts answers only the user who started the server.
 """
 
 from urllib.parse import quote, urlsplit
@@ -32,6 +32,10 @@ PUBLIC = {
     ("POST", "/auth/logout"),
 }
 PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
+NEEDS_TLS = (
+    "This server has no TLS, so passwords and images would cross the network in the clear. Whoever runs it must "
+    "give it a certificate, or allow that with --conf plain_http true."
+)
 RESPONSE_HEADERS = {
     "x-content-type-options": "nosniff",
     "x-frame-options": "DENY",
@@ -43,8 +47,11 @@ RESPONSE_HEADERS = {
 class Guard:
     """ASGI middleware that identifies the user, refuses strangers and limits the size of requests."""
 
-    def __init__(self, app: ASGIApp, logins: Logins, *, prefix: str = "") -> None:
-        self._app, self._logins, self._prefix = app, logins, prefix
+    def __init__(self, app: ASGIApp, logins: Logins, *, prefix: str = "", plain_http: bool = False) -> None:
+        self._app = app
+        self._logins = logins
+        self._prefix = prefix
+        self._plain_http = plain_http
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -61,8 +68,7 @@ class Guard:
         if scope["user"] is None and (request.method, path) not in PUBLIC:
             return await _ask_for_login(request, path)(scope, receive, send)
 
-        is_upload = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
-        limit = MAX_ANONYMOUS_BYTES if scope["user"] is None else MAX_UPLOAD_BYTES if is_upload else MAX_JSON_BYTES
+        limit = _limit_of(request)
         too_large = f"The request is larger than the limit of {limit:,} bytes. Nothing was saved."
         if int(request.headers.get("content-length", 0)) > limit:
             return await JSONResponse({"detail": too_large}, 413)(scope, receive, send)
@@ -90,15 +96,27 @@ class Guard:
             needs_login = self._logins.are_required
         except (UserError, OSError) as error:
             raise HTTPException(503, "The study's accounts.json cannot be read, so nobody can log in.") from error
-        if reason := (None if needs_login else _not_the_owner(request)) or _from_another_site(request):
+        if reason := _from_another_site(request):
             raise HTTPException(403, reason)
         if not needs_login:
-            return User(None)
+            if reason := _not_the_owner(request):
+                raise HTTPException(403, reason)
+            return User(None, is_operator=True)
+        if _crosses_a_network_in_the_clear(request) and not self._plain_http:
+            raise HTTPException(403, NEEDS_TLS)
         if token := self._logins.token_of(request):
             return self._logins.user(token)
         images = request.query_params.getlist("image")
         is_download = (request.method, path) == ("GET", "/datastore/image") and len(images) == 1
         return User(None) if is_download and self._logins.take_ticket(images[0], peer_of(request)) else None
+
+
+def _limit_of(request: Request) -> int:
+    """Return how many bytes a request may send."""
+    if request.scope["user"] is None:
+        return MAX_ANONYMOUS_BYTES
+    is_upload = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+    return MAX_UPLOAD_BYTES if is_upload else MAX_JSON_BYTES
 
 
 def _ask_for_login(request: Request, path: str) -> Response:
@@ -126,9 +144,16 @@ def _not_the_owner(request: Request) -> str | None:
     return None
 
 
+def _crosses_a_network_in_the_clear(request: Request) -> bool:
+    """A proxy on this machine puts its client in the peer's place, so the server's own end of the socket decides."""
+    own_end = request.scope["server"][0]
+    return request.scope["scheme"] != "https" and not _is_loopback(own_end) and peer_of(request) != own_end
+
+
 def _from_another_site(request: Request) -> str | None:
     """Return why a request that another site's page made is refused, or None for any other request."""
-    headers, site = request.headers, request.headers.get("sec-fetch-site")
+    headers = request.headers
+    site = headers.get("sec-fetch-site")
     follows_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
     if site in ("cross-site", "same-site") and not follows_link:
         return "Requests from another site's page are refused."

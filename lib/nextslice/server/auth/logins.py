@@ -14,6 +14,7 @@ from fastapi import HTTPException, Request
 from monailabel.config import settings
 from monailabel.endpoints.user import auth
 
+from nextslice.dataset.people import has_control_character
 from nextslice.dataset.state.accounts import Account, Accounts, account_name
 from nextslice.server.auth.logouts import Logouts
 
@@ -37,6 +38,8 @@ class User:
     name: str | None
     """None where no login is asked for."""
     roles: frozenset[str] = ALL_ROLES
+    is_operator: bool = False
+    """Whether this is known to be the user who started the server."""
 
 
 class Logins:
@@ -48,7 +51,8 @@ class Logins:
         self._accounts = Accounts(state)
         self._accounts.all()  # a damaged file stops the start
         self._logouts = Logouts(state)
-        self._lock, self._hashing = threading.Lock(), threading.Semaphore(HASHES_AT_ONCE)
+        self._lock = threading.Lock()
+        self._hashing = threading.Semaphore(HASHES_AT_ONCE)
         self._attempts: TTLCache[tuple[str, str], int] = TTLCache(100_000, SECONDS_LOCKED_OUT)
         self._tickets: TTLCache[tuple[str, str], bool] = TTLCache(100_000, TICKET_SECONDS)
 
@@ -135,4 +139,6 @@ def _realm_user(token: str) -> User | None:
     for step in settings.MONAI_LABEL_AUTH_TOKEN_ROLES.split("#"):
         roles = roles.get(step) or {}
     name = claims.get(settings.MONAI_LABEL_AUTH_TOKEN_USERNAME)
-    return User(name, frozenset(roles)) if name else None
+    if not name or has_control_character(str(name)):
+        return None
+    return User(name, frozenset(roles))

@@ -11,22 +11,27 @@ from nextslice.server.auth.logins import ALL_ROLES, User
 T = TypeVar("T")
 
 
-def _having(role: str) -> Any:
-    """Make a dependency that requires a role."""
+def _has(user: User, role: str) -> bool:
+    """MONAI Label's settings write any role as `*`."""
+    return not user.roles.isdisjoint(ALL_ROLES if role == "*" else [role])
+
+
+def _having(role: str, refusal: str) -> Any:
+    """Make a dependency that requires one of MONAI Label's roles."""
 
     async def user(request: Request) -> User:
         found: User = request.scope["user"]
-        if found.roles.isdisjoint(ALL_ROLES if role == "*" else [role]):
-            raise HTTPException(403, f"This needs the role {role}.")
+        if not _has(found, role):
+            raise HTTPException(403, refusal)
         return found
 
     return Depends(user)
 
 
-USER = _having(settings.MONAI_LABEL_AUTH_ROLE_USER)
-ANNOTATOR = _having(settings.MONAI_LABEL_AUTH_ROLE_ANNOTATOR)
-REVIEWER = _having(settings.MONAI_LABEL_AUTH_ROLE_REVIEWER)
-ADMIN = _having(settings.MONAI_LABEL_AUTH_ROLE_ADMIN)
+USER = _having(settings.MONAI_LABEL_AUTH_ROLE_USER, "Your account has no role in this study.")
+ANNOTATOR = _having(settings.MONAI_LABEL_AUTH_ROLE_ANNOTATOR, "Only an annotator may do this.")
+REVIEWER = _having(settings.MONAI_LABEL_AUTH_ROLE_REVIEWER, "Only a reviewer or an admin may do this.")
+ADMIN = _having(settings.MONAI_LABEL_AUTH_ROLE_ADMIN, "Only an admin may do this.")
 
 
 def may_review(user: User) -> bool:
@@ -35,7 +40,11 @@ def may_review(user: User) -> bool:
 
 def rights_of(user: User) -> str:
     """Name what a person may do besides labelling, so that a page offers no button that the server would refuse."""
-    rights = {"review": may_review(user), "admin": settings.MONAI_LABEL_AUTH_ROLE_ADMIN in user.roles}
+    rights = {
+        "review": may_review(user),
+        "admin": settings.MONAI_LABEL_AUTH_ROLE_ADMIN in user.roles,
+        "view-only": not _has(user, settings.MONAI_LABEL_AUTH_ROLE_ANNOTATOR),
+    }
     return " ".join(right for right, has_it in rights.items() if has_it)
 
 

@@ -116,7 +116,7 @@ class NextSliceApp(MONAILabelApp):
             ohif.router(self.study),
             unsupported.router(),
         ]
-        install_routes(api, routers, self.logins, self.study.check_available)
+        install_routes(api, routers, self.logins, self.study)
         self.study.start()
         _announce(self.study)
         who = "Everyone must log in" if self.logins.are_required else "With no accounts, only your own user gets in"
