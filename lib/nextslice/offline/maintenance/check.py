@@ -1,6 +1,7 @@
 """`nextslice check`: every stored file against its checksum, and the database against the label files."""
 
 import sqlite3
+import sys
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -112,7 +113,7 @@ def _verified_versions(database: Database) -> dict[int, Event]:
 def _check_labels(state: Path, database: Database | None, findings: Findings) -> None:
     files = EventFiles(state / "labels")
     sidecars = files.sidecars()
-    for sidecar in track(sidecars, "Checking labels", transient=True):
+    for sidecar in track(sidecars, "Checking labels", transient=True, disable=not sys.stdout.isatty()):
         if sidecar in findings.damaged:
             continue
         try:
