@@ -16,9 +16,12 @@ from nextslice.interaction.outline import Outliner
 from nextslice.interaction.prompts import Prompt
 from nextslice.interaction.views import Picture, View
 from nextslice.labels.classes import ClassList, EditClass
+from nextslice.model.networks import hub
+from nextslice.model.networks.sam import OUTSIDE, TOP_LEFT
 from nextslice.strategies.effort import Effort, brushing
 from nextslice.study.clicks import Canvas
 from nextslice.study.pictures import picture_of
+from tests import needs
 from tests.helpers import save
 
 CLASSES = ClassList.of(["organ", "lesion"])
@@ -48,7 +51,7 @@ def test_whatever_the_outline_a_prompt_changes_only_its_own_place_in_its_own_dir
     rng, given = np.random.default_rng(seed), prompt(kind, *points)
     mask, fixed = np.where(blobs(rng), 2, blobs(rng)).astype(np.uint8), blobs(rng)
     try:
-        change = Change(mask, fixed, CLASSES, 1, [given])
+        change = Change(mask, fixed, CLASSES, 1, given)
         after = change.whole_island()
         after = change.to(blobs(rng)) if after is None else after
     except NoChangeError:
@@ -58,26 +61,87 @@ def test_whatever_the_outline_a_prompt_changes_only_its_own_place_in_its_own_dir
     assert not (changed & fixed).any()
     assert (after[changed] == (kind == "add")).all()
     assert (mask[given.pixels] == 2).all() or not (mask[changed] == 2).any()
-    parts = ndimage.label(changed | (mask == 1) if kind == "remove" else changed)[0]
-    assert set(parts[changed]) <= set(parts[given.pixels])
+    islands = ndimage.label(changed | (mask == 1) if kind == "remove" else changed)[0]
+    assert set(islands[changed]) <= set(islands[given.pixels])
 
 
 def test_a_lesion_can_be_clicked_inside_an_organ_but_never_takes_the_organ():
     mask, free = disc(20, 20, 15).astype(np.uint8), np.zeros((SIDE, SIDE), bool)
-    change = Change(mask, free, CLASSES, 2, [prompt("add", (20, 20))])
+    change = Change(mask, free, CLASSES, 2, prompt("add", (20, 20)))
     assert np.array_equal(change.to(disc(20, 20, 4)), mask + disc(20, 20, 4))
     with pytest.raises(NoChangeError, match="That is organ"):
         change.to(disc(20, 20, 14))
     nested = CLASSES.changed(EditClass(id="lesion", parent="organ"), ())
-    removal = Change(mask + disc(20, 20, 4), free, nested, 2, [prompt("remove", (20, 20))])
+    removal = Change(mask + disc(20, 20, 4), free, nested, 2, prompt("remove", (20, 20)))
     assert np.array_equal(removal.whole_island(), mask)
 
 
 def test_a_box_redraws_its_structure_and_spares_a_neighbour_that_reaches_into_it():
     neighbour = disc(20, 34, 7)
     mask = (disc(20, 14, 9) | neighbour).astype(np.uint8)
-    change = Change(mask, np.zeros_like(neighbour), CLASSES, 1, [prompt("box", (8, 2), (32, 29))])
+    change = Change(mask, np.zeros_like(neighbour), CLASSES, 1, prompt("box", (8, 2), (32, 29)))
     assert np.array_equal(change.to(disc(20, 14, 6)), disc(20, 14, 6) | neighbour)
+
+
+@pytest.mark.parametrize("is_outlined", [False, True], ids=["new", "too large"])
+def test_a_box_leaves_a_neighbour_whole_that_touches_its_structure(is_outlined):
+    own, neighbour = disc(14, 14, 8), disc(25, 25, 8)
+    mask = (neighbour | is_outlined & disc(14, 14, 9)).astype(np.uint8)
+    after = Change(mask, np.zeros_like(own), CLASSES, 1, prompt("box", (3, 3), (25, 25))).to(own) > 0
+    assert after[neighbour | own].all()
+    assert after.sum() <= (neighbour | own).sum() + 4
+
+
+def test_the_centre_of_an_uneven_island_is_its_middle_too():
+    island = disc(20, 8, 6) | disc(20, 32, 6)
+    island[18:23, 8:32] = True
+    mask, free = island.astype(np.uint8), np.zeros_like(island)
+    assert not Change(mask, free, CLASSES, 1, prompt("remove", (20, 20))).whole_island().any()
+    assert Change(mask, free, CLASSES, 1, prompt("remove", (20, 3))).whole_island() is None
+
+
+def offering(*offers):
+    """Stands in for SAM's decoder, which offers these masks, each with its trust."""
+    logits = np.array([np.where(mask, 8, -8) for mask, _ in offers], np.float32)
+    return lambda points, kinds, start: (logits, np.array([trust for _, trust in offers]))
+
+
+BLANK = np.zeros((SIDE, SIDE), bool)
+SPOT, LOBE, BRAIN = (disc(20, 20, radius) for radius in (4, 10, 19))
+
+
+@pytest.mark.parametrize(("usual", "expected"), [(None, SPOT), (LOBE.mean(), LOBE), (BRAIN.mean(), BRAIN)])
+def test_of_sams_offers_a_click_takes_one_of_a_size_that_is_usual_in_the_study(usual, expected):
+    decode = offering((BRAIN, 0.6), (SPOT, 0.4), (LOBE, 0.5))
+    found = Outliner(BLANK, [prompt("add", (20, 20))], None, usual).by_sam(decode, None)
+    assert np.array_equal(found > 0, expected)
+
+
+def test_where_every_offer_is_far_too_large_sam_is_given_a_box_of_the_usual_size():
+    def decode(points, kinds, start):
+        if TOP_LEFT not in kinds:
+            return offering((BRAIN, 0.6))(points, kinds, start)
+        return offering((disc(20, 20, (points[1, 0] - points[0, 0]) * SIDE / 2), 0.8))(points, kinds, start)
+
+    found = Outliner(BLANK, [prompt("add", (20, 20))], None, SPOT.mean()).by_sam(decode, None)
+    assert dice(found > 0, SPOT) > 0.9
+
+
+def test_a_click_does_not_bring_back_what_was_just_removed_unless_it_is_aimed_there():
+    def decode(points, kinds, start):
+        return offering((disc(20, 30, 4) if OUTSIDE in kinds else BRAIN, 0.9))(points, kinds, start)
+
+    def added(*place):
+        return Outliner(BLANK, [prompt("remove", (20, 20)), prompt("add", place)], None).by_sam(decode, None) > 0
+
+    assert np.array_equal(added(20, 30), disc(20, 30, 4))
+    assert np.array_equal(added(20, 21), BRAIN)
+
+
+def test_without_sam_a_click_does_not_leak_into_surroundings_of_nearly_its_shade():
+    picture = 0.5 * BRAIN + 0.12 * disc(20, 20, 7)
+    found = Outliner(BLANK, [prompt("add", (20, 20))], None).without_sam(lambda: picture[None])
+    assert dice(found > 0, disc(20, 20, 7)) > 0.8
 
 
 def test_without_sam_a_click_follows_the_models_doubt():
@@ -135,11 +199,22 @@ def test_without_weights_a_click_says_so_and_follows_the_shades(bench, tmp_path,
     assert "sam2.1-hiera-tiny/config.json" in caplog.text
 
 
+def test_remove_in_the_middle_of_what_a_click_has_just_added_takes_all_of_it(bench):
+    holding(bench, disc(20, 20, 12), sam=False)
+    added = clicked(bench, "add", (16, 22)).mask
+    study, case = bench.study, bench.study.find("a").on_disk()
+    prompts = [prompt("add", (16, 22)), prompt("remove", (20, 20))]
+    removed = study.clicks.answer(Canvas(case, picture_of(study, case, 0)), added, BLANK, study.classes, 1, prompts)
+    assert added.sum() > 300
+    assert not removed.mask.any()
+
+
 def test_sam_outlines_a_click_a_box_and_a_speck_that_is_zoomed_in_on(bench):
+    needs.weights(hub.SAM)
     organ, speck = disc(150, 300, 70, 512), disc(400, 100, 4, 512)
     holding(bench, organ | speck)
-    if (found := clicked(bench, "add", (150, 300))).note:
-        pytest.skip("SAM's weights cannot be had")
+    found = clicked(bench, "add", (150, 300))
+    assert found.note is None
     assert dice(found.mask > 0, organ) > 0.95
     assert dice(clicked(bench, "box", (70, 220), (230, 380)).mask > 0, organ) > 0.95
     assert dice(clicked(bench, "add", (400, 100), seen=Region(380, 420, 80, 120)).mask > 0, speck) > 0.85

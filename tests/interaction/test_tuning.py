@@ -1,18 +1,16 @@
 import numpy as np
-import pytest
 
-from nextslice.errors import UserError
 from nextslice.interaction.outline import resized
 from nextslice.interaction.tuning import Example, tune
+from nextslice.model.networks import hub
 from nextslice.model.networks.devices import CPU
 from nextslice.model.networks.sam import INSIDE, Sam
+from tests import needs
 
 
 def test_a_tuned_decoder_draws_the_studys_outline_and_sams_own_stays_as_it_was():
-    try:
-        sam = Sam.load(None, CPU, side=128)
-    except UserError:
-        pytest.skip("SAM's weights cannot be had")
+    needs.weights(hub.SAM)
+    sam = Sam.load(None, CPU, side=128)
     distance = np.hypot(*(np.indices((64, 64)) - 32))
     with_margin, embedding = distance < 20, sam.encode((distance < 12)[None] * 0.8)
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
+from scipy import ndimage
 from skimage.draw import line
 
 from nextslice.arrays import Array
@@ -33,15 +34,28 @@ class Prompt:
         return self.kind != "remove"
 
     @property
+    def is_click(self) -> bool:
+        return self.kind != "box" and len(self.points) == 1
+
+    @property
     def pixels(self) -> tuple[Array, Array]:
         """The index of its points in a slice."""
         return self.points[:, 0], self.points[:, 1]
 
     @property
     def bounds(self) -> Region:
-        (top, left), (bottom, right) = self.points.min(axis=0).tolist(), self.points.max(axis=0).tolist()
+        top, left = self.points.min(axis=0).tolist()
+        bottom, right = self.points.max(axis=0).tolist()
         return Region(top, bottom + 1, left, right + 1)
 
-    def within(self, view: Region) -> "Prompt":
-        """Return the same in the coordinates of a view that holds it."""
-        return Prompt(self.kind, self.points - view[::2])
+    def within(self, region: Region) -> "Prompt":
+        """Return the same in the coordinates of a region that holds it."""
+        return Prompt(self.kind, self.points - (region.first_start, region.second_start))
+
+
+def islands_at(flags: Array, prompt: Prompt) -> Array:
+    """Return flags for the islands that a prompt touches."""
+    islands, count = ndimage.label(flags)
+    is_touched = np.zeros(count + 1, bool)
+    is_touched[islands[prompt.pixels]] = True
+    return flags & is_touched[islands]

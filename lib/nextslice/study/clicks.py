@@ -18,6 +18,7 @@ from nextslice.interaction.change import Change, NoChangeError
 from nextslice.interaction.encoder import Encoder, Labelled
 from nextslice.interaction.outline import Outliner, grid_for, resized
 from nextslice.interaction.prompts import Prompt
+from nextslice.interaction.unsubmitted import OpenImages
 from nextslice.interaction.views import Picture, View
 from nextslice.labels.classes import ClassList
 from nextslice.study.parts import Parts
@@ -70,6 +71,7 @@ class Clicks:
         self._parts, self._lock, self._learnt_at = parts, threading.Lock(), 0
         self._encoder = Encoder(settings.weights, torch.device(parts.setup.device)) if settings.sam else None
         self._answers: LRUCache[tuple[object, ...], Floats] = LRUCache(KEPT)
+        self.in_viewers = OpenImages()
 
     def close(self) -> None:
         if self._encoder:
@@ -95,7 +97,7 @@ class Clicks:
         """Apply the last of the prompts that a person has given for one class. `fixed` pixels stay as they are."""
         view, needed = canvas.view(prompts[-1].bounds), prompts[-1].bounds
         try:
-            change = Change(mask, fixed, classes, number, prompts)
+            change = Change(mask, fixed, classes, number, prompts[-1])
             if (without_island := change.whole_island()) is not None:
                 return Clicked(without_island)
             found = self._encoder.embedding(view, needed) if self._encoder else None

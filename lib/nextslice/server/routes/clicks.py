@@ -17,7 +17,8 @@ from nextslice.study import Study
 from nextslice.study.clicks import Canvas
 from nextslice.study.pictures import picture_of
 
-MAX_PROMPTS, MAX_POINTS = 32, 1000
+MAX_PROMPTS = 32
+MAX_POINTS = 1000
 Place = Annotated[int, Field(ge=0, lt=2**20)]
 
 
@@ -35,7 +36,10 @@ class OnScreen(BaseModel, frozen=True):
         ref = study.find(self.image)
         ref.check_slice(self.index)
         picture = picture_of(study, ref.on_disk(), self.index, self.channel, self.window)
-        seen = self.view and Region(*self.view[1::2], *self.view[::2]).overlap(Region.whole(picture.shape))
+        seen = None
+        if self.view:
+            left, top, right, bottom = self.view
+            seen = Region(top, bottom, left, right).overlap(Region.whole(picture.shape))
         return Canvas(ref.on_disk(), picture, seen, ref.is_blind)
 
 
@@ -64,11 +68,35 @@ class Click(OnScreen, frozen=True):
 
 
 class Changed(BaseModel, frozen=True):
-    """The mask afterwards. `message` says why it is the same, and `note` why SAM had no part in it."""
+    """The mask afterwards. `message` says why it is the same, and `note` why SAM was not used."""
 
     mask: list[int]
     message: str | None
     note: str | None
+
+
+def prepare_clicks(study: Study, body: Prepare) -> None:
+    """Do the slow work for a slice ahead of its clicks."""
+    study.clicks.prepare(body.canvas(study), partial(picture_of, study), later=body.later, wait=body.wait)
+
+
+def answer_click(study: Study, body: Click) -> Changed:
+    """Return a slice's mask after its last prompt."""
+    canvas = body.canvas(study)
+    classes = study.classes
+    shape = canvas.picture.shape
+    mask = from_runs(body.mask, shape)
+    if list(map(classes.number_of, body.classes)) != list(range(1, len(classes.ids) + 1)):
+        raise ConflictError("The classes have just changed.")
+    if max(body.value, mask.max()) > len(classes.ids):
+        raise UserError(f"There are only {len(classes.ids)} class(es).")
+    corners = [np.array(each.points)[:, ::-1] for each in body.prompts]
+    if any((each >= shape).any() for each in corners):
+        raise UserError(f"A point lies outside the slice's {shape[1]} × {shape[0]} pixels.")
+    prompts = [Prompt.along(each.kind, points) for each, points in zip(body.prompts, corners, strict=True)]
+    fixed = from_runs(body.fixed, shape) > 0 if body.fixed else np.zeros(shape, bool)
+    found = study.clicks.answer(canvas, mask, fixed, classes, body.value, prompts)
+    return Changed(mask=to_runs(found.mask), message=found.message, note=found.note)
 
 
 def router(study: Study) -> APIRouter:
@@ -77,23 +105,10 @@ def router(study: Study) -> APIRouter:
 
     @routes.post("/prepare-clicks")
     def prepare(body: Prepare) -> None:
-        study.clicks.prepare(body.canvas(study), partial(picture_of, study), later=body.later, wait=body.wait)
+        prepare_clicks(study, body)
 
     @routes.post("/click")
     def click(body: Click) -> Changed:
-        canvas, classes = body.canvas(study), study.classes
-        shape = canvas.picture.shape
-        mask = from_runs(body.mask, shape)
-        if list(map(classes.number_of, body.classes)) != list(range(1, len(classes.ids) + 1)):
-            raise ConflictError("The classes have just changed.")
-        if max(body.value, mask.max()) > len(classes.ids):
-            raise UserError(f"There are only {len(classes.ids)} class(es).")
-        corners = [np.array(each.points)[:, ::-1] for each in body.prompts]
-        if any((each >= shape).any() for each in corners):
-            raise UserError(f"A point lies outside the slice's {shape[1]} × {shape[0]} pixels.")
-        prompts = [Prompt.along(each.kind, points) for each, points in zip(body.prompts, corners, strict=True)]
-        fixed = from_runs(body.fixed, shape) > 0 if body.fixed else np.zeros(shape, bool)
-        found = study.clicks.answer(canvas, mask, fixed, classes, body.value, prompts)
-        return Changed(mask=to_runs(found.mask), message=found.message, note=found.note)
+        return answer_click(study, body)
 
     return routes
