@@ -1,4 +1,4 @@
-"""MONAI Label's own Slicer plugin, unmodified, on Slicer's real scene, volume and segmentation code.
+"""MONAI Label's own Slicer plugin, unmodified, on Slicer's real scene, volume, segmentation and segment editor code.
 
 `slicer-core` has no application, so Qt, the dialogs and the file-loading front end are stood in for.
 """
@@ -16,7 +16,7 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 import vtk
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -64,10 +64,14 @@ class Form:
         return getattr(self, name)
 
 
-def _points(labelmap):
+def _values(labelmap):
+    return vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(labelmap.GetDimensions()[::-1]).T
+
+
+def _affine_of(labelmap):
+    """From an index of `_values` to the world."""
     labelmap.GetImageToWorldMatrix(matrix := vtk.vtkMatrix4x4())
-    values = vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(labelmap.GetDimensions()[::-1]).T
-    return apply_affine(slicer.util.arrayFromVTKMatrix(matrix), np.argwhere(values) + labelmap.GetExtent()[::2])
+    return slicer.util.arrayFromVTKMatrix(matrix) @ from_matvec(np.eye(3), labelmap.GetExtent()[::2])
 
 
 class Slicer:
@@ -112,6 +116,9 @@ class Slicer:
         widget.tmpdir = str(folder / "plugin")
         Path(widget.tmpdir).mkdir(parents=True, exist_ok=True)
         widget.logic = plugin.MONAILabelLogic(widget.tmpdir)
+        self._editor = slicer.vtkSlicerSegmentEditorLogic()
+        self._editor.SetMRMLScene(self.context)
+        self.ui.embeddedSegmentEditorWidget = self._editor_widget()
         widget._parameterNode = slicer.vtkMRMLScriptedModuleNode()
         for of_other_tools in ("saveServerUrl", "invalidateConfigTable", "createScribblesROINode", "createSam2ROINode"):
             setattr(widget, of_other_tools, MagicMock())
@@ -157,47 +164,70 @@ class Slicer:
     def points_of(self, name):
         """Where a segment's voxels are in the world, also those outside the volume."""
         self.widget._segmentNode.GetBinaryLabelmapRepresentation(name, labelmap := slicer.vtkOrientedImageData())
-        return _points(labelmap)
+        return apply_affine(_affine_of(labelmap), np.argwhere(_values(labelmap)))
 
     def paint(self, name, inside):
-        """Replace one segment and leave the others, as the editor does when segments may overlap."""
-        found = self.segmentation.GetSegmentIdBySegmentName(name)
-        self.segmentation.SeparateSegmentLabelmap(found)
-        values = np.ascontiguousarray(inside.T, np.uint8)
-        slicer.util.updateSegmentBinaryLabelmapFromArray(values, self.widget._segmentNode, found, self.volume)
+        """Erase and brush until a segment is this. By Slicer's default, the brush takes voxels from the others."""
+        self._select(self.segmentation.GetSegmentIdBySegmentName(name))
+        for voxels, mode in (
+            (~inside, self._editor.ModificationModeRemove),
+            (inside, self._editor.ModificationModeAdd),
+        ):
+            assert self._editor.ResetModifierLabelmapToDefault()
+            brush = self._editor.GetModifierLabelmap()
+            to_brush = np.linalg.solve(_affine_of(brush), self.affine)
+            _values(brush)[*np.rint(apply_affine(to_brush, np.argwhere(voxels))).astype(int).T] = 1
+            self._modify(brush, mode)
 
     def click(self, name, foreground, background=(), *, model="clicks", roi=()):
         """Place points on voxels in the SmartEdit panel, the last of which is the newest."""
-        widget, points = self.widget, {"foreground": list(foreground), "background": list(background)}
-        self.ui.labelComboBox.currentText, self.ui.deepgrowModelSelector.currentText = name, model
-        self.ui.freezeUpdateCheckBox.checked = False
-        self.ui.embeddedSegmentEditorWidget.effectByName = lambda effect: self._logical_operators(name)
-        slicer.qSlicerSegmentEditorAbstractEffect = MagicMock(ModificationModeSet="set", ModificationModeAdd="add")
-        widget.getControlPointsXYZ, widget.getROIPointsXYZ = lambda node, kind: points[kind], lambda node: list(roi)
-        widget.onClickDeepgrow([*foreground, *background][-1])
+        self._place(name, foreground, background, model, roi)
+        self.widget.onClickDeepgrow([*foreground, *background][-1])
+
+    def update(self, name, foreground, background=(), *, model="clicks", roi=(), red_view_at=(0, 0, 0)):
+        """Press Update in the SmartEdit panel, with these points and the red view through a voxel."""
+        self._place(name, foreground, background, model, roi)
+        red_view = slicer.app.layoutManager().sliceWidget("Red").sliceLogic()
+        red_view.GetSliceOffset.return_value = apply_affine(self.affine, red_view_at)[2]
+        self.widget.onUpdateDeepgrow()
 
     def scribble(self, name, foreground, background):
         """Paint both kinds of scribble, and press Update."""
         self.widget.ensureScribblesLayersPresent()
+        self.widget.updateScribToolLayerFromMode()  # from here on, the plugin lets segments overlap
         self.paint("foreground_scribbles", foreground)
         self.paint("background_scribbles", background)
-        self.ui.scribLabelComboBox.currentText, self.widget.getROIPointsXYZ = name, lambda node: []
+        self.ui.scribLabelComboBox.currentText = name
+        self.widget.getROIPointsXYZ = lambda node: []
         self.widget.onUpdateScribbles()
 
-    def _logical_operators(self, name):
-        """The segment editor's effect, which is part of the application."""
-        kept = self.segment(name)
+    def _place(self, name, foreground, background, model, roi):
+        points = {"foreground": list(foreground), "background": list(background)}
+        self.ui.labelComboBox.currentText = name
+        self.ui.deepgrowModelSelector.currentText = model
+        self.ui.freezeUpdateCheckBox.checked = False
+        self.widget.getControlPointsXYZ = lambda node, kind: points[kind]
+        self.widget.getROIPointsXYZ = lambda node: list(roi)
 
-        def set_voxel(i, j, k, component, value):
-            kept[i, j, k] = value
+    def _editor_widget(self):
+        """The Qt widget and its effects hand their work on to the editor's logic, and so does this."""
+        slicer.qSlicerSegmentEditorAbstractEffect = slicer.vtkSlicerSegmentEditorLogic
+        effect = MagicMock(selectedSegmentLabelmap=self._selected, modifySelectedSegmentByLabelmap=self._modify)
+        return MagicMock(setCurrentSegmentID=self._select, effectByName=lambda name: effect)
 
-        def modify(labelmap, mode):
-            new = np.zeros_like(kept)
-            new[tuple(np.rint(apply_affine(np.linalg.inv(self.affine), _points(labelmap))).astype(int).T)] = True
-            self.paint(name, new | kept if mode == "add" else new)
+    def _select(self, segment_id):
+        self._editor.SetSegmentEditorNode(self.widget.logic.get_segment_editor_node())
+        self._editor.SetSegmentationNode(self.widget._segmentNode)
+        self._editor.SetSourceVolumeNode(self.volume)
+        self._editor.SetCurrentSegmentID(segment_id)
 
-        labelmap = MagicMock(GetDimensions=lambda: kept.shape, SetScalarComponentFromDouble=set_voxel)
-        return MagicMock(selectedSegmentLabelmap=lambda: labelmap, modifySelectedSegmentByLabelmap=modify)
+    def _selected(self):
+        assert self._editor.UpdateSelectedSegmentLabelmap()
+        return self._editor.GetSelectedSegmentLabelmap()
+
+    def _modify(self, labelmap, mode):
+        selected = self._editor.GetCurrentSegmentID()
+        self._editor.ModifySegmentByLabelmap(self.widget._segmentNode, selected, labelmap, mode, False, False)
 
     def _import_plugin(self):
         scripted = types.ModuleType("slicer.ScriptedLoadableModule")

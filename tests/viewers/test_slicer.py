@@ -7,13 +7,15 @@ from scipy.spatial.transform import Rotation
 
 from nextslice.cli import main
 from nextslice.images.masks.guide import GUIDE
+from tests import needs
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, ORIENTATIONS, drawn, eventually, noise, reoriented, save
 from tests.servers import QUICK, Server
 
-Slicer = pytest.importorskip("tests.viewers.slicer_app").Slicer
+Slicer = needs.module("tests.viewers.slicer_app").Slicer
 
 SHAPE = (20, 16, 6)
+REPLACING = "clicks-any-plane"
 OBLIQUE = nib.affines.from_matvec(Rotation.from_euler("xz", [20, 10], degrees=True).as_matrix()) @ AFFINE
 KINDS = {
     "plain": lambda folder, voxels: save(folder / "a.nii.gz", voxels),
@@ -53,6 +55,10 @@ def plane(app, server, sample, offset=0):
     return indices[..., sample["axis"]] == (sample["slices"][0] + offset) % SHAPE[2]
 
 
+def set_class(server, name, *options):
+    main(["classes", "set", str(server.studies), name, *options, "--state-dir", str(server.folder / "state")])
+
+
 # The clicks come first, while the shared server has no model.
 
 
@@ -85,14 +91,13 @@ def is_about(found, block):
 @pytest.mark.parametrize("kind", KINDS)
 def test_clicks_add_and_remove_on_their_slice_and_count_as_the_persons_edit(server, two_blocks, kind):
     app, sample, bright, dim = two_blocks(kind)
-    model = "clicks" if sample["axis"] == 2 else "clicks-any-plane"
-    app.click("organ", [middle(bright), middle(dim)], model=model)
+    app.click("organ", [middle(bright), middle(dim)], model=REPLACING)
     assert is_about(app.segment("organ") & ~dim, bright)
     assert is_about(app.segment("organ") & ~bright, dim)
-    app.click("lesion", [middle(bright)], model=model)
-    app.click("lesion", [middle(dim), middle(bright)], [middle(bright)], model=model)
+    app.click("organ", [middle(bright), middle(dim)], [middle(dim)], model=REPLACING)
+    assert is_about(app.segment("organ"), bright)
+    app.click("lesion", [middle(dim)])
     assert is_about(app.segment("lesion"), dim)
-    app.paint("organ", app.segment("organ") & bright)
     app.widget.onSaveLabel()
     assert not app.errors
     query = {"image": sample["volume"], "index": sample["slices"][0]}
@@ -101,14 +106,83 @@ def test_clicks_add_and_remove_on_their_slice_and_count_as_the_persons_edit(serv
     assert set(np.unique(server.final(sample["volume"]))) == {0, 1, 2}
 
 
-def test_a_box_keeps_a_click_inside_it_and_the_wrong_model_is_named(two_blocks):
-    app, _, bright, _ = two_blocks("plain")
-    k = middle(bright)[2]
-    app.click("organ", [[2, 2, k]], roi=[0, 9, 0, 12, k, k])
-    assert is_about(app.segment("organ"), bright)
-    app, _, bright, _ = two_blocks("permuted")
+@pytest.mark.parametrize("kind", ["plain", "left-handed", "oblique float"])
+def test_update_outlines_a_box_on_the_slice_that_is_on_screen(server, two_blocks, kind):
+    app, sample, _, _ = two_blocks(kind)
+    on_screen = plane(app, server, sample, offset=3) & (app.voxels() > 0.9 * app.voxels().max())
+    app.update(
+        "organ",
+        [middle(on_screen)],
+        roi=[0, 9, 0, int(np.argwhere(on_screen)[:, 1].max()) + 2, 0, 5],
+        red_view_at=middle(on_screen),
+    )
+    assert not app.errors
+    assert is_about(app.segment("organ"), on_screen)
+
+
+def beside(block):
+    """One voxel of a block, next to its middle."""
+    voxel = np.zeros_like(block)
+    voxel[*np.add(middle(block), [1, 0, 0])] = True
+    return voxel
+
+
+def served(server, app, sample, mask):
+    """Store a mask of the plain volume, and press Run."""
+    server.put(sample["volume"], mask.astype(np.uint8), AFFINE, slices=sample["slices"], client_id="bo")
+    app.widget.onClickSegmentation()
+
+
+def test_a_click_keeps_what_was_painted_and_erased_since_the_mask_was_loaded(server, two_blocks):
+    app, sample, bright, dim = two_blocks("plain")
+    served(server, app, sample, dim)
+    stroke = plane(app, server, sample) & (np.indices(SHAPE)[0] == 10)
+    app.paint("organ", stroke)
+    app.paint("lesion", beside(dim))
     app.click("organ", [middle(bright)])
-    assert "Choose the model clicks-any-plane" in app.errors[0]
+    assert is_about(app.segment("organ") & ~stroke, bright)
+    assert app.segment("organ")[stroke].all()
+    assert np.array_equal(app.segment("lesion"), beside(dim))
+    app.click("organ", [middle(bright), middle(dim)])
+    assert is_about(app.segment("organ") & ~stroke & ~bright, dim)
+
+
+@pytest.mark.parametrize("model", ["clicks", REPLACING])
+def test_a_click_on_an_organ_leaves_the_lesion_that_is_nested_in_it(server, two_blocks, model):
+    app, sample, bright, _ = two_blocks("plain")
+    set_class(server, "lesion", "--inside", "organ")
+    try:
+        served(server, app, sample, 2 * beside(bright))
+        app.click("organ", [middle(bright)], model=model)
+    finally:
+        set_class(server, "lesion", "--inside", "")
+    assert is_about(app.segment("organ"), bright & ~beside(bright))
+    assert np.array_equal(app.segment("lesion"), beside(bright))
+
+
+def test_a_click_on_an_organ_leaves_the_lesion_that_was_just_boxed_in_it(server, tmp_path):
+    voxels = noise(5, (40, 40, 3)) // 50
+    voxels[5:35, 5:35] += 900
+    voxels[8:16, 8:16] += 100
+    server.replace_images(lambda folder: KINDS["plain"](folder, voxels))
+    app = Slicer(server.client.url, tmp_path)
+    [k] = app.next_sample()["slices"]
+    app.update("lesion", [], roi=[6, 17, 6, 17, k, k], red_view_at=[0, 0, k])
+    lesion = app.segment("lesion")
+    app.click("organ", [[25, 25, k]])
+    assert lesion[12, 12, k]
+    assert app.segment("organ")[20:30, 10:30, k].all()
+    assert np.array_equal(app.segment("lesion"), lesion)
+
+
+def test_a_background_point_that_cannot_erase_says_so_once(two_blocks):
+    app, _, bright, dim = two_blocks("plain")
+    points = [middle(bright), middle(dim)], [middle(dim)]
+    app.click("organ", *points)
+    assert "not erase" in app.errors.pop()
+    app.update("organ", *points)
+    assert not app.errors
+    assert is_about(app.segment("organ"), bright)
 
 
 @pytest.mark.parametrize("kind", ["plain", "left-handed", "permuted"])
@@ -190,21 +264,7 @@ def test_a_colleagues_answer_is_not_replaced_until_it_has_been_loaded(server, op
 
 
 def test_mask_values_do_not_mix_up_slicers_segments(server, open_sample):
-    def set_value(value):
-        main(
-            [
-                "classes",
-                "set",
-                str(server.studies),
-                "organ",
-                "--value",
-                value,
-                "--state-dir",
-                str(server.folder / "state"),
-            ]
-        )
-
-    set_value("4")
+    set_class(server, "organ", "--value", "4")
     try:
         app, sample = open_sample()
         app.paint("organ", organ := plane(app, server, sample))
@@ -213,7 +273,7 @@ def test_mask_values_do_not_mix_up_slicers_segments(server, open_sample):
         app.next_sample()
         assert np.array_equal(app.segment("organ"), organ)
     finally:
-        set_value("1")
+        set_class(server, "organ", "--value", "1")
 
 
 @pytest.mark.parametrize("shape", [(*SHAPE, 2), SHAPE[:2]], ids=["channels", "numbered frames"])

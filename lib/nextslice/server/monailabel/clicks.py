@@ -1,6 +1,10 @@
 """3D Slicer's SmartEdit and scribbles panels.
 
 A result is never remembered as a mask that was served, so it counts as the person's own edit when it comes back.
+
+SmartEdit does not send the segments, and the plugin has two ways to take in a reply. One of a 3D model replaces the
+segment. One of a 2D model is added to it, and takes its voxels from the other segments: the plugin means to clear the
+slice first, but clears a copy. So the 2D model replies with nothing but what the clicks add.
 """
 
 from collections.abc import Sequence
@@ -9,17 +13,15 @@ from pathlib import Path
 
 import numpy as np
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
-from scipy import ndimage
 
 from nextslice.arrays import Mask
 from nextslice.dataset.screen.stack import pictures
 from nextslice.errors import UserError
-from nextslice.images.masks.guide import GUIDE
-from nextslice.images.masks.legend import BACKGROUND, Legend
-from nextslice.images.masks.reading import read_mask
-from nextslice.interaction.prompts import Kind, Prompt
+from nextslice.interaction.prompts import Prompt, islands_at
+from nextslice.interaction.unsubmitted import Unsubmitted
 from nextslice.labels.classes import ClassList
 from nextslice.labels.image_ref import ImageRef
+from nextslice.server.monailabel.prompts import from_points, from_scribbles
 from nextslice.server.params import ClickParams
 from nextslice.server.replies import Inferred, Json
 from nextslice.server.transfer import mask_file
@@ -27,23 +29,25 @@ from nextslice.study import Study
 from nextslice.study.clicks import Canvas
 from nextslice.study.pictures import picture_of
 
-FLAT, ANY_PLANE, SCRIBBLES = "clicks", "clicks-any-plane", "scribbles"
+ADDING = "clicks"
+REPLACING = "clicks-any-plane"
+SCRIBBLES = "scribbles"
 KINDS = {
-    FLAT: (InferType.DEEPGROW, 2, "Click to add or remove. It replaces the class on that slice, so brush afterwards"),
-    ANY_PLANE: (InferType.DEEPGROW, 3, "The same for slices along another axis. It replaces the class on every slice"),
+    ADDING: (InferType.DEEPGROW, 2, "Click to add. What you have painted stays"),
+    REPLACING: (InferType.DEEPGROW, 3, "Click to add or remove. It replaces this label's unsubmitted strokes"),
     SCRIBBLES: (InferType.SCRIBBLES, 3, "Scribble to add or remove. The rest of the segment stays"),
 }
-STROKES: dict[str, Kind] = {"foreground_scribbles": "add", "background_scribbles": "remove"}
 MAX_PROMPTS = 64
 
 
 class Clicking(InferTask):
-    """One of `KINDS`. Its reply is one class's segment, with the value 1."""
+    """One of `KINDS`. Its reply has one class alone, with the value 1, and none of the classes inside it."""
 
     def __init__(self, study: Study, name: str) -> None:
         kind, dimension, description = KINDS[name]
         super().__init__(type=kind, labels={}, dimension=dimension, description=description)
-        self._study, self._name = study, name
+        self._study = study
+        self._name = name
 
     def is_valid(self) -> bool:
         return True
@@ -54,92 +58,97 @@ class Clicking(InferTask):
 
     def run(self, image: str, params: ClickParams, label: Path | None) -> tuple[Path, Inferred]:
         """Write the segment to a new file, which the caller deletes. `label` holds the segments and scribbles."""
-        study, ref = self._study, self._study.find(image)
-        volume, classes = ref.volume, study.classes
-        name = classes.named(params.label or params.selected_label_name or "").name
-        number = classes.names.index(name) + 1
+        ref = self._study.find(image)
+        classes = self._study.classes
+        chosen = classes.named(params.label or params.selected_label_name or "")
+        number = classes.numbers[chosen.id]
         if self._name == SCRIBBLES:
-            mask, prompts = _scribbled(ref, params, label, classes, number)
+            mask, prompts = from_scribbles(ref, params, label, classes)
         else:
-            prompts = self._clicked(ref, params)
-            mask = study.as_last_shown(ref, list(prompts) if self._name == FLAT else range(volume.slices))
+            prompts = from_points(ref, params)
+            slices = list(prompts) if self._name == ADDING else range(ref.volume.slices)
+            mask = self._study.as_last_shown(ref, slices)
         if (count := sum(map(len, prompts.values()))) > MAX_PROMPTS:
             raise UserError(
                 f"There are {count} clicks or scribbles, and the limit is {MAX_PROMPTS}. Clear the old ones."
             )
-        for index, given in prompts.items():
-            plane = pictures(volume, mask)[index]
-            canvas = Canvas(ref.on_disk(), picture_of(study, ref.on_disk(), index), is_blind=ref.is_blind)
-            for count in range(1, len(given) + 1):
-                plane[:] = study.clicks.answer(
-                    canvas, plane, np.zeros(plane.shape, bool), classes, number, given[:count]
-                ).mask
-        segment = classes.pixels_of(mask, number).astype(np.uint8)
-        about = Inferred(round=None, axis=volume.axis, version=0, label_names={name: 1})
-        return mask_file(study.folder, segment, volume.layout, params.result_extension), about
+        unsubmitted = self._study.clicks.in_viewers.of(_key(ref))
+        if self._name == ADDING:
+            _explain_new_removals(params, unsubmitted)
 
-    def _clicked(self, ref: ImageRef, params: ClickParams) -> dict[int, list[Prompt]]:
-        """The plugin sends every point each time, and keeps no order between the two kinds. Removals go last."""
-        volume, prompts = ref.volume, dict[int, list[Prompt]]()
-        if self._name == FLAT and volume.axis != 2:
-            raise UserError(f"{ref.name} is not sliced along its third axis. Choose the model {ANY_PLANE}.")
-        given: list[tuple[Kind, Sequence[int]]] = [("add", point) for point in params.foreground]
-        for kind, point in [*given, *(("remove", point) for point in params.background)]:
-            is_inside = all(0 <= at < count for at, count in zip(point, volume.layout.grid.shape, strict=True))
-            if is_inside and (self._name != FLAT or params.slice in (None, point[2])):
-                index, *place = _on_screen(ref, point)
-                prompts.setdefault(index, []).append(Prompt(kind, np.array([place])))
-        if not prompts:
-            raise UserError("Place a point on the image. A box needs one too, to say which slice it is on.")
-        if params.roi:
-            corners = np.array([_on_screen(ref, params.roi[first::2]) for first in (0, 1)])
-            box = Prompt("box", corners[:, 1:])
-            for index, on_slice in prompts.items():
-                is_meant = any(box.bounds.contains(each.bounds) for each in on_slice)
-                prompts[index] = [box, *on_slice] if is_meant else on_slice
-        return prompts
+        segment = np.zeros_like(mask) if self._name == ADDING else (mask == number).astype(np.uint8)
+        for index, given in prompts.items():
+            before = pictures(ref.volume, mask)[index]
+            if self._name == ADDING:
+                before = _without_clicked_islands(before, number, given)
+            after = self._answered(ref, index, before, classes, number, given) == number
+            added = after & (before != number)
+            if self._name != SCRIBBLES:
+                added = unsubmitted.keep(index, chosen.id, added)
+            kept = after & (before == number)
+            pictures(ref.volume, segment)[index] = added if self._name == ADDING else added | kept
+        about = Inferred(round=None, axis=ref.volume.axis, version=0, label_names={chosen.name: 1})
+        return mask_file(self._study.folder, segment, ref.volume.layout, params.result_extension), about
+
+    def _answered(
+        self, ref: ImageRef, index: int, mask: Mask, classes: ClassList, number: int, prompts: Sequence[Prompt]
+    ) -> Mask:
+        """Return a slice after each of its prompts in turn."""
+        canvas = _canvas(self._study, ref, index)
+        fixed = np.zeros(mask.shape, bool)
+        applied: list[Prompt] = []
+        for prompt in [*prompts, *_standing_additions(prompts)]:
+            applied.append(prompt)
+            mask = self._study.clicks.answer(canvas, mask, fixed, classes, number, applied).mask
+        return mask
 
 
 def prepare_for_viewer(study: Study, ref: ImageRef) -> None:
-    """Get ready for clicks on the requested slices."""
-    for index in ref.assignment.slices if ref.assignment and not ref.is_for_signing else ():
-        canvas = Canvas(ref.on_disk(), picture_of(study, ref.on_disk(), index), is_blind=ref.is_blind)
-        study.clicks.prepare(canvas, partial(picture_of, study))
+    """A viewer has loaded an image's mask, over whatever it held. Get ready for clicks on the requested slices."""
+    study.clicks.in_viewers.forget(_key(ref))
+    if ref.assignment and not ref.is_for_signing:
+        for index in ref.assignment.slices:
+            study.clicks.prepare(_canvas(study, ref, index), partial(picture_of, study))
 
 
-def _on_screen(ref: ImageRef, point: Sequence[int]) -> list[int]:
-    """The slice, row and column of one of Slicer's voxels. It reverses the third axis of a left-handed volume."""
-    layout, slicing = ref.volume.layout, ref.volume.slicing
-    voxel, last = np.array(point), np.subtract(layout.grid.shape, 1)
-    if np.linalg.det((layout.itk_grid or layout.grid).matrix[:3, :3]) < 0:
-        voxel[2] = last[2] - voxel[2]
-    voxel = voxel.clip(0, last)
-    column, row = (
-        voxel[axis] if is_flipped else last[axis] - voxel[axis]
-        for axis, is_flipped in zip(slicing.in_plane, slicing.flipped, strict=True)
-    )
-    return [int(voxel[slicing.axis]), int(row), int(column)]
+def _canvas(study: Study, ref: ImageRef, index: int) -> Canvas:
+    return Canvas(ref.on_disk(), picture_of(study, ref.on_disk(), index), is_blind=ref.is_blind)
 
 
-def _scribbled(
-    ref: ImageRef, params: ClickParams, label: Path | None, classes: ClassList, number: int
-) -> tuple[Mask, dict[int, list[Prompt]]]:
-    """The viewer's mask and its scribbles. These hide what is under them, which is taken from beside them."""
-    if not (label and params.label_info):
-        raise UserError("Upload the segments with the scribbles as `label`, and name them in params.label_info.")
-    named = {value: each.name for value, each in enumerate(params.label_info, 1) if each.name != BACKGROUND}
-    own = {value: name if name in (*STROKES, GUIDE) else classes.named(name).name for value, name in named.items()}
-    legend = Legend.of([*classes.names, *STROKES])
-    drawn = read_mask(label, ref.volume.layout, legend, list(own.values()), list(own)).mask
-    stack, prompts = pictures(ref.volume, drawn), dict[int, list[Prompt]]()
-    for index in np.flatnonzero((stack > len(classes.names)).any(axis=(1, 2))).tolist():
-        plane, prompts[index] = stack[index], []
-        for value, kind in enumerate(STROKES.values(), len(classes.names) + 1):
-            strokes, count = ndimage.label(plane == value, np.ones((3, 3)))
-            prompts[index] += [Prompt(kind, np.argwhere(strokes == stroke)) for stroke in range(1, count + 1)]
-        hidden = plane > len(classes.names)
-        nearest = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
-        plane[:] = np.where(hidden.all(), 0, plane[tuple(nearest)])
-    if not prompts:
-        raise UserError("There is no scribble yet. Paint one, and press Update again.")
-    return drawn, prompts
+def _key(ref: ImageRef) -> str:
+    return ref.assignment.id if ref.assignment else ref.volume.key
+
+
+def _explain_new_removals(params: ClickParams, unsubmitted: Unsubmitted) -> None:
+    """A new background point would seem to do nothing, so it is refused once."""
+    if not unsubmitted.explained.issuperset(params.background):
+        unsubmitted.explained.update(params.background)
+        raise UserError(
+            f"Slicer lets the model {ADDING} add, but not erase. To outline again with this point, undo the last "
+            f"result in the Segment Editor and press Update. To remove something, use Scribbles or {REPLACING}."
+        )
+
+
+def _without_clicked_islands(mask: Mask, number: int, prompts: Sequence[Prompt]) -> Mask:
+    """Someone who clicks where the class was served has probably erased it, and wants it outlined anew."""
+    mask = mask.copy()
+    for prompt in prompts:
+        if prompt.kind == "add":
+            mask[islands_at(mask == number, prompt)] = 0
+    return mask
+
+
+def _standing_additions(prompts: Sequence[Prompt]) -> list[Prompt]:
+    """Return the clicks to repeat after the removals, which may have taken their whole island.
+
+    A foreground point holds for as long as it is on screen, unless a background point lies on it.
+    """
+    removals = [each for each in prompts if not each.adds]
+    return [
+        each
+        for each in prompts
+        if removals
+        and each.adds
+        and each.is_click
+        and not any(other.bounds.contains(each.bounds) for other in removals)
+    ]
