@@ -1,12 +1,12 @@
 import inspect
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from nextslice.dataset import arrivals, pacs_cache
+from tests import needs
 from tests.helpers import Bench
 
 SLOWEST = (
@@ -69,9 +69,8 @@ def bench(tmp_path):
 
 @pytest.fixture(scope="session")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+    chromium = needs.program("chromium")
+    with needs.module("playwright.sync_api").sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=SOFTWARE_WEBGL)
         yield browser
         browser.close()

@@ -2,12 +2,17 @@
 
 import itertools
 import time
+from unittest.mock import patch
 
 import nibabel as nib
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff
 
-from nextslice.labels.service import Annotation, Sender, SliceAnswer
+from nextslice.images.slicing import planes
+from nextslice.labels.assignments import Holder
+from nextslice.labels.deciding import Annotation, SliceAnswer
+from nextslice.labels.masks.layers import shown_mask
+from nextslice.labels.service import Sender
 from nextslice.labels.uploads.volumes import UploadOptions
 from nextslice.methods import parse_settings
 from nextslice.study import Study
@@ -68,8 +73,7 @@ class Bench:
         self.close()
         settings = parse_settings({"state_dir": self.state, "device": "cpu", **conf})
         self.study = Study(studies or self.images, settings, reads_in_background=reads_in_background)
-        parts = self.study._parts
-        self.store, self.scheduler, self.setup = parts.store, parts.scheduler, parts.setup
+        self.store, self.scheduler, self.setup = self.study._store, self.study._scheduler, self.study._setup
         return self
 
     def close(self):
@@ -77,25 +81,41 @@ class Bench:
             self.study.close()
         self.study = None
 
-    def ask(self, strategy="random", **options):
-        return self.study.next_sample(strategy, **options)
+    def ask(self, strategy="random", *, holder=None, tab=None, **options):
+        return self.study.assignments.next_sample(strategy, holder=Holder(holder, tab), **options)
 
     def submit(self, image_id, mask, *, author="a", names=None, answer_id=None, **options):
         """Upload a whole volume, as a viewer or a script does."""
         ref = self.store.find(image_id)
         path = save(self.folder / "upload.nii.gz", mask, ref.volume.layout.grid.matrix)
-        return self.study.submit(ref, path, Sender(author, answer_id), UploadOptions(**options), names=names)
+        return self.study.labels.submit(ref, path, Sender(author, answer_id), UploadOptions(**options), names=names)
 
     def answer(self, image_id, index, plane, *, author="a", answer_id=None, classes=None, **answer):
         """Answer for one slice, as a page does."""
-        classes = classes or self.study.classes.ids
+        classes = classes or self.study.classes.current.ids
         annotation = Annotation({index: plane}, classes, classes, {index: SliceAnswer(**answer)})
-        return self.study.answer(self.store.find(image_id), annotation, Sender(author, answer_id))
+        return self.study.labels.answer(self.store.find(image_id), annotation, Sender(author, answer_id))
 
     def show(self, image_id, prediction=None, client=None):
         """Serve a whole volume, as if the model had predicted this."""
-        prediction = None if prediction is None else prediction.copy()
-        return self.study._uploads.show(self.store.find(image_id), self.store.labels.now(), prediction, client=client)
+        ref, labels = self.store.find(image_id), self.store.labels.now()
+
+        def predict(run):
+            return None if prediction is None else planes(prediction.copy(), ref.volume.axis)
+
+        layered = shown_mask(labels, ref.volume, predict)
+        return self.study.masks._sent(ref, layered, labels, client, has_labels=True)
+
+    def sign(self, name, author="a"):
+        """Sign a case as it is shown."""
+        ref = self.store.find(name)
+        view = self.study.cases.view(ref)
+        return self.study.cases.sign(ref, Sender(author), hashes=view.hashes, round_number=view.round)
+
+    def uncarried(self, name):
+        """The mask that is shown, less what labels carry to other slices, as earlier releases gave it to viewers."""
+        with patch("nextslice.labels.masks.layers.QUICK_SLICES", 0):
+            return self.study.masks.of_volume(self.store.find(name)).mask
 
     def final(self, name):
         return self.store.labels.now().final(self.store.find(name).volume)
@@ -108,4 +128,4 @@ class Bench:
         return self.store.labels.now().coverage(self.labels(name).confirmed[index], index).whole
 
     def skipped(self):
-        return {skipped.file: skipped.reason for skipped in self.study.skipped}
+        return {skipped.file: skipped.reason for skipped in self.study.images.skipped}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nextslice.errors import ConflictError
+from nextslice.labels.assignments import Holder
 from nextslice.labels.service import Sender
 from nextslice.offline.maintenance.check import check
 from tests.helpers import drawn
@@ -18,16 +19,16 @@ def study(bench):
 
 
 def read(bench, plane, author="bo"):
-    request = bench.study.readings.next(author, takes_turns=False)
+    request = bench.study.assignments.next_reading(Holder(author))
     return bench.answer(request.id, request.slices[0], plane, author=author)
 
 
 def test_only_another_person_reads_it_and_sees_nothing_of_the_first_answer(study):
-    assert study.study.readings.next("Ann", takes_turns=False) is None
-    ref = study.study.find(study.study.readings.next("bo", takes_turns=False).id)
+    assert study.study.assignments.next_reading(Holder("Ann")) is None
+    ref = study.study.images.find(study.study.assignments.next_reading(Holder("bo")).id)
     assert ref.assignment.slices == (2,)
-    assert (study.study.show_slices(ref).mask.any(), study.study.show(ref).mask.any()) == (False, False)
-    assert study.study.readings.next("cy", takes_turns=False) is None
+    assert (study.study.masks.of_slices(ref).mask.any(), study.study.masks.of_volume(ref).mask.any()) == (False, False)
+    assert study.study.assignments.next_reading(Holder("cy")) is None
 
 
 def test_a_reading_never_replaces_the_label_and_agreement_goes_by_class_and_reader(study):
@@ -42,14 +43,14 @@ def test_a_reading_never_replaces_the_label_and_agreement_goes_by_class_and_read
         ("cy", 1, 1),
     ]
     assert [(each.volume, each.slice) for each in summary.open] == [("a", 2)]
-    assert study.study.cases.view(study.study.find("a")).state == "needs a second look"
+    assert study.study.cases.view(study.study.images.find("a")).state == "needs a second look"
     assert check(study.state).problems == []
 
 
 @pytest.mark.parametrize("choice", ["first", "second"])
 def test_a_reviewer_settles_it_once_with_a_comment(study, choice):
-    readings, cases, ref = study.study.readings, study.study.cases, study.study.find("a")
-    cases.sign(ref, Sender("ann"), edition=cases.view(ref).edition, round_number=None)
+    readings, ref = study.study.readings, study.study.images.find("a")
+    study.sign("a", "ann")
     read(study, 0 * LABEL)
     with pytest.raises(ConflictError, match="changed meanwhile"):
         readings.settle(ref, 2, choice, "", Sender("rev"), base=0)

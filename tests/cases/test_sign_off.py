@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from nextslice.cli import main
 from nextslice.errors import ConflictError, UserError
-from nextslice.labels.classes import AddClass, ClassList
+from nextslice.labels.class_changes import AddClass
+from nextslice.labels.classes import ClassList
 from nextslice.labels.masks.neighbours import improved
 from nextslice.labels.service import Sender
 from nextslice.offline.maintenance.check import check
@@ -39,6 +40,12 @@ class Foretold:
     sureness: dict
     card = SimpleNamespace(plan=SimpleNamespace(channels=1))
 
+    def of_case(self, case, classes):
+        return self.masks[case.name].copy()
+
+    def of_slices(self, case, first, stop, classes):
+        return list(np.moveaxis(self.masks[case.name], 2, 0)[first:stop])
+
     def of_case_with(self, case, classes, measure):
         chances = torch.from_numpy(self.masks[case.name] * self.sureness.get(case.name, 0.9)).permute(2, 0, 1)
         return self.masks[case.name], list(map(measure, (torch.stack([1 - chances, chances], dim=1) + 1e-9).log()))
@@ -58,16 +65,18 @@ def case(bench):
 
 
 def view(bench, number=None):
-    return bench.study.cases.view(bench.study.find("a"), number)
+    return bench.study.cases.view(bench.study.images.find("a"), number)
 
 
 def shown(bench, number=None):
-    return bench.study.cases.mask(bench.study.find("a"), number).mask
+    return bench.study.cases.mask(bench.study.images.find("a"), number).mask
 
 
 def do(bench, action, *arguments, sender=ANN, seen=None):
     seen, act = seen or view(bench), getattr(bench.study.cases, action)
-    return act(bench.study.find("a"), *arguments, sender, edition=seen.edition, round_number=seen.round)
+    if action == "sign":
+        return act(bench.study.images.find("a"), sender, hashes=seen.hashes, round_number=seen.round)
+    return act(bench.study.images.find("a"), *arguments, sender, edition=seen.edition, round_number=seen.round)
 
 
 def test_a_correction_improves_its_neighbours_and_less_so_further_away(case):
@@ -129,19 +138,19 @@ def test_a_mask_that_has_changed_unseen_is_not_signed_and_a_repeat_is_stored_onc
 
 def test_a_late_answer_is_kept_beside_a_signed_case_and_counts_once_that_is_reopened(case):
     do(case, "sign")
-    late, ref = case.answer("a", 4, rod(12)[..., 4], author="bo"), case.study.find("a")
+    late, ref = case.answer("a", 4, rod(12)[..., 4], author="bo"), case.study.images.find("a")
     assert (late.flagged, view(case).state, view(case).signed) == ([4], "needs a second look", True)
     with pytest.raises(ConflictError, match="Reopen it first"):
-        case.study.restore(ref, late.version, BO)
+        case.study.labels.restore(ref, late.version, BO)
     assert np.array_equal(case.final("a"), rod(9))
     case.study.cases.reopen(ref, BO)
-    case.study.restore(ref, late.version, BO)
+    case.study.labels.restore(ref, late.version, BO)
     assert (view(case).state, case.final("a")[..., 4].sum()) == ("in progress", rod(12)[..., 4].sum())
 
 
 def test_a_new_class_calls_for_a_second_look(case):
     do(case, "sign")
-    case.study.change_classes(AddClass(name="lesion"), author="ann")
+    case.study.classes.change(AddClass(name="lesion"), author="ann")
     assert (view(case).state, view(case).signed) == ("needs a second look", False)
     do(case, "sign")
     assert (view(case).state, case.known("a", 3)) == ("signed", {1, 2})
@@ -154,7 +163,7 @@ def test_an_end_and_an_island_take_one_action_outlast_the_model_and_can_be_undon
     predicts(case, a=rod(10) | rod(3, [3, 4], (5, 6)))
     assert np.array_equal(shown(case), rod(10, range(2, 8)))
     assert not case.labels("a").confirmed
-    case.study.cases.undo_removal(case.study.find("a"), island.version, ANN)
+    case.study.cases.undo_removal(case.study.images.find("a"), island.version, ANN)
     assert shown(case)[5, 6, 3]
     do(case, "sign")
     assert [index for index, origin in view(case).origins.items() if origin == "corrected"] == [8, 9]
@@ -174,7 +183,7 @@ def test_an_upload_signs_only_if_its_author_has_seen_every_label(case):
     refused = case.submit("a", rod(7), signs=True)
     assert ("slice 4" in refused.unsigned, list(case.labels("a").confirmed)) == (True, [4])
     assert list(case.labels("a").drafts) == list(range(2, 10))
-    assert case.submit("a", rod(7), signs=True, base=case.study.labels_version).unsigned is None
+    assert case.submit("a", rod(7), signs=True, base=case.study.labels.version).unsigned is None
     assert np.array_equal(case.final("a"), rod(7))
 
 
@@ -183,7 +192,7 @@ def test_all_of_it_outlasts_a_backup_and_a_lost_database(case):
     do(case, "end", 7, "organ")
     do(case, "remove_island", (3, 5, 5))
     do(case, "sign")
-    case.study.cases.reopen(case.study.find("a"), BO, "the apex")
+    case.study.cases.reopen(case.study.images.find("a"), BO, "the apex")
     do(case, "sign")
     before, words = case.labels("a"), [str(case.images), "--state-dir"]
     main(["backup", *words, str(case.state), "--out", str(copy := case.folder / "copy")])
@@ -191,7 +200,7 @@ def test_all_of_it_outlasts_a_backup_and_a_lost_database(case):
     main(["check", *words, str(copy), "--rebuild"])
     assert check(copy).problems == []
     assert case.open(state_dir=copy).labels("a") == before
-    assert len(case.study.label_info(case.study.find("a")).versions) == 5
+    assert len(case.study.labels.info(case.study.images.find("a")).versions) == 5
 
 
 def test_the_list_leads_to_the_most_doubtful_case_and_gives_colleagues_different_ones(bench):
@@ -208,9 +217,13 @@ def test_the_list_leads_to_the_most_doubtful_case_and_gives_colleagues_different
         ["a"],
     )
     assert cases.list(CaseQuery()).cases[0].ml == pytest.approx([rod(5).sum() * 1.25 * 1.25 * 4 / 1000])
-    assert [cases.next(holder).name for holder in ("ann", "bo", "ann")] == ["b", "cc", "b"]
+    assert [bench.ask("sign-off", holder=holder).name for holder in ("ann", "bo", "ann")] == ["b", "cc", "b"]
     do(bench, "sign")
-    assert (names(state="signed"), names(state="untouched"), cases.next("cy")) == (["a"], ["b", "cc"], None)
+    assert (names(state="signed"), names(state="untouched"), bench.ask("sign-off", holder="cy")) == (
+        ["a"],
+        ["b", "cc"],
+        None,
+    )
 
 
 def test_a_large_structure_is_moved_on_a_coarser_grid_and_keeps_its_detail_without_labels():

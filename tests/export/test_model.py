@@ -125,7 +125,7 @@ def test_predict_and_monai_alone_give_the_servers_masks(bench, card, fill):
     if card is SCANS:
         bench.open(state_dir=bench.folder / "new", start_weights=bundle, labels=",".join(CLASSES), plane="coronal")
         for case in bench.store.dataset.cases:
-            served = bench.study.show(bench.store.find(case.name)).mask
+            served = bench.study.masks.of_volume(bench.store.find(case.name)).mask
             assert np.array_equal(served, ours[case.name.rpartition("/")[2]].voxels[0])
 
 
@@ -172,7 +172,7 @@ def test_every_format_holds_the_prediction_and_the_mask_that_the_case_view_shows
 
     write_series(bench.images / "series", noise(0, shape := (30, 50, 7)), AFFINE, uid="1.1")
     give_model(bench, SCANS)
-    predicted = bench.open().study.show(ref := bench.study.find("1.1")).mask
+    predicted = bench.open().study.masks.of_volume(ref := bench.study.images.find("1.1")).mask
     bench.submit("1.1", label := drawn(3, shape=shape), slices=[3])
     assert np.array_equal(read(run(bench, "predict", "--format", kind, out="predicted")), predicted)
     complete = read(out := run(bench, "export", "--masks", "complete", "--format", kind, out="complete"))

@@ -57,7 +57,7 @@ def imported(bench, folder=".", labels="liver,tumour"):
 
 
 def said(bench):
-    return " ".join(each.reason for each in bench.study.skipped)
+    return " ".join(each.reason for each in bench.study.images.skipped)
 
 
 def picture(path, pixels, **options):

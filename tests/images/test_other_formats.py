@@ -211,7 +211,7 @@ def test_a_data_set_in_an_archive_is_read_with_its_masks(bench, kind):
         save(bench.folder / f"set/Task/imagesTr/la_{number}.nii.gz", noise(number))
         save(bench.folder / f"set/Task/labelsTr/la_{number}.nii.gz", drawn(number, number + 1))
     shutil.make_archive(bench.images / "task", kind, bench.folder / "set")
-    first, second = bench.open(import_labels=bench.images).study.dataset.cases
+    first, second = bench.open(import_labels=bench.images).study.images.dataset.cases
     assert (first.name.endswith("/Task/imagesTr/la_1"), bench.skipped()) == (True, {})
     assert np.array_equal(second.read().voxels[0], noise(2))
     assert np.array_equal(bench.final(second.name), drawn(2, 3))
@@ -259,7 +259,7 @@ def test_an_ome_tiff_in_several_files_is_one_image_and_labels_on_one_file_follow
     write(1)
     bench.open().answer("a_c1.ome", depth - 1, label := drawn(0, shape=(12, 8, 1))[:, :, 0])
     write(0)
-    [case] = bench.open().study.dataset.cases
+    [case] = bench.open().study.images.dataset.cases
     assert np.array_equal(case.read().voxels, pixels.transpose(0, 3, 2, 1))
     assert np.array_equal(bench.final(case.name)[:, :, depth - 1], label)
 

@@ -77,7 +77,7 @@ def test_a_file_whose_compressed_pixels_are_damaged_is_left_out_of_its_series(be
         if index == 5:
             dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEG2000Lossless
         dataset.save_as(bench.images / str(index), write_like_original=False)
-    bench.open().study.rescan()
+    bench.open().study.images.rescan()
     assert np.array_equal(bench.store.find("1.1").on_disk().read().voxels[0], noise(0)[:, :, :5])
     assert "damaged" in bench.open().skipped()["5"]
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from nextslice.labels.classes import ClassList, EditClass
+from nextslice.labels.class_changes import EditClass, edited
+from nextslice.labels.classes import ClassList
 from nextslice.labels.masks.neighbours import TOUCHING, improved
 
 SHAPE = (24, 80, 80)
@@ -56,5 +57,5 @@ def test_a_finding_beside_an_organ_ends_while_the_organ_goes_on():
 def test_a_ring_keeps_its_hole_and_a_nested_class_stays_inside():
     ring, core = disc(40, 40, 20) & ~disc(40, 40, 12), disc(40, 40, 12)
     assert np.array_equal(filled({2: ring, 6: ring})[4], ring)
-    nested = CLASSES.changed(EditClass(id="lesion", parent="organ"), ())
+    nested = edited(CLASSES, EditClass(id="lesion", parent="organ"))
     assert np.array_equal(filled({2: ring + 2 * core, 6: ring + 2 * core}, nested)[4], ring + 2 * core)

@@ -1,7 +1,5 @@
 """What a click may change, with and without SAM."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,12 +13,13 @@ from nextslice.interaction.change import Change, NoChangeError
 from nextslice.interaction.outline import Outliner
 from nextslice.interaction.prompts import Prompt
 from nextslice.interaction.views import Picture, View
-from nextslice.labels.classes import ClassList, EditClass
+from nextslice.labels.assignments import Holder
+from nextslice.labels.class_changes import EditClass, edited
+from nextslice.labels.classes import ClassList
 from nextslice.model.networks import hub
 from nextslice.model.networks.sam import OUTSIDE, TOP_LEFT
 from nextslice.strategies.effort import Effort, brushing
 from nextslice.study.clicks import Canvas
-from nextslice.study.pictures import picture_of
 from tests import needs
 from tests.helpers import save
 
@@ -71,7 +70,7 @@ def test_a_lesion_can_be_clicked_inside_an_organ_but_never_takes_the_organ():
     assert np.array_equal(change.to(disc(20, 20, 4)), mask + disc(20, 20, 4))
     with pytest.raises(NoChangeError, match="That is organ"):
         change.to(disc(20, 20, 14))
-    nested = CLASSES.changed(EditClass(id="lesion", parent="organ"), ())
+    nested = edited(CLASSES, EditClass(id="lesion", parent="organ"))
     removal = Change(mask + disc(20, 20, 4), free, nested, 2, prompt("remove", (20, 20)))
     assert np.array_equal(removal.whole_island(), mask)
 
@@ -179,10 +178,13 @@ def test_brushing_costs_the_outline_that_is_wrong_and_no_more():
 
 
 def clicked(bench, kind, *points, seen=None):
-    study, case = bench.study, bench.study.find("a").on_disk()
-    canvas, blank = Canvas(case, picture_of(study, case, 0), seen), np.zeros(case.volume.slicing.shape[::-1], np.uint8)
-    study.clicks.prepare(canvas, partial(picture_of, study), wait=True)
-    return study.clicks.answer(canvas, blank, blank > 0, study.classes, 1, [prompt(kind, *points)])
+    study, case = bench.study, bench.study.images.find("a").on_disk()
+    canvas, blank = (
+        Canvas(case, study.images.picture(case, 0), seen),
+        np.zeros(case.volume.slicing.shape[::-1], np.uint8),
+    )
+    study.clicks.prepare(canvas, wait=True)
+    return study.clicks.answer(canvas, blank, blank > 0, study.classes.current, 1, [prompt(kind, *points)])
 
 
 def holding(bench, picture, **conf):
@@ -202,9 +204,11 @@ def test_without_weights_a_click_says_so_and_follows_the_shades(bench, tmp_path,
 def test_remove_in_the_middle_of_what_a_click_has_just_added_takes_all_of_it(bench):
     holding(bench, disc(20, 20, 12), sam=False)
     added = clicked(bench, "add", (16, 22)).mask
-    study, case = bench.study, bench.study.find("a").on_disk()
+    study, case = bench.study, bench.study.images.find("a").on_disk()
     prompts = [prompt("add", (16, 22)), prompt("remove", (20, 20))]
-    removed = study.clicks.answer(Canvas(case, picture_of(study, case, 0)), added, BLANK, study.classes, 1, prompts)
+    removed = study.clicks.answer(
+        Canvas(case, study.images.picture(case, 0)), added, BLANK, study.classes.current, 1, prompts
+    )
     assert added.sum() > 300
     assert not removed.mask.any()
 
@@ -226,10 +230,10 @@ def test_once_a_label_shows_that_slices_are_crowded_only_a_part_is_asked_for(ben
     for name in "ab":
         save(bench.images / f"{name}.nii.gz", (cells[..., None] * 100 + ord(name)).astype(np.int16))
     bench.open(labels="cell")
-    first, second = (bench.study.find(bench.ask().id) for _ in range(2))
-    assert bench.study.requested_part(second, 0) is None
+    first, second = (bench.study.images.find(bench.ask().id) for _ in range(2))
+    assert bench.study.assignments.requested_part(second, 0) is None
     bench.answer(first.assignment.id, 0, cells.astype(np.uint8))
-    part = bench.study.requested_part(second, 0)
+    part = bench.study.assignments.requested_part(second, 0)
     assert 10 <= ndimage.label(cells[part.pixels])[1] <= 40
-    own = bench.study.open_slice(second, 0, holder="ann")
-    assert bench.study.requested_part(bench.study.find(own.id), 0) is None
+    own = bench.study.assignments.open_slice(second, 0, Holder("ann"))
+    assert bench.study.assignments.requested_part(bench.study.images.find(own.id), 0) is None

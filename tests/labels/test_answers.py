@@ -6,6 +6,7 @@ import pytest
 
 from nextslice.errors import UserError
 from nextslice.images.region import Region
+from nextslice.labels.assignments import Holder
 from nextslice.labels.service import Sender
 from tests.helpers import SHAPE, drawn, save
 
@@ -24,24 +25,24 @@ def one(bench):
 
 
 def test_a_slice_that_someone_opened_is_not_handed_out_as_well(one):
-    [first, *_] = one.study.overview().queue.first
-    opened = one.study.open_slice(one.study.find("a"), first.slice, holder="ann")
+    [first, *_] = one.study.dashboard.overview().queue.first
+    opened = one.study.assignments.open_slice(one.study.images.find("a"), first.slice, Holder("ann"))
     assert one.ask("default").slices != opened.slices
 
 
 def test_a_stale_page_cannot_replace_a_newer_label_until_its_user_chooses(one):
     request = one.ask()
-    [index], ref = request.slices, one.study.find("a")
+    [index], ref = request.slices, one.study.images.find("a")
     first = one.answer(request.id, index, patch(1), base=0, author="ann")
     second = one.answer(request.id, index, BLANK, base=0, author="ann")
     [conflict] = second.conflicts
     assert (second.confirmed, conflict.theirs, conflict.author) == ([], first.version, "ann")
     assert np.array_equal(one.final("a")[:, :, index], patch(1))
-    assert np.array_equal(one.study.slice_label(ref, index, conflict.mine).mask, BLANK)
+    assert np.array_equal(one.study.masks.slice_label(ref, index, conflict.mine).mask, BLANK)
 
-    one.study.restore(ref, conflict.mine, Sender("ann"), base=conflict.mine)
+    one.study.labels.restore(ref, conflict.mine, Sender("ann"), base=conflict.mine)
     assert not one.final("a").any()
-    kinds = [(each.kind, each.is_current) for each in one.study.slice_versions(ref, index).versions]
+    kinds = [(each.kind, each.is_current) for each in one.study.labels.slice_versions(ref, index).versions]
     assert (kinds, one.labels("a").conflicts) == ([("restore", True), ("conflict", False), ("answer", False)], {})
 
 
@@ -49,7 +50,7 @@ def test_giving_up_ones_side_of_a_conflict_keeps_the_label_and_any_draft(one):
     one.answer("a", 1, patch(1), base=0)
     one.submit("a", drawn(1), slices=[])
     lost = one.answer("a", 1, patch(5), base=0, author="bo")
-    one.study.discard(one.study.find("a"), 1, lost.version, Sender("bo"))
+    one.study.labels.discard(one.study.images.find("a"), 1, lost.version, Sender("bo"))
     assert (one.labels("a").conflicts, list(one.labels("a").drafts)) == ({}, [1])
     assert np.array_equal(one.final("a")[:, :, 1], patch(1))
 
@@ -72,7 +73,7 @@ def test_an_answer_that_is_sent_again_after_a_restart_is_stored_once(one):
 @pytest.mark.parametrize("downloads", [True, False])
 def test_adding_a_slice_to_an_old_copy_changes_only_that_slice(one, downloads):
     one.submit("a", drawn(1), author="ann")
-    copy = one.study.label(one.study.find("a")).mask if downloads else drawn(1)
+    copy = one.study.masks.label(one.study.images.find("a")).mask if downloads else drawn(1)
     one.submit("a", drawn(1, value=2), slices=[1], author="bo")
     assert list(one.submit("a", copy + drawn(4), author="ann").event.confirmed) == [4]
     assert np.array_equal(one.final("a"), drawn(1, value=2) + drawn(4))
@@ -129,7 +130,7 @@ def test_one_slice_is_stored_as_one_slice_in_its_place(one):
 def test_restoring_cannot_make_up_a_blank_answer_for_a_slice_that_a_page_never_sent(one):
     version = one.answer("a", 4, patch(1)).version
     with pytest.raises(UserError, match="says nothing about slice 3"):
-        one.study.restore(one.study.find("a"), version, Sender("ann"), slices=[3, 4])
+        one.study.labels.restore(one.study.images.find("a"), version, Sender("ann"), slices=[3, 4])
 
 
 def test_a_box_changes_and_answers_for_nothing_outside_it(one):
@@ -137,7 +138,7 @@ def test_a_box_changes_and_answers_for_nothing_outside_it(one):
     one.answer("a", 1, patch(1) + patch(5), base=0, region=top)
     assert one.answer("a", 1, patch(9, 2), base=0, region=bottom, author="bo").confirmed == [1]
     assert np.array_equal(one.final("a")[:, :, 1], patch(1) + patch(9, 2))
-    assert (one.known("a", 1), one.study.label_info(one.study.find("a")).partial) == (set(), [1])
+    assert (one.known("a", 1), one.study.labels.info(one.study.images.find("a")).partial) == (set(), [1])
     shown = one.show("a", np.ones(SHAPE, np.uint8))[:, :, 1]
     assert shown[4:8].all()
     assert np.array_equal(shown[:4], patch(1)[:4])
@@ -147,10 +148,10 @@ def test_leases_are_renewed_released_and_taken_back_and_answered_ones_set_no_wai
     study = bench.add("a").open().study
     first, second, *_ = (bench.ask(holder="ann") for _ in range(SHAPE[2]))
     bench.submit(first.id, drawn(*first.slices))
-    study.renew(study.find(second.id))
+    study.assignments.renew(study.images.find(second.id), Holder("ann"))
     waiting = bench.ask(holder="ann")
     assert (waiting.own, bench.ask(holder="bo").own) == (5, 0)
-    assert study.take_back("ann", keep=[second.id]) == 4
+    assert study.assignments.take_back("ann", keep=[second.id]) == 4
     assert first.slices != bench.ask().slices != second.slices
 
 

@@ -48,7 +48,7 @@ def test_an_answer_for_an_image_that_has_changed_stays_with_the_old_voxels(bench
     request = bench.add("a").open().ask()
     save(bench.images / "a.nii.gz", noise(7))
     with pytest.raises(ConflictError, match="changed or gone"):
-        bench.study.show(bench.store.find(request.id))
+        bench.study.masks.of_volume(bench.store.find(request.id))
     bench.submit(request.id, drawn(*request.slices))
     assert not bench.final("a").any()
     assert np.array_equal(bench.add("a").final("a"), drawn(*request.slices))

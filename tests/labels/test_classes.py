@@ -10,7 +10,7 @@ from nextslice.errors import ConflictError
 from nextslice.images.formats import nrrd
 from nextslice.images.formats.files import read_file
 from nextslice.images.region import Region
-from nextslice.labels.classes import AddClass, EditClass
+from nextslice.labels.class_changes import AddClass, EditClass
 from nextslice.labels.service import Sender
 from tests.helpers import SHAPE, drawn, save
 
@@ -32,21 +32,21 @@ def one(bench):
 def test_a_renamed_class_keeps_its_labels_and_answers_to_its_old_name(one, capsys):
     run(one, "classes rename", "livr", "liver")
     assert "  1  #4de479  liver" in capsys.readouterr().out
-    assert one.study.classes.names == ("liver", "tumour")
+    assert one.study.classes.current.names == ("liver", "tumour")
     one.submit("a", drawn(3), names=["livr"], slices=[3])
     for labels in ("livr,tumour", "liver,tumour", None):
-        assert one.open(labels=labels).study.classes.names == ("liver", "tumour")
+        assert one.open(labels=labels).study.classes.current.names == ("liver", "tumour")
         assert np.array_equal(one.final("a"), BOTH + drawn(3))
 
 
 def test_a_class_that_was_added_while_serving_outlasts_the_same_start_command(one):
     run(one, "classes add", "vessel")
-    summary = one.open(labels="livr,tumour").study.class_summaries().classes
+    summary = one.open(labels="livr,tumour").study.classes.summaries().classes
     assert [(c.name, c.has_example, c.missing_slices) for c in summary][1:] == [
         ("tumour", True, 0),
         ("vessel", False, 2),
     ]
-    assert [card.missing for card in one.study.overview().incomplete.first] == [["vessel"]] * 2
+    assert [card.missing for card in one.study.dashboard.overview().incomplete.first] == [["vessel"]] * 2
 
 
 @pytest.mark.parametrize(
@@ -62,22 +62,22 @@ def test_a_class_that_was_added_while_serving_outlasts_the_same_start_command(on
     ],
 )
 def test_a_bad_change_is_named_and_changes_nothing(one, words, cause):
-    before = one.study.classes
+    before = one.study.classes.current
     with pytest.raises(SystemExit, match=cause):
         run(one, f"classes {words[0]}", *words[1:])
-    assert one.study.classes is before
+    assert one.study.classes.current is before
 
 
 def test_a_change_from_a_stale_page_is_refused(one):
-    revision = one.study.classes.revision
-    one.study.change_classes(AddClass(name="vessel"), author="ann", revision=revision)
+    revision = one.study.classes.current.revision
+    one.study.classes.change(AddClass(name="vessel"), author="ann", revision=revision)
     with pytest.raises(ConflictError):
-        one.study.change_classes(EditClass(id="livr", value=9), author="bo", revision=revision)
+        one.study.classes.change(EditClass(id="livr", value=9), author="bo", revision=revision)
 
 
 def test_merged_classes_are_one_and_a_slice_that_knew_only_one_of_them_is_no_negative(one):
     one.submit("a", drawn(3), names=["livr"], slices=[3])
-    run(one, "classes merge", "tumour", "livr")
+    run(one, "classes merge", "tumour", "livr", "--different-structures")
     one.answer("a", 4, drawn(0, value=2)[:, :, 0], classes=["livr", "tumour"])  # from a page that was open before
     assert np.array_equal(one.open().final("a"), drawn(1, 2, 3, 4))
     assert [one.known("a", index) for index in (1, 3, 4)] == [{1}, set(), {1}]
@@ -94,7 +94,7 @@ def test_merging_away_a_class_that_was_never_drawn_leaves_every_label_complete(o
 def test_a_draft_of_a_class_that_has_been_merged_since_can_be_accepted(one):
     draft = one.submit("a", drawn(4), names=["tumour"], slices=[]).event
     run(one, "classes merge", "tumour", "livr")
-    one.study.accept_draft(one.study.find("a"), 4, draft.id, Sender("ann"))
+    one.study.labels.accept_draft(one.study.images.find("a"), 4, draft.id, Sender("ann"))
     assert np.array_equal(one.final("a"), drawn(1, 2, 4))
 
 
@@ -115,13 +115,13 @@ def test_mask_values_and_boxes_hold_in_uploads_and_exports_and_come_back(one, ki
     assert json.loads((out / "a.slices.json").read_text())["confirmed"] == [1, 2, 3]
     one.open(state_dir=one.folder / "second", labels="livr,tumour", import_labels=out)
     assert np.array_equal(one.final("a"), expected)
-    assert one.study.label_info(one.study.find("a")).partial == [5]
+    assert one.study.labels.info(one.study.images.find("a")).partial == [5]
 
 
 def test_a_nested_class_may_overlap_its_parent_and_gives_its_pixels_back(bench):
     bench.add("a").open(labels="liver,tumour")
     run(bench, "classes set", "tumour", "--inside", "liver")
-    ref, path = bench.study.find("a"), bench.folder / "masks" / "a.seg.nrrd"
+    ref, path = bench.study.images.find("a"), bench.folder / "masks" / "a.seg.nrrd"
     path.parent.mkdir()
     nrrd.write(path, np.stack([drawn(1), LIVER]), ref.volume.layout)
     tags = "".join(f"Segment{n}_Name:={name}\n" for n, name in enumerate(["tumour", "liver"]))
@@ -153,25 +153,27 @@ def test_the_model_keeps_what_it_knew_and_learns_a_new_class_from_the_slices_tha
     study.start()
 
     def dice(value, among):
-        predicted = np.isin(bench.scheduler.state.predictor.of_case(study.dataset.cases[0], study.classes), value)
+        predicted = np.isin(
+            bench.scheduler.state.predictor.of_case(study.images.dataset.cases[0], study.classes.current), value
+        )
         return 2 * (predicted & among).sum() / (predicted.sum() + among.sum())
 
     bench.submit("a", np.minimum(truth, 1), slices="all")
-    study.train(wait=True)
-    study.change_classes(AddClass(name="tumour", parent="liver"), author="ann")
+    study.rounds.train(wait=True)
+    study.classes.change(AddClass(name="tumour", parent="liver"), author="ann")
     for trains in (False, True):
         if trains:
-            study.train(steps=5, wait=True)
+            study.rounds.train(steps=5, wait=True)
         assert dice(1, truth > 0) > 0.9
         assert dice(2, truth == 2) == 0
-        assert "no example of tumour" in study.status().advice.message
+        assert "no example of tumour" in study.dashboard.status().advice.message
 
     for _ in range(2):
         request = bench.ask()
         assert (request.strategy, "no example of tumour" in request.reason) == ("revisit", True)
         bench.submit(request.id, truth, slices=request.slices)
-    study.train(wait=True)
+    study.rounds.train(wait=True)
     # Six slices still call the tumour liver. Had they taught that it is no tumour, Dice would be 0.4 at best.
-    assert dice(2, truth == 2) > 0.5
+    assert dice(2, truth == 2) > 0.8
     assert dice([1, 2], truth > 0) > 0.9
     assert "the model sees some here" in bench.ask().reason

@@ -14,6 +14,7 @@ from nextslice.dataset.state import migrations
 from nextslice.dataset.state.accounts import Accounts
 from nextslice.dataset.state.database import FILE_NAME
 from nextslice.images.formats.files import read_file
+from nextslice.labels.class_changes import MergeClass, UnmergeClass
 from nextslice.offline.maintenance.check import check
 from nextslice.offline.maintenance.rebuild import rebuild
 from tests.helpers import drawn
@@ -44,34 +45,35 @@ def stored_format(bench):
 
 def assert_whole(bench, seen):
     study = bench.open(**QUICK).study
-    assert (study.classes.names, study.status().error) == (("Liver", "tumour"), None)
+    assert (study.classes.current.names, study.dashboard.status().error) == (("Liver", "tumour"), None)
     for name, then in seen["labels"].items():
-        ref = study.find(name)
-        now = study.label_info(ref).model_dump(mode="json")
+        ref = study.images.find(name)
+        now = study.labels.info(ref).model_dump(mode="json")
         assert {key: now[key] for key in then if key != "versions"} == {
             k: v for k, v in then.items() if k != "versions"
         }
         for old, new in zip(then["versions"], now["versions"], strict=True):
             assert {key: new[key] for key in old} == old
-            assert np.array_equal(study.label(ref, old["id"]).mask, seen[f"version_{old['id']}"])
+            assert np.array_equal(study.masks.label(ref, old["id"]).mask, seen[f"version_{old['id']}"])
         assert np.array_equal(bench.final(name), seen[f"final_{name}"])
-        assert np.array_equal(study.show(ref).mask, seen[f"shown_{name}"])
+        if not bench.labels(name).removals:  # which were left out of all but the case's own view
+            assert np.array_equal(bench.uncarried(name), seen[f"shown_{name}"])
     assert check(bench.state).problems == []
 
 
 def test_a_study_of_0_1_0_opens_whole_and_goes_on(bench):
     shutil.unpack_archive(RELEASED / "0.1.0.zip", bench.folder)
     seen, study = np.load(bench.folder / "seen.npz"), bench.open(auto_train=False, steps=2, draw_map=False).study
-    assert (study.classes.names, study.status().error) == (("liver",), None)
+    assert (study.classes.current.names, study.dashboard.status().error) == (("liver",), None)
     assert np.array_equal(bench.final("a"), seen["final"])
-    assert np.array_equal(study.show(study.find("a")).mask, seen["shown"])
+    assert np.array_equal(bench.uncarried("a"), seen["shown"])
     assert 0 < seen["prediction"].mean() < 1
-    assert np.array_equal(study.show(study.find("b")).mask, seen["prediction"])
+    assert np.array_equal(study.masks.of_volume(study.images.find("b")).mask, seen["prediction"])
 
-    [index] = study.find(str(seen["request"])).assignment.slices
+    [index] = study.images.find(str(seen["request"])).assignment.slices
     bench.submit(str(seen["request"]), drawn(index))
     study.start()
-    assert study.train(wait=True).details[0].startswith("Round 2 learnt from 3 slices")
+    assert study.rounds.train(wait=True).details[0].startswith("Round 2 learnt from 3 slices")
     assert check(bench.state).problems == []
 
 
@@ -84,7 +86,7 @@ def test_a_study_of_0_2_0_opens_whole_and_goes_on(bench, seen):
 
     assert Accounts(bench.state).all()[seen["account"][0]].accepts(seen["account"][1])
     bench.study.start()
-    assert bench.study.train(wait=True).details[0].startswith("Round 2 learnt from 7 slices")
+    assert bench.study.rounds.train(wait=True).details[0].startswith("Round 2 learnt from 7 slices")
     assert files.items() <= label_files(bench).items()
 
 
@@ -130,11 +132,41 @@ def test_a_study_of_0_3_0_keeps_its_signature_conflict_reading_and_roles_also_af
     for _ in range(2):
         assert_whole(bench, seen)
         study = bench.study
-        assert {name: study.cases.view(study.find(name)).state for name in seen["states"]} == seen["states"]
+        assert {name: study.cases.view(study.images.find(name)).state for name in seen["states"]} == seen["states"]
         assert study.readings.summary().model_dump(mode="json")["agreement"] == seen["agreement"]
         bench.close()
         rebuild(bench.state)
     account = Accounts(bench.state).all()[seen["account"][0]]
     assert (account.accepts(seen["account"][1]), account.role) == (True, "reviewer")
     bench.open(**QUICK).study.start()
-    assert bench.study.train(wait=True).details[0].startswith("Round 2 learnt from")
+    assert bench.study.rounds.train(wait=True).details[0].startswith("Round 2 learnt from")
+
+
+def test_a_study_with_boxes_signatures_removals_readings_and_a_merge_opens_whole_and_goes_on(bench):
+    seen = unpacked(bench, "108a81f")
+    files = label_files(bench)
+    for _ in range(2):
+        assert_whole(bench, seen)
+        study = bench.study
+        for name, state in seen["states"].items():
+            ref = study.images.find(name)
+            assert study.cases.view(ref).state == state
+            assert sorted(bench.labels(name).for_training) == seen["trains"][name]
+            assert np.array_equal(study.cases.mask(ref).mask, seen[f"complete_{name}"])
+        assert [each.kind for each in bench.labels("e").removals] == ["end", "island"]
+        assert study.readings.summary().model_dump(mode="json")["agreement"] == seen["agreement"]
+        classes = study.classes.summaries().model_dump(mode="json", exclude={"classes": {"__all__": {"merged_names"}}})
+        assert classes["classes"] == seen["classes"]
+        assert {key: study.images.find(key).assignment.strategy for key in seen["requests"]} == seen["requests"]
+        bench.close()
+        rebuild(bench.state)
+    assert (stored_format(bench), label_files(bench)) == (3, files)
+
+    # Its merge left the tumour unknown on every older label. Undoing it, and saying that the two are one, mends that.
+    study = bench.open(**QUICK, labels="Liver=1,tumour=4").study
+    assert bench.known("a", 1) == {1}
+    study.classes.change(UnmergeClass(id="lesion"), author="ann")
+    study.classes.change(MergeClass(id="lesion", into="tumour", is_same_structure=True), author="ann")
+    assert (bench.known("a", 1), bool(bench.labels("c").signed(study.classes.current))) == ({1, 2}, True)
+    study.start()
+    assert study.rounds.train(wait=True).details[0].startswith("Round 2 learnt from 12 slices")

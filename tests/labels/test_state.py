@@ -60,7 +60,7 @@ def test_a_start_that_drops_a_labelled_class_is_refused(bench):
     bench.add("a").open(labels="liver,tumour").submit("a", BOTH)
     with pytest.raises(UserError, match="include tumour, which --conf labels leaves out"):
         bench.open(labels="liver")
-    assert bench.open().study.classes.names == ("liver", "tumour")
+    assert bench.open().study.classes.current.names == ("liver", "tumour")
 
 
 def test_a_second_server_is_refused(bench):

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from nextslice.errors import ConflictError
-from nextslice.labels.assignments import Assignment
-from nextslice.labels.classes import AddClass, EditClass, MergeClass
+from nextslice.labels.assignments import Assignment, Holder
+from nextslice.labels.class_changes import AddClass, EditClass, MergeClass
 from nextslice.labels.service import Sender
 from nextslice.offline.maintenance.check import check
 from nextslice.offline.maintenance.rebuild import rebuild
@@ -84,8 +84,8 @@ class Annotators(RuleBasedStateMachine):
         self.skipped.discard(index)
 
     def show(self, tab, request, is_viewer):
-        [index], ref = request.slices, self.study.find(request.id)
-        shown = self.study.show(ref) if is_viewer else self.study.show_slices(ref, index, index + 1)
+        [index], ref = request.slices, self.study.images.find(request.id)
+        shown = self.study.masks.of_volume(ref) if is_viewer else self.study.masks.of_slices(ref, index, index + 1)
         self.tabs[tab] = Tab(request.id, index, shown.version, shown.classes.ids, self.changes[index], is_viewer)
 
     @rule(tab=TABS, is_viewer=st.booleans())
@@ -103,7 +103,7 @@ class Annotators(RuleBasedStateMachine):
 
     @rule(tab=TABS, index=SLICES, is_viewer=st.booleans())
     def open_a_slice(self, tab, index, is_viewer):
-        request = self.study.open_slice(self.study.find("a"), index, holder=tab[0])
+        request = self.study.assignments.open_slice(self.study.images.find("a"), index, Holder(tab[0]))
         self.leases[request.id] = (index, request.expires)
         self.show(tab, request, is_viewer)
 
@@ -111,7 +111,7 @@ class Annotators(RuleBasedStateMachine):
     @rule(data=st.data(), tab=TABS)
     def duplicate_a_tab(self, data, tab):
         other = data.draw(st.sampled_from([each for each in self.tabs.values() if not each.is_viewer]))
-        self.show(tab, self.study.find(other.request).assignment, is_viewer=False)
+        self.show(tab, self.study.images.find(other.request).assignment, is_viewer=False)
 
     @precondition(lambda self: self.tabs)
     @rule(data=st.data())
@@ -120,7 +120,12 @@ class Annotators(RuleBasedStateMachine):
         plane, answer_id = self.drawing(), f"answer {len(self.sent)}"
         request, index, about = tab.request, tab.index, {"author": author, "answer_id": answer_id}
         if tab.is_viewer:
-            send = lambda: self.study.saved(self.upload(request, index, plane, **about), self.study.find(request))  # noqa: E731
+
+            def send():
+                return self.study.labels.saved(
+                    self.upload(request, index, plane, **about), self.bench.store.find(request)
+                )
+
         else:
             about |= {"base": tab.base, "follows": tab.last_answer, "classes": tab.classes}
             send = lambda: self.bench.answer(request, index, plane, **about)  # noqa: E731
@@ -148,11 +153,11 @@ class Annotators(RuleBasedStateMachine):
     @precondition(lambda self: self.stored)
     @rule(data=st.data())
     def look_at_the_history_and_restore(self, data):
-        version, ref = data.draw(st.sampled_from(sorted(self.stored))), self.study.find("a")
+        version, ref = data.draw(st.sampled_from(sorted(self.stored))), self.study.images.find("a")
         index, plane = self.stored[version]
         if not np.array_equal(plane, self.current[index]):
-            saved = self.study.restore(
-                ref, version, Sender("restorer"), base=self.study.slice_versions(ref, index).base
+            saved = self.study.labels.restore(
+                ref, version, Sender("restorer"), base=self.study.labels.slice_versions(ref, index).base
             )
             self.stored[saved.version] = (index, plane)
             self.confirm(index, plane)
@@ -160,12 +165,12 @@ class Annotators(RuleBasedStateMachine):
     @rule(index=SLICES)
     def skip(self, index):
         with pytest.raises(ConflictError) if index in self.current else nullcontext():
-            self.study.skip(self.study.find("a"), index, Sender("skipper"))
+            self.study.labels.skip(self.study.images.find("a"), index, Sender("skipper"))
             self.skipped.add(index)
 
     @rule(kind=st.sampled_from(["add", "rename", "renumber", "merge"]))
     def change_the_classes(self, kind):
-        number, last = next(self.numbers), self.study.classes.ids[-1]
+        number, last = next(self.numbers), self.study.classes.current.ids[-1]
         changes = {
             "add": AddClass(name=f"class {number}"),
             "rename": EditClass(id="organ", name=f"organ {number}"),
@@ -173,13 +178,16 @@ class Annotators(RuleBasedStateMachine):
             "merge": MergeClass(id=last, into="organ"),
         }
         if kind != "merge" or last != "organ":
-            self.study.change_classes(changes[kind], author="admin")
+            self.study.classes.change(changes[kind], author="admin")
 
     @precondition(lambda self: self.tabs)
     @rule(data=st.data())
     def draw_and_so_renew_a_lease(self, data):
         tab = data.draw(st.sampled_from(list(self.tabs.values())))
-        self.leases[tab.request] = (tab.index, self.now + self.study.renew(self.study.find(tab.request)))
+        ref = self.study.images.find(tab.request)
+        renewal = self.study.assignments.renew(ref, Holder(ref.assignment.holder))
+        if not renewal.held_by:
+            self.leases[tab.request] = (tab.index, self.now + renewal.lease_seconds)
 
     @rule(seconds=st.sampled_from([200, LEASE + 1]))
     def wait(self, seconds):
@@ -194,7 +202,7 @@ class Annotators(RuleBasedStateMachine):
 
     @invariant()
     def the_labels_are_the_models_and_every_answer_can_be_seen(self):
-        expected, labels, ref = np.zeros(SHAPE, np.uint8), self.bench.labels("a"), self.study.find("a")
+        expected, labels, ref = np.zeros(SHAPE, np.uint8), self.bench.labels("a"), self.study.images.find("a")
         for index, plane in self.current.items():
             expected[:, :, index] = plane
         assert (labels.confirmed.keys(), labels.skipped) == (self.current.keys(), self.skipped)
@@ -202,7 +210,7 @@ class Annotators(RuleBasedStateMachine):
         assert [event.id for event in labels.mask_events] == sorted(self.stored)
         for version in sorted(self.stored)[-2:]:
             index, plane = self.stored[version]
-            assert np.array_equal(self.study.label(ref, version).mask[:, :, index], plane)
+            assert np.array_equal(self.study.masks.label(ref, version).mask[:, :, index], plane)
 
 
 TestAnnotators = Annotators.TestCase

@@ -115,15 +115,15 @@ def test_a_backup_made_while_labels_arrive_is_a_whole_state(study):
 def newer_sidecar(study):
     (study.state / "nextslice.sqlite").unlink()
     path = next(study.state.glob("labels/*/000002.json"))
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 4}))
 
 
 def newer_round(study):
     (study.state / "rounds/0001").mkdir(parents=True)
-    (study.state / "rounds/0001/round.json").write_text('{"format": 3}')
+    (study.state / "rounds/0001/round.json").write_text('{"format": 4}')
 
 
-@pytest.mark.parametrize("upgrade", [lambda study: sql(study, "PRAGMA user_version = 3"), newer_sidecar, newer_round])
+@pytest.mark.parametrize("upgrade", [lambda study: sql(study, "PRAGMA user_version = 4"), newer_sidecar, newer_round])
 def test_a_state_from_a_newer_release_is_refused_untouched(study, upgrade):
     upgrade(study)
     before = contents(study.state)

@@ -5,7 +5,7 @@ import pytest
 
 from nextslice.cli import main
 from nextslice.dataset.state.accounts import Accounts
-from nextslice.labels.classes import AddClass, EditClass
+from nextslice.labels.class_changes import AddClass, EditClass
 from nextslice.labels.labels import Labels
 from tests.helpers import drawn
 from tests.servers import CHECKOUT
@@ -31,7 +31,7 @@ def study(bench):
     bench.add("a", "b").open(labels="livr")
     for index in (1, 2):
         bench.submit("a", drawn(index), slices=[index], author="old")
-    bench.study.change_classes(EditClass(id="livr", name="liver"), author="old")
+    bench.study.classes.change(EditClass(id="livr", name="liver"), author="old")
     Accounts(bench.state).set("ann", "a long password")
     bench.request = bench.ask()
     run(bench, "backup", "--out", bench.folder / "backup")
@@ -46,7 +46,7 @@ def test_a_lost_state_comes_back_whole(study, was_started_empty):
         study.open(labels="spleen")
     saved = contents(study.folder / "backup")
     assert np.array_equal(restore(study).final("a"), drawn(1, 2))
-    assert (study.study.classes.names, list(Accounts(study.state).all())) == (("liver",), ["ann"])
+    assert (study.study.classes.current.names, list(Accounts(study.state).all())) == (("liver",), ["ann"])
     assert study.store.find(study.request.id).assignment == study.request
     assert contents(study.folder / "backup") == saved
     assert (study.folder / "backup").stat().st_mode & 0o077 == 0
@@ -56,7 +56,7 @@ def test_a_lost_state_comes_back_whole(study, was_started_empty):
 def test_damage_is_mended_and_everything_newer_stays(study, capsys, was_copied_over):
     """The state is left as by a killed server, with its write-ahead log."""
     study.submit("a", drawn(3), slices=[2, 3])
-    study.study.change_classes(AddClass(name="tumour"), author="new")
+    study.study.classes.change(AddClass(name="tumour"), author="new")
     Accounts(study.state).remove("ann")
     killed = shutil.copytree(study.state, study.folder / "killed")
     study.close()
@@ -69,7 +69,7 @@ def test_damage_is_mended_and_everything_newer_stays(study, capsys, was_copied_o
 
     assert np.array_equal(restore(study).final("a"), drawn(1, 3))
     assert "Restored 2 label version(s), and kept 1" in capsys.readouterr().out
-    assert (study.study.classes.names, Accounts(killed).all()) == (("liver", "tumour"), {})
+    assert (study.study.classes.current.names, Accounts(killed).all()) == (("liver", "tumour"), {})
     assert next(killed.glob("replaced-*/labels/*/000001.nii.gz")).read_bytes() == b"junk"
 
 
@@ -117,5 +117,5 @@ def test_a_state_from_0_2_0_is_restored_with_its_model(bench):
     bench.state.rename(bench.folder / "backup")
     seen = np.load(bench.folder / "seen.npz")
     assert np.array_equal(restore(bench).final("a"), seen["final_a"])
-    assert np.array_equal(bench.study.show(bench.store.find("b")).mask, seen["shown_b"])
-    assert bench.study.status().round == 1
+    assert np.array_equal(bench.uncarried("b"), seen["shown_b"])
+    assert bench.study.dashboard.status().round == 1

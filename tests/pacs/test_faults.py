@@ -41,7 +41,7 @@ def serve(bench, address, state_dir=None):
 def pool(bench, *, updates=0):
     for _ in range(updates):
         bench.store.pacs_cache.update()
-    bench.study.rescan()
+    bench.study.images.rescan()
     return {case.name: case.volume.slices for case in bench.store.dataset.cases}
 
 

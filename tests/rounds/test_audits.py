@@ -4,7 +4,7 @@ import numpy as np
 
 from nextslice.cli.demo.phantoms import write_phantoms
 from nextslice.images.formats.files import read_file
-from nextslice.labels.classes import AddClass
+from nextslice.labels.class_changes import AddClass
 from tests.dicom_files import write_series
 from tests.helpers import AFFINE, drawn, noise
 
@@ -22,22 +22,22 @@ def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
 
     def true_dice(number):
         pairs = [
-            (bench.scheduler.state.predictor.of_case(case, study.classes) == number, truth(case.name) == number)
-            for case in study.dataset.cases[2:]
+            (bench.scheduler.state.predictor.of_case(case, study.classes.current) == number, truth(case.name) == number)
+            for case in study.images.dataset.cases[2:]
         ]
         return np.mean([2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) for ours, theirs in pairs])
 
     def listed():
-        return {(card.volume, card.slice): card.reason for card in study.overview().suspects.first}
+        return {(card.volume, card.slice): card.reason for card in study.dashboard.overview().suspects.first}
 
     write_phantoms(bench.folder, 9)
     study = bench.open(**CONF).study
     study.start()
-    names = [case.name for case in study.dataset.cases]
+    names = [case.name for case in study.images.dataset.cases]
     for name in names[:2]:
         bench.submit(name, truth(name), slices=list(range(3, 11)))
-    study.train(steps=150, wait=True)
-    assert study.status().advice.message.startswith("No slice with organ or lesion has been checked yet.")
+    study.rounds.train(steps=150, wait=True)
+    assert study.dashboard.status().advice.message.startswith("No slice with organ or lesion has been checked yet.")
 
     # One request in eight is an audit, unless another strategy is asked for by name.
     requests = [bench.ask("default") for _ in range(16)]
@@ -47,8 +47,8 @@ def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
     for request in requests + others:
         bench.submit(request.id, truth(request.name))
     checked = {number: true_dice(number) for number in (1, 2)}
-    assert study.train(steps=40, wait=True).details[0].startswith("Round 2 learnt from 40 slices")
-    advice = study.status().advice
+    assert study.rounds.train(steps=40, wait=True).details[0].startswith("Round 2 learnt from 40 slices")
+    advice = study.dashboard.status().advice
     for number, each in enumerate(advice.classes, 1):
         # The checks are of the first model, so the estimate may lag behind a leap, but must not run ahead of it.
         assert checked[number] - 0.15 < each.estimated_dice < true_dice(number) + 0.05
@@ -60,7 +60,7 @@ def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
         free = [i for i in np.argsort(-np.count_nonzero(mask, axis=(0, 1))) if i not in bench.labels(name).confirmed]
         planted[name, int(free[0])], mask[..., free[0]] = kind, SLIPS[kind](mask[..., free[0]])
         bench.submit(name, mask, slices=[int(index) for index in free[:3]])
-    study.train(steps=40, wait=True)
+    study.rounds.train(steps=40, wait=True)
     found = listed()
     assert len(found.keys() & planted) >= max(0.8 * len(planted), len(found) / 2)
 
@@ -69,9 +69,9 @@ def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
     bench.answer(name, index, bench.final(name)[..., index])
     assert checked not in listed()
     for _ in range(2):
-        study.train(steps=1, wait=True)
+        study.rounds.train(steps=1, wait=True)
         assert found.keys() & planted.keys() - {checked} <= listed().keys() - {checked} == listed().keys()
-    overview = study.overview()
+    overview = study.dashboard.overview()
     assert (
         overview.status.advice.estimated_dice
         == overview.rounds[-1].estimated_dice
@@ -79,18 +79,18 @@ def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
     )
 
     # Other images, or another class, leave nothing of the estimate.
-    bench.add(*"abcdef").study.rescan()
-    assert study.status().advice.message.startswith("Many images have come or gone")
+    bench.add(*"abcdef").study.images.rescan()
+    assert study.dashboard.status().advice.message.startswith("Many images have come or gone")
     for path in bench.images.glob("?.nii.gz"):
         path.unlink()
-    study.rescan()
-    assert study.status().advice == overview.status.advice
-    study.change_classes(AddClass(name="cyst"), author="a")
+    study.images.rescan()
+    assert study.dashboard.status().advice == overview.status.advice
+    study.classes.change(AddClass(name="cyst"), author="a")
     for _ in range(2):
-        advice = study.status().advice
+        advice = study.dashboard.status().advice
         assert [advice.estimated_dice, *(each.estimated_dice for each in advice.classes)] == [None] * 4
         assert "no example of cyst" in advice.message
-        study.train(steps=1, wait=True)
+        study.rounds.train(steps=1, wait=True)
 
 
 def test_a_patients_series_are_on_one_side_of_validation(bench):

@@ -35,14 +35,17 @@ def test_clients_that_ask_at_once_share_out_every_slice_once(bench):
 def test_a_large_pool_serves_what_has_been_read_and_is_never_called_finished_before_the_rest_is(bench, monkeypatch):
     monkeypatch.setattr("nextslice.study.study.SECONDS_A_SCAN", 0)
     study = bench.add("a", "b", "c").open(reads_in_background=True).study
-    assert (study.status().unread_images, study.status().activity) == (2, "Reading the images: 1 of 3")
+    assert (study.dashboard.status().unread_images, study.dashboard.status().activity) == (
+        2,
+        "Reading the images: 1 of 3",
+    )
     bench.submit(bench.ask().name, drawn(), slices="all")
     with pytest.raises(UnavailableError, match="still being read"):
         bench.ask()
-    study.rescan()
+    study.images.rescan()
     assert bench.ask().name == "b"
-    assert study.find("c").case
-    assert study.status().unread_images == 0
+    assert study.images.find("c").case
+    assert study.dashboard.status().unread_images == 0
 
 
 def test_a_strategy_that_was_asked_for_once_lifts_the_cap_on_scoring_only_while_it_is_in_use(bench, monkeypatch):
@@ -50,7 +53,7 @@ def test_a_strategy_that_was_asked_for_once_lifts_the_cap_on_scoring_only_while_
     study = bench.add("a", "b", "c").open(auto_train=False, steps=1, width=4, draw_map=False, threads=1).study
     bench.submit(bench.ask("entropy").id, drawn())
     study.start()
-    scored = [study.train(wait=True) and len(bench.scheduler.state.selection.scores.slices) for _ in range(3)]
+    scored = [study.rounds.train(wait=True) and len(bench.scheduler.state.selection.scores.slices) for _ in range(3)]
     assert scored == [17, 17, 8]
 
 

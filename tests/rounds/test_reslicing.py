@@ -11,7 +11,7 @@ CONF = {"labels": "organ", "auto_train": False, "threads": 1, "width": 4, "draw_
 
 
 def axes(study):
-    return {case.name: case.volume.axis for case in study.dataset.cases}
+    return {case.name: case.volume.axis for case in study.images.dataset.cases}
 
 
 def test_unlabelled_volumes_move_and_labelled_ones_stay(bench):
@@ -20,7 +20,7 @@ def test_unlabelled_volumes_move_and_labelled_ones_stay(bench):
     study, mask = bench.open(**CONF).study, drawn(20, 21, shape=SHAPE)
     study.start()
     bench.submit("a", mask, slices=[20, 21])
-    study.train(steps=5, wait=True)
+    study.rounds.train(steps=5, wait=True)
     requests = [bench.ask("default") for _ in range(12)]
     on_moved, on_kept = (next(each for each in requests if (each.name == "a") == is_a) for is_a in (False, True))
 
@@ -29,14 +29,14 @@ def test_unlabelled_volumes_move_and_labelled_ones_stay(bench):
     study = bench.open(**CONF, plane="coronal", reslice=True).study
     assert axes(study) == {"a": 2, "b": 1, "c": 1}
     assert np.array_equal(bench.final("a"), mask)
-    assert study.find(on_kept.id).assignment == on_kept
+    assert study.images.find(on_kept.id).assignment == on_kept
     with pytest.raises(NotFoundError, match="There is no request"):
-        study.find(on_moved.id)
+        study.images.find(on_moved.id)
 
     study.start()
-    assert study.train(steps=5, wait=True).status == "DONE"
+    assert study.rounds.train(steps=5, wait=True).status == "DONE"
     asked = [at for _ in range(20) for at in bench.ask("default").slice_ids]
-    assert all(at.slice < study.case(at.key).volume.slices for at in asked)
+    assert all(at.slice < study.images.case(at.key).volume.slices for at in asked)
     assert "different planes (2 coronal, 1 axial)" in bench.scheduler.state.predictor.card.choices["plane"]
     assert axes(bench.open(**CONF).study) == {"a": 2, "b": 1, "c": 1}
 

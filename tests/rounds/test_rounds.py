@@ -73,7 +73,7 @@ def test_awkward_pools_train_score_and_predict(bench, fill, recipe):
     assert np.isfinite(finished(bench.scheduler.train()).report.record.loss)
     assert np.isfinite(bench.scheduler.state.selection.scores.arrays["entropy"]).all()
     for case in bench.store.dataset.cases:
-        assert study.show(bench.store.find(case.name)).mask.shape == case.volume.layout.grid.shape
+        assert study.masks.of_volume(bench.store.find(case.name)).mask.shape == case.volume.layout.grid.shape
     assert bench.ask("entropy").strategy == "entropy"
 
 
@@ -94,7 +94,7 @@ def test_a_large_pool_is_sampled_afresh_each_round_and_scored_whole_on_request(b
 def test_a_model_through_its_life(bench):
     study = start(bench.add("a", "b"), labels="liver")
     bench.submit("a", drawn(), slices=[0])
-    assert "There is no validation" in study.train(wait=True).details[0]
+    assert "There is no validation" in study.rounds.train(wait=True).details[0]
 
     # A strategy whose arrays the round left out is stood in for, and served once they are there.
     assert "The scores for umap are not ready" in bench.ask("umap").reason
@@ -124,17 +124,17 @@ def test_a_model_through_its_life(bench):
 def test_a_model_from_a_gpu_goes_on_on_a_cpu_and_old_models_are_pruned(bench):
     study = start(bench.add("a"), width=None, keep_models=2)
     bench.submit("a", drawn(1))
-    study.train(steps=1, wait=True)
+    study.rounds.train(steps=1, wait=True)
     rounds, on_gpu = bench.scheduler.rounds, recipe_for("default", gpu=True).architecture
     card = Model.load(rounds.model_path(1), CPU).card.model_copy(update={"architecture": on_gpu})
     (wide := Model.new(card, seed=5, device=CPU)).save(rounds.model_path(1))
 
     study = start(bench, width=None, keep_models=2)
     for _ in range(2):
-        study.train(steps=1, wait=True)
+        study.rounds.train(steps=1, wait=True)
     kernels = [model.network.down[1][0].weight.flatten() for model in (wide, Model.load(rounds.model_path(3), CPU))]
     assert torch.cosine_similarity(*kernels, dim=0) > 0.9
-    assert [study.round(number).model is not None for number in (1, 2, 3)] == [False, True, True]
+    assert [study.rounds.view(number).model is not None for number in (1, 2, 3)] == [False, True, True]
 
 
 def test_after_a_cuda_error_a_new_worker_does_the_round(bench, monkeypatch):
@@ -142,7 +142,7 @@ def test_after_a_cuda_error_a_new_worker_does_the_round(bench, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(bench.folder))
     study = start(bench.add("a"))
     bench.submit("a", drawn(1))
-    assert study.train(wait=True).status == "DONE"
+    assert study.rounds.train(wait=True).status == "DONE"
     assert (bench.folder / "failed").exists()
 
 
@@ -156,7 +156,7 @@ def test_a_round_that_cannot_be_put_into_use_leaves_no_report_for_the_next(bench
         patch.setattr(bench.scheduler.rounds, "finish", full_disk)
         failed = bench.scheduler.train()
         assert failed.finished.wait(180)
-    assert (failed.report.status, study.status().round) == ("ERROR", 0)
+    assert (failed.report.status, study.dashboard.status().round) == ("ERROR", 0)
     assert "No space left" in failed.report.message
 
     bench.submit("a", drawn(2), slices=[2])
@@ -176,12 +176,14 @@ def test_validation_slices_are_not_trained_on_and_keep_a_worse_model_out(bench):
     assert good.validation_slices == 6 * len(bench.store.split.reserved) > 0
     assert good.training_slices == 240 - good.validation_slices
     assert bench.ask("entropy") is None
-    before = bench.scheduler.state.predictor.of_case(bench.store.dataset.cases[0], study.classes)
+    before = bench.scheduler.state.predictor.of_case(bench.store.dataset.cases[0], study.classes.current)
 
     for case in bench.store.dataset.cases:
         if not bench.store.split.is_reserved(case.volume.key):
             bench.submit(case.name, 1 - bright(case.name), slices="all")
     task = finished(bench.scheduler.train(steps=80))
     assert task.report.record.rejected_dice < task.report.record.validation_dice == good.validation_dice
-    assert "previous one stays in use" in study.status().activity
-    assert np.array_equal(bench.scheduler.state.predictor.of_case(bench.store.dataset.cases[0], study.classes), before)
+    assert "previous one stays in use" in study.dashboard.status().activity
+    assert np.array_equal(
+        bench.scheduler.state.predictor.of_case(bench.store.dataset.cases[0], study.classes.current), before
+    )

@@ -25,7 +25,7 @@ def copier(bench, voxels=None, affine=AFFINE):
         for index in slices:
             paths[index].replace(bench.images / paths[index].name)
         if bench.study:
-            bench.study.rescan()
+            bench.study.images.rescan()
 
     return arrive
 
@@ -52,7 +52,7 @@ def test_a_series_waits_until_its_files_have_stopped_arriving(bench, clock):
     for part in (range(3), range(3, 6), range(6, 9)):
         arrive(part)
         clock.sleep(9)
-        bench.study.rescan()
+        bench.study.images.rescan()
         assert bench.skipped() == {UID: catalog.STILL_ARRIVING}
         with pytest.raises(UnavailableError, match="still be arriving"):
             bench.ask()
@@ -74,7 +74,7 @@ def test_labels_drafts_and_skips_follow_their_slices(bench, first, step_mm):
     arrive(first)
     bench.open(labels="liver,tumour").submit(UID, patch(0, 1, count=4), slices=[0], author="ann")
     bench.submit(UID, patch(0, value=2, count=4), slices=[0], author="bob")
-    bench.study.skip(bench.store.find(UID), 3, Sender("cy"))
+    bench.study.labels.skip(bench.store.find(UID), 3, Sender("cy"))
     before = bench.labels(UID).events
     arrive(set(range(9)) - set(first))
 
@@ -83,7 +83,7 @@ def test_labels_drafts_and_skips_follow_their_slices(bench, first, step_mm):
         assert [(e.author, e.time) for e in known.events] == [(e.author, e.time) for e in before]
         assert np.array_equal(bench.final(UID), patch(first[0], value=2))
         assert (list(known.confirmed), list(known.drafts), set(known.skipped)) == ([first[0]], [first[1]], {first[3]})
-        assert bench.study.status().labelled_volumes_gone == []
+        assert bench.study.dashboard.status().labelled_volumes_gone == []
         bench.open()
     assert check(bench.state).problems == []
     main(
@@ -151,4 +151,4 @@ def test_labels_follow_only_identical_pixels_in_the_same_place(bench, change):
     affine[2, 3] += 2 * (change == "the position")
     save(bench.images / "a.nii.gz", voxels, affine)
     assert bench.open().final("a").any() == (change == "nothing")
-    assert bench.study.status().labelled_volumes_gone == ([] if change == "nothing" else ["a"])
+    assert bench.study.dashboard.status().labelled_volumes_gone == ([] if change == "nothing" else ["a"])

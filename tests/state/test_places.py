@@ -63,9 +63,9 @@ def test_a_round_that_failed_for_a_missing_folder_runs_when_it_is_back(bench):
     bench.add("a").open(strategy="random", batch_size=1, steps=2, width=4, threads=1).submit("a", drawn(1))
     away = bench.images.rename(bench.folder / "away")
     bench.study.start()
-    eventually(lambda: bench.study.status().error)
+    eventually(lambda: bench.study.dashboard.status().error)
     away.rename(bench.images)
-    eventually(lambda: (status := bench.study.status()).round == 1 and not status.error)
+    eventually(lambda: (status := bench.study.dashboard.status()).round == 1 and not status.error)
 
 
 @pytest.mark.parametrize("kind", ["nifti", "dicom"])

@@ -1,6 +1,7 @@
 """The commands that list and change a study's classes, whether or not its server is running."""
 
 import getpass
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,7 +51,7 @@ def rename(
 ) -> None:
     """Give a class another name. Its labels and the model stay as they are."""
     labels = _labels(studies, state_dir)
-    _change(labels, "edit", id=labels.classes.named(name).id, name=new_name)
+    _change(labels, "edit", id=_id(labels, name), name=new_name)
 
 
 @commands.command("set")
@@ -66,16 +67,42 @@ def set_class(
     """Change a class's colour, mask value or code, or nest it in another."""
     labels = _labels(studies, state_dir)
     parent = inside and labels.classes.named(inside).id
-    _change(labels, "edit", id=labels.classes.named(name).id, colour=colour, value=value, parent=parent, code=code)
+    _change(labels, "edit", id=_id(labels, name), colour=colour, value=value, parent=parent, code=code)
 
 
 @commands.command()
 def merge(
-    studies: Studies, name: Name, into: Annotated[str, typer.Argument(metavar="INTO")], state_dir: StateDir = None
+    studies: Studies,
+    name: Name,
+    into: Annotated[str, typer.Argument(metavar="INTO")],
+    is_same_structure: Annotated[
+        bool | None,
+        typer.Option(
+            "--same-structure/--different-structures",
+            help="Whether the two are names for one structure. It is needed if some label answers for only one.",
+        ),
+    ] = None,
+    state_dir: StateDir = None,
 ) -> None:
     """Count one class's pixels as another's from now on."""
     labels = _labels(studies, state_dir)
-    _change(labels, "merge", id=labels.classes.named(name).id, into=labels.classes.named(into).id)
+    _change(labels, "merge", id=_id(labels, name), into=_id(labels, into), is_same_structure=is_same_structure)
+
+
+@commands.command()
+def unmerge(studies: Studies, name: Name, state_dir: StateDir = None) -> None:
+    """Undo the merge of a class."""
+    labels = _labels(studies, state_dir)
+    _change(labels, "unmerge", id=_id(labels, name))
+
+
+def _id(labels: "Labels", name: str) -> str:
+    """Return the id of the class that has a name, or had it. The name of a merged class stands for that one alone."""
+    from nextslice.images.masks.legend import name_key
+
+    found = labels.classes.named(name)
+    merged = [key for key in found.merged if name_key(labels.merged_name(key)) == name_key(name)]
+    return merged[-1] if merged and name_key(name) != name_key(found.name) else found.id
 
 
 def _labels(studies: str, state_dir: Path | None) -> "Labels":
@@ -86,14 +113,25 @@ def _labels(studies: str, state_dir: Path | None) -> "Labels":
 
 def _change(labels: "Labels", action: str, **fields: object) -> None:
     from nextslice.dataset.settings import validated
-    from nextslice.labels.classes import AddClass, EditClass, MergeClass
+    from nextslice.labels.class_changes import AddClass, EditClass, MergeClass, UnmergeClass
 
     if not labels.classes.revision:
         raise UserError("Start this study's server once with this release, before you change its classes.")
-    kind: type[AddClass | EditClass | MergeClass] = (
-        AddClass if action == "add" else EditClass if action == "edit" else MergeClass
-    )
-    labels.change_classes(validated(kind, fields, source="The"), author=getpass.getuser())
+    kinds: dict[str, type[AddClass | EditClass | MergeClass | UnmergeClass]] = {
+        "add": AddClass,
+        "edit": EditClass,
+        "merge": MergeClass,
+        "unmerge": UnmergeClass,
+    }
+    change = validated(kinds[action], fields, source=None)
+    effect = labels.effect_of(change)
+    labels.change_classes(change, author=getpass.getuser())
+    if effect.slices_unknown or effect.signatures_ended:
+        print(
+            f"{effect.slices_unknown} labelled slice(s) now say nothing about a class, "
+            f"and {effect.signatures_ended} signature(s) have ended.",
+            file=sys.stderr,
+        )
     _print(labels)
 
 

@@ -9,7 +9,7 @@ from nextslice.arrays import Array, Mask
 from nextslice.images.region import Region
 from nextslice.labels.classes import ClassList
 from nextslice.labels.events import MaskEvent
-from nextslice.labels.index import SliceHistory
+from nextslice.labels.supervision import SliceHistory
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,18 @@ class Coverage:
 
     @classmethod
     def of(cls, history: SliceHistory, index: int, classes: ClassList) -> "Coverage":
+        answers = [(classes.answered_by(event.classes, event.answered), event.region(index)) for event in history]
+
+        def where_all(ids: tuple[str, ...]) -> list[Region]:
+            found, *others = ([region for answered, region in answers if key in answered] for key in ids)
+            for other in others:
+                found = [both for one in found for two in other if (both := one.overlap(two))]
+            return found
+
         regions = {}
         for number, each in enumerate(classes.classes, 1):
-            first, *others = ([e.region(index) for e in history if key in e.answered] for key in each.required)
-            for other in others:
-                first = [both for one in first for two in other if (both := one.overlap(two))]
-            if first:
-                regions[number] = first
+            if found := list(dict.fromkeys(region for ids in each.known_by for region in where_all(ids))):
+                regions[number] = found
         return cls(history[0].volume.plane_shape, regions)
 
     @property
@@ -86,7 +91,8 @@ def over_prediction(label: Mask, coverage: Coverage, prediction: Mask, classes: 
 
 def _what_is_left(event: MaskEvent, later: SliceHistory, index: int, classes: ClassList, pixels: Mask) -> Mask:
     """An event's pixels as class numbers, less those that later events have answered for."""
-    region, left = event.region(index).pixels, np.zeros_like(pixels)
+    region = event.region(index).pixels
+    left = np.zeros_like(pixels)
     if not later:
         left[region] = class_numbers(event, classes)[pixels[region]]
         return left

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Any
 
 from nextslice.labels.event_files import Planes
-from nextslice.labels.events import BaseEvent, Discard, Event, Import, MaskEvent, Reading, Restore, Skip
+from nextslice.labels.events import BaseEvent, Discard, Entry, Event, Import, Labelling, MaskEvent, Skip
 from nextslice.labels.index import VolumeLabels
 from nextslice.labels.labels import Labels
 
@@ -33,43 +32,42 @@ class EventCopier:
     """
 
     def __init__(self, labels: Labels, source: Iterable[Event], next_id: Callable[[], int]) -> None:
-        self._labels, self._next_id = labels, next_id
+        self._labels = labels
+        self._next_id = next_id
         self._stamps = {event.id: stamp(event) for event in source}
         self._in_source = set(self._stamps.values())
 
     def add(self, event: Event, pixels: Planes) -> None:
         """Store a copy of an event that already has the target's volume, slice numbers and class ids."""
         target = self._labels.index.of(event.volume.key)
-        changes: dict[str, Any] = {"id": self._next_id()}
-        if isinstance(event, Skip):
-            changes["slices"] = tuple(index for index in event.slices if index not in target.confirmed)
-        elif isinstance(event, Discard) and event.conflict is not None:
-            changes["conflict"] = self._copy_of(event.conflict, target)
-        elif isinstance(event, Discard):
-            changes["slices"] = tuple(i for i in event.slices if not self._foreign(target.drafts.get(i, ())))
-        elif isinstance(event, MaskEvent) and not isinstance(event, Reading):
-            changes |= self._giving_way(event, target)
-        if isinstance(event, Restore):
-            changes["restored_from"] = self._copy_of(event.restored_from, target)
-        self._labels.add(event.model_copy(update=changes), pixels)
+        event = event.with_event_ids(lambda number: self._copy_of(number, target))
+        self._labels.add(self._giving_way(event, target).replaced(id=self._next_id()), pixels)
 
-    def _giving_way(self, event: MaskEvent, target: VolumeLabels) -> dict[str, Any]:
-        """Return the fields that keep an event from replacing what people have done only in the target."""
-        taken = {
-            index
-            for index in event.confirmed
-            for other in self._foreign(target.confirmed.get(index, ()))
-            if not isinstance(other, Import) and not set(event.answered).isdisjoint(other.answered)
-        }
-        return {
-            "confirmed": {index: origin for index, origin in event.confirmed.items() if index not in taken},
-            "flagged": () if isinstance(event, Import) else tuple(sorted({*event.flagged, *taken})),
-            "drafts": tuple(index for index in event.drafts if not self._foreign(target.drafts.get(index, ()))),
-            "unchanged": (),
-            "bases": {},
-        }
+    def _giving_way(self, event: Event, target: VolumeLabels) -> Event:
+        """Keep an event from replacing what people have done only in the target."""
+        if isinstance(event, Skip):
+            return event.replaced(slices=tuple(index for index in event.slices if index not in target.confirmed))
+        if isinstance(event, Discard) and event.conflict is None:
+            return event.replaced(slices=tuple(i for i in event.slices if not self._foreign(target.drafts.get(i, ()))))
+        if isinstance(event, Labelling):
+            entries = {index: self._entry(event, index, target) for index in event.entries}
+            return event.replaced(entries={index: entry for index, entry in entries.items() if entry})
+        return event
+
+    def _entry(self, event: MaskEvent, index: int, target: VolumeLabels) -> Entry | None:
+        entry = event.entries[index]
+        if entry.outcome == "draft":
+            return None if self._foreign(target.drafts.get(index, ())) else entry
+        newer = [other for other in self._foreign(target.confirmed.get(index, ())) if not isinstance(other, Import)]
+        if entry.confirms and all(set(event.answered).isdisjoint(other.answered) for other in newer):
+            under = None if entry.under is None else (*entry.under, *(other.id for other in newer))
+            is_repeat = entry.outcome == "unchanged" and index in target.confirmed
+            is_repeat = is_repeat and not self._foreign(target.confirmed[index])
+            return entry.replaced(outcome="unchanged" if is_repeat else "confirmed", under=under)
+        return None if isinstance(event, Import) else entry.replaced(outcome="conflict")
 
     def _foreign(self, events: Iterable[MaskEvent]) -> list[MaskEvent]:
+        """Return the events that were made in the target, and are no copies from the source."""
         return [event for event in events if stamp(event) not in self._in_source]
 
     def _copy_of(self, number: int, target: VolumeLabels) -> int:

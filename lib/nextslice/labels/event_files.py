@@ -1,6 +1,5 @@
 """The label files: a JSON sidecar for each event, and a NIfTI file with the slices of each that has pixels."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.dataset.state import migrations
-from nextslice.durable import PARTIAL, replacing, write_text
+from nextslice.durable import PARTIAL, file_digest, read_stored, remove_stored, replacing, store_text
 from nextslice.errors import UserError
 from nextslice.images.formats.files import read_file, write_mask
 from nextslice.images.image import Layout
@@ -37,21 +36,23 @@ class EventFiles:
     def write(self, event: E, pixels: Planes) -> E:
         """Write an event, and return it with its checksum. The sidecar comes last: an event exists once that does."""
         if isinstance(event, MaskEvent):
-            volume, first = event.volume, min(pixels, default=0)
-            shape, start = list(volume.layout.grid.shape), [0, 0, 0]
-            shape[volume.axis], start[volume.axis] = max(pixels, default=0) + 1 - first, first
+            volume = event.volume
+            first = min(pixels, default=0)
+            shape = list(volume.layout.grid.shape)
+            shape[volume.axis] = max(pixels, default=0) + 1 - first
+            start = [first if axis == volume.axis else 0 for axis in range(3)]
             slab = np.zeros(shape, np.uint8, order="F")
             for index, plane in pixels.items():
                 planes(slab, volume.axis)[index - first] = plane
             with replacing(self.mask_path(event)) as temporary:
                 write_mask(temporary, slab, Layout(format="nifti", grid=volume.layout.grid.part(start, slab.shape)))
-                event = event.model_copy(update={"sha256": file_digest(temporary), "first_slice": first})
-        write_text(self.sidecar(event), event.model_dump_json(indent=1))
+                event = event.replaced(sha256=file_digest(temporary), first_slice=first)
+        store_text(self.sidecar(event), event.model_dump_json(indent=1, exclude_none=True))
         return event
 
     def discard(self, event: BaseEvent) -> None:
         """Undo a write that was never acknowledged."""
-        self.sidecar(event).unlink(missing_ok=True)
+        remove_stored(self.sidecar(event))
         self.mask_path(event).unlink(missing_ok=True)
 
     def verify(self, event: MaskEvent) -> None:
@@ -82,7 +83,7 @@ class EventFiles:
 
     def event(self, sidecar: Path) -> Event:
         try:
-            event = EVENTS.validate_python(migrations.event(json.loads(sidecar.read_bytes())))
+            event = EVENTS.validate_python(migrations.event(json.loads(read_stored(sidecar))))
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{sidecar} is damaged, or from a newer release of nextslice.") from error
         if self.sidecar(event) != sidecar:
@@ -92,9 +93,3 @@ class EventFiles:
     def clear_partial(self) -> None:
         for path in self._folder.glob(f"*/{PARTIAL}*"):
             path.unlink()
-
-
-def file_digest(path: Path) -> str:
-    """Return a file's SHA-256."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -2,10 +2,10 @@
 
 import logging
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from nextslice.images.earlier import EarlierReading
 from nextslice.images.region import Region
 from nextslice.images.subgrid import Subgrid
 from nextslice.images.summary import content_key
-from nextslice.labels.copying import EventCopier, Stamp, not_yet_copied, stamp
+from nextslice.labels.copying import Stamp, not_yet_copied, stamp
 from nextslice.labels.event_files import Planes
-from nextslice.labels.events import Answer, Event, MaskEvent, Signature
+from nextslice.labels.events import Event, Signature
 from nextslice.labels.index import LabelIndex, VolumeLabels
 from nextslice.labels.rereading import Rereading
 from nextslice.labels.service import AnnotationService
@@ -35,11 +35,17 @@ class LabelFollower:
     """
 
     def __init__(self, store: Store, service: AnnotationService) -> None:
-        self._store, self._service = store, service
+        self._store = store
+        self._service = service
+        self._following = threading.Lock()
         self._places: dict[tuple[str, str], Subgrid | None] = {}
 
     def follow(self) -> None:
         """Copy whatever has not been copied yet. Call this after a scan."""
+        with self._following:
+            self._follow_all()
+
+    def _follow_all(self) -> None:
         for case in self._store.dataset.cases:
             for earlier in case.earlier:
                 self._follow_rereading(case, earlier)
@@ -57,26 +63,21 @@ class LabelFollower:
         if not (rereading := Rereading(events[0].volume, case, earlier)).is_possible:
             return
         logger.info("%s is now read differently, and its labels follow", case.name)
-        with self._service.lock:
-            copier = EventCopier(labels, events, self._service.next_id)
-            for event in events:
-                moved = rereading.moved(event, labels.files.read(event))
-                if event.id in missing:
-                    copier.add(*moved)
+        moved = (rereading.moved(event, labels.files.read(event)) for event in events)
+        self._service.copy(events, (copy for copy in moved if copy[0].id in missing))
 
     def _follow(self, known: VolumeLabels, case: Case) -> None:
-        labels, old, new = self._store.labels, known.events[0].volume, case.volume
-        if not not_yet_copied(known.events, labels.index.of(new.key)):
+        labels = self._store.labels
+        old = known.events[0].volume
+        new = case.volume
+        if not (missing := not_yet_copied(known.events, labels.index.of(new.key))):
             return
         if (old.key, new.key) not in self._places:
             self._places[old.key, new.key] = _place_in(case, old)
         if (place := self._places[old.key, new.key]) is None:
             return
         logger.info("%s has grown from %d to %d slices, and its labels follow", case.name, old.slices, new.slices)
-        with self._service.lock:
-            copier = EventCopier(labels, known.events, self._service.next_id)
-            for event in not_yet_copied(known.events, labels.index.of(new.key)):
-                copier.add(*_moved(event, labels.files.read(event), case, place))
+        self._service.copy(known.events, (_moved(event, labels.files.read(event), case, place) for event in missing))
 
 
 def superseded(index: LabelIndex, dataset: Dataset) -> set[str]:
@@ -121,25 +122,20 @@ def _place_in(case: Case, old: Volume) -> Subgrid | None:
 def _moved(event: Event, pixels: Planes, case: Case, place: Subgrid) -> tuple[Event, Planes]:
     """Return an event and its pixels as they lie in the case. On slices that have grown, it covers the old part."""
     volume = case.volume
-    number, (first, second) = place.ranges[volume.axis], _in_plane(place, volume.axis)
-    changes: dict[str, Any] = {"name": case.name, "volume": volume}
-    if not isinstance(event, MaskEvent):
-        return event.model_copy(update=changes | {"slices": tuple(number[index] for index in event.slices)}), {}
-
-    if isinstance(event, Signature):  # nobody has seen what has been added
-        event = Answer.model_validate(dict(event) | {"kind": "answer"})
+    number = place.ranges[volume.axis]
+    first, second = _in_plane(place, volume.axis)
     shift = (first.start, first.start, second.start, second.start)
-    regions = {i: Region(*np.add(event.region(i), shift).tolist()) for i in {*event.confirmed, *event.flagged}}
-    changes |= {
-        "regions": {number[i]: region for i, region in regions.items() if region != Region.whole(volume.plane_shape)},
-        "confirmed": {number[index]: origin for index, origin in event.confirmed.items()},
-        "drafts": tuple(number[index] for index in event.drafts),
-        "flagged": tuple(number[index] for index in event.flagged),
-    }
+    if isinstance(event, Signature):  # nobody has seen what has been added
+        event = event.as_answer()
+
+    def places(index: int, region: Region) -> list[tuple[int, Region]]:
+        return [(number[index], Region(*np.add(region, shift).tolist()))]
+
     margins = [
         (each.start, length - each.stop) for each, length in zip((first, second), volume.plane_shape, strict=True)
     ]
-    return event.model_copy(update=changes), {number[index]: np.pad(plane, margins) for index, plane in pixels.items()}
+    padded = {number[index]: np.pad(plane, margins) for index, plane in pixels.items()}
+    return event.moved(case.name, volume, places), padded
 
 
 def _in_plane(place: Subgrid, axis: int) -> list[range]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import ConflictError, NotFoundError
-from nextslice.labels.assignments import SECOND_READING, SIGN_OFF, Assignment
+from nextslice.labels.assignments import Assignment, Purpose
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class ImageRef:
     @property
     def is_blind(self) -> bool:
         """Whether it is a second reading, which is shown neither the label nor a prediction that learnt from it."""
-        return self.assignment is not None and self.assignment.strategy == SECOND_READING
+        return self.assignment is not None and self.assignment.purpose is Purpose.SECOND_READING
 
     @property
     def is_for_signing(self) -> bool:
-        return self.assignment is not None and self.assignment.strategy == SIGN_OFF
+        return self.assignment is not None and self.assignment.purpose is Purpose.SIGN_OFF
 
     def on_disk(self) -> Case:
         if self.case is None:

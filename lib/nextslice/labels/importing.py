@@ -22,9 +22,10 @@ from nextslice.images.masks.sets import MaskSet, fitted_legend
 from nextslice.images.region import Region
 from nextslice.images.slicing import planes
 from nextslice.images.source import Skipped
+from nextslice.labels.deciding import Annotation, SliceAnswer
 from nextslice.labels.events import Import
 from nextslice.labels.image_ref import ImageRef
-from nextslice.labels.service import Annotation, AnnotationService, SliceAnswer
+from nextslice.labels.service import AnnotationService
 from nextslice.labels.slice_hashes import drawn_slices
 from nextslice.labels.store import Store
 from nextslice.labels.unfinished import stops_abruptly

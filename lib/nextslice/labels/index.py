@@ -1,8 +1,8 @@
 """What is known about each slice, found by replaying the events in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, takewhile
 from typing import Any
 
@@ -15,6 +15,7 @@ from nextslice.labels.events import (
     Event,
     Island,
     MaskEvent,
+    Proposal,
     Reading,
     Removal,
     Reopen,
@@ -22,13 +23,13 @@ from nextslice.labels.events import (
     Signature,
     Skip,
     Split,
+    SplitMark,
 )
+from nextslice.labels.supervision import SliceHistory, Supervision, supervision
 
 LISTED_VERSIONS = 20
 AGREED_DICE = 0.8
 """Two readings of a slice differ if some class has less than this."""
-SliceHistory = tuple[MaskEvent, ...]
-"""The events that make up a slice's label, oldest first: several only if they cover different classes or parts."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class VolumeLabels:
     skipped: frozenset[int] = frozenset()
     side: Split | None = None
     """Fixed for good by the first confirmed slice."""
+    is_test_case: bool = False
+    proposal: Proposal | None = None
     signature: Signature | None = None
     reopened: Reopen | None = None
     """What ended the last signature, until there is a new one."""
@@ -54,6 +57,32 @@ class VolumeLabels:
     def mask_events(self) -> list[MaskEvent]:
         return [event for event in self.events if isinstance(event, MaskEvent)]
 
+    @property
+    def version(self) -> int:
+        """The id of its newest event."""
+        return self.events[-1].id if self.events else 0
+
+    @property
+    def differences(self) -> dict[int, Reading]:
+        """The second readings that differed from their slice's label, and that no reviewer has settled."""
+        return {i: each for i, each in self.readings.items() if each.dice < AGREED_DICE and i not in self.reviews}
+
+    @cached_property
+    def for_training(self) -> set[int]:
+        """The confirmed slices that have a weight in training."""
+        return {index for index in self.confirmed if self.supervision(index).weight}
+
+    def supervision(self, index: int) -> Supervision:
+        """Say what a confirmed slice's label is worth."""
+        return supervision(self.confirmed[index], index, is_test_case=self.is_test_case)
+
+    def signed(self, classes: ClassList) -> Signature | None:
+        """Return the signature that is in force. One that knows nothing of a newer class is not."""
+        signature = self.signature
+        if signature and not classes.unknown_to([(signature.classes, signature.answered)]):
+            return signature
+        return None
+
     def event(self, number: int) -> Event:
         for event in reversed(self.events):
             if event.id == number:
@@ -62,80 +91,84 @@ class VolumeLabels:
         raise NotFoundError(f"This image has no version {number}. Its latest are: {known or 'none'}.")
 
     def with_answer_id(self, answer_id: str | None) -> Event | None:
-        return next((e for e in reversed(self.events) if e.answer_id == answer_id), None) if answer_id else None
+        if not answer_id:
+            return None
+        return next((event for event in reversed(self.events) if event.answer_id == answer_id), None)
 
     def since(self, number: int) -> Iterator[MaskEvent]:
         """Yield the events with pixels that came after event `number`, the newest first."""
         newer = takewhile(lambda event: event.id > number, reversed(self.events))
         return (event for event in newer if isinstance(event, MaskEvent))
 
-    @property
-    def version(self) -> int:
-        """The id of its newest event."""
-        return self.events[-1].id if self.events else 0
+    def history_at(self, index: int, number: int) -> SliceHistory:
+        """Return a slice's label as it stood just after event `number`."""
+        history: SliceHistory = ()
+        for event in self.mask_events:
+            if event.id <= number and index in event.confirmed:
+                history = self.with_event(history, event, index)
+        return history
 
-    @property
-    def differences(self) -> dict[int, Reading]:
-        """The second readings that differ from their slice's label, and that no reviewer has settled."""
-        return {i: each for i, each in self.readings.items() if each.dice < AGREED_DICE and i not in self.reviews}
-
-    @property
-    def only_accepted(self) -> list[int]:
-        """The slices that nobody answered for by themselves, and that a signature confirmed as they were shown."""
-        last = ((index, history[-1]) for index, history in self.confirmed.items())
-        return sorted(i for i, event in last if isinstance(event, Signature) and event.confirmed[i] == "accepted")
-
-    @cached_property
-    def for_training(self) -> set[int]:
-        """The confirmed slices that a model learns from. Those only accepted would drown the corrected ones."""
-        return self.confirmed.keys() - self.only_accepted
-
-    def signed(self, classes: ClassList) -> Signature | None:
-        """Return the signature that is in force. One that knows nothing of a newer class is not."""
-        required = (key for each in classes.classes for key in each.required)
-        return self.signature if self.signature and set(self.signature.answered).issuperset(required) else None
+    def with_event(self, history: SliceHistory, event: MaskEvent, index: int) -> SliceHistory:
+        """Return a slice's label once an event has confirmed it."""
+        under = event.entries[index].under
+        if under is not None:
+            earlier = [each for each in self.mask_events if each.id in under and index in each.entries]
+            return stacked([*earlier, event], index)
+        return on_top(history, event, index)
 
     def after(self, event: Event) -> "VolumeLabels":
         return replace(self, events=(*self.events, event), **self._changes(event))
 
     def _changes(self, event: Event) -> dict[str, Any]:
-        if isinstance(event, Skip):
-            return {"skipped": self.skipped.union(event.slices)}
-        if isinstance(event, Discard):
-            return self._discarding(event)
-        if isinstance(event, Reopen):
-            return {"signature": None, "reopened": event}
-        if isinstance(event, End | Island):
-            return {"removals": (*self.removals, event)}
-        if isinstance(event, Reading):
-            return {"readings": dict.fromkeys(event.drafts, event) | self.readings}
-        if isinstance(event, Review):
-            return {"reviews": self.reviews | dict.fromkeys(event.slices, event)}
+        match event:
+            case Skip():
+                return {"skipped": self.skipped.union(event.slices)}
+            case Discard():
+                return self._discarding(event)
+            case Reopen():
+                return {"signature": None, "reopened": event}
+            case End() | Island():
+                return {"removals": (*self.removals, event)}
+            case Reading():
+                counted = dict.fromkeys(event.drafts, event) if event.is_blind else {}
+                return {"readings": counted | self.readings}
+            case Review():
+                return {"reviews": self.reviews | dict.fromkeys(event.slices, event)}
+            case Proposal():
+                return {"proposal": event}
+            case SplitMark():
+                return {"is_test_case": event.is_test}
         changes = self._labelling(event)
         if isinstance(event, Signature) and len(changes["confirmed"]) == event.volume.slices and not event.flagged:
-            return changes | {"signature": event, "reopened": None}
-        return changes | ({"signature": None} if event.confirmed.keys() - event.unchanged else {})
+            changes.update(signature=event, reopened=None)
+        elif event.changed:
+            changes.update(signature=None)
+        return changes
 
     def _discarding(self, event: Discard) -> dict[str, Any]:
-        drafts, conflicts = dict(self.drafts), dict(self.conflicts)
+        drafts = dict(self.drafts)
+        conflicts = dict(self.conflicts)
         for index in event.slices:
             if event.conflict is None:
                 drafts.pop(index, None)
-            elif others := tuple(e for e in conflicts.pop(index, ()) if e.id != event.conflict):
+            elif others := tuple(each for each in conflicts.pop(index, ()) if each.id != event.conflict):
                 conflicts[index] = others
         removals = tuple(each for each in self.removals if each.id != event.conflict)
         return {"drafts": drafts, "conflicts": conflicts, "removals": removals}
 
     def _labelling(self, event: MaskEvent) -> dict[str, Any]:
-        confirmed, drafts, conflicts = dict(self.confirmed), dict(self.drafts), dict(self.conflicts)
-        for index in event.confirmed:
-            confirmed[index] = on_top(confirmed.get(index, ()), event, index)
-            drafts.pop(index, None)
-            conflicts.pop(index, None)
-        for index in event.drafts:
-            drafts[index] = on_top(drafts.get(index, ()), event, index)
-        for index in event.flagged:
-            conflicts[index] = (*conflicts.get(index, ()), event)
+        confirmed = dict(self.confirmed)
+        drafts = dict(self.drafts)
+        conflicts = dict(self.conflicts)
+        for index, entry in event.entries.items():
+            if entry.confirms:
+                confirmed[index] = self.with_event(confirmed.get(index, ()), event, index)
+                drafts.pop(index, None)
+                conflicts.pop(index, None)
+            elif entry.outcome == "draft":
+                drafts[index] = on_top(drafts.get(index, ()), event, index)
+            else:
+                conflicts[index] = (*conflicts.get(index, ()), event)
         return {
             "confirmed": confirmed,
             "drafts": drafts,
@@ -162,13 +195,17 @@ class LabelIndex:
             volumes[event.volume.key] = volumes.get(event.volume.key, VolumeLabels()).after(event)
         return LabelIndex(volumes, max([self.latest, *(event.id for event in events)]))
 
-    def is_confirmed(self, slice_id: SliceId) -> bool:
-        return slice_id.key in self.volumes and slice_id.slice in self.volumes[slice_id.key].confirmed
+    def supervision(self, at: SliceId) -> Supervision:
+        """Say what a confirmed slice's label is worth."""
+        return self.volumes[at.key].supervision(at.slice)
 
-    def is_closed(self, slice_id: SliceId) -> bool:
-        """Confirmed or skipped, and so never asked for again."""
-        labels = self.volumes.get(slice_id.key)
-        return labels is not None and (slice_id.slice in labels.confirmed or slice_id.slice in labels.skipped)
+    def is_confirmed(self, at: SliceId) -> bool:
+        return at.key in self.volumes and at.slice in self.volumes[at.key].confirmed
+
+    def is_closed(self, at: SliceId) -> bool:
+        """Return whether a slice is confirmed or skipped, and so is never asked for again."""
+        labels = self.volumes.get(at.key)
+        return labels is not None and (at.slice in labels.confirmed or at.slice in labels.skipped)
 
     def closed(self) -> Iterator[SliceId]:
         return chain(self.confirmed(), self.skipped())
@@ -181,24 +218,40 @@ class LabelIndex:
             if side in (None, labels.side):
                 yield from (SliceId(key, index) for index in labels.confirmed)
 
+    def for_training(self, side: Split) -> list[SliceId]:
+        """List one side's slices that have a weight. They are sorted, so the order of the answers changes no model."""
+        volumes = ((key, labels) for key, labels in self.volumes.items() if labels.side == side)
+        return sorted(SliceId(key, index) for key, labels in volumes for index in labels.for_training)
+
     def changed_since(self, number: int) -> set[SliceId]:
-        """Return the slices whose label has changed after event `number`, and that a model learns from."""
+        """Return the slices on which a model has had something else to learn since event `number`."""
         return {
             SliceId(key, index)
             for key, labels in self.volumes.items()
-            if labels.events[-1].id > number
+            if labels.version > number
             for event in labels.since(number)
-            for index in event.confirmed.keys() - event.unchanged
-            if not isinstance(event, Signature) or index in labels.for_training
+            for index in event.changed
+            if index in labels.for_training and not event.entries[index].is_bulk
         }
 
 
 def on_top(history: SliceHistory, event: MaskEvent, index: int) -> SliceHistory:
-    """Add an event to a slice's history, and drop those that it wholly replaces."""
+    """Add an event to a slice's history, and drop those that it wholly replaces.
+
+    A slice that was accepted with the rest of its case agrees with the answers under it, which stay to be learnt from.
+    """
+    is_bulk = index in event.entries and event.entries[index].is_bulk
+    answered = set(event.answered)
 
     def is_replaced(old: MaskEvent) -> bool:
-        return set(old.answered) <= set(event.answered) and (
-            index not in event.regions or event.region(index).contains(old.region(index))
-        )
+        if is_bulk and not old.entries[index].is_bulk:
+            return False
+        return answered.issuperset(old.answered) and event.region(index).contains(old.region(index))
 
     return (*(old for old in history if not is_replaced(old)), event)
+
+
+def stacked(events: Iterable[MaskEvent], index: int) -> SliceHistory:
+    """Return the history that these events give a slice, in this order."""
+    start: SliceHistory = ()
+    return reduce(lambda history, event: on_top(history, event, index), events, start)

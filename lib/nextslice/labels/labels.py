@@ -5,20 +5,25 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.dataset.cases import SliceId, Volume
 from nextslice.dataset.state.database import Database
-from nextslice.errors import ConflictError
+from nextslice.errors import ConflictError, UserError
 from nextslice.images.slicing import planes
+from nextslice.labels import class_changes
+from nextslice.labels.class_changes import AddClass, ClassChange, EditClass, MergeClass
+from nextslice.labels.class_effects import Effect, effect_of
 from nextslice.labels.class_log import ClassLog
-from nextslice.labels.classes import DEFAULT_NAMES, ClassChange, ClassList, MergeClass
-from nextslice.labels.compose import Coverage, class_numbers, compose, over_prediction
-from nextslice.labels.event_files import EventFiles, Planes
-from nextslice.labels.events import EVENTS, Event, MaskEvent
-from nextslice.labels.index import LabelIndex, SliceHistory
+from nextslice.labels.classes import DEFAULT_NAMES, ClassList
+from nextslice.labels.compose import Coverage, class_numbers, compose
+from nextslice.labels.event_files import E, EventFiles, Planes
+from nextslice.labels.events import EVENTS, BaseEvent, Event, MaskEvent
+from nextslice.labels.index import LabelIndex
+from nextslice.labels.supervision import SliceHistory
 
 logger = logging.getLogger(__name__)
 
@@ -29,13 +34,19 @@ class Labels:
     def __init__(self, database: Database, state: Path) -> None:
         self.files = EventFiles(state / "labels")
         self.index = LabelIndex()
-        self._database, self._state = database, state
+        self._database = database
+        self._state = state
         self._class_log: ClassLog | None = None
         self._drawn: dict[int, set[str]] = {}
 
     @property
     def classes(self) -> ClassList:
         return self._log.current
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether anyone has named a class, or has labelled with the one that stands in."""
+        return bool(self.classes.configured or self.classes.revision > 1 or self.index.volumes)
 
     def now(self, classes: ClassList | None = None) -> "LabelView":
         """Return the labels and classes of this moment, which later changes do not affect."""
@@ -56,7 +67,7 @@ class Labels:
         rows = self._database.rows(query, self.index.latest, until)
         self.index = self.index.after(*(EVENTS.validate_json(record) for (record,) in rows))
 
-    def add(self, event: Event, pixels: Planes | None = None) -> Event:
+    def add(self, event: E, pixels: Planes | None = None) -> E:
         """Store an event. On return it is on disk, and on an error nothing has changed."""
         try:
             event = self.files.write(event, pixels or {})
@@ -64,7 +75,7 @@ class Labels:
         except Exception:
             self.files.discard(event)
             raise
-        self.index = self.index.after(event)
+        self.index = self.index.after(cast(Event, event))
         return event
 
     def pixels(self, event: MaskEvent, index: int) -> Mask:
@@ -89,9 +100,7 @@ class Labels:
             is_unnamed = not old.revision or (old.revision == 1 and not old.configured and names)
             if is_unnamed and not labelled:
                 old = ClassList.of(names or old.names)
-            limited = old.replaced(max_classes=max_classes)
-            new = limited.checked() if names in (None, old.configured) else limited.as_configured(names, labelled)
-            return new.with_configured_values(names, values) if names and values else new
+            return class_changes.configured(old.replaced(max_classes=max_classes), names, values or (), labelled)
 
         self._log.update(configured, author=author)
 
@@ -101,9 +110,44 @@ class Labels:
         def changed(old: ClassList) -> ClassList:
             if revision not in (None, old.revision):
                 raise ConflictError("Someone has changed the classes meanwhile. Look at them, and try again.")
-            return old.changed(change, self.drawn_ids() if isinstance(change, MergeClass) else ())
+            new = self._changed(old, change)
+            if isinstance(change, MergeClass) and change.is_same_structure is None:
+                self._check_needs_no_answer(old, new, change)
+            return new
 
         return self._log.update(changed, author=author, change=change)
+
+    def merged_name(self, key: str) -> str:
+        """Return the name that a class had when it was merged into another."""
+        return self._log.before_merge(key).get(key).name
+
+    def effect_of(self, change: ClassChange) -> Effect:
+        """Say what a change would do to the labels and signatures, without making it."""
+        old = self.classes
+        return effect_of(self.index, old, self._changed(old, change))
+
+    def _changed(self, old: ClassList, change: ClassChange) -> ClassList:
+        match change:
+            case AddClass():
+                return class_changes.added(old, change)
+            case EditClass():
+                return class_changes.edited(old, change)
+            case MergeClass():
+                return class_changes.merged(old, change, self.drawn_ids())
+        return class_changes.unmerged(old, change, self._log.before_merge(change.id))
+
+    def _check_needs_no_answer(self, old: ClassList, joined: ClassList, change: MergeClass) -> None:
+        """Refuse a merge that leaves open whether the two are one structure, if that would cost any label."""
+        drawn = self.drawn_ids()
+        if any(drawn.isdisjoint(old.get(key).ids) for key in (change.id, change.into)):
+            return
+        same = self._changed(old, change.model_copy(update={"is_same_structure": True}))
+        if count := effect_of(self.index, same, joined).slices_unknown:
+            raise UserError(
+                f"{count} labelled slice(s) answer for only one of {old.get(change.id).name} and "
+                f"{old.get(change.into).name}. Say whether the two are the same structure, in which case those "
+                "labels stand. On the command line, add --same-structure or --different-structures."
+            )
 
     def drawn_ids(self) -> set[str]:
         """Return the ids of the classes that some confirmed slice has, or once had, a pixel of."""
@@ -127,7 +171,7 @@ class Labels:
     def _mask_events(self) -> Iterator[MaskEvent]:
         return (event for labels in self.index.volumes.values() for event in labels.mask_events)
 
-    def _insert(self, event: Event, pixels: Planes) -> None:
+    def _insert(self, event: BaseEvent, pixels: Planes) -> None:
         volume = event.volume
         rows = [(event.id, index, zlib.compress(plane, 1)) for index, plane in indexed_planes(event, pixels).items()]
         with self._database.transaction() as sql:
@@ -147,19 +191,21 @@ class LabelView:
     def label(self, history: SliceHistory, index: int) -> Mask:
         return compose(history, index, self.classes, lambda event: self._labels.pixels(event, index))
 
+    def pixels(self, event: MaskEvent, index: int) -> Mask:
+        """Return one slice of an event, with the values that it was stored with."""
+        return self._labels.pixels(event, index)
+
+    def taught(self, at: SliceId) -> tuple[Mask, Coverage]:
+        """Return what a model may learn from a slice that has a weight: its label, and where each class is known."""
+        answers = self.index.supervision(at).answers
+        return self.label(answers, at.slice), self.coverage(answers, at.slice)
+
     def coverage(self, history: SliceHistory, index: int) -> Coverage:
         return Coverage.of(history, index, self.classes)
 
     def is_whole(self, history: SliceHistory, index: int) -> bool:
         """Return whether a slice's label knows every class everywhere."""
         return len(self.coverage(history, index).whole) == len(self.classes.classes)
-
-    def shown(self, volume: Volume, index: int, prediction: Mask) -> Mask | None:
-        """Lay a slice's label over its prediction, or its draft if it has no label. None if it has neither."""
-        known = self.index.of(volume.key)
-        if not (history := known.confirmed.get(index) or known.drafts.get(index)):
-            return None
-        return over_prediction(self.label(history, index), self.coverage(history, index), prediction, self.classes)
 
     def final(self, volume: Volume) -> Mask:
         """Return a volume's confirmed slices, with 0 elsewhere."""
@@ -184,14 +230,11 @@ class LabelView:
         existed = {self.classes.numbers.get(key) for key in history[-1].classes}
         return [number for number in range(1, len(self.classes.classes) + 1) if number not in existed]
 
-    def missing_classes(self) -> Iterator[tuple[str, int, set[int]]]:
+    def missing_classes(self) -> Iterator[tuple[str, int, frozenset[int]]]:
         """Yield the volume key and number of each confirmed slice that lacks some classes, with those classes."""
-        every, required = set(self.classes.numbers.values()), {k for c in self.classes.classes for k in c.required}
         for key, known in self.index.volumes.items():
             for index, history in known.confirmed.items():
-                if not required.issubset(history[-1].answered) and (
-                    missing := every - self.coverage(history, index).regions.keys()
-                ):
+                if missing := self.classes.unknown_to((event.classes, event.answered) for event in history):
                     yield key, index, missing
 
 
@@ -202,7 +245,7 @@ def _stacked(volume: Volume, slices: Iterator[tuple[int, Mask]]) -> Mask:
     return mask
 
 
-def indexed_planes(event: Event, pixels: Planes) -> dict[int, bytes]:
+def indexed_planes(event: BaseEvent, pixels: Planes) -> dict[int, bytes]:
     """Return the slices of an event that the database repeats."""
     indices = {*event.confirmed, *event.drafts} if isinstance(event, MaskEvent) else ()
     return {index: pixels[index].tobytes() for index in indices}

@@ -1,7 +1,6 @@
 """Move the labels that release 0.2.0 stored onto the same anatomy, where their file is now read differently."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -11,14 +10,16 @@ from nextslice.images.earlier import EarlierReading
 from nextslice.images.region import Region
 from nextslice.images.slicing import planes
 from nextslice.labels.event_files import Planes
-from nextslice.labels.events import Event, MaskEvent
+from nextslice.labels.events import Entry, Event, MaskEvent
 
 
 class Rereading:
     """Rewrites an earlier volume's events, in their order, for the case that its file is now."""
 
     def __init__(self, old: Volume, case: Case, earlier: EarlierReading) -> None:
-        self._old, self._case, self._earlier = old, case, earlier
+        self._old = old
+        self._case = case
+        self._earlier = earlier
         self._drawn_on: dict[int, int] = {}
 
     @property
@@ -27,33 +28,26 @@ class Rereading:
         return self._earlier.order[self._case.volume.axis] == self._old.axis
 
     def moved(self, event: Event, pixels: Planes) -> tuple[Event, Planes]:
-        volume = self._case.volume
-        changes: dict[str, Any] = {"name": self._case.name, "volume": volume}
+        moved = event.moved(self._case.name, self._case.volume, self._places)
         if not isinstance(event, MaskEvent):
-            return event.model_copy(update=changes | {"slices": self._numbers(event.slices)}), {}
-
-        confirmed, flagged, regions = {}, set(self._numbers(event.flagged)), {}
-        for old in (*event.confirmed, *event.flagged):
-            for index, region in self._places(old, event.region(old)):
-                if region != Region.whole(volume.plane_shape):
-                    regions[index] = region
-                if old not in event.confirmed:
-                    continue
-                # Pages that were slices may now be channels of one. Answers for two of them are a conflict.
-                if self._drawn_on.get(index, old) in event.confirmed:
-                    confirmed[index] = event.confirmed[old]
-                else:
-                    flagged.add(index)
-                if old in pixels and pixels[old].any():
-                    self._drawn_on.setdefault(index, old)
-        changes |= {
-            "regions": regions,
-            "confirmed": confirmed,
-            "flagged": tuple(sorted(flagged - confirmed.keys())),
-            "drafts": tuple(index for index in self._numbers(event.drafts) if index not in confirmed),
-        }
+            return moved, {}
         carried = self._carried(pixels)
-        return event.model_copy(update=changes), {index: carried[index] for index in self._numbers(pixels)}
+        return moved.replaced(entries=self._entries(event, pixels)), {i: carried[i] for i in self._numbers(pixels)}
+
+    def _entries(self, event: MaskEvent, pixels: Planes) -> dict[int, Entry]:
+        """Pages that were slices may now be channels of one. Answers for two of them are a conflict."""
+        whole = Region.whole(self._case.volume.plane_shape)
+        entries: dict[int, Entry] = {}
+        for old, entry in event.entries.items():
+            for index, region in self._places(old, event.region(old)):
+                moved = entry.replaced(region=None if region == whole else region)
+                if entry.confirms and self._drawn_on.get(index, old) not in event.confirmed:
+                    moved = moved.replaced(outcome="conflict")
+                if index not in entries or moved.confirms:
+                    entries[index] = moved
+                if entry.confirms and old in pixels and pixels[old].any():
+                    self._drawn_on.setdefault(index, old)
+        return entries
 
     def _carried(self, pixels: Planes) -> Mask:
         mask = np.zeros(self._old.layout.grid.shape, np.uint8, order="F")

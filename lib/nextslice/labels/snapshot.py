@@ -20,6 +20,7 @@ class Snapshot:
             raise UserError(
                 f"There is no study in {self.paths.state}. If it has a state_dir, name it with --state-dir."
             )
+        self.paths.keep_temporary_files_encrypted()
         self.database = database = Database(self.paths.state, read_only=True)
         self.labels = Labels(database, self.paths.state)
         self.labels.catch_up()

@@ -1,5 +1,6 @@
 """How far a case has come, and the size of its structures."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from nextslice.arrays import Mask
 from nextslice.images.image import Layout
 from nextslice.labels.classes import ClassList
-from nextslice.labels.events import Event
+from nextslice.labels.events import Proposal, SplitMark
 from nextslice.labels.index import VolumeLabels
 
 State = Literal["untouched", "in progress", "needs a second look", "signed"]
@@ -26,12 +27,14 @@ class Standing(NamedTuple):
 
 def standing(known: VolumeLabels, classes: ClassList) -> Standing:
     """Say how a case stands. A signed one is named after its signer, any other after whoever worked on it last."""
-    if not known.events:
+    last = next((event for event in reversed(known.events) if not isinstance(event, Proposal | SplitMark)), None)
+    if last is None:
         return Standing()
-    signature, note = known.signed(classes), _why_look_again(known, classes)
-    last: Event = signature or known.events[-1]
-    state: State = "needs a second look" if note else "signed" if signature else "in progress"
-    return Standing(state, last.author, last.time, note)
+    signature = known.signed(classes)
+    last = signature or last
+    if note := " ".join(_reasons_to_look_again(known, classes)):
+        return Standing("needs a second look", last.author, last.time, note)
+    return Standing("signed" if signature else "in progress", last.author, last.time)
 
 
 def voxel_counts(mask: Mask, classes: ClassList) -> list[int]:
@@ -46,13 +49,12 @@ def voxel_ml(layout: Layout) -> float | None:
     return abs(float(np.linalg.det(layout.grid.matrix[:3, :3]))) / 1000 if has_depth else None
 
 
-def _why_look_again(known: VolumeLabels, classes: ClassList) -> str | None:
+def _reasons_to_look_again(known: VolumeLabels, classes: ClassList) -> Iterator[str]:
     if known.conflicts:
-        return f"Slice {min(known.conflicts)} has two answers."
+        yield f"Slice {min(known.conflicts)} has two answers."
     if known.readings and (differences := known.differences):
-        return f"A second reading of slice {min(differences)} differs."
+        yield f"A second reading of slice {min(differences)} differs."
     if known.signature and not known.signed(classes):
-        return "A class has been added since it was signed."
+        yield "The classes have changed since it was signed."
     if known.reopened and known.reopened.comment:
-        return f"{known.reopened.author} reopened it: {known.reopened.comment}"
-    return None
+        yield f"{known.reopened.author} reopened it: {known.reopened.comment}"

@@ -15,10 +15,11 @@ from nextslice.dataset.state.paths import StudyPaths
 from nextslice.dataset.voxels import VoxelCache
 from nextslice.errors import NotFoundError
 from nextslice.images.dicom.header_index import HeaderIndex
-from nextslice.labels.assignments import Assignments
+from nextslice.labels.assignments import Leaser
 from nextslice.labels.classes import ClassList
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.labels import Labels
+from nextslice.labels.sightings import Sightings
 from nextslice.labels.split import ValidationSplit
 from nextslice.labels.uploads.served import ServedMasks
 
@@ -74,7 +75,8 @@ class Store:
                 index=index,
                 labelled_axis=self._labelled_axis,
             )
-            self.assignments = Assignments(self.database)
+            self.assignments = Leaser(self.database, self.labels, 60 * settings.lease_minutes)
+            self.sightings = Sightings(self.database)
             self.served = ServedMasks(self.database)
             self.voxels = VoxelCache(self.folder / "cache")
             self.image_classes = ImageClasses()

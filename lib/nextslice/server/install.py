@@ -45,7 +45,7 @@ def install_routes(api: FastAPI, routers: Sequence[APIRouter], logins: Logins, s
     async def on_error(request: Request, error: Exception) -> Response:
         # A folder that goes in the middle of a request causes all kinds of errors, which would hide the cause.
         try:
-            await run_in_threadpool(study.check_available)
+            await run_in_threadpool(study.images.check_available)
         except UnavailableError as cause:
             error = cause
         return _user_error(error) if isinstance(error, UserError) else _storage_error(request, error)
@@ -59,7 +59,7 @@ def install_routes(api: FastAPI, routers: Sequence[APIRouter], logins: Logins, s
     prefix = settings.MONAI_LABEL_API_STR
     api.router.routes[:] = [route for route in api.router.routes if getattr(route, "path", None) == api.openapi_url]
     api.include_router(auth.router(logins), prefix=prefix, dependencies=[Depends(refuse_bad_values)])
-    checks = [Depends(refuse_bad_values), Depends(study.check_available)]
+    checks = [Depends(refuse_bad_values), Depends(study.images.check_available)]
     for router in routers:
         api.include_router(router, prefix=prefix, dependencies=checks)
     api.user_middleware.clear()  # the stock CORS layer, which lets any origin read replies

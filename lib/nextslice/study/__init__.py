@@ -1,4 +1,4 @@
-"""The one object that the server calls, and the typed views that it returns."""
+"""A running study: the small objects that the server calls, and the typed views that they return."""
 
 from nextslice.study.study import Study
 

@@ -1,7 +1,7 @@
 """The list of cases, and one case with its slices, as clients see them."""
 
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -9,16 +9,16 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from nextslice.dataset.cases import Case
-from nextslice.labels.events import End, Origin
+from nextslice.labels.events import Origin
 from nextslice.labels.labels import LabelView
 from nextslice.labels.standing import Standing, State, standing
+from nextslice.labels.store import Store
 from nextslice.study.case_masks import CaseMask, CaseMasks, Figures
-from nextslice.study.history import ClassView
-from nextslice.study.parts import Parts
+from nextslice.study.classes import ClassView
 
 STATES: tuple[State, ...] = ("needs a second look", "in progress", "untouched", "signed")
 MIN_DOUBT = 0.02
-"""Of a case's most doubtful slice's, as the model left it. Slices with less are not pointed out."""
+"""A slice is pointed out if its doubt is above this share of the case's highest, as the model left that."""
 
 
 class CaseQuery(BaseModel, frozen=True):
@@ -45,6 +45,8 @@ class CaseRow(BaseModel, frozen=True):
     when: datetime | None
     note: str | None
     signed: bool
+    held_by: str | None
+    """Who has it for signing."""
     confirmed_slices: int
     total_slices: int
     voxels: list[int] | None
@@ -57,7 +59,7 @@ class CaseList(BaseModel, frozen=True):
 
     classes: list[ClassView]
     counts: dict[State, int]
-    """Over the whole pool."""
+    """Over the whole pool. A signed case that needs a second look counts as both, as its signature stands."""
     matching: int
     pending: int
     """How many cases' figures are missing or old. They are being worked on."""
@@ -77,12 +79,13 @@ class RemovalView(BaseModel, frozen=True):
 class CaseView(CaseRow, frozen=True):
     """A case as its view shows it."""
 
-    round: int | None
+    round: int
+    """The round whose model predicted, or 0 if none did."""
     edition: str
-    hashes: list[str]
-    """Of each slice of the mask, by which a page tells the slices that have changed."""
+    hashes: list[int]
+    """The CRC-32 of each of the mask's pictures, by which a page tells whether it holds the same."""
     origins: dict[int, Origin]
-    """Of the confirmed slices."""
+    """The origin of each confirmed slice."""
     doubts: list[float]
     doubtful: list[int]
     """The slices to check, the most doubtful first."""
@@ -91,17 +94,29 @@ class CaseView(CaseRow, frozen=True):
     removals: list[RemovalView]
 
 
-def ordered(parts: Parts, masks: CaseMasks, query: CaseQuery) -> tuple[list[Case], Counter[State]]:
+def ordered(store: Store, masks: CaseMasks, query: CaseQuery) -> tuple[list[Case], Counter[State]]:
     """Return the cases that a query asks for, and how many of the whole pool are in each state."""
-    labels, by_key, figures = parts.store.labels.now(), parts.store.dataset.by_key, masks.figures
-    volumes, untouched = labels.index.volumes, Standing()
+    labels = store.labels.now()
+    volumes = labels.index.volumes
+    by_key = store.dataset.by_key
+    figures = masks.figures
+    untouched = Standing()
     stands = {key: standing(known, labels.classes) for key, known in volumes.items() if key in by_key}
+    signed = {key for key in stands if volumes[key].signed(labels.classes)}
     counts = Counter(each.state for each in stands.values())
     counts["untouched"] += len(by_key) - len(stands)
+    counts["signed"] = len(signed)
 
     def size(key: str) -> float | None:
-        found = _sizes(figures.get(key), labels)
-        return sizes[query.of_class] if query.of_class < len(sizes := found[1] or found[0] or ()) else None
+        voxels, ml = _sizes(figures.get(key), labels)
+        sizes = ml or voxels or ()
+        return sizes[query.of_class] if query.of_class < len(sizes) else None
+
+    def is_in_state(key: str) -> bool:
+        state = stands.get(key, untouched).state
+        if query.state == "signed":
+            return key in signed
+        return state != "signed" if query.state == "unsigned" else query.state in (None, state)
 
     values: dict[str, Callable[[str], Any]] = {
         "doubt": lambda key: figures[key].doubt if key in figures else None,
@@ -111,8 +126,7 @@ def ordered(parts: Parts, masks: CaseMasks, query: CaseQuery) -> tuple[list[Case
         "size": size,
         "when": lambda key: stands.get(key, untouched).when,
     }
-    states: Container[str] = STATES[:-1] if query.state == "unsigned" else [query.state] if query.state else STATES
-    keys = [key for key in by_key if stands.get(key, untouched).state in states]
+    keys = list(filter(is_in_state, by_key))
     for word in query.search.casefold().split():
         keys = [k for k in keys if word in f"{by_key[k].name} {by_key[k].display.title}".casefold()]
     found = {key: values[query.sort](key) for key in keys}
@@ -120,38 +134,42 @@ def ordered(parts: Parts, masks: CaseMasks, query: CaseQuery) -> tuple[list[Case
     return [by_key[key] for key in (*keys, *(key for key, value in found.items() if value is None))], counts
 
 
-def case_list(parts: Parts, masks: CaseMasks, query: CaseQuery) -> CaseList:
-    """Describe one page of the list."""
-    pending, (cases, counts), labels = len(masks.outdated()), ordered(parts, masks, query), parts.store.labels.now()
+def case_list(
+    store: Store, masks: CaseMasks, query: CaseQuery, holders: Mapping[str, str], *, has_model: bool
+) -> CaseList:
+    """Describe one page of the list. `holders` names who has each case that is leased, by its key."""
+    pending = len(masks.outdated())
+    cases, counts = ordered(store, masks, query)
+    labels = store.labels.now()
     shown = cases[query.offset : query.offset + query.limit]
     return CaseList(
         classes=[ClassView.of(each) for each in labels.classes.classes],
         counts={state: counts[state] for state in STATES},
         matching=len(cases),
         pending=pending,
-        has_model=parts.scheduler.state.predictor is not None,
-        cases=[_row(case, masks.figures.get(case.volume.key), labels) for case in shown],
+        has_model=has_model,
+        cases=[_row(case, masks.figures.get(case.volume.key), labels, holders.get(case.volume.key)) for case in shown],
     )
 
 
-def case_view(case: Case, found: CaseMask) -> CaseView:
+def case_view(case: Case, found: CaseMask, held_by: str | None) -> CaseView:
     """Describe a case with its slices."""
-    classes, known = found.labels.classes, found.labels.index.of(case.volume.key)
+    classes = found.labels.classes
+    known = found.labels.index.of(case.volume.key)
     least = MIN_DOUBT * found.prediction.errors.max() if found.prediction else 0
-    removed = [(each, each.class_id if isinstance(each, End) else each.classes[0]) for each in known.removals]
     return CaseView(
-        **dict(_row(case, found.figures, found.labels)),
-        round=found.figures.round,
+        **dict(_row(case, found.figures, found.labels, held_by)),
+        round=found.figures.round or 0,
         edition=found.edition,
         hashes=found.hashes,
-        origins={index: history[-1].confirmed[index] for index, history in known.confirmed.items()},
+        origins={index: known.supervision(index).origin for index in known.confirmed},
         doubts=found.doubts.round(6).tolist(),
         doubtful=[i for i in np.argsort(-found.doubts, kind="stable").tolist() if found.doubts[i] > least],
         areas=found.areas,
         removals=[
-            RemovalView(version=each.id, kind=each.kind, class_name=classes.get(key).name, author=each.author)
-            for each, key in removed
-            if key in classes.numbers
+            RemovalView(version=each.id, kind=each.kind, class_name=classes.get(each.class_id).name, author=each.author)
+            for each in known.removals
+            if each.class_id in classes.numbers
         ],
     )
 
@@ -163,14 +181,16 @@ def _sizes(figures: Figures | None, labels: LabelView) -> tuple[list[int] | None
     return figures.voxels, [size_ml * count for count in figures.voxels] if size_ml else None
 
 
-def _row(case: Case, figures: Figures | None, labels: LabelView) -> CaseRow:
-    known, (voxels, ml) = labels.index.of(case.volume.key), _sizes(figures, labels)
+def _row(case: Case, figures: Figures | None, labels: LabelView, held_by: str | None) -> CaseRow:
+    known = labels.index.of(case.volume.key)
+    voxels, ml = _sizes(figures, labels)
     return CaseRow(
         name=case.name,
         title=case.display.title,
         key=case.volume.key,
         **standing(known, labels.classes)._asdict(),
         signed=known.signed(labels.classes) is not None,
+        held_by=held_by,
         confirmed_slices=len(known.confirmed),
         total_slices=case.volume.slices,
         voxels=voxels,

@@ -5,22 +5,27 @@ import threading
 import time
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 
 from nextslice.arrays import Floats, Mask
-from nextslice.dataset.cases import Case
+from nextslice.dataset.cases import Case, Volume
+from nextslice.dataset.screen.stack import slice_checksums
 from nextslice.dataset.volume_cache import volume_cache
 from nextslice.errors import UserError
 from nextslice.images.slicing import planes
 from nextslice.labels.labels import LabelView
-from nextslice.labels.masks.doubt import expected_errors, pixel_counts, slice_doubts
+from nextslice.labels.masks.doubt import expected_errors, gap_errors, pixel_counts, slice_doubts
 from nextslice.labels.masks.layers import complete_mask, is_wholly_labelled
 from nextslice.labels.standing import voxel_counts, voxel_ml
-from nextslice.study.parts import Parts
+from nextslice.labels.store import Store
+from nextslice.rounds.scheduler import Scheduler
+from nextslice.rounds.state import RoundState
 
-KEPT_BYTES = 2**29
+KEPT_BYTES = 2**28
+"""For the predictions, and as much again for the masks."""
 KEPT_CASES = 32
 SECONDS_OF_INTEREST = 60
 """The list's figures are worked on for this long after someone last asked, as they compete with training."""
@@ -58,59 +63,69 @@ class CaseMask:
     prediction: Prediction | None
     doubts: Floats
     figures: Figures
-    axis: int
+    volume: Volume
 
     @cached_property
-    def hashes(self) -> list[str]:
-        return [_hashed(plane.tobytes("F")) for plane in planes(self.mask, self.axis)]
+    def hashes(self) -> list[int]:
+        return slice_checksums(self.volume, self.mask)
 
     @cached_property
     def areas(self) -> list[int]:
-        return [np.count_nonzero(plane) for plane in planes(self.mask, self.axis)]
+        return [np.count_nonzero(plane) for plane in planes(self.mask, self.volume.axis)]
 
     @property
     def edition(self) -> str:
         """A hash of the whole mask, by which a change names what was seen."""
-        return f"{self.labels.classes.revision}-{_hashed(''.join(self.hashes).encode())}"
+        return f"{self.labels.classes.revision}-{hashlib.sha256(str(self.hashes).encode()).hexdigest()[:16]}"
 
 
 class CaseMasks:
     """Predictions of the cases that people have open outlive their round, so that no mask changes under anyone."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, store: Store, scheduler: Scheduler) -> None:
         self.figures: dict[str, Figures] = {}
-        self._parts, self._lock, self._wanted_until = parts, threading.Lock(), 0.0
-        self._making = [threading.Lock() for _ in range(KEPT_CASES)]
-        self._kept: LRUCache[str, CaseMask] = volume_cache(KEPT_BYTES, KEPT_CASES, lambda kept: 2 * kept.mask.nbytes)
+        self._store = store
+        self._scheduler = scheduler
+        self._wanted_until = 0.0
+        self._predictions: LRUCache[Any, Prediction] = volume_cache(KEPT_BYTES, KEPT_CASES, _size)
+        self._masks: LRUCache[Any, CaseMask] = volume_cache(KEPT_BYTES, KEPT_CASES, _size)
+        self._making = threading.Condition()
 
     def of(self, case: Case, round_number: int | None = None) -> CaseMask:
-        """Return a case's mask with today's labels. It rests on the given round if that is still kept."""
-        key, state = case.volume.key, self._parts.scheduler.state
-        with self._making[hash(key) % len(self._making)]:
-            labels, newest = self._parts.store.labels.now(), state.number if state.predictor else None
-            with self._lock:
-                kept = self._kept.get(f"{key} {round_number or newest}") or self._kept.get(f"{key} {newest}")
-            if kept and self._has_these_labels(kept.figures, key, labels):
-                return kept
-            is_usable = kept and kept.figures.classes_revision == labels.classes.revision
-            found = self._make(case, labels, kept.prediction if kept and is_usable else None)
-            with self._lock:
-                self._kept[f"{key} {found.prediction.round if found.prediction else newest}"] = found
-            return found
+        """Return a case's mask with today's labels. It rests on the given round if that is still kept.
+
+        Round 0 is the time before any model, so it gives the mask that the labels make alone.
+        """
+        labels = self._store.labels.now()
+        prediction = None
+        if round_number != 0 and not is_wholly_labelled(labels, case.volume):
+            with self._making:
+                prediction = self._predictions.get(_prediction_key(case, round_number, labels))
+            state = self._scheduler.state
+            if prediction is None and state.predictor:
+                prediction = self._kept_prediction(case, state, labels)
+        return self._kept_mask(case, labels, prediction)
 
     def outdated(self) -> list[Case]:
         """List the cases whose figures are missing, and then those whose figures are old."""
-        state, labels = self._parts.scheduler.state, self._parts.store.labels.now()
-        missing, old = [], []
-        for key, case in self._parts.store.dataset.by_key.items():
+        state = self._scheduler.state
+        labels = self._store.labels.now()
+        missing = []
+        old = []
+        for key, case in self._store.dataset.by_key.items():
             if (figures := self.figures.get(key)) is None:
                 if state.predictor or key in labels.index.volumes:
                     missing.append(case)
-            elif not self._has_these_labels(figures, key, labels) or (
-                state.predictor and (figures.doubt is None or figures.round not in (None, state.number))
-            ):
+                continue
+            has_other_labels = (figures.version, figures.classes_revision) != _labels_key(key, labels)
+            has_other_model = figures.doubt is None or figures.round not in (None, state.number)
+            if has_other_labels or (state.predictor and has_other_model):
                 old.append(case)
         return missing + old
+
+    def lacks_figures(self) -> bool:
+        """Return whether some case that should have figures has none at all."""
+        return any(case.volume.key not in self.figures for case in self.outdated()[:1])
 
     def want_figures(self, seconds: float = SECONDS_OF_INTEREST) -> None:
         self._wanted_until = time.monotonic() + seconds
@@ -120,41 +135,65 @@ class CaseMasks:
         for case in self.outdated():
             if time.monotonic() > self._wanted_until:
                 return
-            labels, key, state = self._parts.store.labels.now(), case.volume.key, self._parts.scheduler.state
+            labels = self._store.labels.now()
+            state = self._scheduler.state
             try:
-                self._make(case, labels, None)
+                needs_model = state.predictor and not is_wholly_labelled(labels, case.volume)
+                self._make(case, labels, _predict(case, state, labels) if needs_model else None)
             except UserError:  # whoever opens the case is told why
-                self.figures[key] = Figures(
-                    state.number, labels.index.of(key).version, labels.classes.revision, None, 1
-                )
+                self.figures[case.volume.key] = Figures(state.number, *_labels_key(case.volume.key, labels), None, 1)
 
-    def _has_these_labels(self, figures: Figures, key: str, labels: LabelView) -> bool:
-        version = known.version if (known := labels.index.volumes.get(key)) else 0
-        return (figures.version, figures.classes_revision) == (version, labels.classes.revision)
+    @cachedmethod(
+        lambda self: self._predictions,
+        key=lambda self, case, state, labels: _prediction_key(case, state.number, labels),
+        condition=lambda self: self._making,
+    )
+    def _kept_prediction(self, case: Case, state: RoundState, labels: LabelView) -> Prediction:
+        return _predict(case, state, labels)
+
+    @cachedmethod(
+        lambda self: self._masks,
+        key=lambda self, case, labels, prediction: (
+            case.volume.key,
+            prediction.round if prediction else 0,
+            *_labels_key(case.volume.key, labels),
+        ),
+        condition=lambda self: self._making,
+    )
+    def _kept_mask(self, case: Case, labels: LabelView, prediction: Prediction | None) -> CaseMask:
+        return self._make(case, labels, prediction)
 
     def _make(self, case: Case, labels: LabelView, prediction: Prediction | None) -> CaseMask:
-        volume, classes, state = case.volume, labels.classes, self._parts.scheduler.state
-        known, doubts = labels.index.of(volume.key), np.zeros(volume.slices)
-        if is_whole := is_wholly_labelled(labels, volume):
-            mask, prediction = labels.final(volume), None
-        else:
-            if prediction is None and state.predictor:
-                predicted, counts = state.predictor.of_case_with(case, classes, pixel_counts)
-                prediction = Prediction(state.number, predicted, expected_errors(counts))
-            mask = complete_mask(labels, volume, prediction.mask if prediction else None)
-            if prediction:
-                doubts = slice_doubts(labels, volume, mask, prediction.errors)
-        is_complete = is_whole or prediction is not None
+        volume = case.volume
+        mask = complete_mask(labels, volume, lambda: prediction.mask if prediction else None)
+        errors = prediction.errors if prediction else gap_errors(planes(mask, volume.axis))
+        doubts = slice_doubts(labels, volume, mask, errors)
+        is_complete = prediction is not None or is_wholly_labelled(labels, volume)
         self.figures[volume.key] = figures = Figures(
             prediction.round if prediction else None,
-            known.version,
-            classes.revision,
-            voxel_counts(mask, classes) if is_complete else None,
+            *_labels_key(volume.key, labels),
+            voxel_counts(mask, labels.classes) if is_complete else None,
             min(1.0, float(doubts.sum())) if is_complete else None,
             voxel_ml(volume.layout),
         )
-        return CaseMask(mask, labels, prediction, doubts, figures, volume.axis)
+        return CaseMask(mask, labels, prediction, doubts, figures, volume)
 
 
-def _hashed(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def _predict(case: Case, state: RoundState, labels: LabelView) -> Prediction:
+    assert state.predictor
+    mask, counts = state.predictor.of_case_with(case, labels.classes, pixel_counts)
+    return Prediction(state.number, mask, expected_errors(counts))
+
+
+def _prediction_key(case: Case, round_number: int | None, labels: LabelView) -> object:
+    return case.volume.key, round_number, labels.classes.ids
+
+
+def _labels_key(key: str, labels: LabelView) -> tuple[int, int]:
+    """Return the volume's newest event, and the classes' revision."""
+    known = labels.index.volumes.get(key)
+    return known.version if known else 0, labels.classes.revision
+
+
+def _size(kept: Prediction | CaseMask) -> int:
+    return kept.mask.nbytes

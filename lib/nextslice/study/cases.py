@@ -1,88 +1,111 @@
 """Finishing whole cases: their list, their view, and what a person can do to one."""
 
-import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from nextslice.dataset.cases import Case
+from nextslice.dataset.screen.stack import slice_checksums
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.slicing import planes
-from nextslice.labels.assignments import SIGN_OFF, Assignment
-from nextslice.labels.events import End, Event, Origin
+from nextslice.labels.assignments import UNNAMED, Assignment, Purpose
+from nextslice.labels.deciding import Annotation, SliceAnswer, base_of
+from nextslice.labels.events import End, Event
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.masks.layers import island_at
 from nextslice.labels.service import AnnotationService, Sender
 from nextslice.labels.sign_off import SignOff
 from nextslice.labels.slice_hashes import drawn_slices
+from nextslice.labels.store import Store
+from nextslice.rounds.scheduler import Scheduler
 from nextslice.study.background import Background
 from nextslice.study.case_list import CaseList, CaseQuery, CaseView, case_list, case_view, ordered
 from nextslice.study.case_masks import CaseMask, CaseMasks
-from nextslice.study.history import Saved, saved
-from nextslice.study.parts import Parts
+from nextslice.study.saved import Saved, saved, slices_in_words
 
 SECONDS_TO_RANK = 5
 """How long the first call for the worst case waits for figures that nobody has asked for yet."""
 
 
 class Cases:
-    """Every change names the `edition` of the mask that its author saw, and is refused if that is no longer it."""
+    """Every change says which mask its author saw, and is refused if that is not the case's."""
 
-    def __init__(self, parts: Parts, annotations: AnnotationService) -> None:
-        self._parts, self._annotations = parts, annotations
-        self._masks, self._sign_off = CaseMasks(parts), SignOff(parts.store.labels, annotations)
-        self._leasing = threading.Lock()
-        self._figures = Background("cases", self._masks.update_figures)
+    def __init__(self, store: Store, service: AnnotationService, scheduler: Scheduler, masks: CaseMasks) -> None:
+        self._store = store
+        self._service = service
+        self._scheduler = scheduler
+        self._masks = masks
+        self._sign_off = SignOff(store.labels, service)
+        self._figures = Background("cases", masks.update_figures)
 
     def close(self) -> None:
         self._masks.want_figures(-1)
         self._figures.close()
 
+    def worst_first(self) -> Sequence[Case]:
+        """Return the unsigned cases, the most doubtful first."""
+        deadline = time.monotonic() + SECONDS_TO_RANK
+        self._want_figures()
+        while time.monotonic() < deadline and self._masks.lacks_figures():
+            time.sleep(0.1)
+        cases, _ = ordered(self._store, self._masks, CaseQuery(state="unsigned"))
+        return cases
+
     def list(self, query: CaseQuery) -> CaseList:
         self._want_figures()
-        return case_list(self._parts, self._masks, query)
+        has_model = self._scheduler.state.predictor is not None
+        holders = {key: lease.holder or UNNAMED for key, lease in self._leases().items()}
+        return case_list(self._store, self._masks, query, holders, has_model=has_model)
 
     def view(self, ref: ImageRef, round_number: int | None = None) -> CaseView:
-        return case_view(ref.on_disk(), self.mask(ref, round_number))
+        case = ref.on_disk()
+        return case_view(case, self.mask(ref, round_number), self.holder_of(case))
 
     def mask(self, ref: ImageRef, round_number: int | None = None) -> CaseMask:
         """Return a case's complete mask: on the given round's prediction while that is kept, else on the newest."""
         return self._masks.of(ref.on_disk(), round_number)
 
-    def next(self, holder: str | None, passed_over: Collection[str] = ()) -> Assignment | None:
-        """Lease the most doubtful unsigned case that nobody else has. None if there is none."""
-        store, deadline = self._parts.store, time.monotonic() + SECONDS_TO_RANK
-        self._want_figures()
-        while time.monotonic() < deadline and any(
-            case.volume.key not in self._masks.figures for case in self._masks.outdated()[:1]
-        ):
-            time.sleep(0.1)
-        cases, _ = ordered(self._parts, self._masks, CaseQuery(state="unsigned"))
-        labels, passed_over = store.labels.now(), set(passed_over)
-        with self._leasing:
-            for each in store.assignments.live() if holder else ():  # a person has one case at a time
-                if (each.strategy, each.holder) == (SIGN_OFF, holder):
-                    self._parts.queue.release(each)
-            taken = {each.key for each in store.assignments.live() if each.strategy == SIGN_OFF}
-            for case in cases:
-                key = case.volume.key
-                if (
-                    key not in taken
-                    and case.name not in passed_over
-                    and not labels.index.of(key).signed(labels.classes)
-                ):
-                    reason = "Check the whole case. Submitting signs it."
-                    return self._parts.assign(case, range(case.volume.slices), SIGN_OFF, reason, holder)
-        return None
+    def lease_on(self, case: Case) -> Assignment | None:
+        """Return the lease for signing a case, if there is one."""
+        return self._leases().get(case.volume.key)
 
-    def sign(self, ref: ImageRef, sender: Sender, *, edition: str, round_number: int | None) -> Saved:
-        """Confirm the whole mask that was shown."""
+    def holder_of(self, case: Case) -> str | None:
+        """Return who has a case for signing, if anyone."""
+        return (lease.holder or UNNAMED) if (lease := self.lease_on(case)) else None
+
+    def sign(
+        self,
+        ref: ImageRef,
+        sender: Sender,
+        *,
+        hashes: Sequence[int],
+        edits: Annotation | None = None,
+        round_number: int | None,
+    ) -> Saved:
+        """Sign the mask that a page holds: the case's own, with the page's unsent `edits` in place of their slices.
+
+        Args:
+            hashes: The `slice_checksums` of the pixels in the page. No other mask is signed.
+        """
 
         def sign(seen: CaseMask) -> Event:
-            origins: dict[int, Origin] = dict.fromkeys(_emptied(ref, seen), "corrected")
-            return self._sign_off.sign(ref, seen.labels, seen.mask, origins, sender)
+            mask = seen.mask.copy("K")
+            edited = dict.fromkeys(_emptied(ref, seen), SliceAnswer("corrected"))
+            if edits:
+                _check_edits(ref, seen, edits)
+                for index, plane in edits.pixels.items():
+                    planes(mask, ref.volume.axis)[index] = plane
+                edited |= edits.answers
+            if conflicts := seen.labels.index.of(ref.volume.key).conflicts:
+                raise ConflictError(f"Slice {min(conflicts)} has two answers. Choose between them before you sign.")
+            if [*hashes] != slice_checksums(ref.volume, mask):
+                raise _changed(ref)
+            return self._sign_off.sign(ref, seen.labels, mask, edited, sender)
 
-        return self._on_what_was_seen(ref, sender, edition, round_number, sign)
+        result = self._on_mask(ref, sender, round_number, sign)
+        self._store.assignments.release(lambda each: each.purpose is Purpose.SIGN_OFF and each.key == ref.volume.key)
+        return result
 
     def end(
         self, ref: ImageRef, index: int, class_id: str, sender: Sender, *, edition: str, round_number: int | None
@@ -90,18 +113,20 @@ class Cases:
         """Make a slice a structure's last, or with the slice blank its first without. The lesser side is cleared."""
 
         def end(seen: CaseMask) -> Event:
-            chosen = seen.labels.classes.get(class_id)
-            structure = seen.labels.classes.pixels_of(seen.mask, seen.labels.classes.numbers[class_id])
+            _check_edition(ref, seen, edition)
+            classes = seen.labels.classes
+            chosen = classes.get(class_id)
+            structure = classes.pixels_of(seen.mask, classes.numbers[class_id])
             areas = planes(structure, ref.volume.axis).sum(axis=(1, 2))
-            sides = range(index), range(index + 1, ref.volume.slices)
+            sides = [range(index), range(index + 1, ref.volume.slices)]
             beyond = min(sides, key=lambda side: areas[side.start : side.stop].sum())
             if not (drawn := [other for other in beyond if areas[other]]):
                 raise UserError(f"There is no {chosen.name} beyond slice {index}.")
-            self._check_predicted(ref, seen, drawn)
+            _check_predicted(ref, seen, drawn)
             return self._sign_off.end(ref, chosen.id, beyond, sender)
 
         ref.check_slice(index)
-        return self._on_what_was_seen(ref, sender, edition, round_number, end)
+        return self._on_mask(ref, sender, round_number, end)
 
     def remove_island(
         self, ref: ImageRef, voxel: tuple[int, int, int], sender: Sender, *, edition: str, round_number: int | None
@@ -109,14 +134,16 @@ class Cases:
         """Remove the connected part that holds a voxel: its slice, and its indices there with the file's own axes."""
 
         def remove(seen: CaseMask) -> Event:
-            stack, classes = planes(seen.mask, ref.volume.axis), seen.labels.classes
+            _check_edition(ref, seen, edition)
+            stack = planes(seen.mask, ref.volume.axis)
+            classes = seen.labels.classes
             if not (number := int(stack[voxel])):
                 raise UserError("There is nothing to remove there. Click inside an outline.")
             inside = island_at(classes.pixels_of(stack, number), voxel)
-            self._check_predicted(ref, seen, drawn_slices(inside, 0))
+            _check_predicted(ref, seen, drawn_slices(inside, 0))
             return self._sign_off.remove_island(ref, classes.ids[number - 1], inside, sender)
 
-        return self._on_what_was_seen(ref, sender, edition, round_number, remove)
+        return self._on_mask(ref, sender, round_number, remove)
 
     def undo_removal(self, ref: ImageRef, version: int, sender: Sender) -> Saved:
         return self._stored(ref, sender, lambda: self._sign_off.undo_removal(ref, version, sender))
@@ -124,43 +151,73 @@ class Cases:
     def reopen(self, ref: ImageRef, sender: Sender, comment: str = "") -> Saved:
         return self._stored(ref, sender, lambda: self._sign_off.reopen(ref, sender, comment))
 
+    def _leases(self) -> dict[str, Assignment]:
+        leaser = self._store.assignments
+        return {each.key: each for each in leaser.live(Purpose.SIGN_OFF) if not leaser.is_answered(each)}
+
     def _want_figures(self) -> None:
         self._masks.want_figures()
         self._figures.wake()
 
-    def _check_predicted(self, ref: ImageRef, seen: CaseMask, indices: Collection[int]) -> None:
-        """These two actions never erase what a person has drawn."""
-        labels, stack = seen.labels, planes(seen.mask, ref.volume.axis)
-        for index in indices:
-            own = labels.shown(ref.volume, index, np.zeros_like(stack[index]))
-            if own is not None and own.any():
-                raise ConflictError(f"That would reach into the label on slice {index}. Erase it there first.")
-
-    def _on_what_was_seen(
-        self, ref: ImageRef, sender: Sender, edition: str, round_number: int | None, act: Callable[[CaseMask], Event]
+    def _on_mask(
+        self, ref: ImageRef, sender: Sender, round_number: int | None, act: Callable[[CaseMask], Event]
     ) -> Saved:
         self.mask(ref, round_number)  # any prediction is made before other people's answers have to wait
 
         def checked() -> Event:
-            self._annotations.check_unsigned(ref)
-            if (seen := self.mask(ref, round_number)).edition != edition:
-                raise ConflictError(f"The mask of {ref.name} has changed since you saw it. Look at it again.")
-            return act(seen)
+            self._service.check_unsigned(ref)
+            return act(self.mask(ref, round_number))
 
         return self._stored(ref, sender, checked)
 
-    def _stored(self, ref: ImageRef, sender: Sender, store: Callable[[], Event]) -> Saved:
-        with self._annotations.lock:
-            event = self._annotations.repeated(ref, sender) or store()
-        self._parts.scheduler.train_if_due()
-        return saved(event, ref, self._parts.store.labels.index.of(ref.volume.key))
+    def _stored(self, ref: ImageRef, sender: Sender, change: Callable[[], Event]) -> Saved:
+        event = self._service.once(ref, sender, change)
+        self._scheduler.train_if_due()
+        return saved(event, ref, self._store.labels.index.of(ref.volume.key))
+
+
+def _changed(ref: ImageRef) -> ConflictError:
+    return ConflictError(f"The mask of {ref.name} has changed since you saw it. Look at it again.")
+
+
+def _check_edition(ref: ImageRef, seen: CaseMask, edition: str) -> None:
+    if seen.edition != edition:
+        raise _changed(ref)
+
+
+def _check_edits(ref: ImageRef, seen: CaseMask, edits: Annotation) -> None:
+    """Equal pixels mean the same only under the same classes, and no edit may replace a label that was not seen."""
+    if tuple(edits.classes) != seen.labels.classes.ids:
+        raise ConflictError("The classes have changed since you saw this case. Look at it again.")
+    known = seen.labels.index.of(ref.volume.key)
+    clashes = [
+        index
+        for index, answer in sorted(edits.answers.items())
+        if any(index in event.changed for event in known.since(base_of(known, index, answer) or 0))
+    ]
+    if clashes:
+        raise ConflictError(
+            f"Someone has changed {slices_in_words(clashes)} since you began to edit. Nothing is signed."
+        )
+
+
+def _check_predicted(ref: ImageRef, seen: CaseMask, indices: Collection[int]) -> None:
+    """An end or a removed island never erases what a person has drawn."""
+    known = seen.labels.index.of(ref.volume.key)
+    for index in indices:
+        history = known.confirmed.get(index) or known.drafts.get(index)
+        if history and seen.labels.label(history, index).any():
+            raise ConflictError(f"That would reach into the label on slice {index}. Erase it there first.")
 
 
 def _emptied(ref: ImageRef, seen: CaseMask) -> set[int]:
-    """Return the slices on which an end or a removed island has changed the prediction."""
+    """Return the unlabelled slices on which an end or a removed island has changed the prediction."""
     if seen.prediction is None:
         return set()
-    now, before = (planes(mask, ref.volume.axis) for mask in (seen.mask, seen.prediction.mask))
-    removals = seen.labels.index.of(ref.volume.key).removals
-    touched = {i for each in removals for i in (each.slices if isinstance(each, End) else seen.labels.stored(each))}
-    return {index for index in touched if not np.array_equal(now[index], before[index])}
+    now = planes(seen.mask, ref.volume.axis)
+    before = planes(seen.prediction.mask, ref.volume.axis)
+    known = seen.labels.index.of(ref.volume.key)
+    touched = set[int]()
+    for removal in known.removals:
+        touched.update(removal.slices if isinstance(removal, End) else seen.labels.stored(removal))
+    return {index for index in touched - known.confirmed.keys() if not np.array_equal(now[index], before[index])}

@@ -1,7 +1,7 @@
 """Answering clicks, boxes and scribbles with SAM and the study's own model. Nothing here is stored."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -21,7 +21,10 @@ from nextslice.interaction.prompts import Prompt
 from nextslice.interaction.unsubmitted import OpenImages
 from nextslice.interaction.views import Picture, View
 from nextslice.labels.classes import ClassList
-from nextslice.study.parts import Parts
+from nextslice.labels.store import Store
+from nextslice.rounds.messages import Setup
+from nextslice.rounds.scheduler import Scheduler
+from nextslice.study.images import StudyImages
 
 KEPT = 32
 PREPARED_PICKS = 2
@@ -30,9 +33,6 @@ LEARNT_FROM = (6, 32)
 GROWTH = 1.5
 """It learns again once the labels have grown by this factor."""
 WITHOUT_SAM = "Clicks follow the study's own model and the image's shades, as SAM {}."
-
-PictureOf = Callable[[Case, int], Picture]
-"""Gives a slice in its own window."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,14 @@ class Clicked:
 class Clicks:
     """One study's help with clicks. SAM is loaded only once someone is about to click."""
 
-    def __init__(self, parts: Parts) -> None:
-        settings = parts.setup.settings
-        self._parts, self._lock, self._learnt_at = parts, threading.Lock(), 0
-        self._encoder = Encoder(settings.weights, torch.device(parts.setup.device)) if settings.sam else None
+    def __init__(self, store: Store, scheduler: Scheduler, images: StudyImages, setup: Setup) -> None:
+        self._store = store
+        self._scheduler = scheduler
+        self._images = images
+        self._settings = settings = setup.settings
+        self._lock = threading.Lock()
+        self._learnt_at = 0
+        self._encoder = Encoder(settings.weights, torch.device(setup.device)) if settings.sam else None
         self._answers: LRUCache[tuple[object, ...], Floats] = LRUCache(KEPT)
         self.in_viewers = OpenImages()
 
@@ -77,16 +81,16 @@ class Clicks:
         if self._encoder:
             self._encoder.close()
 
-    def prepare(self, canvas: Canvas, picture_of: PictureOf, *, later: bool = False, wait: bool = False) -> None:
+    def prepare(self, canvas: Canvas, *, later: bool = False, wait: bool = False) -> None:
         """Do the slow work for a slice, and then for the next picks, before anyone clicks."""
         if encoder := self._encoder:
             encoder.want(canvas.view(), later=later)
-            self._learn_if_due(encoder, picture_of)
-            by_key, selection = self._parts.store.dataset.by_key, self._parts.scheduler.state.selection
-            for pick in () if later or wait else self._parts.queue.upcoming(selection)[:PREPARED_PICKS]:
+            self._learn_if_due(encoder)
+            by_key, selection = self._store.dataset.by_key, self._scheduler.state.selection
+            for pick in () if later or wait else selection.upcoming(self._settings.strategy)[:PREPARED_PICKS]:
                 if case := by_key.get(pick.key):
-                    encoder.want(Canvas(case, picture_of(case, pick.slice)).view(), later=True)
-        if not later and not canvas.is_blind and (predictor := self._parts.scheduler.state.predictor):
+                    encoder.want(Canvas(case, self._images.picture(case, pick.slice)).view(), later=True)
+        if not later and not canvas.is_blind and (predictor := self._scheduler.state.predictor):
             predictor.logits_of_slice(canvas.case, canvas.picture.index)
         if encoder and wait:
             encoder.finish()
@@ -135,7 +139,7 @@ class Clicks:
 
     def _predicted(self, canvas: Canvas, classes: ClassList, number: int, region: Region) -> Floats | None:
         """The model's logits for a class against all others, in a view."""
-        predictor = self._parts.scheduler.state.predictor
+        predictor = self._scheduler.state.predictor
         if canvas.is_blind or not predictor or number not in predictor.classes_with_examples(classes):
             return None
         logits = predictor.logits_of_slice(canvas.case, canvas.picture.index)
@@ -145,27 +149,24 @@ class Clicks:
             against if region.shape == canvas.picture.shape else resized(against, canvas.picture.shape)[region.pixels]
         )
 
-    def _learn_if_due(self, encoder: Encoder, picture_of: PictureOf) -> None:
+    def _learn_if_due(self, encoder: Encoder) -> None:
         """It waits for a round's end, as it would compete with the training."""
-        record = self._parts.scheduler.state.record
+        record = self._scheduler.state.record
         with self._lock:
             if not record or record.training_slices < GROWTH * self._learnt_at:
                 return
             self._learnt_at = record.training_slices
-        if (
-            len(slices := list(islice(self._labelled(picture_of, record.labels_version), LEARNT_FROM[1])))
-            >= LEARNT_FROM[0]
-        ):
-            encoder.learn(slices, self._parts.setup.settings.seed)
+        if len(slices := list(islice(self._labelled(record.labels_version), LEARNT_FROM[1]))) >= LEARNT_FROM[0]:
+            encoder.learn(slices, self._settings.seed)
 
-    def _labelled(self, picture_of: PictureOf, until: int) -> Iterator[Labelled]:
-        labels, by_key = self._parts.store.labels.now(), self._parts.store.dataset.by_key
+    def _labelled(self, until: int) -> Iterator[Labelled]:
+        labels, by_key = self._store.labels.now(), self._store.dataset.by_key
         histories = [
-            (known.confirmed[index], by_key[key], index)
+            (known.supervision(index).answers, by_key[key], index)
             for key, known in labels.index.volumes.items()
             if key in by_key
             for index in known.for_training
-            if known.confirmed[index][-1].id <= until
+            if known.supervision(index).can_test and known.supervision(index).version <= until
         ]
         for history, case, index in sorted(histories, key=lambda each: -each[0][-1].id):
             label = turned(case.volume.slicing.upright(labels.label(history, index)))
@@ -175,4 +176,4 @@ class Clicks:
                 if (inside := labels.classes.pixels_of(label, number)).any()
             }
             if structures := {key: inside for key, inside in structures.items() if inside.any()}:
-                yield Canvas(case, picture_of(case, index)).view(), structures
+                yield Canvas(case, self._images.picture(case, index)).view(), structures

@@ -5,8 +5,9 @@ from collections import Counter
 from pydantic import BaseModel
 
 from nextslice.images.slicing import plane_of_axis
+from nextslice.labels.labels import Labels
+from nextslice.study.images import StudyImages
 from nextslice.study.overview import Card
-from nextslice.study.parts import Parts
 from nextslice.study.status import SkippedFile
 
 SHOWN = 6
@@ -28,25 +29,20 @@ class FirstLook(BaseModel, frozen=True):
     like_masks: list[str]
 
 
-def has_classes(parts: Parts) -> bool:
-    """Return whether anyone has named a class, or has labelled with the one that stands in."""
-    labels = parts.store.labels
-    return bool(labels.classes.configured or labels.classes.revision > 1 or labels.index.volumes)
-
-
-def first_look(parts: Parts) -> FirstLook:
+def first_look(images: StudyImages, labels: Labels) -> FirstLook:
     """Describe what was found."""
-    cases, skipped = parts.store.dataset.cases, parts.skipped
+    cases = images.dataset.cases
+    skipped = images.skipped
     volumes = [case.volume for case in cases if case.volume.slices > 1]
     return FirstLook(
-        has_classes=has_classes(parts),
-        classes=parts.store.labels.classes.names,
+        has_classes=labels.has_classes,
+        classes=labels.classes.names,
         frames=len(cases) - len(volumes),
         volumes=Counter(plane_of_axis(each.layout.grid, each.axis) for each in volumes),
-        slices=parts.store.dataset.total_slices,
-        unread_images=parts.store.catalog.unread,
+        slices=images.dataset.total_slices,
+        unread_images=images.unread,
         examples=[Card.of(case, case.volume.slices // 2) for case in cases[:: max(1, len(cases) // SHOWN)][:SHOWN]],
         skipped=len(skipped),
         first_skipped=[SkippedFile(file=each.file, reason=each.reason) for each in skipped[:SHOWN]],
-        like_masks=parts.store.catalog.masks[:SHOWN],
+        like_masks=images.files_like_masks[:SHOWN],
     )

@@ -12,10 +12,12 @@ from pydantic import BaseModel
 from nextslice.dataset.cases import Case, SliceId
 from nextslice.labels.events import MaskEvent
 from nextslice.labels.index import VolumeLabels
+from nextslice.labels.store import Store
 from nextslice.rounds.estimate.label_issues import in_words
+from nextslice.rounds.method import Method
 from nextslice.rounds.records import Round
-from nextslice.study.parts import Parts
-from nextslice.study.status import Status, status
+from nextslice.rounds.scheduler import Scheduler
+from nextslice.study.status import Status
 
 SHOWN_CARDS = 24
 Times = Sequence[tuple[MaskEvent, float]]
@@ -108,12 +110,15 @@ class Overview(BaseModel, frozen=True):
     skipped_slices: Cards
 
 
-def overview(parts: Parts) -> Overview:
+def overview(summary: Status, store: Store, scheduler: Scheduler, method: Method) -> Overview:
     """Gather what the dashboard shows."""
-    summary, active = status(parts), parts.scheduler.active
-    state, by_key, labels = parts.scheduler.state, parts.store.dataset.by_key, parts.store.labels.now()
+    active = scheduler.active
+    state = scheduler.state
+    by_key = store.dataset.by_key
+    labels = store.labels.now()
     present = {key: known for key, known in labels.index.volumes.items() if key in by_key}
-    pseudo, scores = parts.method.pseudo_labelled(parts.store, state), state.selection.scores
+    pseudo = method.pseudo_labelled(store, state)
+    scores = state.selection.scores
 
     def cards(found: Iterable[tuple[SliceId, dict[str, Any]]]) -> Cards:
         rows = [(by_key[at.key], at, about) for at, about in found if at.key in by_key]
@@ -125,7 +130,13 @@ def overview(parts: Parts) -> Overview:
     record = state.record if state.predictor else None
     is_current = record and record.class_edition == labels.classes.edition
     issues = record.assessment.issues if record and record.assessment and is_current else []
-    times = [(e, seconds) for known in present.values() for e in known.mask_events for seconds in e.seconds.values()]
+    times = [
+        (event, entry.seconds)
+        for known in present.values()
+        for event in known.mask_events
+        for entry in event.entries.values()
+        if entry.seconds is not None
+    ]
     return Overview(
         status=summary,
         progress=summary.volumes / (summary.volumes + summary.unread_images) if summary.unread_images else progress,
@@ -134,13 +145,13 @@ def overview(parts: Parts) -> Overview:
         labels_version=labels.index.latest,
         classes_revision=labels.classes.revision,
         map_edition=f"{state.number} {len(scores.slices)}" if "umap" in scores.arrays else None,
-        overlays=[Overlay(kind=kind, title=title) for kind, title in parts.method.overlays(state).items()],
+        overlays=[Overlay(kind=kind, title=title) for kind, title in method.overlays(state).items()],
         authors=_authors(present.values(), times),
         labelling_seconds=sum(seconds for _, seconds in times),
         rounds=_summaries(state.records, times),
         queue=cards(
             (pick.slice_id, {"reason": pick.reason, "strategy": pick.strategy, "pseudo_label": pick.key in pseudo})
-            for pick in parts.queue.upcoming(state.selection)
+            for pick in state.selection.upcoming(summary.strategy)
         ),
         drafts=cards(
             (at, {"version": event.id, "author": event.author, "replaces": labels.index.is_confirmed(at)})

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from nextslice.rounds.method import Method
+from nextslice.rounds.scheduler import Scheduler
 from nextslice.rounds.tasks import Task
-from nextslice.study.parts import Parts
 
 TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
 
@@ -51,13 +51,14 @@ def task_status(task: Task, method: Method) -> TaskStatus:
     return status.model_copy(update={"end_ts": ended.strftime(TIME_FORMAT)}) if ended else status
 
 
-def train_stats(parts: Parts) -> TrainStats:
+def train_stats(scheduler: Scheduler, method: Method) -> TrainStats:
     """Describe the newest round, and the progress of any that is running."""
-    task = next((task for task in parts.scheduler.active if task.train), None)
-    record, progress = parts.scheduler.state.record, dict[str, object]()
+    task = next((task for task in scheduler.active if task.train), None)
+    record = scheduler.state.record
+    progress: dict[str, object] = {}
     if task:
         report = task.report
-        stage = parts.method.STAGES[report.stage]
+        stage = method.STAGES[report.stage]
         percent = stage.start + (stage.end - stage.start) * report.done // max(1, report.total)
         progress = {"epoch": percent, "total_epochs": 100, "stage": report.stage}
     elif record:

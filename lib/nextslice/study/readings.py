@@ -1,27 +1,28 @@
-"""Second readings: handing them out, how well they agree, and settling those that differ."""
+"""Second readings: which slices wait for one, how well they agree, and settling those that differ."""
 
 import hashlib
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
 from typing import Literal
 
 from pydantic import BaseModel
 
 from nextslice.dataset.cases import SliceId
-from nextslice.labels.assignments import SECOND_READING, Assignment
-from nextslice.labels.events import Overlap
+from nextslice.dataset.settings import Settings
+from nextslice.labels.agreement import overlaps
+from nextslice.labels.events import Overlap, Restore, lowest_dice
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.index import AGREED_DICE, VolumeLabels
 from nextslice.labels.labels import LabelView
 from nextslice.labels.service import AnnotationService, Sender
 from nextslice.labels.sign_off import SignOff
-from nextslice.study.history import Saved, saved
-from nextslice.study.parts import Parts
+from nextslice.labels.store import Store
+from nextslice.labels.supervision import SliceHistory, supervision
+from nextslice.study.saved import Saved, saved
 
 LISTED = 48
-REASON = "A second reading. You are not shown the first answer, and yours does not replace it."
 
 
 class Agreement(BaseModel, frozen=True):
@@ -37,7 +38,7 @@ class Agreement(BaseModel, frozen=True):
 
 
 class Difference(BaseModel, frozen=True):
-    """A slice whose two readings differ."""
+    """A slice whose second reading differed, beside its label: as that is now, or as it was when a reviewer chose."""
 
     volume: str
     title: str
@@ -48,9 +49,9 @@ class Difference(BaseModel, frozen=True):
     first_reader: str
     second_reader: str
     version: int
-    """Of the second reading."""
+    """The version that holds the second reading."""
     base: int
-    """Of the label."""
+    """The version of the label that `dice` and `first_reader` describe."""
     reviewer: str | None = None
     choice: Literal["first", "second"] | None = None
     comment: str | None = None
@@ -76,45 +77,41 @@ class Readings(BaseModel, frozen=True):
 class SecondReadings:
     """A hash decides which slices or cases are read twice, so nobody chooses them, and a restart changes nothing."""
 
-    def __init__(self, parts: Parts, annotations: AnnotationService) -> None:
-        self._parts, self._annotations, self._settings = parts, annotations, parts.setup.settings
-        self._leasing = threading.Lock()
-        self._have_just_read: set[str] = set()
+    def __init__(self, store: Store, service: AnnotationService, settings: Settings) -> None:
+        self._store = store
+        self._service = service
+        self._settings = settings
 
-    def next(self, holder: str, *, takes_turns: bool) -> Assignment | None:
-        """Lease a slice that this person has had no part in. With `takes_turns`, never two in a row."""
-        store = self._parts.store
-        with self._leasing:
-            if takes_turns and holder in self._have_just_read:
-                self._have_just_read.remove(holder)
-                return None
-            live = store.assignments.live() if self._settings.second_reading else ()
-            leased = {at for each in live if each.strategy == SECOND_READING for at in each.slice_ids}
-            for at, known in self._waiting(store.labels.now()):
-                if at not in leased and holder.casefold() not in _have_seen(known, at.slice):
-                    self._have_just_read.add(holder)
-                    return self._parts.assign(store.case(at.key), [at.slice], SECOND_READING, REASON, holder)
-        return None
+    def blind_for(self, name: str) -> Iterator[SliceId]:
+        """Yield the slices that wait for a second reading, and that this person has neither worked on nor seen."""
+        labels = self._store.labels.now()
+        seen = cache(lambda key: self._store.sightings.seen(name, key))
+        for at in self._waiting(labels):
+            if at.slice not in seen(at.key) and name.casefold() not in _authors(labels.index.of(at.key), at.slice):
+                yield at
 
     def settle(
         self, ref: ImageRef, index: int, choice: Literal["first", "second"], comment: str, sender: Sender, *, base: int
     ) -> Saved:
-        labels = self._parts.store.labels
-        with self._annotations.lock:
-            event = self._annotations.repeated(ref, sender) or SignOff(labels, self._annotations).settle(
-                ref, index, choice, comment, sender, base=base
-            )
+        labels = self._store.labels
+        sign_off = SignOff(labels, self._service)
+        event = self._service.once(ref, sender, lambda: sign_off.settle(ref, index, choice, comment, sender, base=base))
         return saved(event, ref, labels.index.of(ref.volume.key))
 
     def summary(self) -> Readings:
-        labels, by_key = self._parts.store.labels.now(), self._parts.store.dataset.by_key
+        labels = self._store.labels.now()
+        by_key = self._store.dataset.by_key
         present = {key: known for key, known in labels.index.volumes.items() if key in by_key and known.readings}
-        differences = [
-            self._difference(key, known, index)
+        unsettled = sorted(
+            (reading.dice, SliceId(key, index))
             for key, known in present.items()
-            for index in (*known.differences, *known.reviews.keys() & known.readings.keys())
-        ]
-        unsettled = sorted((each for each in differences if not each.settled), key=lambda each: each.dice)
+            for index, reading in known.differences.items()
+        )
+        settled = sorted(
+            (known.reviews[index].id, SliceId(key, index))
+            for key, known in present.items()
+            for index in known.reviews.keys() & known.readings.keys()
+        )
         return Readings(
             share=self._settings.second_reading,
             of=self._settings.second_reading_of,
@@ -123,34 +120,48 @@ class SecondReadings:
             waiting_slices=sum(1 for _ in self._waiting(labels)),
             agreement=_agreement(labels, list(present.values())),
             differences=len(unsettled),
-            open=unsettled[:LISTED],
-            settled=sorted((e for e in differences if e.settled), key=lambda e: str(e.settled), reverse=True)[:LISTED],
+            open=sorted((self._difference(labels, at) for _, at in unsettled[:LISTED]), key=lambda each: each.dice),
+            settled=[self._difference(labels, at) for _, at in reversed(settled[-LISTED:])],
         )
 
-    def _waiting(self, labels: LabelView) -> Iterator[tuple[SliceId, VolumeLabels]]:
-        share, by_key = self._settings.second_reading, self._parts.store.dataset.by_key
-        for key, known in labels.index.volumes.items() if share else ():
-            if self._settings.second_reading_of == "cases":
-                chosen = sorted(known.confirmed) if known.signed(labels.classes) and _lot(key) < share else []
-            else:  # most slices that were only signed for are empty
-                chosen = [i for i in sorted(known.confirmed.keys() - known.only_accepted) if _lot(f"{key} {i}") < share]
-            for index in chosen if key in by_key else ():
+    def _waiting(self, labels: LabelView) -> Iterator[SliceId]:
+        if not self._settings.second_reading:
+            return
+        for key, known in labels.index.volumes.items():
+            if key not in self._store.dataset.by_key:
+                continue
+            for index in self._chosen(key, known, labels):
                 if index not in known.readings and labels.is_whole(known.confirmed[index], index):
-                    yield SliceId(key, index), known
+                    yield SliceId(key, index)
 
-    def _difference(self, key: str, known: VolumeLabels, index: int) -> Difference:
-        case, reading, review = self._parts.store.case(key), known.readings[index], known.reviews.get(index)
+    def _chosen(self, key: str, known: VolumeLabels, labels: LabelView) -> list[int]:
+        share = self._settings.second_reading
+        if self._settings.second_reading_of == "cases":
+            return sorted(known.confirmed) if known.signed(labels.classes) and _lot(key) < share else []
+        # Most slices that were only signed for are empty, and nobody vouches for a rough label's edge.
+        worth = ((index, known.supervision(index)) for index in sorted(known.confirmed))
+        return [index for index, each in worth if each.answers and each.is_exact and _lot(f"{key} {index}") < share]
+
+    def _difference(self, labels: LabelView, at: SliceId) -> Difference:
+        case = self._store.case(at.key)
+        known = labels.index.of(at.key)
+        reading = known.readings[at.slice]
+        review = known.reviews.get(at.slice)
+        history = _label_before(review.id, reading.id, known, at.slice) if review else known.confirmed[at.slice]
+        first = labels.label(history, at.slice)
+        second = labels.label((reading,), at.slice)
+        found = overlaps(first, second, reading.entries[at.slice].region, reading.answered, labels.classes)
         return Difference(
             volume=case.name,
             title=case.display.title,
-            key=key,
-            slice=index,
+            key=at.key,
+            slice=at.slice,
             is_frame=case.volume.slices == 1,
-            dice=reading.dice,
-            first_reader=reading.first_reader,
+            dice=lowest_dice(found.values()),
+            first_reader=supervision(history, at.slice, is_test_case=known.is_test_case).author,
             second_reader=reading.author,
             version=reading.id,
-            base=known.confirmed[index][-1].id,
+            base=history[-1].id,
             reviewer=review.author if review else None,
             choice=review.choice if review else None,
             comment=review.comment if review else None,
@@ -158,13 +169,21 @@ class SecondReadings:
         )
 
 
+def _label_before(review: int, reading: int, known: VolumeLabels, index: int) -> SliceHistory:
+    """Return the label that a reviewer looked at. Taking the second reading restores that just before the review."""
+    history = known.history_at(index, review)
+    last = history[-1]
+    was_taken = known.reviews[index].choice == "second" and isinstance(last, Restore) and last.restored_from == reading
+    return known.history_at(index, last.id - 1) if was_taken else history
+
+
 def _lot(name: str) -> float:
     return int.from_bytes(hashlib.sha256(f"second reading {name}".encode()).digest()[:4]) / 2**32
 
 
-def _have_seen(known: VolumeLabels, index: int) -> set[str]:
+def _authors(known: VolumeLabels, index: int) -> set[str]:
     """Return the people who have answered for a slice, or signed its case."""
-    events = (event for event in known.mask_events if event.is_whole or index in (*event.confirmed, *event.flagged))
+    events = (event for event in known.mask_events if event.is_whole or index in event.entries)
     return {event.author.casefold() for event in events}
 
 

@@ -5,10 +5,15 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
+from nextslice.dataset.settings import Settings
+from nextslice.images.source import Skipped
 from nextslice.labels.following import superseded
+from nextslice.labels.store import Store
 from nextslice.rounds.estimate.advice import Advice, Adviser
+from nextslice.rounds.messages import Setup
+from nextslice.rounds.method import Method
+from nextslice.rounds.scheduler import Scheduler
 from nextslice.rounds.state import RoundState
-from nextslice.study.parts import Parts
 from nextslice.study.progress import in_words
 
 
@@ -48,19 +53,22 @@ class Status(BaseModel, frozen=True):
     state_dir: str
 
 
-def status(parts: Parts) -> Status:
+def status(store: Store, scheduler: Scheduler, method: Method, setup: Setup, skipped: list[Skipped]) -> Status:
     """Describe how the study stands."""
-    store, scheduler, settings = parts.store, parts.scheduler, parts.setup.settings
-    active, history = scheduler.active, scheduler.history  # first: once it is idle, all below is final
+    settings = setup.settings
+    active = scheduler.active  # first: once it is idle, all below is final
+    history = scheduler.history
     unread = store.catalog.unread
-    state, dataset, labels = scheduler.state, store.dataset, store.labels.now()
+    state = scheduler.state
+    dataset = store.dataset
+    labels = store.labels.now()
     volumes = labels.index.volumes
     present = [known for key, known in volumes.items() if key in dataset.by_key]
     gone = volumes.keys() - dataset.by_key.keys() - superseded(labels.index, dataset)
     last = active[0] if active else history[-1] if history else None
     failure = last.report.message if last and last.report.status == "ERROR" else None
     problems = [failure or state.problem, store.pacs_cache.problem if store.pacs_cache else None]
-    activity = in_words(last, parts.method) if last else "Waiting for labels."
+    activity = in_words(last, method) if last else "Waiting for labels."
     if unread:
         activity = f"Reading the images: {len(dataset.cases)} of {len(dataset.cases) + unread}"
     return Status(
@@ -77,21 +85,22 @@ def status(parts: Parts) -> Status:
         worker_ready=scheduler.is_worker_ready,
         activity=activity,
         error=" ".join(filter(None, problems)) or None,
-        advice=_advice(parts, state),
-        skipped=[SkippedFile(file=each.file, reason=each.reason) for each in parts.skipped],
+        advice=_advice(store, settings, state),
+        skipped=[SkippedFile(file=each.file, reason=each.reason) for each in skipped],
         classes=labels.classes.names,
         classes_revision=labels.classes.revision,
         strategy=settings.strategy,
         recipe=settings.recipe,
         batch_size=settings.batch_size,
-        device=parts.setup.device,
+        device=setup.device,
         pid=os.getpid(),
         state_dir=str(store.folder),
     )
 
 
-def _advice(parts: Parts, state: RoundState) -> Advice:
-    classes, settings, record = parts.store.labels.classes, parts.setup.settings, state.record
+def _advice(store: Store, settings: Settings, state: RoundState) -> Advice:
+    classes = store.labels.classes
+    record = state.record
     adviser = Adviser(classes.names, settings.batch_size, settings.target_dice)
     if not state.predictor:
         return adviser.advise([])
@@ -101,7 +110,7 @@ def _advice(parts: Parts, state: RoundState) -> Advice:
         afresh = "so the estimate starts afresh. Go on."
         if record.class_edition != classes.edition:
             advice = adviser.without_estimate(f"The classes have changed, {afresh}")
-        elif not (parts.store.catalog.unread or record.assessment.evidence.fits(parts.store.dataset.by_key)):
+        elif not (store.catalog.unread or record.assessment.evidence.fits(store.dataset.by_key)):
             advice = adviser.without_estimate(f"Many images have come or gone, {afresh}")
         else:
             estimates = [each.assessment.estimate for each in state.records if each.assessment]

@@ -3,6 +3,7 @@
 Nothing is resampled, so one pixel on screen is one voxel of the file, however oblique the scan.
 """
 
+import zlib
 from typing import Literal
 
 import numpy as np
@@ -71,3 +72,11 @@ def is_photograph(volume: Volume) -> bool:
     """Whether it claims no place in a patient, as a picture, a radiograph or a video does."""
     grid = volume.layout.grid
     return not volume.layout.is_placed or (grid.shape[2] == 1 and np.array_equal(grid.matrix, RAS_TO_LPS))
+
+
+def slice_checksums(volume: Volume, mask: Array) -> list[int]:
+    """Return the CRC-32 of each of a mask's pictures, row by row. A page computes the same from what it holds.
+
+    Browsers offer SHA-256 only to secure pages, and this guards against accidents, not against attacks.
+    """
+    return [zlib.crc32(np.ascontiguousarray(picture).data) for picture in pictures(volume, mask)]

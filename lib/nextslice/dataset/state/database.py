@@ -12,7 +12,7 @@ from nextslice.durable import Anchor
 from nextslice.errors import UserError
 
 FILE_NAME = "nextslice.sqlite"
-FORMAT = 2
+FORMAT = 3
 
 PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;"
 """Without the third, macOS leaves a commit in the drive's cache. Without the last, SQLite ignores REFERENCES."""
@@ -33,6 +33,8 @@ CREATE TABLE planes (
 CREATE TABLE sent (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL, digest TEXT NOT NULL,
     record TEXT NOT NULL, UNIQUE (key, digest));
 {migrations.SERVED_SLICES};
+-- The slices whose labels each person has been shown.
+{migrations.SIGHTINGS};
 CREATE TABLE requests (id TEXT PRIMARY KEY, expires REAL NOT NULL, record TEXT NOT NULL);
 CREATE TABLE picks (id INTEGER PRIMARY KEY, round INTEGER NOT NULL, record TEXT NOT NULL);
 CREATE INDEX picks_by_round ON picks (round);
@@ -55,12 +57,12 @@ class Database:
                 self._connection.executescript(PRAGMAS)
                 if found == 0:
                     self._connection.executescript(SCHEMA)
-            if found == 1:
+            if 0 < found < FORMAT:
                 if read_only:  # a reader changes nothing, so it migrates a copy
                     with closing(self._connection) as stored:
                         self._connection = sqlite3.connect("", check_same_thread=False)
                         stored.backup(self._connection)
-                migrations.database(self._connection)
+                migrations.database(self._connection, found)
         except sqlite3.OperationalError as error:
             raise UserError(f"{path} cannot be opened: {error}.") from error
         except sqlite3.DatabaseError as error:

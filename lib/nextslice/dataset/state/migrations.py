@@ -1,7 +1,7 @@
-"""Bringing what format 1 stored to format 2. No other module knows the older format.
+"""Bringing what formats 1 and 2 stored to format 3. No other module knows the older formats.
 
 No label file or checkpoint is rewritten: their records are converted as they are read. Only the database changes,
-in one transaction, so an interrupted migration leaves format 1 as it was and simply runs again.
+in one transaction, so an interrupted migration leaves the old format as it was and simply runs again.
 """
 
 import json
@@ -16,28 +16,78 @@ from nextslice.images.slicing import PLANES, Plane
 SERVED_SLICES = """CREATE TABLE served_slices (
     key TEXT NOT NULL, slice INTEGER NOT NULL, hash TEXT NOT NULL, PRIMARY KEY (key, slice, hash)
 ) WITHOUT ROWID"""
+SIGHTINGS = """CREATE TABLE sightings (
+    person TEXT NOT NULL, key TEXT NOT NULL, slice INTEGER NOT NULL, PRIMARY KEY (person, key, slice)
+) WITHOUT ROWID"""
+PURPOSES = ("validation", "audit", "revisit", "own choice", "second reading", "sign-off")
+"""Format 2 stored these in place of a strategy's name."""
 
 
-def database(connection: sqlite3.Connection) -> None:
-    """Migrate a database of format 1."""
+def database(connection: sqlite3.Connection, found: int) -> None:
+    """Migrate a database of the format `found`."""
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        for number, record in connection.execute("SELECT id, record FROM versions").fetchall():
-            migrated = json.dumps(event(json.loads(record)))
-            connection.execute("UPDATE versions SET record = ? WHERE id = ?", (migrated, number))
-        connection.execute(SERVED_SLICES)
-        for key, record in connection.execute("SELECT key, record FROM sent"):
-            served = json.loads(record)
-            shown = (served["predicted"] or {}) | served["overlaid"]
-            rows = [(key, int(index), json.dumps(hashes, sort_keys=True)) for index, hashes in shown.items()]
-            connection.executemany("INSERT OR IGNORE INTO served_slices VALUES (?, ?, ?)", rows)
-        connection.execute("PRAGMA user_version = 2")
+        for table, convert in (("versions", event), ("requests", _request)):
+            for key, record in connection.execute(f"SELECT id, record FROM {table}").fetchall():
+                migrated = json.dumps(convert(json.loads(record)))
+                connection.execute(f"UPDATE {table} SET record = ? WHERE id = ?", (migrated, key))
+        if found == 1:
+            _index_served_slices(connection)
+        connection.execute(SIGHTINGS)
+        connection.execute("PRAGMA user_version = 3")
 
 
 def event(stored: Any) -> Any:
-    """Convert a label's sidecar. Format 1 had one record for all kinds of event, and named classes rather than ids."""
-    if not _is_format_1(stored):
+    """Convert a label's sidecar."""
+    if _has_format(stored, 1):
+        stored = _event_of_format_1(stored)
+    return _event_of_format_2(stored) if _has_format(stored, 2) else stored
+
+
+def class_event(stored: Any) -> Any:
+    """Convert a class file. In format 2 every merge joined two structures, and none could be undone."""
+    if not _has_format(stored, 2):
         return stored
+    classes = [each | {"known_by": [each["required"]]} for each in stored["result"]["classes"]]
+    merges = sum(len(each["merged"]) for each in classes)
+    result = stored["result"] | {"classes": classes, "merges": merges, "configured_values": None}
+    return stored | {"format": 3, "result": result}
+
+
+def _index_served_slices(connection: sqlite3.Connection) -> None:
+    connection.execute(SERVED_SLICES)
+    for key, record in connection.execute("SELECT key, record FROM sent"):
+        served = json.loads(record)
+        shown = (served["predicted"] or {}) | served["overlaid"]
+        rows = [(key, int(index), json.dumps(hashes, sort_keys=True)) for index, hashes in shown.items()]
+        connection.executemany("INSERT OR IGNORE INTO served_slices VALUES (?, ?, ?)", rows)
+
+
+def _request(stored: Any) -> Any:
+    if stored["strategy"] in PURPOSES:
+        return stored | {"purpose": stored["strategy"]}
+    return stored | {"purpose": "learning", "picked_by": stored["strategy"]}
+
+
+def _event_of_format_2(stored: Any) -> Any:
+    """Format 2 had a field for each fact about the slices. What a signature accepted was told by the event's kind."""
+    entries: dict[str, dict[str, Any]] = {str(index): {"outcome": "draft"} for index in stored.get("drafts", ())}
+    entries |= {str(index): {"outcome": "conflict"} for index in stored.get("flagged", ())}
+    for index, origin in stored.get("confirmed", {}).items():
+        entries[index] = {
+            "outcome": "unchanged" if int(index) in stored.get("unchanged", ()) else "confirmed",
+            "origin": origin,
+            "is_bulk": stored["kind"] == "sign" and origin == "accepted",
+        }
+    for old, new in (("regions", "region"), ("seconds", "seconds"), ("bases", "base")):
+        for index in entries.keys() & stored.get(old, {}).keys():
+            entries[index][new] = stored[old][index]
+    moved = ("drafts", "flagged", "confirmed", "unchanged", "regions", "seconds", "bases")
+    return {key: value for key, value in stored.items() if key not in moved} | {"format": 3, "entries": entries}
+
+
+def _event_of_format_1(stored: Any) -> Any:
+    """Format 1 had one record for all kinds of event, and named classes rather than ids."""
     record = stored | {"format": 2}
     if stored.get("skipped"):
         return record | {"kind": "skip", "slices": stored["skipped"]}
@@ -50,7 +100,7 @@ def event(stored: Any) -> Any:
 
 def model_card(stored: Any) -> Any:
     """Convert a checkpoint's card. Format 1 did not name its network, and its classes were names alone."""
-    if not _is_format_1(stored):
+    if not _has_format(stored, 1):
         return stored
     network = "resunet" if "stages" in stored["architecture"] else "unet"
     return stored | {
@@ -65,5 +115,5 @@ def plane_of(volumes: Sequence[tuple[Grid, int]]) -> Plane:
     return max(reversed(PLANES), key=lambda plane: sum(grid.slicing_axis(plane) == axis for grid, axis in volumes))
 
 
-def _is_format_1(stored: Any) -> bool:
-    return isinstance(stored, dict) and stored.get("format") == 1
+def _has_format(stored: Any, number: int) -> bool:
+    return isinstance(stored, dict) and stored.get("format") == number

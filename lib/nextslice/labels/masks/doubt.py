@@ -10,6 +10,7 @@ from nextslice.images.slicing import planes
 from nextslice.labels.events import End
 from nextslice.labels.labels import LabelView
 from nextslice.labels.masks.neighbours import radius_mm, steps_of
+from nextslice.labels.slice_hashes import drawn_slices
 
 SURE = 0.01
 """A smaller chance counts as none, or the background's sheer size would decide."""
@@ -35,16 +36,31 @@ def expected_errors(counts: list[Tensor]) -> Floats:
     return shares.sum(axis=1) / max(1, np.count_nonzero(errors.sum(axis=0)))
 
 
+def gap_errors(stack: Mask) -> Floats:
+    """Return what stands in for a model's errors while there is none.
+
+    Every slice from a structure's first to its last is a guess, and so are the two beyond, as it may go on there.
+    """
+    errors = np.zeros(len(stack))
+    if drawn := drawn_slices(stack, 0):
+        errors[max(0, drawn[0] - 1) : drawn[-1] + 2] = 1 / len(stack)
+    return errors
+
+
 def slice_doubts(labels: LabelView, volume: Volume, mask: Mask, errors: Floats) -> Floats:
     """Return what is left of a prediction's `errors`, given the labels. Slices near a labelled one have less."""
-    known, indices = labels.index.of(volume.key), np.arange(volume.slices)
+    known = labels.index.of(volume.key)
+    indices = np.arange(volume.slices)
     places = np.array([index for index, history in sorted(known.confirmed.items()) if labels.is_whole(history, index)])
-    areas, left = np.count_nonzero(planes(mask, volume.axis), axis=(1, 2)), np.ones(volume.slices)
+    areas = np.count_nonzero(planes(mask, volume.axis), axis=(1, 2))
+    left = np.ones(volume.slices)
     if len(places):
         # The variance that kriging leaves between the nearest labelled slices on each side.
         rate = steps_of(volume)[0] / radius_mm(areas, steps_of(volume))
-        ends, after = np.array([-np.inf, *places, np.inf]), np.searchsorted(places, indices, side="right")
-        down, up = np.exp(-2 * rate * (indices - ends[after])), np.exp(-2 * rate * (ends[after + 1] - indices))
+        ends = np.array([-np.inf, *places, np.inf])
+        after = np.searchsorted(places, indices, side="right")
+        down = np.exp(-2 * rate * (indices - ends[after]))
+        up = np.exp(-2 * rate * (ends[after + 1] - indices))
         left = (1 - down) * (1 - up) / (1 - down * up)
     beyond = [index for each in known.removals if isinstance(each, End) for index in each.slices]
     return errors * left * ~(np.isin(indices, beyond) & (areas == 0))

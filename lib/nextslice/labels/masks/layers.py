@@ -1,4 +1,7 @@
-"""A case's complete mask: a prediction, with all that people have said about the case worked into it."""
+"""The one rule for which mask is shown. Pages, viewers, previews, signatures and exports all call `shown_mask`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -6,9 +9,81 @@ from scipy import ndimage
 from nextslice.arrays import Array, Mask
 from nextslice.dataset.cases import Volume
 from nextslice.images.slicing import planes
+from nextslice.labels.compose import class_numbers, over_prediction
 from nextslice.labels.events import End, Island
 from nextslice.labels.labels import LabelView
 from nextslice.labels.masks.neighbours import TOUCHING, improved, steps_of
+
+QUICK_SLICES = 64
+"""A volume of up to this many slices is quick to predict whole."""
+
+Predict = Callable[[range], Mask | None]
+"""Gives a new array with a model's class numbers on a run of slices, or None if there is no model."""
+
+
+@dataclass(frozen=True)
+class Layered:
+    """A run of slices as people are shown them: class numbers, with the slices along the first axis."""
+
+    stack: Mask
+    covered: dict[int, Mask]
+    """What lies under each slice that has a label or a draft, by the slice's number."""
+    has_suggestion: bool
+    """Whether a prediction, a proposal or another slice has put anything there."""
+
+    def as_stored(self, volume: Volume) -> Mask:
+        """Return a view of a whole volume's stack with the file's own axes."""
+        return np.moveaxis(self.stack, 0, volume.axis)
+
+
+def shown_mask(
+    labels: LabelView, volume: Volume, predict: Predict, wanted: range | None = None, *, is_finishing: bool = False
+) -> Layered:
+    """Lay the layers in order: prediction or proposal, what is carried from other slices, removals, drafts, labels.
+
+    Args:
+        wanted: The slices to show. By default, all.
+        is_finishing: Whether the whole case is being checked or exported. See `spans_volume`.
+    """
+    every = range(volume.slices)
+    wanted = every if wanted is None else wanted
+    spans = spans_volume(labels, volume, is_finishing=is_finishing)
+    run = every if spans else wanted
+    suggestion = _proposed(labels, volume, run)
+    if suggestion is None:
+        suggestion = predict(run)
+    stack = blank_stack(volume, len(run)) if suggestion is None else suggestion
+    if spans:
+        _carry(labels, volume, stack, has_model=suggestion is not None)
+        _remove(labels, volume, stack)
+        stack = stack[wanted.start : wanted.stop]
+    has_suggestion = suggestion is not None or bool(spans and stack.any())
+    covered = _lay_work_over(labels, volume, stack, wanted)
+    return Layered(stack, covered, has_suggestion)
+
+
+def spans_volume(labels: LabelView, volume: Volume, *, is_finishing: bool) -> bool:
+    """Return whether one slice's mask depends on the others, and so takes a prediction of the whole volume.
+
+    A long volume takes too long to predict for the sake of one requested slice. So there, labels are carried to
+    other slices only once the case is being finished: in its view, or after a removal.
+    """
+    known = labels.index.of(volume.key)
+    if known.removals:
+        return True
+    return _can_carry(volume) and bool(known.confirmed) and (is_finishing or volume.slices <= QUICK_SLICES)
+
+
+def complete_mask(labels: LabelView, volume: Volume, prediction: Callable[[], Mask | None]) -> Mask:
+    """Return a finished case's mask with the file's own axes. `prediction` is not called if labels cover it all."""
+    if is_wholly_labelled(labels, volume):
+        return labels.final(volume)
+
+    def predict(run: range) -> Mask | None:
+        mask = prediction()
+        return None if mask is None else planes(mask.copy("K"), volume.axis)
+
+    return shown_mask(labels, volume, predict, is_finishing=True).as_stored(volume)
 
 
 def is_wholly_labelled(labels: LabelView, volume: Volume) -> bool:
@@ -17,38 +92,57 @@ def is_wholly_labelled(labels: LabelView, volume: Volume) -> bool:
     return len(confirmed) == volume.slices and all(labels.is_whole(each, i) for i, each in confirmed.items())
 
 
-def complete_mask(labels: LabelView, volume: Volume, prediction: Mask | None) -> Mask:
-    """Return class numbers with the file's own axes. With no prediction, the labelled slices are interpolated."""
-    known, classes = labels.index.of(volume.key), labels.classes
-    mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F") if prediction is None else prediction.copy("K")
-    stack = planes(mask, volume.axis)
-    anchors = {
-        index: (labels.label(history, index), labels.coverage(history, index).whole)
-        for index, history in known.confirmed.items()
-    }
-    # The frames of a loop have no distance between them, and its structures move.
-    if volume.layout.is_placed and volume.slices > 1 and any(len(whole) for _, whole in anchors.values()):
-        stack[:] = improved(stack, anchors, classes, steps_of(volume), has_model=prediction is not None)
-
-    def lay_labels_over() -> None:
-        for index in known.confirmed.keys() | known.drafts.keys():
-            stack[index] = labels.shown(volume, index, stack[index])
-
-    lay_labels_over()
-    for removal in known.removals:
-        if number := classes.numbers.get(removal.class_id if isinstance(removal, End) else removal.classes[0]):
-            structure = classes.pixels_of(stack, number)
-            gone = _beyond(structure, removal) if isinstance(removal, End) else _islands(structure, removal, labels)
-            stack[gone] = next(iter(classes.outer_classes(number)), 0)
-    if known.removals:
-        lay_labels_over()
-    return mask
-
-
 def island_at(structure: Array, voxel: tuple[int, int, int]) -> Array:
     """Return flags for the connected part of a structure that holds this voxel."""
     parts, _ = ndimage.label(structure, TOUCHING)
     return parts == parts[voxel]
+
+
+def blank_stack(volume: Volume, count: int) -> Mask:
+    """Return blank slices, laid out in memory as a mask file has them."""
+    shape = list(volume.layout.grid.shape)
+    shape[volume.axis] = count
+    return planes(np.zeros(shape, np.uint8, order="F"), volume.axis)
+
+
+def _proposed(labels: LabelView, volume: Volume, run: range) -> Mask | None:
+    if (proposal := labels.index.of(volume.key).proposal) is None:
+        return None
+    stack = blank_stack(volume, len(run))
+    table = class_numbers(proposal, labels.classes)
+    for index, plane in labels.stored(proposal).items():
+        if index in run:
+            stack[index - run.start] = table[plane]
+    return stack
+
+
+def _can_carry(volume: Volume) -> bool:
+    """The frames of a loop have no distance between them, and its structures move."""
+    return volume.layout.is_placed and volume.slices > 1
+
+
+def _carry(labels: LabelView, volume: Volume, stack: Mask, *, has_model: bool) -> None:
+    anchors = {
+        index: (labels.label(history, index), labels.coverage(history, index).whole)
+        for index, history in labels.index.of(volume.key).confirmed.items()
+    }
+    if _can_carry(volume) and any(whole for _, whole in anchors.values()):
+        stack[:] = improved(stack, anchors, labels.classes, steps_of(volume), has_model=has_model)
+
+
+def _remove(labels: LabelView, volume: Volume, stack: Mask) -> None:
+    """A removal was made on the mask as people saw it, so its parts are told apart with their work laid over."""
+    classes = labels.classes
+    removals = [each for each in labels.index.of(volume.key).removals if each.class_id in classes.numbers]
+    if not removals:
+        return
+    seen = stack.copy("K")
+    _lay_work_over(labels, volume, seen, range(volume.slices))
+    for removal in removals:
+        number = classes.numbers[removal.class_id]
+        structure = classes.pixels_of(seen, number)
+        gone = _beyond(structure, removal) if isinstance(removal, End) else _islands(structure, removal, labels)
+        seen[gone] = stack[gone] = next(iter(classes.outer_classes(number)), 0)
 
 
 def _beyond(structure: Array, end: End) -> Array:
@@ -61,5 +155,18 @@ def _islands(structure: Array, island: Island, labels: LabelView) -> Array:
     for index, plane in labels.stored(island).items():
         was[index] = plane > 0
     parts, count = ndimage.label(structure, TOUCHING)
-    sizes, inside = (np.bincount(parts[where], minlength=1 + count) for where in (structure, structure & was))
+    sizes = np.bincount(parts[structure], minlength=1 + count)
+    inside = np.bincount(parts[structure & was], minlength=1 + count)
     return structure & (2 * inside >= sizes)[parts]
+
+
+def _lay_work_over(labels: LabelView, volume: Volume, stack: Mask, run: range) -> dict[int, Mask]:
+    """Lay each slice's label over it, or its draft if it has no label. Returns what those slices were before."""
+    known = labels.index.of(volume.key)
+    covered = {}
+    for index, plane in zip(run, stack, strict=True):
+        if history := known.confirmed.get(index) or known.drafts.get(index):
+            covered[index] = plane.copy()
+            label = labels.label(history, index)
+            plane[:] = over_prediction(label, labels.coverage(history, index), plane, labels.classes)
+    return covered

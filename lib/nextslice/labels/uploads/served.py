@@ -10,7 +10,10 @@ from collections.abc import Collection
 from pydantic import BaseModel
 
 from nextslice.dataset.state.database import Database
-from nextslice.labels.slice_hashes import SliceHash, SliceHashes, restricted
+from nextslice.labels.image_ref import ImageRef
+from nextslice.labels.labels import LabelView
+from nextslice.labels.masks.layers import Layered
+from nextslice.labels.slice_hashes import SliceHash, SliceHashes, restricted, slice_hash, slice_hashes
 
 KEPT_MASKS = 16
 """For each volume. Of older ones only the slices' hashes are kept, so that uploads stay quick as a study ages."""
@@ -20,7 +23,7 @@ class ServedMask(BaseModel, frozen=True):
     """The hashes of one mask that was sent, and to whom."""
 
     predicted: SliceHashes | None
-    """None if no model had a part in it."""
+    """What was suggested for each slice. None if nothing was, as there was no model and nothing to carry."""
     overlaid: SliceHashes = {}
     """The slices on which confirmed labels or drafts were shown instead."""
     version: int = 0
@@ -28,7 +31,7 @@ class ServedMask(BaseModel, frozen=True):
     request: str | None = None
     client: str | None = None
     merges: int = 0
-    """How many classes had been merged. A merge changes a slice's hashes."""
+    """How many merges there had been. Each changes a slice's hashes."""
 
     @property
     def shown(self) -> SliceHashes:
@@ -40,6 +43,26 @@ class ServedMask(BaseModel, frozen=True):
 
         predicted = None if self.predicted is None else only(self.predicted)
         return self.model_copy(update={"predicted": predicted, "overlaid": only(self.overlaid)})
+
+
+def served_mask(ref: ImageRef, mask: Layered, labels: LabelView, client: str | None, *, has_labels: bool) -> ServedMask:
+    """Describe a whole mask that is about to be sent. `has_labels` says whether it shows people's work."""
+    ids = labels.classes.ids
+    shown = slice_hashes(mask.stack, 0, ids)
+    predicted = None
+    overlaid = shown | {index: shown.get(index, {}) for index in mask.covered}
+    if mask.has_suggestion:
+        under = {index: slice_hash(plane, ids) for index, plane in mask.covered.items()}
+        predicted = {index: hashes for index, hashes in (shown | under).items() if hashes}
+        overlaid = {index: overlaid[index] for index in mask.covered}
+    return ServedMask(
+        predicted=predicted,
+        overlaid=overlaid,
+        version=labels.index.of(ref.volume.key).version if has_labels else 0,
+        request=ref.assignment.id if ref.assignment else None,
+        client=client,
+        merges=labels.classes.merges,
+    )
 
 
 class ServedMasks:

@@ -1,4 +1,4 @@
-"""Serving whole volumes to viewers and scripts, and saving the whole volumes that they send back."""
+"""Saving the whole volumes that viewers and scripts upload."""
 
 import time
 from collections.abc import Collection
@@ -6,21 +6,19 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
-import numpy as np
-
-from nextslice.arrays import Mask
 from nextslice.errors import UserError
 from nextslice.images.masks.reading import Drawing
 from nextslice.images.slicing import planes
 from nextslice.labels.classes import ClassList
+from nextslice.labels.deciding import Annotation, SliceAnswer
 from nextslice.labels.events import Event, MaskEvent
 from nextslice.labels.image_ref import ImageRef
-from nextslice.labels.index import SliceHistory
 from nextslice.labels.labels import LabelView
-from nextslice.labels.service import Annotation, AnnotationService, Sender, SliceAnswer
+from nextslice.labels.service import AnnotationService, Sender
 from nextslice.labels.sign_off import SignOff
-from nextslice.labels.slice_hashes import SliceHash, restricted, slice_hash, slice_hashes
+from nextslice.labels.slice_hashes import SliceHash, SliceHashes, restricted, slice_hash, slice_hashes
 from nextslice.labels.store import Store
+from nextslice.labels.supervision import SliceHistory
 from nextslice.labels.uploads.served import ServedMask
 from nextslice.labels.uploads.submissions import SubmissionContext, resolve_submission
 
@@ -59,117 +57,98 @@ class SubmitResult:
     """Why it did not sign the case, if it was meant to."""
 
 
+@dataclass(frozen=True)
+class _Upload:
+    ref: ImageRef
+    drawing: Drawing
+    classes: ClassList
+    sender: Sender
+    options: UploadOptions
+    hashes: SliceHashes
+
+    def annotation(self, answered: Collection[str], answers: dict[int, SliceAnswer], drafts: list[int]) -> Annotation:
+        """Return the whole upload, with what some of its slices are."""
+        answers = answers | dict.fromkeys(drafts, SliceAnswer(is_draft=True))
+        stack = planes(self.drawing.mask, self.ref.volume.axis)
+        pixels = {index: stack[index] for index in {*self.hashes, *answers}}
+        return Annotation(pixels, self.classes.ids, answered, answers, is_whole=True)
+
+
 class Uploads:
-    """Remembers each whole mask that it serves, so that it can tell what an upload has changed."""
+    """Compares each upload with the masks that were served, to tell what its author has changed."""
 
-    def __init__(self, store: Store, annotations: AnnotationService) -> None:
-        self._store, self._annotations = store, annotations
-
-    def show(
-        self, ref: ImageRef, labels: LabelView, prediction: Mask | None, *, client: str | None, overlay: bool = True
-    ) -> Mask:
-        """Lay confirmed slices and drafts over a prediction, in place, and return it. Without `overlay` it stays."""
-        volume, ids = ref.volume, labels.classes.ids
-        mask = np.zeros(volume.layout.grid.shape, np.uint8, order="F") if prediction is None else prediction
-        predicted = None if prediction is None else slice_hashes(prediction, volume.axis, ids)
-        stack, known, overlaid = planes(mask, volume.axis), labels.index.of(volume.key), {}
-        for index in sorted(known.confirmed.keys() | known.drafts.keys()) if overlay else ():
-            stack[index] = shown = labels.shown(volume, index, stack[index])
-            overlaid[index] = slice_hash(np.asarray(shown), ids)
-        self._remember(ref, labels, ServedMask(predicted=predicted, overlaid=overlaid), client, has_labels=overlay)
-        return mask
-
-    def final(self, ref: ImageRef, labels: LabelView, *, client: str | None) -> Mask:
-        """Return the confirmed slices, with 0 elsewhere."""
-        mask = labels.final(ref.volume)
-        served = ServedMask(predicted=None, overlaid=slice_hashes(mask, ref.volume.axis, labels.classes.ids))
-        self._remember(ref, labels, served, client, has_labels=True)
-        return mask
+    def __init__(self, store: Store, service: AnnotationService) -> None:
+        self._store = store
+        self._service = service
 
     def submit(
         self, ref: ImageRef, drawing: Drawing, classes: ClassList, sender: Sender, options: UploadOptions
     ) -> SubmitResult:
         """Store an upload. `classes` are those that it was read with."""
-        listed, assignment = listed_slices(ref, options.slices), ref.assignment
-        upload, ids = slice_hashes(drawing.mask, ref.volume.axis, classes.ids), answered_ids(drawing.classes, classes)
+        listed = listed_slices(ref, options.slices)
+        upload = _Upload(
+            ref, drawing, classes, sender, options, slice_hashes(drawing.mask, ref.volume.axis, classes.ids)
+        )
+        signs = options.signs or (ref.is_for_signing and listed is None)
+        result = self._service.once(ref, sender, lambda: self._sign(upload) if signs else self._answer(upload, listed))
+        return result if isinstance(result, SubmitResult) else SubmitResult(result)
 
-        if options.signs or (ref.is_for_signing and listed is None):
-            return self._sign(ref, drawing, classes, sender, options)
+    def _answer(self, upload: _Upload, listed: Collection[int] | None) -> SubmitResult:
+        ref = upload.ref
+        assignment = ref.assignment
+        options = upload.options
+        labels = self._store.labels.now()
+        ids = answered_ids(upload.drawing.classes, upload.classes)
+        context = self._context(ref, labels, upload.hashes, listed, ids, options.client)
+        decisions = resolve_submission(context)
 
         def is_own(event: MaskEvent) -> bool:
-            return event.request == assignment.id if assignment else event.author == sender.author
+            return event.request == assignment.id if assignment else event.author == upload.sender.author
 
-        with self._annotations.lock:
-            if repeated := self._annotations.repeated(ref, sender):
-                return SubmitResult(repeated)
-            labels = self._store.labels.now()
-            context = self._context(ref, labels, upload, listed, ids, options.client)
-            decisions = resolve_submission(context)
-            answered, unseen = decisions.answered, []
-            if options.is_viewer and assignment and listed is None and not upload.keys() & answered.keys():
-                was_fetched = any(served.request == assignment.id for served in context.served)
-                if not (was_fetched or any(map(is_own, labels.index.of(ref.volume.key).mask_events))):
-                    answered, unseen = {}, sorted(answered)
+        answered = decisions.answered
+        unseen = []
+        if options.is_viewer and assignment and listed is None and not upload.hashes.keys() & answered.keys():
+            was_fetched = any(served.request == assignment.id for served in context.served)
+            if not (was_fetched or any(map(is_own, labels.index.of(ref.volume.key).mask_events))):
+                unseen = sorted(answered)
+                answered = {}
 
-            base = options.base
-            if base is None and listed is None:
-                base = decisions.source.version if decisions.source else 0
-            # A script that lists its slices replaces them outright, unless it is late for a request.
-            late = assignment.slices if assignment and base is None and assignment.expires <= time.time() else ()
-            answers = {
-                index: SliceAnswer(origin, assignment.after_version if assignment and index in late else base)
-                for index, origin in answered.items()
-            }
-            stack = planes(drawing.mask, ref.volume.axis)
-            pixels = {index: stack[index] for index in {*upload, *answers, *decisions.drafts}}
-            annotation = Annotation(pixels, classes.ids, ids, answers, decisions.drafts, is_whole=True)
-            event = self._annotations.save(ref, annotation, sender, is_own=is_own if options.base is None else None)
-            return SubmitResult(event, decisions.missed, unseen)
+        base = options.base
+        if base is None and listed is None:
+            base = decisions.source.version if decisions.source else 0
+        answers = {index: SliceAnswer(origin, base) for index, origin in answered.items()}
+        # A script that lists its slices replaces them outright, unless it is late for a request.
+        if assignment and base is None and assignment.expires <= time.time():
+            for index in answers.keys() & assignment.slices:
+                answers[index] = SliceAnswer(answered[index], assignment.after_version)
+        annotation = upload.annotation(ids, answers, decisions.drafts)
+        event = self._service.save(ref, annotation, upload.sender, is_own=is_own if options.base is None else None)
+        return SubmitResult(event, decisions.missed, unseen)
 
-    def _sign(
-        self, ref: ImageRef, drawing: Drawing, classes: ClassList, sender: Sender, options: UploadOptions
-    ) -> SubmitResult:
+    def _sign(self, upload: _Upload) -> SubmitResult:
         """Sign an upload. If its author has not seen how the case stands, their changes are kept as drafts."""
-        if lacking := [name for name in classes.names if name not in drawing.classes]:
+        ref = upload.ref
+        classes = upload.classes
+        if lacking := [name for name in classes.names if name not in upload.drawing.classes]:
             raise UserError(
                 f"it has no segment {lacking[0]}, and a signature is for every class; add it, even if empty"
             )
-        upload, stack = slice_hashes(drawing.mask, ref.volume.axis, classes.ids), planes(drawing.mask, ref.volume.axis)
-        with self._annotations.lock:
-            if repeated := self._annotations.repeated(ref, sender):
-                return SubmitResult(repeated)
-            labels, every = self._store.labels.now(classes), range(ref.volume.slices)
-            context = self._context(ref, labels, upload, every, classes.numbers, options.client)
-            decisions, known = resolve_submission(context), labels.index.of(ref.volume.key)
-            base = options.base if options.base is not None else decisions.source.version if decisions.source else 0
-            newer = {i for event in known.since(base) for i in event.confirmed.keys() - event.unchanged}
-            if signature := known.signed(classes):
-                why = f"{signature.author} has signed it already"
-            elif options.is_viewer and not decisions.source:
-                why = "its mask was never loaded. Press Run, check every slice, and submit again"
-            elif clashes := sorted(index for index in newer if upload.get(index, {}) != context.confirmed(index)):
-                why = f"slice {clashes[0]} has a label that you have not been shown. Load the mask again"
-            else:
-                signer = SignOff(self._store.labels, self._annotations)
-                origins = {index: origin for index, origin in decisions.answered.items() if origin != "accepted"}
-                return SubmitResult(signer.sign(ref, labels, drawing.mask, origins, sender))
-            start = decisions.source.shown if decisions.source else {}
-            drafts = [i for i in every if upload.get(i, {}) not in (start.get(i, {}), context.confirmed(i))]
-            pixels = {index: stack[index] for index in {*upload, *drafts}}
-            annotation = Annotation(pixels, classes.ids, classes.numbers.keys(), drafts=drafts, is_whole=True)
-            return SubmitResult(self._annotations.save(ref, annotation, sender), unsigned=why)
-
-    def _remember(
-        self, ref: ImageRef, labels: LabelView, served: ServedMask, client: str | None, *, has_labels: bool
-    ) -> None:
-        events = labels.index.of(ref.volume.key).events
-        about = {
-            "version": events[-1].id if events and has_labels else 0,
-            "request": ref.assignment.id if ref.assignment else None,
-            "client": client,
-            "merges": labels.classes.merges,
-        }
-        self._store.served.add(ref.volume.key, served.model_copy(update=about))
+        labels = self._store.labels.now(classes)
+        every = range(ref.volume.slices)
+        context = self._context(ref, labels, upload.hashes, every, classes.numbers, upload.options.client)
+        decisions = resolve_submission(context)
+        source = decisions.source
+        start = source.shown if source else {}
+        changed = [index for index in every if upload.hashes.get(index, {}) != start.get(index, {})]
+        if why := _why_unsigned(upload, labels, context, source):
+            drafts = [index for index in changed if upload.hashes.get(index, {}) != context.confirmed(index)]
+            annotation = upload.annotation(classes.numbers.keys(), {}, drafts)
+            return SubmitResult(self._service.save(ref, annotation, upload.sender), unsigned=why)
+        # Where nothing was suggested, every slice is its author's own word, the blank ones too.
+        own = changed if source and source.predicted is not None else every
+        edited = {index: SliceAnswer(decisions.answered[index]) for index in own}
+        signer = SignOff(self._store.labels, self._service)
+        return SubmitResult(signer.sign(ref, labels, upload.drawing.mask, edited, upload.sender))
 
     def _context(
         self,
@@ -180,8 +159,10 @@ class Uploads:
         ids: Collection[str],
         client: str | None,
     ) -> SubmissionContext:
-        key, assignment = ref.volume.key, ref.assignment
-        known, latest = labels.index.of(key), self._store.served.latest(key)
+        key = ref.volume.key
+        assignment = ref.assignment
+        known = labels.index.of(key)
+        latest = self._store.served.latest(key)
         own = [event for event in known.mask_events if assignment and event.request == assignment.id]
         # Every 3D Slicer has the same client_id, so a mask that was fetched for a request belongs to that alone.
         served = [one for one in latest if assignment and one.request == assignment.id] or [
@@ -204,6 +185,23 @@ class Uploads:
             own_drafts=[index for index, history in known.drafts.items() if history[-1].id in {e.id for e in own}],
             merges=labels.classes.merges,
         )
+
+
+def _why_unsigned(
+    upload: _Upload, labels: LabelView, context: SubmissionContext, source: ServedMask | None
+) -> str | None:
+    known = labels.index.of(upload.ref.volume.key)
+    if signature := known.signed(upload.classes):
+        return f"{signature.author} has signed it already"
+    if upload.options.is_viewer and not source:
+        return "its mask was never loaded. Press Run, check every slice, and submit again"
+    base = upload.options.base
+    if base is None:
+        base = source.version if source else 0
+    newer = {index for event in known.since(base) for index in event.changed}
+    if clashes := sorted(index for index in newer if upload.hashes.get(index, {}) != context.confirmed(index)):
+        return f"slice {clashes[0]} has a label that you have not been shown. Load the mask again"
+    return None
 
 
 def answered_ids(names: Collection[str], classes: ClassList) -> set[str]:

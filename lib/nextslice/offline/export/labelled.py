@@ -15,7 +15,7 @@ from nextslice.labels.compose import Coverage
 from nextslice.labels.following import superseded
 from nextslice.labels.index import VolumeLabels
 from nextslice.labels.labels import LabelView
-from nextslice.labels.masks.layers import complete_mask, is_wholly_labelled
+from nextslice.labels.masks.layers import complete_mask
 from nextslice.labels.snapshot import Snapshot
 
 
@@ -98,9 +98,7 @@ def completed(study: Snapshot, labels: LabelView, predict: Callable[[Case], Mask
     """List every case of the pool, with people's work over its prediction."""
 
     def mask_of(case: Case) -> Mask:
-        if is_wholly_labelled(labels, case.volume):
-            return labels.final(case.volume)
-        return complete_mask(labels, case.volume, predict(_present(case)))
+        return complete_mask(labels, case.volume, lambda: predict(_present(case)))
 
     return [
         Labelled(case.name, case.volume, labels.classes, "complete", partial(mask_of, case), case, labels.index.of(key))

@@ -13,7 +13,7 @@ from nextslice.dataset.state.accounts import Accounts
 from nextslice.dataset.state.database import FILE_NAME
 from nextslice.dataset.state.lookup import SOURCES
 from nextslice.durable import CHECKSUM, PARTIAL
-from nextslice.labels.class_log import ClassEvent
+from nextslice.labels.class_log import read_class_event
 from nextslice.rounds.records import Round
 from nextslice.rounds.scores import Scores
 
@@ -55,10 +55,6 @@ def _read_json(path: Path) -> object:
     return json.loads(path.read_bytes())
 
 
-def _read_classes(path: Path) -> object:
-    return ClassEvent.model_validate_json(path.read_bytes())
-
-
 def _read_accounts(path: Path) -> object:
     return Accounts(path.parent).all()
 
@@ -83,7 +79,7 @@ def _read_maps(path: Path) -> object:
     return np.load(path, mmap_mode="r")
 
 
-CLASSES = Kind("classes/[0-9]*.json", _read_classes, RESTORE, is_peoples_work=True, is_never_changed=True)
+CLASSES = Kind("classes/[0-9]*.json", read_class_event, RESTORE, is_peoples_work=True, is_never_changed=True)
 MASKS = Kind("labels/*/[0-9]*.nii.gz", None, RESTORE, is_peoples_work=True)
 SIDECARS = Kind("labels/*/[0-9]*.json", None, RESTORE, is_peoples_work=True, is_never_changed=True)
 ACCOUNTS = Kind(

@@ -5,9 +5,10 @@ from itertools import count
 from pathlib import Path
 
 from nextslice.dataset.state.database import Database
-from nextslice.labels.classes import AddClass, ClassList
+from nextslice.labels.class_changes import AddClass
+from nextslice.labels.classes import ClassList
 from nextslice.labels.copying import EventCopier, not_yet_copied
-from nextslice.labels.events import End, Event, MaskEvent, Reading
+from nextslice.labels.events import Event
 from nextslice.labels.index import LabelIndex
 from nextslice.labels.labels import Labels
 
@@ -25,7 +26,7 @@ def append_labels(backup: Path, saved: list[Event], state: Path) -> int:
         for key, known in old.index.volumes.items():
             copier = EventCopier(labels, known.events, lambda: next(numbers))
             for event in not_yet_copied(known.events, labels.index.of(key)):
-                copier.add(_with_class_ids(event, class_ids), old.files.read(event))
+                copier.add(event.with_class_ids(class_ids), old.files.read(event))
                 added += 1
     return added
 
@@ -40,14 +41,3 @@ def _adopt_classes(saved: ClassList, labels: Labels) -> dict[str, str]:
         number = labels.classes.legend.find(each.name) or labels.classes.numbers[each.id]
         ids |= dict.fromkeys(each.ids, labels.classes.ids[number - 1])
     return ids
-
-
-def _with_class_ids(event: Event, ids: dict[str, str]) -> Event:
-    if isinstance(event, End):
-        return event.model_copy(update={"class_id": ids.get(event.class_id, event.class_id)})
-    if not isinstance(event, MaskEvent):
-        return event
-    if isinstance(event, Reading):
-        event = event.model_copy(update={"overlaps": {ids.get(k, k): each for k, each in event.overlaps.items()}})
-    classes, answered = (tuple(ids.get(key, key) for key in keys) for keys in (event.classes, event.answered))
-    return event.model_copy(update={"classes": classes, "answered": tuple(sorted(set(answered)))})

@@ -15,7 +15,7 @@ from nextslice.offline.maintenance.check import TABLES_OF_RECORDS
 from nextslice.offline.maintenance.copies import folder_for_replaced
 from nextslice.offline.maintenance.kinds import RESTORE
 
-SALVAGED = ("volumes", "files", "sent", "served_slices", "requests", "picks")
+SALVAGED = ("volumes", "files", "sent", "served_slices", "requests", "picks", "sightings")
 """No label depends on these, but open requests do, and what was sent tells a prediction from a person's work."""
 
 

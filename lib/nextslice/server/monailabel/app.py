@@ -12,9 +12,10 @@ from monailabel.interfaces.app import MONAILabelApp
 from nextslice import __version__
 from nextslice.errors import UserError
 from nextslice.images.dicom.pacs_query import FILTER_VARIABLE
-from nextslice.labels.assignments import SIGN_OFF
+from nextslice.labels.assignments import Purpose
 from nextslice.methods import parse_settings
 from nextslice.server import transfer
+from nextslice.server.address_in_log import remove_query_from_log
 from nextslice.server.auth.logins import Logins
 from nextslice.server.auth.roles import named
 from nextslice.server.install import install_routes
@@ -25,7 +26,20 @@ from nextslice.server.monailabel.scoring import SliceScoring
 from nextslice.server.monailabel.strategy import SliceStrategy
 from nextslice.server.monailabel.train import Training
 from nextslice.server.replies import Json
-from nextslice.server.routes import cases, clicks, dashboard, datastore, editor, jobs, ohif, pages, samples, unsupported
+from nextslice.server.routes import (
+    answers,
+    cases,
+    clicks,
+    dashboard,
+    datastore,
+    jobs,
+    leases,
+    ohif,
+    pages,
+    pictures,
+    samples,
+    unsupported,
+)
 from nextslice.server.routes import study as study_routes
 from nextslice.study import Study
 
@@ -42,6 +56,7 @@ class NextSliceApp(MONAILabelApp):
     """What a browser opens, if `nextslice serve` has said."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        remove_query_from_log(Path(app_dir), studies)
         if FILTER_VARIABLE not in monailabel_settings.model_fields_set:
             os.environ.pop(FILTER_VARIABLE, None)  # MONAI Label exports its own default, which the user did not choose
         try:
@@ -63,33 +78,35 @@ class NextSliceApp(MONAILabelApp):
             name="nextslice",
             description="Tells an annotator which slice to label next. For research; not a medical device.",
             version=__version__,
-            labels=list(self.study.classes.names),
+            labels=list(self.study.classes.current.names),
         )
 
     def init_datastore(self) -> StudyDatastore:
         return StudyDatastore(self.study)
 
     def init_infers(self) -> dict[str, Segmentation | Clicking]:
-        others = {name: Segmentation(self.study, name) for name in self.study.other_models}
+        others = {name: Segmentation(self.study, name) for name in self.study.model.others}
         return {MODEL: Segmentation(self.study), **others, **{name: Clicking(self.study, name) for name in KINDS}}
 
     def init_trainers(self) -> dict[str, Training]:
         return {MODEL: Training(self.study)}
 
     def init_scoring_methods(self) -> dict[str, SliceScoring]:
-        return {name: SliceScoring(self.study, name) for name in self.study.scoring_methods}
+        return {name: SliceScoring(self.study, name) for name in self.study.rounds.scoring_methods}
 
     def init_strategies(self) -> dict[str, SliceStrategy]:
         """List the strategies. `default` comes first, which is what viewers preselect."""
         configured, strategies = self.study.settings.strategy, self.study.settings.strategies
         descriptions = {"default": f"{configured}: {strategies[configured].description}"}
         descriptions |= {name: strategy.description for name, strategy in strategies.items()}
-        descriptions[SIGN_OFF] = "The most doubtful case that is not signed yet, whole. Submitting it signs it"
+        descriptions[Purpose.SIGN_OFF.value] = (
+            "The most doubtful case that is not signed yet, whole. Submitting it signs it"
+        )
         return {name: SliceStrategy(self.study, name, description) for name, description in descriptions.items()}
 
     def info(self) -> Json:
         """Describe the app, with its classes as they are now."""
-        return Json(super().info(), labels=list(self.study.classes.names))
+        return Json(super().info(), labels=list(self.study.classes.current.names))
 
     def next_sample(self, request: Json) -> Json:
         """Lease the next slices. The stock method would turn "all handed out" into "all labelled"."""
@@ -110,7 +127,9 @@ class NextSliceApp(MONAILabelApp):
             study_routes.router(self.study),
             dashboard.router(self.study),
             cases.router(self.study),
-            editor.router(self.study),
+            leases.router(self.study),
+            pictures.router(self.study),
+            answers.router(self.study),
             clicks.router(self.study),
             pages.router(self.study),
             ohif.router(self.study),
@@ -126,21 +145,24 @@ class NextSliceApp(MONAILabelApp):
 
 
 def _announce(study: Study) -> None:
-    dataset, masks = study.dataset, study.files_like_masks
+    dataset = study.images.dataset
+    masks = study.images.files_like_masks
     logger.info("Labels and models are kept in %s", study.folder)
     classes = (
-        f"Classes: {', '.join(study.classes.names)}" if study.has_classes else "The first page asks for the classes"
+        f"Classes: {', '.join(study.classes.current.names)}"
+        if study.classes.are_named
+        else "The first page asks for the classes"
     )
-    rest = f", and {unread} more to read" if (unread := study.status().unread_images) else ""
+    rest = f", and {unread} more to read" if (unread := study.images.unread) else ""
     logger.info("%d image(s) with %d slices%s. %s.", len(dataset.cases), dataset.total_slices, rest, classes)
     if not dataset.cases:
         logger.warning("There is no usable image in %s. Is that the right place?", study.name)
-    for skipped in study.skipped[:SHOWN_FILES]:
+    for skipped in study.images.skipped[:SHOWN_FILES]:
         logger.warning(
             "Skipped %s: %s", "a file (see the dashboard)" if skipped.is_private else skipped.file, skipped.reason
         )
-    if len(study.skipped) > SHOWN_FILES:
-        logger.warning("The dashboard lists all %d skipped files", len(study.skipped))
+    if len(study.images.skipped) > SHOWN_FILES:
+        logger.warning("The dashboard lists all %d skipped files", len(study.images.skipped))
     if masks and not study.settings.import_labels:
         logger.warning(
             "These look like masks, and are left alone: %s. To train on them, add --conf import_labels DIR",

@@ -8,7 +8,6 @@ slice first, but clears a copy. So the 2D model replies with nothing but what th
 """
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +26,6 @@ from nextslice.server.replies import Inferred, Json
 from nextslice.server.transfer import mask_file
 from nextslice.study import Study
 from nextslice.study.clicks import Canvas
-from nextslice.study.pictures import picture_of
 
 ADDING = "clicks"
 REPLACING = "clicks-any-plane"
@@ -58,8 +56,8 @@ class Clicking(InferTask):
 
     def run(self, image: str, params: ClickParams, label: Path | None) -> tuple[Path, Inferred]:
         """Write the segment to a new file, which the caller deletes. `label` holds the segments and scribbles."""
-        ref = self._study.find(image)
-        classes = self._study.classes
+        ref = self._study.images.find(image)
+        classes = self._study.classes.current
         chosen = classes.named(params.label or params.selected_label_name or "")
         number = classes.numbers[chosen.id]
         if self._name == SCRIBBLES:
@@ -67,7 +65,7 @@ class Clicking(InferTask):
         else:
             prompts = from_points(ref, params)
             slices = list(prompts) if self._name == ADDING else range(ref.volume.slices)
-            mask = self._study.as_last_shown(ref, slices)
+            mask = self._study.masks.as_last_shown(ref, slices)
         if (count := sum(map(len, prompts.values()))) > MAX_PROMPTS:
             raise UserError(
                 f"There are {count} clicks or scribbles, and the limit is {MAX_PROMPTS}. Clear the old ones."
@@ -108,11 +106,11 @@ def prepare_for_viewer(study: Study, ref: ImageRef) -> None:
     study.clicks.in_viewers.forget(_key(ref))
     if ref.assignment and not ref.is_for_signing:
         for index in ref.assignment.slices:
-            study.clicks.prepare(_canvas(study, ref, index), partial(picture_of, study))
+            study.clicks.prepare(_canvas(study, ref, index))
 
 
 def _canvas(study: Study, ref: ImageRef, index: int) -> Canvas:
-    return Canvas(ref.on_disk(), picture_of(study, ref.on_disk(), index), is_blind=ref.is_blind)
+    return Canvas(ref.on_disk(), study.images.picture(ref.on_disk(), index), is_blind=ref.is_blind)
 
 
 def _key(ref: ImageRef) -> str:

@@ -15,7 +15,7 @@ from nextslice.server.params import SubmitParams
 from nextslice.server.replies import Counts, ImageInfo, Json, Labelled, Listing, StoredFile, StoredImage
 from nextslice.server.transfer import image_bytes, image_suffix, mask_file, taken
 from nextslice.study import Study
-from nextslice.study.history import Saved, slices_in_words
+from nextslice.study.saved import Saved, slices_in_words
 
 FINAL, DRAFT = "final", "draft"
 
@@ -27,20 +27,22 @@ class StudyDatastore(Datastore):
         self._study = study
 
     def counts(self) -> Counts:
-        dataset = self._study.dataset
-        completed = sum(len(slices) for key, slices in self._study.confirmed_slices().items() if key in dataset.by_key)
+        dataset = self._study.images.dataset
+        completed = sum(
+            len(slices) for key, slices in self._study.labels.confirmed_slices().items() if key in dataset.by_key
+        )
         return Counts(total=dataset.total_slices, completed=completed, label_tags={FINAL: completed})
 
     def listing(self) -> Listing:
         objects = {}
-        for case in self._study.dataset.cases:
+        for case in self._study.images.dataset.cases:
             label = StoredFile(ext=OWN_MASK_SUFFIX[case.volume.layout.format], info={})
             image = StoredFile(ext=image_suffix(case), info=self.image_info(case))
             objects[case.name] = StoredImage(image=image, labels={FINAL: label} if self._confirmed(case) else {})
         return Listing(name=self.name(), description=self.description(), objects=objects)
 
     def labelled(self) -> list[Labelled]:
-        cases = self._study.dataset.cases
+        cases = self._study.images.dataset.cases
         return [Labelled(image=c.name, label=c.name, slices=slices) for c in cases if (slices := self._confirmed(c))]
 
     def image_info(self, case: Case) -> ImageInfo:
@@ -55,30 +57,30 @@ class StudyDatastore(Datastore):
         )
 
     def find_label(self, label_id: str, tag: str) -> ImageRef:
-        ref = self._study.find(label_id)
+        ref = self._study.images.find(label_id)
         if tag != FINAL:
             raise NotFoundError(f"There are no labels with the tag {tag!r}. The one tag is {FINAL}.")
         return ref
 
     def label_file(self, ref: ImageRef, version: int | None = None, *, user: str | None = None) -> Path:
         """Write the confirmed slices, or one version, to a new file, which the caller deletes."""
-        shown = self._study.label(ref, version, client=user)
+        shown = self._study.masks.label(ref, version, person=user)
         return mask_file(self._study.folder, shown.classes.with_values(shown.mask), ref.volume.layout)
 
     def submit(
         self, image_id: str, path: Path, tag: str, params: str | Json, *, shown_as: str, user: str | None
     ) -> Saved:
         """Like `save_label`, with the reply that says what the upload came to."""
-        ref = self._study.find(image_id)
+        ref = self._study.images.find(image_id)
         try:
             if tag not in (FINAL, DRAFT, ""):
                 raise UserError(f"its tag is {tag!r}, and only a person's {FINAL} labels and {DRAFT}s are kept here")
             parsed = SubmitParams.parse(params)
             options = replace(parsed.options(user), slices=(), signs=False) if tag == DRAFT else parsed.options(user)
-            result = self._study.submit(ref, path, parsed.sender(user), options, names=parsed.names)
+            result = self._study.labels.submit(ref, path, parsed.sender(user), options, names=parsed.names)
         except UserError as error:
             raise type(error)(f"{shown_as} cannot be a label of {ref.name}: {error}. Nothing was saved.") from error
-        saved = self._study.saved(result.event, ref)
+        saved = self._study.labels.saved(result.event, ref)
         if query := _query(result, saved, is_viewer=options.is_viewer):
             raise ConflictError(query)
         return saved
@@ -101,28 +103,28 @@ class StudyDatastore(Datastore):
         return [each.model_dump() for each in self.labelled()]
 
     def list_images(self) -> list[str]:
-        return [case.name for case in self._study.dataset.cases]
+        return [case.name for case in self._study.images.dataset.cases]
 
     def get_labeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
         return [each.image for each in self.labelled()]
 
     def get_unlabeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
-        return [case.name for case in self._study.dataset.cases if not self._confirmed(case)]
+        return [case.name for case in self._study.images.dataset.cases if not self._confirmed(case)]
 
     def refresh(self) -> None:
-        self._study.rescan()
+        self._study.images.rescan()
 
     def get_image_uri(self, image_id: str) -> str:
-        return str(self._study.find(image_id).on_disk().source.paths[0])
+        return str(self._study.images.find(image_id).on_disk().source.paths[0])
 
     def get_image(self, image_id: str, params: object = None) -> bytes:
-        return image_bytes(self._study.find(image_id).on_disk(), self._study.folder)
+        return image_bytes(self._study.images.find(image_id).on_disk(), self._study.folder)
 
     def get_image_info(self, image_id: str) -> Json:
-        return self.image_info(self._study.find(image_id).on_disk()).model_dump()
+        return self.image_info(self._study.images.find(image_id).on_disk()).model_dump()
 
     def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
-        case = self._study.find(image_id).on_disk()
+        case = self._study.images.find(image_id).on_disk()
         return {FINAL: case.name} if self._confirmed(case) else {}
 
     def get_label_by_image_id(self, image_id: str, tag: str) -> str:
@@ -135,7 +137,7 @@ class StudyDatastore(Datastore):
         return taken(self.label_file(self.find_label(label_id, label_tag)))
 
     def get_label_info(self, label_id: str, label_tag: str) -> Json:
-        return self._study.label_info(self.find_label(label_id, label_tag)).model_dump(mode="json")
+        return self._study.labels.info(self.find_label(label_id, label_tag)).model_dump(mode="json")
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: Json) -> str:
         path = Path(label_filename)
@@ -148,7 +150,7 @@ class StudyDatastore(Datastore):
     set_name = set_description = get_dataset_archive = _refuse
 
     def _confirmed(self, case: Case) -> list[int]:
-        return sorted(self._study.labels_of(case.volume.key).confirmed)
+        return sorted(self._study.labels.of(case.volume.key).confirmed)
 
 
 def _query(result: SubmitResult, saved: Saved, *, is_viewer: bool) -> str | None:

@@ -25,13 +25,13 @@ class Segmentation(InferTask):
             type=InferType.SEGMENTATION,
             labels={},
             dimension=3,
-            description=study.other_models[model] if model else DESCRIPTION,
+            description=study.model.others[model] if model else DESCRIPTION,
             config={"frame_requested_slices": True, "consecutive_values": True},  # Slicer sends these with each call
         )
         self._study, self._model = study, model
 
     def info(self) -> Json:
-        legend = self._study.classes.legend
+        legend = self._study.classes.current.legend
         return Json(super().info(), labels=dict(zip(legend.names, legend.values, strict=True)))
 
     def is_valid(self) -> bool:
@@ -55,16 +55,16 @@ class Segmentation(InferTask):
             try:
                 upload = read_file(image)
                 layout, axis = upload.layout, upload.layout.grid.slicing_axis(study.settings.plane)
-                shown = study.segment(upload, axis, embed=params.embed, model=self._model)
+                shown = study.model.segment(upload, axis, embed=params.embed, model=self._model)
             except UserError as error:
                 raise type(error)(f"{shown_as} cannot be segmented: {error}.") from error
         else:
-            ref = study.find(image)
+            ref = study.images.find(image)
             layout, axis = ref.volume.layout, ref.volume.axis
             requested = (
                 ref.assignment.slices if ref.assignment and not ref.is_for_signing and ref.volume.slices > 1 else None
             )
-            shown = study.show(ref, client=user or params.client_id, model=self._model)
+            shown = study.masks.of_volume(ref, person=user or params.client_id, model=self._model)
             if params.frame_requested_slices:  # as 3D Slicer does
                 prepare_for_viewer(study, ref)
 

@@ -8,12 +8,12 @@ from monailabel.interfaces.datastore import Datastore
 from monailabel.interfaces.tasks.strategy import Strategy
 
 from nextslice.dataset.cases import Volume
-from nextslice.labels.assignments import SIGN_OFF, Assignment
+from nextslice.labels.assignments import Assignment, Holder, Purpose
 from nextslice.server.params import SampleParams
 from nextslice.server.replies import Json, NextSample
 from nextslice.server.transfer import download_name, image_suffix, is_converted
 from nextslice.study import Study
-from nextslice.study.history import slices_in_words
+from nextslice.study.saved import slices_in_words
 
 
 class SliceStrategy(Strategy):
@@ -31,7 +31,7 @@ class SliceStrategy(Strategy):
         return self.run(SampleParams.parse(request)).model_dump(exclude_none=True)
 
     def run(self, params: SampleParams, *, user: str | None = None) -> NextSample:
-        answer = self._study.next_sample(self._name, count=params.request_size, holder=user)
+        answer = self._study.assignments.next_sample(self._name, count=params.request_size, holder=Holder(user))
         if isinstance(answer, Assignment):
             return self._sample(answer)
         if answer is None:
@@ -43,7 +43,7 @@ class SliceStrategy(Strategy):
         )
 
     def _sample(self, assignment: Assignment) -> NextSample:
-        case = self._study.find(assignment.id).on_disk()
+        case = self._study.images.find(assignment.id).on_disk()
         converts = is_converted(case, for_request=True)
         # Given a 2D file's path, Slicer would stack it with its numbered neighbours. Without one, it downloads it.
         stands_alone = not converts and case.volume.layout.grid.shape[2] > 1 and case.volume.layout.has_position
@@ -66,7 +66,7 @@ class SliceStrategy(Strategy):
 
 def _title(assignment: Assignment, volume: Volume) -> str:
     """Viewers number slices in their own ways, so the title also gives the first one's place in millimetres."""
-    if assignment.strategy == SIGN_OFF:
+    if assignment.purpose is Purpose.SIGN_OFF:
         return f"{assignment.name}: Submit signs the whole case"
     if volume.slices == 1:
         return assignment.name

@@ -19,8 +19,8 @@ class Training(TrainTask):
         return self.run(TrainParams.parse(request), wait=True).model_dump(exclude_unset=True)
 
     def run(self, params: TrainParams, *, wait: bool) -> Trained:
-        task = self._study.train(steps=params.steps, score=params.score, wait=wait)
+        task = self._study.rounds.train(steps=params.steps, score=params.score, wait=wait)
         return Trained(**task.model_dump(exclude_unset=True) | (self.stats() if wait else {}))
 
     def stats(self) -> Json:
-        return self._study.train_stats().model_dump(exclude_none=True)
+        return self._study.rounds.train_stats().model_dump(exclude_none=True)

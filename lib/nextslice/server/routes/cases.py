@@ -4,37 +4,25 @@ import gzip
 from typing import Annotated, Literal
 
 import numpy as np
-from fastapi import APIRouter, HTTPException, Query, Response
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, Form, HTTPException, Query, Response, UploadFile
+from pydantic import Field
 
 from nextslice.dataset.screen import stack
-from nextslice.dataset.screen.pixels import Pixels
 from nextslice.errors import NotFoundError
 from nextslice.offline.export.run import Masks
 from nextslice.offline.export.writer import Format
 from nextslice.server import download
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ANNOTATOR, REVIEWER, USER, may_review
-from nextslice.server.page_params import Signed, Write
+from nextslice.server.page_answers import annotation_of
+from nextslice.server.page_params import SignParams, Write
 from nextslice.server.transfer import BINARY
 from nextslice.study import Study
 from nextslice.study.case_list import CaseList, CaseQuery, CaseView
-from nextslice.study.history import Saved
 from nextslice.study.readings import Readings
+from nextslice.study.saved import Saved
 
 Annotator = Annotated[User, ANNOTATOR]
-
-
-class NextCase(Signed, frozen=True):
-    """Ask for the most doubtful unsigned case, other than these."""
-
-    passed_over: tuple[str, ...] = ()
-
-
-class NamedCase(BaseModel, frozen=True):
-    """A case's id. Without one, every case is signed, passed over, or with someone else."""
-
-    name: str | None
 
 
 class OnMask(Write, frozen=True):
@@ -106,25 +94,21 @@ def router(study: Study) -> APIRouter:
 def _view(study: Study) -> APIRouter:
     routes = APIRouter()
 
-    @routes.post("/next-case")
-    def next_case(body: NextCase, user: Annotator) -> NamedCase:
-        assignment = study.cases.next(body.author_for(user), body.passed_over)
-        return NamedCase(name=assignment.name if assignment else None)
-
     @routes.get("/case")
     def case(image: str, round: int | None = None) -> CaseView:
-        return study.cases.view(study.find(image), round)
+        return study.cases.view(study.images.find(image), round)
 
     @routes.get("/section")
     def section(
         image: str, along: Literal["row", "column"], at: int, channel: int = 0, round: int | None = None
     ) -> Response:
         """One row or column of every slice: its pixels as `slice` has them, and then its mask."""
-        ref = study.find(image)
-        case, (columns, rows) = ref.on_disk(), ref.volume.slicing.shape
+        ref = study.images.find(image)
+        case = ref.on_disk()
+        columns, rows = ref.volume.slicing.shape
         if not 0 <= at < (rows if along == "row" else columns):
             raise NotFoundError(f"There is no {along} {at}.")
-        picture = Pixels(case.volume, study.voxels(case), case.display).section(along, at, channel)
+        picture = study.images.pixels(case).section(along, at, channel)
         mask = stack.section(stack.pictures(ref.volume, study.cases.mask(ref, round).mask), along, at)
         content = gzip.compress(picture + np.ascontiguousarray(mask).tobytes(), 1)
         return Response(content, media_type=BINARY, headers={"content-encoding": "gzip"})
@@ -136,38 +120,44 @@ def _changes(study: Study) -> APIRouter:
     routes = APIRouter()
 
     @routes.post("/sign")
-    def sign(body: OnMask, user: Annotator) -> Saved:
-        return study.cases.sign(
-            study.find(body.image), body.sender(user), edition=body.edition, round_number=body.round
-        )
+    def sign(pixels: UploadFile, params: Annotated[str, Form()], user: Annotator) -> Saved:
+        parsed = SignParams.parse(params)
+        ref = study.images.find(parsed.image)
+        sender = parsed.sender(user)
+        edits = annotation_of(ref, parsed, pixels.file)
+        return study.cases.sign(ref, sender, hashes=parsed.hashes, edits=edits, round_number=parsed.round)
 
     @routes.post("/end")
     def end(body: EndHere, user: Annotator) -> Saved:
-        ref, sender = study.find(body.image), body.sender(user)
+        ref = study.images.find(body.image)
+        sender = body.sender(user)
         return study.cases.end(ref, body.index, body.class_id, sender, edition=body.edition, round_number=body.round)
 
     @routes.post("/island")
     def island(body: RemoveIsland, user: Annotator) -> Saved:
-        (ref := study.find(body.image)).check_slice(body.index)
+        ref = study.images.find(body.image)
+        ref.check_slice(body.index)
         pixel = stack.region_of(ref.volume, (body.column, body.row, body.column + 1, body.row + 1))
         voxel = (body.index, pixel.first_start, pixel.second_start)
         return study.cases.remove_island(ref, voxel, body.sender(user), edition=body.edition, round_number=body.round)
 
     @routes.post("/undo-removal")
     def undo_removal(body: UndoRemoval, user: Annotator) -> Saved:
-        return study.cases.undo_removal(study.find(body.image), body.version, body.sender(user))
+        return study.cases.undo_removal(study.images.find(body.image), body.version, body.sender(user))
 
     @routes.post("/reopen")
     def reopen(body: Reopen, user: Annotated[User, USER]) -> Saved:
-        ref, sender = study.find(body.image), body.sender(user)
-        signature = study.labels_of(ref.volume.key).signature
+        ref = study.images.find(body.image)
+        sender = body.sender(user)
+        signature = study.labels.of(ref.volume.key).signature
         if signature and signature.author != sender.author and not may_review(user):
             raise HTTPException(403, f"Only {signature.author}, who signed it, or a reviewer can reopen this case.")
         return study.cases.reopen(ref, sender, body.comment.strip())
 
     @routes.post("/settle")
     def settle(body: Settle, user: Annotated[User, REVIEWER]) -> Saved:
-        ref, sender = study.find(body.image), body.sender(user)
+        ref = study.images.find(body.image)
+        sender = body.sender(user)
         return study.readings.settle(ref, body.index, body.choice, body.comment.strip(), sender, base=body.base)
 
     return routes

@@ -1,6 +1,5 @@
 """The routes for the editor's clicks, boxes and scribbles."""
 
-from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -15,7 +14,6 @@ from nextslice.server.auth.roles import USER
 from nextslice.server.page_params import Box
 from nextslice.study import Study
 from nextslice.study.clicks import Canvas
-from nextslice.study.pictures import picture_of
 
 MAX_PROMPTS = 32
 MAX_POINTS = 1000
@@ -33,9 +31,9 @@ class OnScreen(BaseModel, frozen=True):
     view: Box | None = None
 
     def canvas(self, study: Study) -> Canvas:
-        ref = study.find(self.image)
+        ref = study.images.find(self.image)
         ref.check_slice(self.index)
-        picture = picture_of(study, ref.on_disk(), self.index, self.channel, self.window)
+        picture = study.images.picture(ref.on_disk(), self.index, self.channel, self.window)
         seen = None
         if self.view:
             left, top, right, bottom = self.view
@@ -77,13 +75,13 @@ class Changed(BaseModel, frozen=True):
 
 def prepare_clicks(study: Study, body: Prepare) -> None:
     """Do the slow work for a slice ahead of its clicks."""
-    study.clicks.prepare(body.canvas(study), partial(picture_of, study), later=body.later, wait=body.wait)
+    study.clicks.prepare(body.canvas(study), later=body.later, wait=body.wait)
 
 
 def answer_click(study: Study, body: Click) -> Changed:
     """Return a slice's mask after its last prompt."""
     canvas = body.canvas(study)
-    classes = study.classes
+    classes = study.classes.current
     shape = canvas.picture.shape
     mask = from_runs(body.mask, shape)
     if list(map(classes.number_of, body.classes)) != list(range(1, len(classes.ids) + 1)):

@@ -5,14 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from nextslice.labels.classes import ClassChange
+from nextslice.labels.class_changes import ClassChange
+from nextslice.labels.class_effects import Effect
 from nextslice.server import transfer
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ADMIN, USER
-from nextslice.server.page_params import Signed
-from nextslice.study import Study, previews
+from nextslice.server.page_params import Person, Signed
+from nextslice.study import Study
+from nextslice.study.classes import ClassSummaries
 from nextslice.study.first_look import FirstLook
-from nextslice.study.history import ClassSummaries
 from nextslice.study.overview import Overview
 from nextslice.study.scores import PoolMap
 
@@ -36,39 +37,44 @@ def router(study: Study) -> APIRouter:
 
     @routes.get("/overview")
     def overview() -> Overview:
-        return study.overview()
+        return study.dashboard.overview()
 
     @routes.get("/first-look")
     def first_look() -> FirstLook:
-        return study.first_look()
+        return study.dashboard.first_look()
 
     @routes.post("/first-classes")
     def name_classes(body: FirstClasses, user: Annotated[User, ADMIN]) -> ClassSummaries:
-        study.name_classes(body.labels, author=body.author_for(user))
-        return study.class_summaries()
+        study.classes.name(body.labels, author=body.author_for(user))
+        return study.classes.summaries()
 
     @routes.get("/map")
     def pool_map() -> PoolMap:
-        return study.pool_map()
+        return study.rounds.pool_map()
 
     @routes.get("/confirmed")
     def confirmed() -> dict[str, list[int]]:
         """The confirmed slices, by volume key."""
-        return study.confirmed_slices()
+        return study.labels.confirmed_slices()
 
     @routes.get("/preview")
-    def preview(key: str, index: int, kind: str = "image", version: int | None = None) -> Response:
+    def preview(key: str, index: int, person: Person, kind: str = "image", version: int | None = None) -> Response:
         """A slice as a small PNG."""
-        return transfer.png(previews.preview(study, study.case(key), index, kind, version))
+        return transfer.png(study.previews.picture(study.images.case(key), index, kind, version, person=person))
 
     @routes.get("/classes")
     def classes() -> ClassSummaries:
-        return study.class_summaries()
+        return study.classes.summaries()
 
     @routes.post("/classes")
     def change_classes(body: dict[str, object], user: Annotated[User, ADMIN]) -> ClassSummaries:
         parsed = ChangeClasses.parse(body)
-        study.change_classes(parsed.change, author=parsed.author_for(user), revision=parsed.revision)
-        return study.class_summaries()
+        study.classes.change(parsed.change, author=parsed.author_for(user), revision=parsed.revision)
+        return study.classes.summaries()
+
+    @routes.post("/class-effect")
+    def class_effect(body: dict[str, object]) -> Effect:
+        """What a change would do to the labels and signatures. Nothing is changed."""
+        return study.classes.effect_of(ChangeClasses.parse(body).change)
 
     return routes

@@ -14,7 +14,8 @@ from nextslice.server.monailabel.datastore import FINAL, StudyDatastore
 from nextslice.server.params import SubmitParams
 from nextslice.server.replies import Counts, ImageInfo, Json, Labelled, Listing
 from nextslice.study import Study
-from nextslice.study.history import LabelInfo, Saved
+from nextslice.study.history import LabelInfo
+from nextslice.study.saved import Saved
 
 Annotator = Annotated[User, ANNOTATOR]
 
@@ -38,7 +39,7 @@ def router(study: Study, datastore: StudyDatastore) -> APIRouter:
     @routes.get("/image", dependencies=[USER])
     def image(image: str, channel: int = 0) -> Response:
         """The image's own file, or NRRD where viewers need it. `channel` chooses among the files of its channels."""
-        case = (ref := study.find(image)).on_disk()
+        case = (ref := study.images.find(image)).on_disk()
         if transfer.is_converted(case, for_request=ref.assignment is not None):
             return transfer.attachment(transfer.as_nrrd(case, study.folder), transfer.download_name(case.name, ".nrrd"))
         if not 0 <= channel < len(case.source.paths):
@@ -48,7 +49,7 @@ def router(study: Study, datastore: StudyDatastore) -> APIRouter:
 
     @routes.get("/image/info", dependencies=[USER])
     def image_info(image: str) -> ImageInfo:
-        return datastore.image_info(study.find(image).on_disk())
+        return datastore.image_info(study.images.find(image).on_disk())
 
     @routes.put("/label")
     def submit(
@@ -67,18 +68,18 @@ def router(study: Study, datastore: StudyDatastore) -> APIRouter:
 
     @routes.get("/label/info", dependencies=[USER])
     def label_info(label: str, tag: str = FINAL) -> LabelInfo:
-        return study.label_info(datastore.find_label(label, tag))
+        return study.labels.info(datastore.find_label(label, tag))
 
     @routes.post("/label/restore")
     def restore(label: str, version: int, user: Annotator, params: Json | None = None) -> Saved:
         """Confirm an earlier version again."""
-        ref, parsed = study.find(label), SubmitParams.parse(params)
-        return study.restore(ref, version, parsed.sender(user.name), slices=parsed.slices, base=parsed.base)
+        ref, parsed = study.images.find(label), SubmitParams.parse(params)
+        return study.labels.restore(ref, version, parsed.sender(user.name), slices=parsed.slices, base=parsed.base)
 
     @routes.post("/label/skip")
     def skip(image: str, slice: int, user: Annotator, params: Json | None = None) -> Saved:
         """Never ask for this slice again."""
-        return study.skip(study.find(image), slice, SubmitParams.parse(params).sender(user.name))
+        return study.labels.skip(study.images.find(image), slice, SubmitParams.parse(params).sender(user.name))
 
     @routes.post("/label/draft/{action}")
     def resolve_draft(
@@ -90,9 +91,9 @@ def router(study: Study, datastore: StudyDatastore) -> APIRouter:
         params: Json | None = None,
     ) -> Saved:
         """Confirm a slice's draft, or drop it."""
-        ref, parsed = study.find(image), SubmitParams.parse(params)
+        ref, parsed = study.images.find(image), SubmitParams.parse(params)
         if action == "accept":
-            return study.accept_draft(ref, slice, version, parsed.sender(user.name), base=parsed.base)
-        return study.discard(ref, slice, version, parsed.sender(user.name))
+            return study.labels.accept_draft(ref, slice, version, parsed.sender(user.name), base=parsed.base)
+        return study.labels.discard(ref, slice, version, parsed.sender(user.name))
 
     return routes

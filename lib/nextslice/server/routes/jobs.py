@@ -11,8 +11,8 @@ from nextslice.server.params import TrainParams
 from nextslice.server.replies import Json, Scored, Trained
 from nextslice.study import Study
 from nextslice.study.progress import TaskStatus
+from nextslice.study.rounds import TaskKind
 from nextslice.study.scores import MethodScores
-from nextslice.study.study import TaskKind
 
 
 def training(study: Study, trainers: dict[str, Training]) -> APIRouter:
@@ -44,7 +44,7 @@ def scoring(study: Study, methods: dict[str, SliceScoring]) -> APIRouter:
     def scores(method: str) -> MethodScores:
         """Each open slice's scores, with their round."""
         named("scoring method", method, methods)
-        return study.method_scores(method)
+        return study.rounds.method_scores(method)
 
     return routes
 
@@ -55,7 +55,7 @@ def _watching(study: Study, kind: TaskKind, *, may_stop: Depends) -> APIRouter:
     @routes.get("/", dependencies=[USER], response_model_exclude_unset=True)
     def status(all: bool = False, check_if_running: bool = False) -> TaskStatus | list[TaskStatus]:
         """The task that is running, else the last one; or all of them."""
-        if not (tasks := study.tasks(kind, only_active=check_if_running)):
+        if not (tasks := study.rounds.tasks(kind, only_active=check_if_running)):
             raise NotFoundError(
                 f"No {kind} task is running." if check_if_running else f"There has been no {kind} task."
             )
@@ -64,6 +64,6 @@ def _watching(study: Study, kind: TaskKind, *, may_stop: Depends) -> APIRouter:
     @routes.delete("/", dependencies=[may_stop], response_model_exclude_unset=True)
     def stop() -> TaskStatus | None:
         """Stop it. The previous model stays in use."""
-        return study.stop(kind)
+        return study.rounds.stop(kind)
 
     return routes

@@ -28,7 +28,7 @@ def router(study: Study) -> APIRouter:
 
     @routes.get("/")
     def home() -> Response:
-        return RedirectResponse("nextslice/" if study.has_classes else "nextslice/start/")
+        return RedirectResponse("nextslice/" if study.classes.are_named else "nextslice/start/")
 
     def add_page(path: str, template: str) -> None:
         @routes.get(path)

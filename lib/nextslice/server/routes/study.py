@@ -16,16 +16,16 @@ def router(study: Study) -> APIRouter:
 
     @routes.get("/status")
     def status() -> Status:
-        return study.status()
+        return study.dashboard.status()
 
     @routes.get("/rounds/{number}")
     def round_record(number: int) -> RoundView:
-        return study.round(number)
+        return study.rounds.view(number)
 
     @routes.get("/maps/{kind}")
     def overlay(kind: str, image: str) -> Response:
         """One of the method's maps for a frame, as a PNG in which 255 stands for 1."""
-        values = study.overlay(kind, study.find(image).on_disk())
+        values = study.model.overlay(kind, study.images.find(image).on_disk())
         return transfer.png(np.rint(255 * values[:, :, 0].T).astype(np.uint8))
 
     return routes
