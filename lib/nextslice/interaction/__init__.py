@@ -1,1 +1,1 @@
-"""Help with labelling one slice: clicks, boxes and scribbles, and the part of it that is worth the work."""
+"""Help with labelling one slice: clicks, boxes and scribbles, and the region of it that is worth the work."""

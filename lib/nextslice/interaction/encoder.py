@@ -21,9 +21,9 @@ from nextslice.model.networks.sam import Embedding, Sam
 logger = logging.getLogger(__name__)
 
 KEPT_VIEWS = 48
-"""Each takes 4 MB."""
+"""The embeddings that are kept. Each takes 4 MB."""
 WAITING_VIEWS = 8
-"""Of each urgency. Older wishes are dropped, as whoever made them has moved on."""
+"""The views that may wait in each queue. Older ones are dropped, as whoever wanted them has moved on."""
 SECONDS_TO_LOAD = 20
 """How long a click waits for SAM to load. A download takes longer, and clicks do without SAM meanwhile."""
 
@@ -36,14 +36,18 @@ class Encoder:
 
     def __init__(self, weights: Path | None, device: torch.device) -> None:
         self.has_failed = False
-        self._weights, self._device = weights, device
+        self._weights = weights
+        self._device = device
         self._sam: Sam | None = None
         self._tuned: tuple[Sam, Collection[str]] | None = None
         self._learning: Iterator[None] | None = None
         self._ready: LRUCache[View, Embedding] = LRUCache(KEPT_VIEWS)
         self._awaited = deque[View]()
-        self._now, self._later = deque[View](maxlen=WAITING_VIEWS), deque[View](maxlen=WAITING_VIEWS)
-        self._changed, self._is_closed, self._is_loading_long = threading.Condition(), False, False
+        self._now = deque[View](maxlen=WAITING_VIEWS)
+        self._later = deque[View](maxlen=WAITING_VIEWS)
+        self._changed = threading.Condition()
+        self._is_closed = False
+        self._is_loading_long = False
         self._thread = threading.Thread(target=self._run, name="sam", daemon=True)
 
     def want(self, view: View, *, later: bool = False) -> None:
@@ -79,7 +83,10 @@ class Encoder:
     def decoder(self, class_id: str | None) -> Sam:
         """Return the tuned decoder if it has learnt this class, and else SAM's own."""
         assert self._sam
-        return tuned[0] if (tuned := self._tuned) and class_id in tuned[1] else self._sam
+        if self._tuned is None:
+            return self._sam
+        tuned, learnt = self._tuned
+        return tuned if class_id in learnt else self._sam
 
     def close(self) -> None:
         with self._changed:
@@ -106,7 +113,8 @@ class Encoder:
         except UserError as error:
             logger.warning("%s Clicks use the study's own model. `nextslice weights --help` says what to do.", error)
         with self._changed:
-            self._sam, self.has_failed = sam, sam is None
+            self._sam = sam
+            self.has_failed = sam is None
             self._changed.notify_all()
         while sam and self._step():
             pass
@@ -117,7 +125,8 @@ class Encoder:
             self._changed.wait_for(lambda: self._is_closed or self._has_work)
             if self._is_closed:
                 return False
-            wanted, learning = [*self._awaited, *reversed(self._now), *self._later], self._learning
+            wanted = [*self._awaited, *reversed(self._now), *self._later]
+            learning = self._learning
         is_done = True
         try:
             if wanted:
@@ -127,10 +136,11 @@ class Encoder:
         except Exception:  # such as an image that has gone, or a full GPU; clicks then do without
             logger.exception("SAM failed")
         with self._changed:
-            for waiting in (self._awaited, self._now, self._later) if wanted else ():
-                with suppress(ValueError):
-                    waiting.remove(wanted[0])
-            if not wanted and is_done and self._learning is learning:
+            if wanted:
+                for waiting in (self._awaited, self._now, self._later):
+                    with suppress(ValueError):
+                        waiting.remove(wanted[0])
+            elif is_done and self._learning is learning:
                 self._learning = None
             self._changed.notify_all()
         return True

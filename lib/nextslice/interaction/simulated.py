@@ -20,8 +20,10 @@ class Click(NamedTuple):
 
 def next_click(shown: Array, true: Array, rng: Generator) -> Click:
     """Aim at the thickest error of a boolean mask, and hit any pixel that is at least half as deep in it."""
-    missing, extra = depth(true & ~shown), depth(shown & ~true)
-    error = missing if (adds := bool(missing.max() >= extra.max())) else extra
+    missing = depth(true & ~shown)
+    extra = depth(shown & ~true)
+    adds = bool(missing.max() >= extra.max())
+    error = missing if adds else extra
     cores = ndimage.label(error >= error.max() / 2)[0]
     row, column = rng.choice(np.argwhere(cores == cores.flat[error.argmax()])).tolist()
     return Click(row, column, adds)

@@ -15,7 +15,8 @@ from nextslice.interaction.simulated import Click, next_click
 from nextslice.model.networks.sam import Embedding, Sam
 from nextslice.model.training.trainer import one_cycle
 
-STEPS_AN_EXAMPLE, MAX_STEPS = 10, 200
+STEPS_AN_EXAMPLE = 10
+MAX_STEPS = 200
 LEARNING_RATE = 1e-4
 FROM_NOTHING = 0.3
 """The share of examples that begin with no mask. The others begin with a flawed one, as a prediction is."""
@@ -32,7 +33,8 @@ class Example:
 
 def tune(sam: Sam, examples: Sequence[Example], rng: Generator) -> Iterator[None]:
     """Train a decoder in place. It yields after each step, so that more urgent work can come between."""
-    parameters, steps = sam.decoder_parameters(), min(MAX_STEPS, STEPS_AN_EXAMPLE * len(examples))
+    parameters = sam.decoder_parameters()
+    steps = min(MAX_STEPS, STEPS_AN_EXAMPLE * len(examples))
     optimiser = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=0, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: one_cycle(step, steps))
     under_way: dict[int, tuple[Floats | None, list[Click]]] = {}
@@ -42,7 +44,8 @@ def tune(sam: Sam, examples: Sequence[Example], rng: Generator) -> Iterator[None
             under_way[row] = None if rng.random() < FROM_NOTHING else _flawed(true, rng), []
         start, clicks = under_way.pop(row)
         clicks = [*clicks, next_click(np.zeros_like(true) if start is None else start > 0, true, rng)]
-        points, kinds = (np.array(clicks)[:, :2] + 0.5) / true.shape, [int(each.adds) for each in clicks]
+        points = (np.array(clicks)[:, :2] + 0.5) / true.shape
+        kinds = [int(each.adds) for each in clicks]
         with torch.enable_grad():
             [logits], _ = sam.forward(examples[row].embedding, points, kinds, start)
             _loss(logits, torch.from_numpy(resized(true, logits.shape)).to(logits.device)).backward()
@@ -65,7 +68,7 @@ def _loss(logits: torch.Tensor, true: torch.Tensor) -> torch.Tensor:
 
 
 def _flawed(true: Array, rng: Generator) -> Floats:
-    """Logits of an outline that wanders from the true one by a part of the structure's radius."""
+    """Logits of an outline that wanders from the true one by a fraction of the structure's radius."""
     radius = max(4, np.sqrt(true.sum() / np.pi))
     cells = max(3, int(max(true.shape) / max(radius, 8) / rng.uniform(0.7, 2)))
     noise = ndimage.zoom(rng.normal(size=(cells, cells)), np.divide(true.shape, cells)) + rng.normal() / 2

@@ -11,7 +11,7 @@ from nextslice.images.region import Region
 
 MIN_SIDE = 48
 PLACES = 4
-"""Views of one size lie this many to their side."""
+"""Views of one size begin at this many places within the length of their side."""
 
 
 @dataclass(frozen=True)
@@ -29,19 +29,22 @@ class Picture:
 
 @dataclass(frozen=True)
 class View:
-    """A part of a picture."""
+    """A region of a picture."""
 
     picture: Picture
     region: Region
 
     @classmethod
     def around(cls, picture: Picture, wanted: Region) -> "View":
-        """Return the smallest view that holds all of a box that is in the picture."""
+        """Return the smallest view that holds a region, as far as that is in the picture."""
         whole = Region.whole(picture.shape)
-        wanted, halvings = wanted.overlap(whole) or whole, math.floor(math.log2(max(1, max(picture.shape) / MIN_SIDE)))
+        wanted = wanted.overlap(whole) or whole
+        middle = np.array([(each.start + each.stop) / 2 for each in wanted.pixels])
+        halvings = math.floor(math.log2(max(1, max(picture.shape) / MIN_SIDE)))
         for side in (max(picture.shape) >> halving for halving in range(halvings, 0, -1)):
-            sides, step = np.minimum(side, picture.shape), side // PLACES
-            starts = np.rint((np.add(wanted[::2], wanted[1::2]) - sides) / 2 / step).astype(int) * step
+            sides = np.minimum(side, picture.shape)
+            step = side // PLACES
+            starts = np.rint((middle - sides / 2) / step).astype(int) * step
             top, left = starts.clip(0, picture.shape - sides).tolist()
             if (region := Region(top, top + int(sides[0]), left, left + int(sides[1]))).contains(wanted):
                 return cls(picture, region)
@@ -55,6 +58,6 @@ class View:
         return self.picture.read()[:, *self.region.pixels]
 
     def may_stand_for(self, other: "View", needed: Region) -> bool:
-        """Return whether this shows the same slice and channel, holds a box, and is at most twice as coarse."""
+        """Return whether this shows the same slice and channel, holds a region, and is at most twice as coarse."""
         ours, theirs = ((each.picture.key, each.picture.index, each.picture.look[0]) for each in (self, other))
         return ours == theirs and self.region.contains(needed) and other.side <= self.side <= 2 * other.side + 1

@@ -15,8 +15,9 @@ from nextslice.model.networks.base import resized
 from nextslice.model.networks.hub import SAM
 
 SIDE = 512
-"""Half of what it was trained at, which makes it five times as fast."""
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""The side of the pictures that it is given. It is half of what it was trained at, and five times as fast."""
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
 OUTSIDE, INSIDE, TOP_LEFT, BOTTOM_RIGHT = range(4)
 """What a point says."""
 
