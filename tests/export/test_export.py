@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import matplotlib.path
 import nibabel as nib
@@ -20,6 +21,7 @@ from hypothesis.strategies import sampled_from, text
 
 from nextslice.cli import main
 from nextslice.images.masks.contours import polygons
+from nextslice.labels.events import Proposal, SplitMark
 from nextslice.offline.export import writer
 from nextslice.server import download, transfer
 from nextslice.spreadsheets import as_text, from_text
@@ -378,3 +380,56 @@ def test_the_table_has_the_title_that_the_list_shows_and_a_stored_author_stays_i
     assert [(row["case"], row["title"], row["who"]) for row in volumes(export(labelled, "nifti"))] == 2 * [
         ("1.1", "MR (…1.1)", "a␍=1+1")
     ]
+
+
+def add_event(bench, kind, name, pixels=None, **fields):
+    """Store an event that no page makes."""
+    volume = bench.store.find(name).volume
+    header = {"time": datetime.now(UTC), "author": "a", "name": name, "volume": volume, "side": "training"}
+    bench.store.labels.add(kind(id=bench.store.labels.index.latest + 1, **header, **fields), pixels)
+    bench.open()
+
+
+def test_an_export_says_how_each_slice_was_made(bench):
+    bench.add("a").open().answer("a", 1, drawn(1)[:, :, 1], origin="drawn")
+    bench.answer("a", 2, drawn(1)[:, :, 1], origin="accepted")
+    bench.sign("a")
+    out = export(bench, "nifti", masks="signed")
+    origins = json.loads((out / "a.slices.json").read_text())["origins"]
+    assert origins == dict.fromkeys("0345", "only_signed") | {"1": "drawn", "2": "accepted"}
+    [row] = volumes(out)
+    counts = [row[f"{each}_slices"] for each in ("confirmed", "drawn", "corrected", "accepted", "only_signed")]
+    assert counts == ["6", "1", "0", "1", "4"]
+
+
+def test_a_rough_label_or_a_proposal_never_leaves_as_confirmed(bench):
+    plane = drawn(0)[:, :, 0]
+    bench.add("a", "b").open(labels="organ").submit("a", drawn(1), slices="all")
+    bench.answer("a", 2, plane, is_rough=True)
+    classes = dict.fromkeys(("classes", "class_names", "answered"), ("organ",))
+    add_event(bench, Proposal, "b", {3: plane}, **classes)
+    with pytest.raises(SystemExit, match="labelled only in part"):
+        export(bench, "nifti", masks=None)
+
+    out = export(bench, "nifti")
+    assert [np.array_equal(nib.load(path).dataobj, drawn(1)) for path in out.glob("*.gz")] == [True]
+    assert json.loads((out / "a.slices.json").read_text())["confirmed"] == [0, 1, 3, 4, 5]
+    assert [(row["confirmed_slices"], row["voxels"]) for row in volumes(out)] == [("5", "")]
+    assert (nib.load(export(bench, "nnunet", "nnunet") / "labelsTr/a.nii.gz").dataobj[:, :, 2] == 2).all()
+
+    out = export(bench, "nifti", "complete", masks="complete")
+    assert np.array_equal(nib.load(out / "b.nii.gz").dataobj, drawn(3))
+    confirmed = [json.loads((out / f"{name}.slices.json").read_text())["confirmed"] for name in "ab"]
+    assert confirmed == [[0, 1, 3, 4, 5], []]
+
+
+def test_a_test_case_is_not_among_nnunets_training_cases(bench):
+    for name in bench.add("a", "b").open().store.dataset.by_name:
+        bench.submit(name, drawn(1))
+    add_event(bench, SplitMark, "b", is_test=True)
+    out = export(bench, "nnunet")
+    assert {path.relative_to(out).as_posix() for path in out.glob("labels*/*")} == {
+        "labelsTr/a.nii.gz",
+        "labelsTs/b.nii.gz",
+    }
+    assert json.loads((out / "dataset.json").read_text())["numTraining"] == 1

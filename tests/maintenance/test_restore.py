@@ -119,3 +119,25 @@ def test_a_state_from_0_2_0_is_restored_with_its_model(bench):
     assert np.array_equal(restore(bench).final("a"), seen["final_a"])
     assert np.array_equal(bench.uncarried("b"), seen["shown_b"])
     assert bench.study.dashboard.status().round == 1
+
+
+@pytest.mark.parametrize("was_labelled_since", [False, True])
+def test_a_backup_of_format_2_is_restored_with_its_boxes_signatures_and_readings(bench, was_labelled_since):
+    def seen():
+        labels = {case.name: bench.labels(case.name) for case in bench.store.dataset.cases}
+        return {
+            name: (bench.final(name).tobytes(), bool(known.signature), list(known.readings), len(known.removals))
+            for name, known in labels.items()
+            if name != "new"
+        }
+
+    shutil.unpack_archive(CHECKOUT / "tests/labels/released/108a81f.zip", bench.folder)
+    shutil.copytree(bench.state, bench.folder / "backup")
+    names = bench.open().study.classes.current.names
+    before = seen()
+    bench.close()
+    shutil.rmtree(bench.state)
+    if was_labelled_since:
+        bench.add("new").open(labels=",".join(names)).submit("new", drawn(1))
+    restore(bench)
+    assert seen() == before

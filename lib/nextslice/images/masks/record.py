@@ -37,6 +37,8 @@ class Record(BaseModel, frozen=True):
     """For a class, the confirmed slices that say nothing about it."""
     partial: list[Part] = []
     """What is known besides, on slices that are labelled only in part."""
+    origins: dict[int, str] = {}
+    """How the label of each of those slices was made."""
 
     @classmethod
     def beside(cls, mask: Path) -> Self | None:

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from nextslice.arrays import Mask
 from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import UserError
 from nextslice.images.masks.record import Holds, Part, Record
 from nextslice.images.region import Region
+from nextslice.images.slicing import planes
 from nextslice.labels.classes import ClassList
 from nextslice.labels.compose import Coverage
 from nextslice.labels.following import superseded
@@ -17,6 +18,9 @@ from nextslice.labels.index import VolumeLabels
 from nextslice.labels.labels import LabelView
 from nextslice.labels.masks.layers import complete_mask
 from nextslice.labels.snapshot import Snapshot
+
+ONLY_SIGNED = "only_signed"
+"""The origin of a slice that nobody answered for by itself, and that a signature accepted as it was shown."""
 
 
 @dataclass(frozen=True)
@@ -41,26 +45,31 @@ class Labelled:
         """What the list of cases calls it."""
         return self._case.display.title if self._case else self.name
 
-    @property
+    @cached_property
     def coverage(self) -> dict[int, Coverage]:
-        """Where each class is known, for each confirmed slice in order."""
-        return {i: Coverage.of(history, i, self.classes) for i, history in sorted(self.known.confirmed.items())}
+        """Where each class is known, for each slice that counts as confirmed, in order."""
+        return {i: Coverage.of(self.known.confirmed[i], i, self.classes) for i in _exact_slices(self.known)}
+
+    @cached_property
+    def origins(self) -> dict[int, str]:
+        """How the label of each of those slices was made."""
+        worths = {index: self.known.supervision(index) for index in self.coverage}
+        return {index: worth.origin if worth.answers else ONLY_SIGNED for index, worth in worths.items()}
 
     @property
     def unknown_classes(self) -> set[int]:
         """The classes that the mask says nothing about on some slice, or on a part of one."""
-        if self.holds != "confirmed":
+        if self.holds in ("complete", "predicted"):
             return set()
-        every, coverage = set(range(1, len(self.classes.classes) + 1)), self.coverage
-        return (
-            every
-            if len(coverage) < self.volume.slices
-            else every - every.intersection(*(c.whole for c in coverage.values()))
-        )
+        every = set(range(1, len(self.classes.classes) + 1))
+        if len(self.coverage) < self.volume.slices:
+            return every
+        return every - every.intersection(*(coverage.whole for coverage in self.coverage.values()))
 
     def record(self, *, with_values: bool) -> Record:
         """Describe which pixels are known. `with_values` is for a mask that holds the classes' values, not 1..K."""
-        legend, coverages = self.classes.legend, self.coverage
+        legend = self.classes.legend
+        coverages = self.coverage
         whole = {index: coverage.whole for index, coverage in coverages.items() if coverage.whole}
         missing = {name: [i for i, has in whole.items() if n not in has] for n, name in enumerate(legend.names, 1)}
         parts: dict[tuple[int, Region], list[str]] = defaultdict(list)
@@ -79,22 +88,27 @@ class Labelled:
             partial=[
                 Part(slice=index, classes=tuple(names), region=region) for (index, region), names in parts.items()
             ],
+            origins=self.origins,
         )
 
 
 def labelled(study: Snapshot, labels: LabelView, *, only_signed: bool) -> list[Labelled]:
     """List the labelled volumes. One that has left the pool is named with its key too, as its name may be another's."""
-    found, replaced = [], superseded(labels.index, study.dataset)
+    found = []
+    replaced = superseded(labels.index, study.dataset)
     holds: Holds = "signed" if only_signed else "confirmed"
     for key, known in labels.index.volumes.items():
-        case, last = study.dataset.by_key.get(key), known.events[-1]
-        name, volume = (case.name, case.volume) if case else (f"{last.name}-{key[:8]}", last.volume)
-        if key not in replaced and (known.signed(labels.classes) if only_signed else known.confirmed):
-            found.append(Labelled(name, volume, labels.classes, holds, partial(labels.final, volume), case, known))
+        if key in replaced or not _exact_slices(known) or (only_signed and not known.signed(labels.classes)):
+            continue
+        case = study.dataset.by_key.get(key)
+        last = known.events[-1]
+        name = case.name if case else f"{last.name}-{key[:8]}"
+        volume = case.volume if case else last.volume
+        found.append(Labelled(name, volume, labels.classes, holds, partial(_exact_mask, labels, volume), case, known))
     return sorted(found, key=lambda item: item.name)
 
 
-def completed(study: Snapshot, labels: LabelView, predict: Callable[[Case], Mask]) -> list[Labelled]:
+def completed(study: Snapshot, labels: LabelView, predict: Callable[[Case], Mask | None]) -> list[Labelled]:
     """List every case of the pool, with people's work over its prediction."""
 
     def mask_of(case: Case) -> Mask:
@@ -104,6 +118,18 @@ def completed(study: Snapshot, labels: LabelView, predict: Callable[[Case], Mask
         Labelled(case.name, case.volume, labels.classes, "complete", partial(mask_of, case), case, labels.index.of(key))
         for key, case in sorted(study.dataset.by_key.items(), key=lambda pair: pair[1].name)
     ]
+
+
+def _exact_slices(known: VolumeLabels) -> list[int]:
+    """No format can say that a label is rough, so such a slice leaves as unknown."""
+    return [index for index in sorted(known.confirmed) if known.supervision(index).is_exact]
+
+
+def _exact_mask(labels: LabelView, volume: Volume) -> Mask:
+    known = labels.index.of(volume.key)
+    mask = labels.final(volume)
+    planes(mask, volume.axis)[sorted(known.confirmed.keys() - _exact_slices(known))] = 0
+    return mask
 
 
 def _present(case: Case | None) -> Case:

@@ -42,6 +42,7 @@ class DataSet:
         self._channels = channels
         self._cases: dict[str, Labelled] = {}
         self._written: list[Path] = []
+        """The images to train on."""
         self._foreground: list[Array] = []
         self._has_ignored = False
 
@@ -55,20 +56,23 @@ class DataSet:
         ignore = len(self._classes.names) + 1
         if item.unknown_classes:
             self._ignore_unknown(item, mask, ignore)
+        side = "Ts" if item.known.is_test_case else "Tr"
+        layout = image.layout.model_copy(update={"ndim": 3})
+        for folder in (f"images{side}", f"labels{side}"):
+            (self._folder / folder).mkdir(exist_ok=True)
+        paths = [self._folder / f"images{side}/{case}_{channel:04d}.nii.gz" for channel in range(self._channels)]
+        for channel, path in enumerate(paths):
+            nifti.write(path, np.nan_to_num(image.voxels[channel % len(image.voxels)]), layout)  # nnU-Net refuses NaN
+        nifti.write(self._folder / f"labels{side}/{case}.nii.gz", mask, layout)
+        write_text(self._folder / "confirmed" / f"{case}{SUFFIX}", record.model_dump_json())
+        self._cases[case.lower()] = item
+        if item.known.is_test_case:
+            return
+        self._written += paths
+        self._has_ignored |= bool((mask == ignore).any())
         if (inside := image.voxels[:, (mask > 0) & (mask < ignore)]).size:
             sample = np.random.default_rng(0).choice(np.nan_to_num(inside), SAMPLES_PER_CASE, axis=1)
             self._foreground.append(sample[np.arange(self._channels) % len(sample)])
-        self._has_ignored |= bool((mask == ignore).any())
-        layout = image.layout.model_copy(update={"ndim": 3})
-        for folder in ("imagesTr", "labelsTr"):
-            (self._folder / folder).mkdir(exist_ok=True)
-        for channel in range(self._channels):
-            voxels = np.nan_to_num(image.voxels[channel % len(image.voxels)])  # nnU-Net refuses NaN
-            self._written.append(self._folder / "imagesTr" / f"{case}_{channel:04d}.nii.gz")
-            nifti.write(self._written[-1], voxels, layout)
-        nifti.write(self._folder / "labelsTr" / f"{case}.nii.gz", mask, layout)
-        write_text(self._folder / "confirmed" / f"{case}{SUFFIX}", record.model_dump_json())
-        self._cases[case.lower()] = item
 
     def _ignore_unknown(self, item: Labelled, mask: Mask, ignore: int) -> None:
         coverages = item.coverage
@@ -95,7 +99,7 @@ class DataSet:
             **({"regions_class_order": order} if legend.nested else {}),
             "channel_names": {str(channel): kind for channel in range(self._channels)},
             "labels": {"background": 0, **labels, "ignore": len(labels) + 1},
-            "numTraining": len(self._cases),
+            "numTraining": len(self._written) // self._channels,
             "file_ending": ".nii.gz",
         }
         write_text(self._folder / "dataset.json", json.dumps(description, indent=1))

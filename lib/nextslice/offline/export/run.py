@@ -5,6 +5,7 @@ from typing import Literal
 
 from rich.progress import track
 
+from nextslice.dataset.cases import Volume
 from nextslice.errors import UserError
 from nextslice.images.dicom.pacs import Pacs
 from nextslice.labels.labels import LabelView
@@ -56,13 +57,17 @@ def export_labels(
     return writer
 
 
+def _needs_model(labels: LabelView, volume: Volume) -> bool:
+    return not (is_wholly_labelled(labels, volume) or labels.index.of(volume.key).proposal)
+
+
 def _completed(study: Snapshot, labels: LabelView, device: str) -> list[Labelled]:
     from nextslice.model.networks.devices import choose_device
     from nextslice.offline.export.model import masks_of, newest_model
 
     if not study.dataset.cases:
         raise UserError(f"The study in {study.paths.state} has no images.")
-    if all(is_wholly_labelled(labels, case.volume) for case in study.dataset.cases):
-        return completed(study, labels, lambda case: labels.final(case.volume))
+    if not any(_needs_model(labels, case.volume) for case in study.dataset.cases):
+        return completed(study, labels, lambda case: None)
     predict = masks_of(newest_model(study, choose_device(device)), labels.classes, study)
     return completed(study, labels, lambda case: predict(case.read(), case.volume.axis))

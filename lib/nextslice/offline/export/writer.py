@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from pydicom import Dataset
@@ -19,10 +20,11 @@ from nextslice.images.dicom.pacs import Pacs, PacsError
 from nextslice.images.formats import nrrd
 from nextslice.images.formats.files import OWN_MASK_SUFFIX, write_mask
 from nextslice.images.image import Layout
-from nextslice.images.masks.record import Holds, record_path
+from nextslice.images.masks.record import Holds, Record, record_path
 from nextslice.labels.classes import ClassList
+from nextslice.labels.events import Origin
 from nextslice.labels.standing import standing, voxel_counts, voxel_ml
-from nextslice.offline.export.labelled import Labelled
+from nextslice.offline.export.labelled import ONLY_SIGNED, Labelled
 from nextslice.offline.export.nnunet import DataSet
 from nextslice.spreadsheets import as_text
 
@@ -31,6 +33,7 @@ Format = Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet"]
 SUFFIXES = {"nifti": ".nii.gz", "seg-nrrd": ".seg.nrrd", "png": ".png", "dicom-seg": ".dcm", "rtstruct": ".dcm"}
 DICOM_FORMATS = {"dicom-seg": ("a SEG", seg.build), "rtstruct": ("an RTSTRUCT", rtstruct.build)}
 COLUMNS = ("case", "class", "ml", "state", "who", "when", "voxels", "confirmed_slices", "total_slices", "title")
+ORIGINS = (*get_args(Origin), ONLY_SIGNED)
 MEANINGS: dict[Holds, str] = {
     "confirmed": "only the slices that people confirmed. All other slices are unknown, not empty",
     "complete": "the newest prediction with people's work over it. Only signed cases have been checked as a whole",
@@ -70,7 +73,7 @@ class MaskWriter:
         self._kind = kind
         self._pacs = pacs
         self._data_set = DataSet(folder, out, classes, channels) if kind == "nnunet" else None
-        self._rows: list[Iterable[object]] = [COLUMNS]
+        self._rows: list[Iterable[object]] = [(*COLUMNS, *(f"{origin}_slices" for origin in ORIGINS))]
 
     def add(self, item: Labelled) -> None:
         try:
@@ -96,7 +99,8 @@ class MaskWriter:
             f"{self.count} mask(s) from nextslice {__version__}, which is for research and is not a medical device.",
             self.holds,
             f"In them, {self.values}.",
-            "A .slices.json lists the slices of its mask that a person confirmed.",
+            "A .slices.json lists the slices of its mask that a person confirmed, and how each was made. "
+            f"`{ONLY_SIGNED}` means that it was accepted as shown, with the signature of its case.",
             "volumes.csv gives each class's volume, with the classes inside it. It is blank where a class is unknown "
             "on some slice, and for images with no depth.",
             *self.notes,
@@ -149,25 +153,39 @@ def _as_dicom(item: Labelled, mask: Mask, kind: str) -> Dataset:
     if item.volume.layout.format != "dicom":
         raise UserError(f"{called} refers to a DICOM series, and this image is not one")
     structures = [Structure(c.name, c.colour, c.code, classes.with_inner(n)) for n, c in enumerate(classes.classes, 1)]
-    origins = {history[-1].confirmed[index] for index, history in item.known.confirmed.items()}
-    is_manual = origins <= {"drawn", "imported"} and (item.holds != "complete" or record.is_all_confirmed)
-    algorithm: Algorithm = "AUTOMATIC" if not item.known.events else "MANUAL" if is_manual else "SEMIAUTOMATIC"
-    description = f"{len(record.confirmed)} of {record.total_slices} slices labelled"
-    if item.known.signed(classes):
-        description = "Signed"
-    elif item.holds != "confirmed" and not record.is_all_confirmed:
-        description += ", the rest predicted"
+    content = Content(structures, record, _algorithm(item, record), _description(item, record))
     with item.case.source.unpacked() as source:
-        return build(mask, source.paths, Content(structures, record, algorithm, description), source.part)
+        return build(mask, source.paths, content, source.part)
 
 
-def _volumes(item: Labelled, mask: Mask) -> list[Iterable[object]]:
-    (state, who, when, _), size_ml = standing(item.known, item.classes), voxel_ml(item.volume.layout)
-    about = ("predicted" if item.holds == "predicted" else state, as_text(who or ""))
-    time, unknown, rows = when.isoformat(timespec="seconds") if when else "", item.unknown_classes, []
+def _algorithm(item: Labelled, record: Record) -> Algorithm:
+    if standing(item.known, item.classes).state == "untouched":
+        return "AUTOMATIC"
+    has_predictions = item.holds == "complete" and not record.is_all_confirmed
+    is_by_hand = set(item.origins.values()) <= {"drawn", "imported"}
+    return "MANUAL" if is_by_hand and not has_predictions else "SEMIAUTOMATIC"
+
+
+def _description(item: Labelled, record: Record) -> str:
+    if item.known.signed(item.classes):
+        return "Signed"
+    labelled = f"{len(record.confirmed)} of {record.total_slices} slices labelled"
+    return labelled if item.holds == "confirmed" or record.is_all_confirmed else f"{labelled}, the rest predicted"
+
+
+def _volumes(item: Labelled, mask: Mask) -> Iterator[Iterable[object]]:
+    """Yield a row of `volumes.csv` for each class."""
+    stands = standing(item.known, item.classes)
+    about_case = (
+        "predicted" if item.holds == "predicted" else stands.state,
+        as_text(stands.who or ""),
+        stands.when.isoformat(timespec="seconds") if stands.when else "",
+    )
+    origins = Counter(item.origins.values())
+    about_slices = (len(item.coverage), item.volume.slices, as_text(item.title), *(origins[each] for each in ORIGINS))
+    size_ml = voxel_ml(item.volume.layout)
+    unknown = item.unknown_classes
     for number, (name, count) in enumerate(zip(item.classes.names, voxel_counts(mask, item.classes), strict=True), 1):
         voxels = "" if number in unknown else count
         ml = "" if number in unknown or size_ml is None else f"{count * size_ml:.6g}"
-        slices = len(item.known.confirmed), item.volume.slices
-        rows.append((as_text(item.name), as_text(name), ml, *about, time, voxels, *slices, as_text(item.title)))
-    return list(rows)
+        yield as_text(item.name), as_text(name), ml, *about_case, voxels, *about_slices

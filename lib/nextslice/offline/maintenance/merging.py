@@ -20,9 +20,11 @@ def append_labels(backup: Path, saved: list[Event], state: Path) -> int:
         old.index = LabelIndex().after(*saved)
         classes = old.classes
     with closing(Database(state)) as database:
-        labels, added = Labels(database, state), 0
+        labels = Labels(database, state)
+        added = 0
         labels.catch_up()
-        class_ids, numbers = _adopt_classes(classes, labels), count(labels.files.highest_id() + 1)
+        class_ids = _adopt_classes(classes, labels)
+        numbers = count(labels.files.highest_id() + 1)
         for key, known in old.index.volumes.items():
             copier = EventCopier(labels, known.events, lambda: next(numbers))
             for event in not_yet_copied(known.events, labels.index.of(key)):
