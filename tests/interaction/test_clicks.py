@@ -177,14 +177,14 @@ def test_brushing_costs_the_outline_that_is_wrong_and_no_more():
     assert 0.3 < brushing(true & (np.arange(SIDE) < 20), true).path / whole.path < 0.6
 
 
-def clicked(bench, kind, *points, seen=None):
-    study, case = bench.study, bench.study.images.find("a").on_disk()
-    canvas, blank = (
-        Canvas(case, study.images.picture(case, 0), seen),
-        np.zeros(case.volume.slicing.shape[::-1], np.uint8),
-    )
+def clicked(bench, kind, *points, seen=None, on=None, earlier=()):
+    study = bench.study
+    case = study.images.find("a").on_disk()
+    canvas = Canvas(case, study.images.picture(case, 0), seen)
+    blank = np.zeros(canvas.picture.shape, np.uint8)
     study.clicks.prepare(canvas, wait=True)
-    return study.clicks.answer(canvas, blank, blank > 0, study.classes.current, 1, [prompt(kind, *points)])
+    prompts = [*earlier, prompt(kind, *points)]
+    return study.clicks.answer(canvas, blank if on is None else on, blank > 0, study.classes.current, 1, prompts)
 
 
 def holding(bench, picture, **conf):
@@ -204,13 +204,19 @@ def test_without_weights_a_click_says_so_and_follows_the_shades(bench, tmp_path,
 def test_remove_in_the_middle_of_what_a_click_has_just_added_takes_all_of_it(bench):
     holding(bench, disc(20, 20, 12), sam=False)
     added = clicked(bench, "add", (16, 22)).mask
-    study, case = bench.study, bench.study.images.find("a").on_disk()
-    prompts = [prompt("add", (16, 22)), prompt("remove", (20, 20))]
-    removed = study.clicks.answer(
-        Canvas(case, study.images.picture(case, 0)), added, BLANK, study.classes.current, 1, prompts
-    )
+    removed = clicked(bench, "remove", (20, 20), on=added, earlier=[prompt("add", (16, 22))])
     assert added.sum() > 300
     assert not removed.mask.any()
+
+
+def test_a_click_takes_the_size_that_the_studys_labels_have(bench):
+    spot, patch = disc(20, 20, 4), disc(20, 20, 9)
+    save(bench.images / "b.nii.gz", np.random.default_rng(1).integers(0, 99, (SIDE, SIDE, 3), np.int16))
+    holding(bench, 8 * disc(33, 33, 5) + 4 * patch + spot, sam=False)
+    assert dice(clicked(bench, "add", (20, 20)).mask > 0, patch) > 0.8
+    for index in range(3):
+        bench.answer("b", index, disc(10, 10, 3.5).astype(np.uint8))
+    assert dice(clicked(bench, "add", (20, 20)).mask > 0, spot) > 0.8
 
 
 def test_sam_outlines_a_click_a_box_and_a_speck_that_is_zoomed_in_on(bench):
@@ -224,7 +230,7 @@ def test_sam_outlines_a_click_a_box_and_a_speck_that_is_zoomed_in_on(bench):
     assert dice(clicked(bench, "add", (400, 100), seen=Region(380, 420, 80, 120)).mask > 0, speck) > 0.85
 
 
-def test_once_a_label_shows_that_slices_are_crowded_only_a_part_is_asked_for(bench):
+def test_once_a_label_shows_that_slices_are_crowded_only_a_region_is_asked_for(bench):
     rows, columns = np.indices((256, 256))
     cells = (np.hypot(rows % 16 - 8, columns % 16 - 8) < 5) & (columns < 128)
     for name in "ab":
@@ -233,7 +239,7 @@ def test_once_a_label_shows_that_slices_are_crowded_only_a_part_is_asked_for(ben
     first, second = (bench.study.images.find(bench.ask().id) for _ in range(2))
     assert bench.study.assignments.requested_part(second, 0) is None
     bench.answer(first.assignment.id, 0, cells.astype(np.uint8))
-    part = bench.study.assignments.requested_part(second, 0)
-    assert 10 <= ndimage.label(cells[part.pixels])[1] <= 40
+    region = bench.study.assignments.requested_part(second, 0)
+    assert 10 <= ndimage.label(cells[region.pixels])[1] <= 40
     own = bench.study.assignments.open_slice(second, 0, Holder("ann"))
     assert bench.study.assignments.requested_part(bench.study.images.find(own.id), 0) is None

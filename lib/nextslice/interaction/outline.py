@@ -29,7 +29,7 @@ SAME_PLACE = 0.2
 LIKE_SHADE = 0.15
 """Of the range from black to white."""
 GUESSED_SHARE = 0.05
-"""Stands for a class's usual share of the view until a label shows the class."""
+"""Stands for a class's usual share of a slice until a label shows the class."""
 OVERSIZE_COST = 0.4
 """What an offer loses of SAM's trust for each factor e by which it adds more than the usual size."""
 LEAK = 4
@@ -60,13 +60,15 @@ class Outliner:
     Args:
         structure: Where the class is so far.
         predicted: The logits of the study's model, if it knows the class.
-        usual_share: The share of the view that one structure of the class seldom exceeds, if any label shows one.
+        usual_share: The share of a slice that one structure of the class seldom exceeds, if any label shows one.
+        view_share: The share of the slice that this view covers.
     """
 
     structure: Array
     prompts: Sequence[Prompt]
     predicted: Floats | None
     usual_share: float | None = None
+    view_share: float = 1
 
     def by_sam(self, decode: Decode, before: Floats | None) -> Floats:
         """SAM begins from the mask so far, and is as sure of it as its own answer `before`, or else the model, was."""
@@ -121,7 +123,7 @@ class Outliner:
 
     def _in_usual_box(self, decode: Decode) -> Floats:
         """Where even the best offer is far too large, a box of the usual size tells SAM what to look for."""
-        radius = np.sqrt(self._usual_share * self.structure.size / np.pi)
+        radius = np.sqrt(self._usual_size * self.structure.size / np.pi)
         click = self._last.points[0] + 0.5
         points = np.array([click - radius, click + radius, click]) / self.structure.shape
         [mask], _ = decode(points.clip(0, 1), [TOP_LEFT, BOTTOM_RIGHT, INSIDE], None)
@@ -132,7 +134,7 @@ class Outliner:
         if not self._last.adds:
             return 0
         added_share = np.mean((logits > 0) & ~self._inside)
-        return float(np.log(max(1, added_share / self._usual_share)))
+        return float(np.log(max(1, added_share / self._usual_size)))
 
     def _removals_undone_by(self, logits: Floats) -> list[Prompt]:
         """Return the earlier removals that a map would fill in again. A click right on one means just that."""
@@ -152,9 +154,9 @@ class Outliner:
         """Return how unlike a click's shade a pixel may be. A stricter limit is taken only if it closes a leak."""
         click = self._on_grid(self._last)
         wide = islands_at(unlike < LIKE_SHADE, click).mean()
-        if wide > LEAK * self._usual_share:
+        if wide > LEAK * self._usual_size:
             for limit in LIKE_SHADE * 0.8 ** np.arange(1, 5):
-                if islands_at(unlike < limit, click).mean() < min(wide / 2, LEAK * self._usual_share):
+                if islands_at(unlike < limit, click).mean() < min(wide / 2, LEAK * self._usual_size):
                     return float(limit)
         return LIKE_SHADE
 
@@ -178,8 +180,9 @@ class Outliner:
         return self.prompts[-1]
 
     @property
-    def _usual_share(self) -> float:
-        return self.usual_share or GUESSED_SHARE
+    def _usual_size(self) -> float:
+        """The usual size, as a share of this view."""
+        return (self.usual_share or GUESSED_SHARE) / self.view_share
 
     @cached_property
     def _shape(self) -> tuple[int, ...]:

@@ -1,7 +1,8 @@
 """Answering clicks, boxes and scribbles with SAM and the study's own model. Nothing here is stored."""
 
+import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -11,12 +12,12 @@ import torch
 from cachetools import LRUCache
 
 from nextslice.arrays import Array, Floats, Mask
-from nextslice.dataset.cases import Case
+from nextslice.dataset.cases import Case, SliceId
 from nextslice.images.region import Region
 from nextslice.images.slicing import turned
 from nextslice.interaction.change import Change, NoChangeError
-from nextslice.interaction.encoder import Encoder, Labelled
-from nextslice.interaction.outline import Outliner, grid_for, resized
+from nextslice.interaction.encoder import Encoder
+from nextslice.interaction.outline import Outliner, resized
 from nextslice.interaction.prompts import Prompt
 from nextslice.interaction.unsubmitted import OpenImages
 from nextslice.interaction.views import Picture, View
@@ -24,12 +25,14 @@ from nextslice.labels.classes import ClassList
 from nextslice.labels.store import Store
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.scheduler import Scheduler
+from nextslice.study.click_examples import ClickExamples
 from nextslice.study.images import StudyImages
 
-KEPT = 32
+KEPT_ANSWERS = 32
 PREPARED_PICKS = 2
-LEARNT_FROM = (6, 32)
-"""The fewest and the most labelled slices that SAM's decoder learns from. They are the newest that show something."""
+FEWEST_EXAMPLES = 6
+MOST_EXAMPLES = 32
+"""SAM's decoder learns from the newest labelled slices that show something."""
 GROWTH = 1.5
 """It learns again once the labels have grown by this factor."""
 WITHOUT_SAM = "Clicks follow the study's own model and the image's shades, as SAM {}."
@@ -42,14 +45,21 @@ class Canvas:
     case: Case
     picture: Picture
     seen: Region | None = None
-    """The part that is on screen, if not all."""
+    """What is on screen, if not all of it."""
     is_blind: bool = False
     """Whether it is a second reading, which must owe nothing to the first."""
 
-    def view(self, *needed: Region) -> View:
-        boxes = np.array([self.seen or Region.whole(self.picture.shape), *needed])
-        (top, _, left, _), (_, bottom, _, right) = boxes.min(axis=0).tolist(), boxes.max(axis=0).tolist()
-        return View.around(self.picture, Region(top, bottom, left, right))
+    def view(self, needed: Region | None = None) -> View:
+        """Return the view that holds what is on screen, and another region too."""
+        wanted = self.seen or Region.whole(self.picture.shape)
+        if needed:
+            wanted = Region(
+                min(wanted.first_start, needed.first_start),
+                max(wanted.first_stop, needed.first_stop),
+                min(wanted.second_start, needed.second_start),
+                max(wanted.second_stop, needed.second_stop),
+            )
+        return View.around(self.picture, wanted)
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ class Clicked:
     message: str | None = None
     """Why nothing has changed."""
     note: str | None = None
-    """Why SAM had no part in it."""
+    """Why SAM was not used."""
 
 
 class Clicks:
@@ -71,10 +81,11 @@ class Clicks:
         self._scheduler = scheduler
         self._images = images
         self._settings = settings = setup.settings
+        self._examples = ClickExamples(store, images)
         self._lock = threading.Lock()
         self._learnt_at = 0
         self._encoder = Encoder(settings.weights, torch.device(setup.device)) if settings.sam else None
-        self._answers: LRUCache[tuple[object, ...], Floats] = LRUCache(KEPT)
+        self._answers: LRUCache[tuple[object, ...], Floats] = LRUCache(KEPT_ANSWERS)
         self.in_viewers = OpenImages()
 
     def close(self) -> None:
@@ -86,10 +97,8 @@ class Clicks:
         if encoder := self._encoder:
             encoder.want(canvas.view(), later=later)
             self._learn_if_due(encoder)
-            by_key, selection = self._store.dataset.by_key, self._scheduler.state.selection
-            for pick in () if later or wait else selection.upcoming(self._settings.strategy)[:PREPARED_PICKS]:
-                if case := by_key.get(pick.key):
-                    encoder.want(Canvas(case, self._images.picture(case, pick.slice)).view(), later=True)
+            if not later and not wait:
+                self._prepare_next_picks(encoder)
         if not later and not canvas.is_blind and (predictor := self._scheduler.state.predictor):
             predictor.logits_of_slice(canvas.case, canvas.picture.index)
         if encoder and wait:
@@ -99,36 +108,56 @@ class Clicks:
         self, canvas: Canvas, mask: Mask, fixed: Array, classes: ClassList, number: int, prompts: Sequence[Prompt]
     ) -> Clicked:
         """Apply the last of the prompts that a person has given for one class. `fixed` pixels stay as they are."""
-        view, needed = canvas.view(prompts[-1].bounds), prompts[-1].bounds
         try:
             change = Change(mask, fixed, classes, number, prompts[-1])
             if (without_island := change.whole_island()) is not None:
                 return Clicked(without_island)
-            found = self._encoder.embedding(view, needed) if self._encoder else None
-            view = found[0] if found else view
-            region = view.region
-            outliner = Outliner(
-                change.structure[region.pixels],
-                [each.within(region) for each in prompts if region.contains(each.bounds)],
-                self._predicted(canvas, classes, number, region),
-            )
-            if self._encoder and found:
-                # It was tuned on points, in whole slices, and on the first reader's labels.
-                is_familiar = region.shape == mask.shape and prompts[-1].kind != "box" and not canvas.is_blind
-                sam = self._encoder.decoder(classes.ids[number - 1] if is_familiar else None)
-                keys = [(view, number, *(each.points.tobytes() for each in some)) for some in (prompts[:-1], prompts)]
-                with self._lock:
-                    before = self._answers.get(keys[0])
-                logits = outliner.by_sam(partial(sam.decode, found[1]), before)
-                with self._lock:
-                    self._answers[keys[1]] = logits
-            else:
-                logits = outliner.without_sam(view.read)
-            inside = change.structure.copy()
-            inside[region.pixels] = resized(logits, region.shape) > 0
-            return Clicked(change.to(inside), note=None if found else self._why_without_sam())
+            inside, note = self._outline(canvas, change.structure, classes, number, prompts)
+            return Clicked(change.to(inside), note=note)
         except NoChangeError as error:
             return Clicked(mask, str(error))
+
+    def _outline(
+        self, canvas: Canvas, structure: Array, classes: ClassList, number: int, prompts: Sequence[Prompt]
+    ) -> tuple[Array, str | None]:
+        """Return where the structure should be after the last prompt, and why SAM was not used, if it was not."""
+        last = prompts[-1]
+        view = canvas.view(last.bounds)
+        embedding = None
+        if self._encoder and (found := self._encoder.embedding(view, last.bounds)):
+            view, embedding = found
+        region = view.region
+        outliner = Outliner(
+            structure[region.pixels],
+            [each.within(region) for each in prompts if region.contains(each.bounds)],
+            self._predicted(canvas, classes, number, region),
+            self._usual_share(canvas, classes, number) if last.adds and last.is_click else None,
+            math.prod(region.shape) / structure.size,
+        )
+        if self._encoder and embedding:
+            # It was tuned on points, in whole slices, and on the first reader's labels.
+            is_familiar = region.shape == structure.shape and last.kind != "box" and not canvas.is_blind
+            sam = self._encoder.decoder(classes.ids[number - 1] if is_familiar else None)
+            key = (view, number, *(each.points.tobytes() for each in prompts))
+            with self._lock:
+                before = self._answers.get(key[:-1])
+            logits = outliner.by_sam(partial(sam.decode, embedding), before)
+            with self._lock:
+                self._answers[key] = logits
+        else:
+            logits = outliner.without_sam(view.read)
+        inside = structure.copy()
+        inside[region.pixels] = resized(logits, region.shape) > 0
+        return inside, None if embedding else self._why_without_sam()
+
+    def _usual_share(self, canvas: Canvas, classes: ClassList, number: int) -> float | None:
+        own = SliceId(canvas.picture.key, canvas.picture.index)
+        return self._examples.usual_share(classes, number, without=own if canvas.is_blind else None)
+
+    def _prepare_next_picks(self, encoder: Encoder) -> None:
+        for pick in self._scheduler.state.selection.upcoming(self._settings.strategy)[:PREPARED_PICKS]:
+            if case := self._store.dataset.by_key.get(pick.key):
+                encoder.want(Canvas(case, self._images.picture(case, pick.slice)).view(), later=True)
 
     def _why_without_sam(self) -> str:
         if not self._encoder:
@@ -156,24 +185,6 @@ class Clicks:
             if not record or record.training_slices < GROWTH * self._learnt_at:
                 return
             self._learnt_at = record.training_slices
-        if len(slices := list(islice(self._labelled(record.labels_version), LEARNT_FROM[1]))) >= LEARNT_FROM[0]:
+        slices = list(islice(self._examples.for_tuning(record.labels_version), MOST_EXAMPLES))
+        if len(slices) >= FEWEST_EXAMPLES:
             encoder.learn(slices, self._settings.seed)
-
-    def _labelled(self, until: int) -> Iterator[Labelled]:
-        labels, by_key = self._store.labels.now(), self._store.dataset.by_key
-        histories = [
-            (known.supervision(index).answers, by_key[key], index)
-            for key, known in labels.index.volumes.items()
-            if key in by_key
-            for index in known.for_training
-            if known.supervision(index).can_test and known.supervision(index).version <= until
-        ]
-        for history, case, index in sorted(histories, key=lambda each: -each[0][-1].id):
-            label = turned(case.volume.slicing.upright(labels.label(history, index)))
-            structures = {
-                labels.classes.ids[number - 1]: resized(inside, grid_for(label.shape)) > 0.5
-                for number in labels.coverage(history, index).whole
-                if (inside := labels.classes.pixels_of(label, number)).any()
-            }
-            if structures := {key: inside for key, inside in structures.items() if inside.any()}:
-                yield Canvas(case, self._images.picture(case, index)).view(), structures

@@ -12,7 +12,7 @@ from nextslice.arrays import Array
 from nextslice.dataset.settings import Settings
 from nextslice.images.region import Region
 from nextslice.images.slicing import planes
-from nextslice.interaction.part import CROWDED_SECONDS, best_part, seconds_to_draw
+from nextslice.interaction.crowding import CROWDED_SECONDS, best_region, seconds_to_draw
 from nextslice.labels.assignments import Purpose
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.labels import LabelView
@@ -57,7 +57,7 @@ def requested_part(
     else:
         shades = planes(store.voxels.of(case)[0], ref.volume.axis)[index]
         worth = ndimage.gaussian_gradient_magnitude(np.nan_to_num(shades.astype(np.float32)), 1)
-    return best_part(worth, seconds, mask)
+    return best_region(worth, seconds, mask)
 
 
 def _usual_seconds(labels: LabelView) -> float:

@@ -1,4 +1,4 @@
-"""The part of a crowded slice that is worth labelling. A few dozen nuclei teach nearly as much as hundreds."""
+"""The region of a crowded slice that is worth labelling. A few dozen nuclei teach nearly as much as hundreds."""
 
 import math
 
@@ -11,7 +11,7 @@ from nextslice.strategies.effort import brushing
 
 CROWDED_SECONDS = 90
 """A slice is asked for whole unless drawing one of its classes would take longer than this."""
-PART_SECONDS = 45
+REGION_SECONDS = 45
 MIN_SIDE = 32
 FEW_EDGES = 20
 """Each structure adds one edge at least. A class with fewer is not worth measuring."""
@@ -25,16 +25,17 @@ def seconds_to_draw(mask: Mask) -> float:
     return max((brushing(np.zeros(mask.shape, bool), mask == value).seconds for value in longest), default=0)
 
 
-def best_part(worth: Array, seconds: float, predicted: Mask | None = None) -> Region:
-    """Return the box with the most `worth` that takes about `PART_SECONDS`, where the whole slice takes `seconds`."""
-    side = math.sqrt(worth.size * PART_SECONDS / seconds)
+def best_region(worth: Array, seconds: float, predicted: Mask | None = None) -> Region:
+    """Return the region with the most `worth` that takes about `REGION_SECONDS` of the slice's `seconds`."""
+    side = math.sqrt(worth.size * REGION_SECONDS / seconds)
     while True:
         rows, columns = (min(whole, max(MIN_SIDE, round(side))) for whole in worth.shape)
         totals = ndimage.uniform_filter(worth.astype(np.float32), (rows, columns))
         inside = totals[rows // 2 :, columns // 2 :][: worth.shape[0] - rows + 1, : worth.shape[1] - columns + 1]
         top, left = map(int, np.unravel_index(inside.argmax(), inside.shape))
-        part, is_in = Region(top, top + rows, left, left + columns), np.zeros(worth.shape, bool)
-        is_in[part.pixels] = True
+        region = Region(top, top + rows, left, left + columns)
+        is_in = np.zeros(worth.shape, bool)
+        is_in[region.pixels] = True
         if predicted is None or side <= MIN_SIDE or seconds_to_draw(predicted * is_in) <= CROWDED_SECONDS:
-            return part
+            return region
         side *= SHRINK
