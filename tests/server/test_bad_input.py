@@ -83,6 +83,18 @@ def test_no_route_fails_on_a_huge_number(shared, routes):
     assert_refused(shared.http.get(f"/nextslice/rounds/{10**30}"))
 
 
+@pytest.mark.parametrize("name", ["a\r=1+1", "a\tb", "a\x00", "a\u2028b", "a\u202eb"])
+def test_every_route_refuses_an_author_with_a_control_character(shared, routes, name):
+    replies = [shared.put("phantom_01", *shared.truth("phantom_01"), client_id=name)]
+    for method, path, query, bodies in routes:
+        if "author" in (body := bodies.get("application/json") or {}):
+            replies.append(shared.http.request(method, path, params=query, json=body | {"author": name}))
+    assert len(replies) > 5
+    for reply in replies:
+        assert_refused(reply)
+        assert "control character" in reply.text
+
+
 @pytest.mark.parametrize(
     ("path", "body", "sentence"),
     [

@@ -5,17 +5,21 @@ import shutil
 import ssl
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urljoin
 
 import httpx
 import numpy as np
 import pytest
+from starlette.responses import JSONResponse
+from starlette.testclient import TestClient
 
 from nextslice.benchmark.local_server import free_port
 from nextslice.cli import main
 from nextslice.dataset.state.accounts import Accounts
 from nextslice.server.auth.guard import PUBLIC
-from nextslice.server.auth.logins import Logins
+from nextslice.server.auth.logins import Logins, User
+from nextslice.server.private_paths import PrivatePaths
 from tests import needs
 from tests.helpers import eventually
 from tests.servers import CHECKOUT
@@ -242,3 +246,31 @@ def test_only_the_operator_is_told_the_servers_paths(server, shared, folder):
     assert f"{shared.folder / folder} has been moved" in complaint(shared)
     assert f" {folder} has been moved" in complaint(server)
     assert "/" not in complaint(server)
+
+
+def test_logging_out_frees_what_that_person_held_and_nothing_else(server):
+    def held_by(name):
+        server.accounts.set(name, PASSWORD)
+        headers = bearer(server, name, PASSWORD)
+        sample = server.http.post("/activelearning/random", headers=headers).json()
+        return headers, {"author": "ann", "image": sample["volume"], "index": sample["slices"][0]}
+
+    def holder_of(wanted):
+        return server.http.post("/nextslice/api/open", json=wanted).json()["held_by"]
+
+    leaver, left = held_by("di")
+    _, kept = held_by("ed")
+    server.http.post("/auth/logout", headers=leaver)
+    assert (holder_of(left), holder_of(kept)) == (None, "ed")
+
+
+def test_paths_leave_the_servers_messages_and_stay_in_what_people_wrote():
+    async def logged_in(scope, receive, send):
+        await PrivatePaths(JSONResponse(reply), [Path("/srv/my data/scans")])(
+            scope | {"user": User("a")}, receive, send
+        )
+
+    text = "See /srv/my data/scans/ü.nii"
+    reply = {"skipped": [{"reason": text}], "comment": text}
+    shown = TestClient(logged_in).get("/").json()
+    assert shown == {"skipped": [{"reason": "See scans/ü.nii"}], "comment": text}

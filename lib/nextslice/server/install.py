@@ -58,7 +58,8 @@ def install_routes(api: FastAPI, routers: Sequence[APIRouter], logins: Logins, s
 
     prefix = settings.MONAI_LABEL_API_STR
     api.router.routes[:] = [route for route in api.router.routes if getattr(route, "path", None) == api.openapi_url]
-    api.include_router(auth.router(logins), prefix=prefix, dependencies=[Depends(refuse_bad_values)])
+    login_routes = auth.router(logins, study.assignments.release_all)
+    api.include_router(login_routes, prefix=prefix, dependencies=[Depends(refuse_bad_values)])
     checks = [Depends(refuse_bad_values), Depends(study.images.check_available)]
     for router in routers:
         api.include_router(router, prefix=prefix, dependencies=checks)

@@ -1,6 +1,7 @@
 """Logging in and out: MONAI Label's routes, which Slicer's dialog uses, and a form that gives a browser a cookie."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
@@ -17,8 +18,8 @@ OWN_LINK = re.compile(r"([\w-][\w.-]*/)*([\w-][\w.-]*)?(\?[!-~]*)?", re.ASCII)
 """A path below the server's root, with any query. It has no scheme, host, backslash or `..` to lead elsewhere."""
 
 
-def router(logins: Logins) -> APIRouter:
-    """Return the routes for logging in and out."""
+def router(logins: Logins, release_leases: Callable[[str], None]) -> APIRouter:
+    """Return the routes for logging in and out. `release_leases` is given the name of whoever logs out."""
     routes = APIRouter(prefix="/auth")
 
     @routes.get("/")
@@ -51,6 +52,9 @@ def router(logins: Logins) -> APIRouter:
     @routes.post("/logout", include_in_schema=False)
     def log_out(request: Request) -> Response:
         logins.log_out(logins.token_of(request))
+        user: User | None = request.scope["user"]
+        if user and user.name:
+            release_leases(user.name)
         response = RedirectResponse("login", 303)
         response.delete_cookie(logins.cookie)
         return response
