@@ -1,18 +1,48 @@
 """Rules about the source that import-linter cannot hold."""
 
+import ast
 import re
 from pathlib import Path
+
+from nextslice.deal import weak_labels
+from nextslice.deal.method import Deal
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "lib" / "nextslice"
 
 
-def test_at_most_three_files_outside_its_own_folders_name_deal():
-    sources = [
-        path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".js", ".html") and "deal" not in path.parts
-    ]
-    naming = [path.name for path in sources if re.search(r"(?<![a-z])(?i:deal)(?![a-z])", path.read_text())]
-    assert 0 < len(naming) <= 3, naming
+def modules_outside_deal():
+    for path in PACKAGE.rglob("*.py"):
+        if "deal" not in path.relative_to(PACKAGE).parts:
+            yield path.relative_to(PACKAGE).as_posix(), ast.parse(path.read_text())
+
+
+def test_only_the_two_registries_import_deal():
+    def imported(node):
+        if isinstance(node, ast.ImportFrom):
+            return [f"{node.module}.{each.name}" for each in node.names]
+        return [each.name for each in node.names] if isinstance(node, ast.Import) else []
+
+    importers = {
+        name
+        for name, tree in modules_outside_deal()
+        if any("deal" in module.split(".") for node in ast.walk(tree) for module in imported(node))
+    }
+    assert importers == {"methods.py", "benchmark/registry.py"}
+
+
+def test_nothing_outside_deal_reads_what_it_stores_or_is_set_by():
+    """A dependency through data needs no import: an attribute or a key is enough."""
+    own = {*Deal.EXTRAS, weak_labels.FIELD, "pseudo_labels", "ablation", "cams", "classifier_steps"}
+    assert own <= Deal.SETTINGS.model_fields.keys()
+    readers = {
+        (name, word)
+        for name, tree in modules_outside_deal()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute | ast.Constant)
+        and (word := node.attr if isinstance(node, ast.Attribute) else node.value) in own
+    }
+    assert readers == set()
 
 
 def test_the_developers_guide_names_only_files_that_exist():

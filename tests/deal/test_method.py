@@ -18,8 +18,9 @@ from nextslice.deal.frames import LEVELS, STANDARD, Frame, WeakLabelDataset
 from nextslice.deal.measures import Measures, ThreeDecoders, dice_distance, measure
 from nextslice.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe, segmenter_recipe
 from nextslice.deal.settings import DealSettings
+from nextslice.methods import stored_serving
 from nextslice.model.inference.forward import stacked
-from nextslice.model.inference.model import Model, ModelCard, ModelClass, without_gate
+from nextslice.model.inference.model import Model, ModelCard, ModelClass
 from nextslice.model.inference.plan import IMAGENET_SCALE, Box, Plan
 from nextslice.model.networks import resunet
 from nextslice.model.training.examples import Example, Target
@@ -140,16 +141,16 @@ def test_the_gate_stops_normal_frames_in_the_checkpoint_and_the_bundle(frames, w
     about = ModelCard(architecture=RECIPE.architecture, plan=PLAN, classes=[ModelClass(id="a", name="a", value=1)])
     network = Model.new(about, seed=0, device=CPU).network
     torch.nn.init.constant_(network.decoder.head.bias, 100)  # it marks every frame
-    Model(about, network, gate.as_gate).save(tmp_path / "model.safetensors")
+    Model(about, network, gate.as_gate.as_extras()).save(tmp_path / "model.safetensors")
     write_bundle(model := Model.load(tmp_path / "model.safetensors", CPU), tmp_path / "bundle")
 
     unseen = stacked([made(seed, bleeds)[0] for bleeds in (True, False) for seed in range(100, 120)], CPU)
-    marked = model.segmenter().network(unseen).logits.argmax(dim=1).any(dim=(1, 2))
+    marked = stored_serving(model).for_any_image.network(unseen).logits.argmax(dim=1).any(dim=(1, 2))
     assert marked[:20].sum() >= 18
     assert marked[20:].sum() <= 2
     traced = torch.jit.load(tmp_path / "bundle/models/model.ts")
     assert torch.equal(traced(unseen).argmax(dim=1).any(dim=(1, 2)), marked)
-    assert without_gate(model.segmenter()).network(unseen).logits.argmax(dim=1).all()
+    assert stored_serving(model).plain.network(unseen).logits.argmax(dim=1).all()
 
 
 def test_steps_2_and_3_leave_the_standard_prediction_and_bracket_it(frames, segmenter):

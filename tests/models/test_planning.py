@@ -153,7 +153,7 @@ def test_new_labels_decide_once_whether_the_pretrained_network_stays(bench, weig
     ]
 
     def tried(learnt):
-        review = SimpleNamespace(training=dict(enumerate(examples)), unseen=range(learnt, 32))
+        review = SimpleNamespace(training=dict(enumerate(examples)), unseen=range(learnt, 32), for_testing=list)
         return after_trial(later, review, seed=0, progress=lambda done, total: None)
 
     assert tried(23) is later

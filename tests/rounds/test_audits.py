@@ -64,6 +64,16 @@ def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
     found = listed()
     assert len(found.keys() & planted) >= max(0.8 * len(planted), len(found) / 2)
 
+    # Each comes with what the model saw before it had learnt the slip.
+    compared = []
+    for (name, index), kind in planted.items():
+        if kind == "shifted" and (name, index) in found:
+            seen = study.model.disagreement(study.images.find(name).on_disk(), index).mask
+            true, wrong = (mask[..., index] == seen.max() for mask in (truth(name), bench.final(name)))
+            assert np.count_nonzero((seen > 0) != true) < np.count_nonzero((seen > 0) != wrong) / 2
+            compared.append(name)
+    assert compared
+
     # One that a person has looked at stays off the list, even if they leave it as it is.
     name, index = checked = next(at for at in planted if at in found)
     bench.answer(name, index, bench.final(name)[..., index])
@@ -77,6 +87,16 @@ def test_a_study_from_its_first_audit_to_a_fresh_start(bench):
         == overview.rounds[-1].estimated_dice
         != overview.rounds[-3].estimated_dice
     )
+
+    # Figures follow their classes when a restart lists those in another order, and so do the checks behind them.
+    before, reasons = overview.status.advice.classes, listed()
+    assert before[0].checked != before[1].checked
+    study = bench.open(**CONF | {"labels": "lesion,organ"}).study
+    assert (study.dashboard.status().advice.classes, listed()) == (before[::-1], reasons)
+    study.start()
+    study.rounds.train(steps=1, wait=True)
+    overview = study.dashboard.overview()
+    assert [each.checked for each in overview.status.advice.classes] == [each.checked for each in before[::-1]]
 
     # Other images, or another class, leave nothing of the estimate.
     bench.add(*"abcdef").study.images.rescan()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nextslice.dataset.cases import SliceId
 from nextslice.rounds.estimate.advice import Adviser
-from nextslice.rounds.estimate.checks import Check, ClassCheck, Evidence, sketch
+from nextslice.rounds.estimate.checks import Check, CheckLog, ClassCheck, sketch
 from nextslice.rounds.estimate.dice_estimate import ClassEstimate, Estimate, Range, estimate_dice
 from nextslice.rounds.estimate.pool_sample import PoolSample
 
@@ -172,7 +172,7 @@ def test_audits_go_to_every_case_alike_and_to_the_class_with_the_fewest_checks()
 def test_evidence_outlasts_a_few_new_images_but_not_many_nor_a_changed_label():
     keys = [hashlib.sha256(bytes(number)).hexdigest() for number in range(2000)]
     for size in (20, 1000):
-        evidence = Evidence(since=1, pool=sketch(keys[:size]))
+        evidence = CheckLog(since=1, pool=sketch(keys[:size]))
         assert [evidence.fits(keys[: round(size * share)]) for share in (0.3, 0.9, 1.1, 2)] == [0, 1, 1, 0]
     first, second, third = lesions(np.random.default_rng(0)).checks(range(3))
     evidence = evidence.updated([first, second, third], outdated=())

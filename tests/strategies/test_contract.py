@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextslice.deal.settings import DealSettings
+from nextslice.deal.settings import CAM_ARRAYS, DealSettings
 from nextslice.strategies import Choice, Pool, Strategy
-from nextslice.strategies.base import ARRAYS, CAM_ARRAYS
+from nextslice.strategies.base import ARRAYS
 
 STRATEGIES = DealSettings.known_strategies()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -96,24 +96,16 @@ class Case:
 
 
 @dataclass(frozen=True)
-class ImageClasses:
-    """What is known of whole images before any mask is, for a method that learns from that."""
+class Screening:
+    """What a study's method makes of the pool's images before any mask is there."""
 
-    of: Mapping[str, str] = field(default_factory=dict)
-    """Each image's class, by volume key."""
-    target: str = ""
-    """The one of those classes that is segmented."""
     unwanted: frozenset[str] = frozenset()
     """The keys of the images that are never asked for."""
     skipped: Sequence[Skipped] = ()
-
-    def is_empty(self, key: str) -> bool:
-        """Return whether an image is known not to show the target. No finding is ever predicted on it."""
-        return self.of.get(key, self.target) != self.target
-
-    def shows_target(self, key: str) -> bool:
-        """Return whether an image is known to show the target. A model's gate never stops it."""
-        return key in self.of and not self.is_empty(key)
+    rounds_without_masks: int = 0
+    """How many rounds the method can learn from these images as they are."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """All else that it knows of them, as JSON. Its rounds are given this, and nothing else reads it."""
 
 
 class Dataset:

@@ -13,7 +13,7 @@ from nextslice.dataset.validation import as_clause, in_words
 from nextslice.errors import UserError
 from nextslice.images.grid import Plane
 from nextslice.images.masks.legend import BACKGROUND, name_key
-from nextslice.strategies.base import ARRAYS, WEAK_LABEL_ARRAYS, Strategy
+from nextslice.strategies.base import ARRAYS, METHOD_ARRAYS, Strategy
 from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
 
 M = TypeVar("M", bound=BaseModel)
@@ -157,7 +157,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
     @property
     def arrays(self) -> frozenset[str]:
         """The arrays that a round of this recipe can give."""
-        return ARRAYS - WEAK_LABEL_ARRAYS
+        return ARRAYS - METHOD_ARRAYS
 
     @classmethod
     def known_strategies(cls) -> dict[str, Strategy]:

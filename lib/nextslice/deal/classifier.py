@@ -14,13 +14,13 @@ from torch.nn import functional
 from nextslice.arrays import Array
 from nextslice.deal.feature_maps import balanced
 from nextslice.deal.field_of_view import common_field_of_view
+from nextslice.deal.gate import FrameClassifier, Gate, GateCard
 from nextslice.deal.recipe import CamRecipe
 from nextslice.errors import UserError
 from nextslice.model.inference.forward import run_network, stacked
 from nextslice.model.inference.plan import Plan
 from nextslice.model.networks import weights
 from nextslice.model.networks.devices import Progress, fitting_memory, mixed_precision, seeded
-from nextslice.model.networks.gate import FrameClassifier, Gate, GateCard
 from nextslice.model.training.trainer import one_cycle
 
 FRAMES_PER_STEP = 16

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextslice.arrays import Array
+from nextslice.deal.gate import highest_share
 from nextslice.model.inference.plan import Plan
 from nextslice.model.networks import imagenet
 from nextslice.model.networks.base import resized
 from nextslice.model.networks.devices import Progress, mixed_precision
-from nextslice.model.networks.gate import highest_share
 from nextslice.model.training.examples import in_batches
 
 ENCODER = "vit_small_patch14_dinov2.lvd142m"

@@ -10,6 +10,7 @@ from nextslice.arrays import Array
 from nextslice.deal.cams import CamMaker
 from nextslice.deal.classifier import Classifier, ClassifierCard, train_classifier
 from nextslice.deal.feature_maps import FeatureMaps
+from nextslice.deal.image_classes import ImageClasses
 from nextslice.deal.recipe import DealRecipe
 from nextslice.deal.stages import Stages
 from nextslice.errors import UserError
@@ -22,9 +23,13 @@ from nextslice.rounds.worker.context import RoundContext
 
 def with_cams(setup: Setup, recipe: DealRecipe, context: RoundContext, images: Mapping[str, Array]) -> Stages:
     """Return the folder of these frames' classifier, once it holds their CAMs."""
-    settings, device, target = setup.settings, torch.device(setup.device), context.job.image_classes.target
-    classes = {key: context.job.image_classes.of[key] for key in images}
-    targets, others = [key for key, name in classes.items() if name == target], set(classes.values()) - {target}
+    settings = setup.settings
+    device = torch.device(setup.device)
+    known = ImageClasses.from_facts(context.job.facts)
+    target = known.target
+    classes = {key: known.of[key] for key in images}
+    targets = [key for key, name in classes.items() if name == target]
+    others = set(classes.values()) - {target}
     if not (targets and others):
         raise UserError(f"A classifier needs frames both with and without {target}, and has only one kind.")
     from_features = recipe.cams.scaling == "features"
@@ -52,7 +57,8 @@ def with_cams(setup: Setup, recipe: DealRecipe, context: RoundContext, images: M
     if from_features and not stages.heads.exists():
         classifier = Classifier.load(stages.classifier, device)
         features = FeatureMaps(card.plan, classifier.field, settings.imagenet_weights)
-        is_target, rng = np.array([name == target for name in classes.values()]), np.random.default_rng(settings.seed)
+        is_target = np.array([name == target for name in classes.values()])
+        rng = np.random.default_rng(settings.seed)
         features.fit(list(images.values()), is_target, rng, partial(context.report_progress, "features"))
         weights.write(stages.heads, card, features.heads.state_dict())
         cams = CamMaker(classifier, features)

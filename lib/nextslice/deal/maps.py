@@ -12,6 +12,7 @@ from nextslice.deal.discrepancy import Decoders, separable
 from nextslice.deal.frames import STANDARD
 from nextslice.deal.measures import ThreeDecoders
 from nextslice.deal.stages import Stages, decoders_path
+from nextslice.deal.weak_labels import WeakLabels
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.image import Image
 from nextslice.images.slicing import Slicing
@@ -45,7 +46,8 @@ class DealMaps:
         """Return one decoder's probability of the target."""
         if not (state.predictor and state.model_path):
             raise ConflictError("There are no maps before a round of the deal recipe has finished.")
-        segmenter, path = separable(state.predictor.network), decoders_path(state.model_path)
+        segmenter = separable(state.predictor.network)
+        path = decoders_path(state.model_path)
         if decoder != "standard" and not path.exists():
             raise ConflictError("This round has no coarse and fine decoder yet. POST /scoring/model-divergence first.")
         decoders = None if decoder == "standard" else self._load_decoders(path, segmenter)
@@ -53,9 +55,10 @@ class DealMaps:
         return _on_grid(found[:, DECODERS.index(decoder)], image)
 
     def _cams(self, folder: Path, state: RoundState) -> CamMaker:
-        if not (state.predictor and state.record and state.record.weak_labels):
+        weak = WeakLabels.of(state.record)
+        if not (state.predictor and weak):
             raise ConflictError("there is no CAM yet; the first round makes them")
-        return self._load_cams(folder, state.record.weak_labels.stages, state.predictor.network.device)
+        return self._load_cams(folder, weak.stages, state.predictor.network.device)
 
 
 def _input(plan: Plan, image: Image) -> torch.Tensor:
@@ -65,6 +68,7 @@ def _input(plan: Plan, image: Image) -> torch.Tensor:
 
 
 def _on_grid(maps: torch.Tensor, image: Image) -> Floats:
-    slicing, values = Slicing.of(image.layout.grid, 2), np.zeros(image.layout.grid.shape, np.float32)
+    slicing = Slicing.of(image.layout.grid, 2)
+    values = np.zeros(image.layout.grid.shape, np.float32)
     slicing.stack(values)[:] = restored(maps[None], slicing)[0].cpu().numpy()
     return values

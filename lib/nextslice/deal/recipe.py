@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from nextslice.deal.gate import ClassifierArchitecture
 from nextslice.deal.settings import DealSettings
 from nextslice.model.networks import convnext
-from nextslice.model.networks.gate import ClassifierArchitecture
 from nextslice.model.networks.resunet import ResUNetArchitecture
 from nextslice.model.training.augment import Augmentation
 from nextslice.model.training.recipes import Recipe, recipe_for

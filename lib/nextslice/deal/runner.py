@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from nextslice.arrays import Array
 from nextslice.dataset.cases import SliceId
 from nextslice.deal import campus
 from nextslice.deal.classifier import Classifier
@@ -13,10 +14,12 @@ from nextslice.deal.discrepancy import Decoders, separable, train_decoders
 from nextslice.deal.field_of_view import common_field_of_view
 from nextslice.deal.first_stages import with_cams
 from nextslice.deal.frames import STANDARD, Frame, WeakLabelDataset
+from nextslice.deal.image_classes import ImageClasses
 from nextslice.deal.measures import ThreeDecoders, measure
 from nextslice.deal.recipe import DealRecipe
 from nextslice.deal.scoring import add_scores
 from nextslice.deal.stages import Stages, decoders_path
+from nextslice.deal.weak_labels import FIELD, WeakLabels
 from nextslice.errors import UserError
 from nextslice.labels.classes import ClassList
 from nextslice.model.inference.model import Model
@@ -27,13 +30,12 @@ from nextslice.model.training.examples import in_batches
 from nextslice.model.training.planning import Evidence
 from nextslice.model.training.recipes import Recipe
 from nextslice.rounds.messages import Setup
-from nextslice.rounds.records import WeakLabels
 from nextslice.rounds.worker.context import RoundContext
 from nextslice.rounds.worker.design import Designer, Start
 from nextslice.rounds.worker.examples import TrainingSet
 from nextslice.rounds.worker.runner import RoundRunner
 from nextslice.rounds.worker.scoring import Provider, ScoringPass
-from nextslice.strategies.base import WEAK_LABEL_ARRAYS
+from nextslice.strategies.base import METHOD_ARRAYS
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class DealRunner(RoundRunner):
 
     @property
     def providers(self) -> Sequence[Provider]:
-        return (*super().providers, Provider("deal", WEAK_LABEL_ARRAYS, self._add_scores))
+        return (*super().providers, Provider("deal", METHOD_ARRAYS, self._add_scores))
 
     def training_set(self, context: RoundContext, model: Model, *, is_new: bool) -> TrainingSet:
         labelled_frames = self._labelled_frames(context)
@@ -74,27 +76,33 @@ class DealRunner(RoundRunner):
         if stages and self._deal.pseudo_labels and not is_new and stages.keys(self._deal.pseudo_stage) is None:
             self._pseudo_label(context, model, stages, labelled_frames.frames)
             labelled_frames = self._labelled_frames(context)
-        frames = list(labelled_frames.frames.values())
+        frames = [frame for key, frame in labelled_frames.frames.items() if _may_teach(context, key)]
         if not any(frame.mask or frame.cam is not None for frame in frames):
             raise UserError("There is neither a CAM nor a confirmed mask to learn from.")
         needs_classifier = self._deal.gate or self.setup.recipe.augmentation
         classifier = Classifier.load(stages.classifier, CPU) if stages and needs_classifier else None
         field = None
         if self.setup.recipe.augmentation:
-            images, plan = [frame.image for frame in frames], context.slices.plan
-            field = classifier.field[0, 0].bool() if classifier else common_field_of_view(images, plan)
+            images = [frame.image for frame in frames]
+            field = classifier.field[0, 0].bool() if classifier else common_field_of_view(images, context.slices.plan)
         examples = WeakLabelDataset(frames, self._deal, field, self._rng(context))
-        weak, gate = None, classifier.as_gate if classifier and self._deal.gate else None
-        shown = (
-            {1} if any(any(frame.mask.values) if frame.mask else frame.cam is not None for frame in frames) else set()
-        )
+        shows_target = any(any(frame.mask.values) if frame.mask else frame.cam is not None for frame in frames)
+        weak = None
         if stages:
             pseudo = sum(frame.pseudo is not None and not frame.mask for frame in frames)
             with_cam = sum(frame.cam is not None and not frame.mask for frame in frames)
             weak = WeakLabels(stages=stages.name, cams=with_cam - pseudo, pseudo_labels=pseudo)
-            in_use = context.job.previous.weak_labels if context.job.previous else None
+            in_use = WeakLabels.of(context.job.previous)
             stages.remove_others(but=in_use.stages if in_use else None)
-        return TrainingSet(examples, sum(bool(frame.mask) for frame in frames), shown, weak, gate)
+        ImageClasses.from_facts(context.job.facts).write(self.rounds.folder(context.job.round))
+        ImageClasses.remove_from(self.rounds.folder(context.job.round - 2))  # the last round's are still in use
+        return TrainingSet(
+            examples,
+            masks=sum(bool(frame.mask) for frame in frames),
+            shown_classes={1} if shows_target else set(),
+            notes={FIELD: weak.model_dump() if weak else None},
+            extras=classifier.as_gate.as_extras() if classifier and self._deal.gate else {},
+        )
 
     def _add_scores(self, scoring: ScoringPass, names: frozenset[str]) -> None:
         context = scoring.context
@@ -107,19 +115,24 @@ class DealRunner(RoundRunner):
 
     def _labelled_frames(self, context: RoundContext) -> _LabelledFrames:
         """Every frame that has a class or a mask, in the pool's order, with the best label there is for it."""
-        split, classes = context.split, context.job.image_classes.of
+        split = context.split
+        known = ImageClasses.from_facts(context.job.facts)
+        classes = known.of
         keys = [key for key in split.dataset.by_key if key in context.slices and not split.is_reserved(key)]
         images = {key: context.slices[SliceId(key, 0)] for key in keys}
         masks = {at.key: example for at, example in self.examples.of(context, "training").items() if at.slice == 0}
-        stages, maps, pseudo = None, {}, {}
+        stages = None
+        maps: dict[str, Array] = {}
+        pseudo: dict[str, Array] = {}
         if self._deal.weak_labels != "never":
-            stages = with_cams(self.setup, self._deal, context, {key: images[key] for key in keys if key in classes})
+            classified = {key: images[key] for key in keys if key in classes and _may_teach(context, key)}
+            stages = with_cams(self.setup, self._deal, context, classified)
             maps = stages.read("cams") or {}
             pseudo = (stages.read(self._deal.pseudo_stage) if self._deal.pseudo_labels else None) or {}
         frames = {
             key: Frame(
                 image,
-                is_target=classes.get(key) == context.job.image_classes.target,
+                is_target=known.shows_target(key),
                 mask=masks[key].target if key in masks else None,
                 pseudo=pseudo.get(key),
                 cam=maps.get(key),
@@ -132,7 +145,8 @@ class DealRunner(RoundRunner):
     def _pseudo_label(self, context: RoundContext, model: Model, stages: Stages, frames: dict[str, Frame]) -> None:
         """Have the last round's model label the frames that CAMPUS chooses. That is done once for a classifier."""
         keys = [key for key, frame in frames.items() if frame.is_target and not frame.mask]
-        segmenter, plan = separable(model.network).for_inference(), context.slices.plan
+        segmenter = separable(model.network).for_inference()
+        plan = context.slices.plan
         if keys:
             decoders = self._decoders(context, model, context.job.round - 1, frames)
             measures = measure(
@@ -147,12 +161,20 @@ class DealRunner(RoundRunner):
         """Those of round `number`, whose model this is. They are trained when they are first needed."""
         if self._deal.ablation == "discrepancy":
             return None
-        path, segmenter = decoders_path(self.rounds.model_path(number)), separable(model.network).for_inference()
+        path = decoders_path(self.rounds.model_path(number))
+        segmenter = separable(model.network).for_inference()
         if path.exists():
             return Decoders.load(path, segmenter)
-        rng, progress = self._rng(context), partial(context.report_progress, "decoders")
-        drawn = WeakLabelDataset(list(frames.values()), self._deal, None, rng).frames
+        rng = self._rng(context)
+        progress = context.progress_of("decoders")
+        teaching = [frame for key, frame in frames.items() if _may_teach(context, key)]
+        drawn = WeakLabelDataset(teaching, self._deal, None, rng).frames
         steps = self._deal.discrepancy_steps
         decoders = train_decoders(segmenter, drawn, self.setup.recipe, steps=steps, rng=rng, progress=progress)
         weights.write(path, model.card, decoders.state_dict())
         return decoders
+
+
+def _may_teach(context: RoundContext, key: str) -> bool:
+    """A test case's class is kept from every model, as its mask is."""
+    return not context.labels.index.of(key).is_test_case

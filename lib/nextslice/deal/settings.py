@@ -9,8 +9,9 @@ from pydantic import Field, field_validator, model_validator
 from nextslice.dataset.settings import Settings
 from nextslice.deal.baselines import core_gcn, coreset_features, ggs, uncertain_gcn, vaal
 from nextslice.deal.strategies import cam_dice, deal
-from nextslice.strategies.base import ARRAYS, CAM_ARRAYS, Strategy
+from nextslice.strategies.base import ARRAYS, Strategy
 
+CAM_ARRAYS = frozenset({"model_divergence", "cam_divergence", "campus", "cam_dice"})
 OWN_STRATEGIES = {
     "deal": deal,
     "cam-dice": cam_dice,

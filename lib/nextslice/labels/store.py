@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from nextslice.dataset.cases import Case, Dataset, ImageClasses
+from nextslice.dataset.cases import Case, Dataset, Screening
 from nextslice.dataset.catalog import Catalog
 from nextslice.dataset.pacs_cache import PacsCache
 from nextslice.dataset.settings import Settings
@@ -32,7 +32,7 @@ class Store:
 
     Args:
         validation: Whether some volumes are kept for validation.
-        classify: Gives the image-level classes after each scan of the folder.
+        screen: Gives what the method makes of the images, after each scan of the folder.
         seconds_a_scan: How long one scan may spend on reading images. The next goes on where it stopped.
     """
 
@@ -42,12 +42,13 @@ class Store:
         settings: Settings,
         *,
         validation: bool,
-        classify: Callable[[Dataset, ClassList], ImageClasses],
+        screen: Callable[[Dataset, ClassList], Screening],
         seconds_a_scan: float = math.inf,
     ) -> None:
         paths = StudyPaths.of(studies, settings.state_dir)
         self.name, self.folder = paths.name, paths.state
-        self._validation, self._classify = validation, classify
+        self._validation = validation
+        self._screen = screen
         self._seconds_a_scan = seconds_a_scan
         self._scanning = threading.Lock()
         refuse_newer(self.folder)
@@ -79,7 +80,7 @@ class Store:
             self.sightings = Sightings(self.database)
             self.served = ServedMasks(self.database)
             self.voxels = VoxelCache(self.folder / "cache")
-            self.image_classes = ImageClasses()
+            self.screening = Screening()
             self.scan()
         except BaseException:
             self._lock.release()
@@ -91,7 +92,7 @@ class Store:
 
     @property
     def split(self) -> ValidationSplit:
-        return ValidationSplit(self.dataset, self.labels.index, self._validation, self.image_classes.unwanted)
+        return ValidationSplit(self.dataset, self.labels.index, self._validation, self.screening.unwanted)
 
     @property
     def is_fully_labelled(self) -> bool:
@@ -101,7 +102,7 @@ class Store:
     def scan(self) -> None:
         with self._scanning:
             self.catalog.scan(self.labels.index.volumes, self._seconds_a_scan)
-            self.image_classes = self._classify(self.dataset, self.labels.classes)
+            self.screening = self._screen(self.dataset, self.labels.classes)
 
     def find(self, image_id: str) -> ImageRef:
         """Resolve a request's or a volume's id. An id is only ever looked up, never used as a path."""

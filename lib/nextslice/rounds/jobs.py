@@ -1,7 +1,6 @@
 """Putting the policy's questions to a real study, and turning a task into the job that the answers call for."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from nextslice.errors import UserError
 from nextslice.labels.store import Store
@@ -53,8 +52,8 @@ class JobPlanner:
 
     @property
     def has_something_to_learn(self) -> bool:
-        labelled = self._store.labels.index.confirmed("training")
-        return self._rounds_without_masks > 0 or bool(self._store.dataset.marking(labelled).any())
+        labelled = self._store.labels.index.for_training("training")
+        return self._store.screening.rounds_without_masks > 0 or bool(self._store.dataset.marking(labelled).any())
 
     def takes_on_round(self, state: RoundState, *, is_training: bool) -> bool:
         """Return whether a round is due. The caller then asks for one."""
@@ -66,7 +65,7 @@ class JobPlanner:
             new_slices=new_slices,
             # Finding out takes a pass over the pool, and matters only with new labels.
             is_fully_labelled=new_slices > 0 and self._store.is_fully_labelled,
-            rounds_without_masks=self._rounds_without_masks,
+            rounds_without_masks=self._store.screening.rounds_without_masks,
             tried_without_masks=self._tried_without_masks,
         )
         if self._policy.is_due_for_answers(standing):
@@ -85,6 +84,7 @@ class JobPlanner:
         if not (task.train or state.predictor):
             raise UserError("There is no model to score with.")
         labels = self._store.labels.now()
+        screening = self._store.screening
         demand = self.demand(state)
         previous = state.record if state.predictor else None
         needs = self._policy.needs(demand) if task.score else frozenset[str]()
@@ -106,10 +106,7 @@ class JobPlanner:
             max_scored=None if task.scoring else self._policy.max_scored(demand, self._store.dataset.total_slices),
             may_sample=not task.scoring and self._policy.may_sample(demand),
             steps=task.steps,
-            image_classes=replace(self._store.image_classes, skipped=()),
+            unwanted=screening.unwanted,
+            facts=screening.facts,
             previous=previous,
         )
-
-    @property
-    def _rounds_without_masks(self) -> int:
-        return self._setup.rounds_without_masks if self._store.image_classes.of else 0

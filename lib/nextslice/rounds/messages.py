@@ -1,12 +1,11 @@
 """What the server and its worker say to each other, one line of JSON at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, SerializeAsAny
 
-from nextslice.dataset.cases import ImageClasses
 from nextslice.dataset.settings import Settings
 from nextslice.labels.classes import ClassList
 from nextslice.model.training.recipes import Recipe
@@ -24,8 +23,6 @@ class Setup(BaseModel, frozen=True):
     recipe: Recipe
     recipe_elsewhere: Recipe
     """The same settings' recipe on the other kind of device. A model that was trained there goes on here."""
-    rounds_without_masks: int = 0
-    """How many rounds the method can learn from image-level classes alone."""
     samples_large_pools: bool = True
 
 
@@ -50,7 +47,9 @@ class Job(BaseModel, frozen=True):
     may_sample: bool = False
     """Whether the worker may score fewer still, if its grid is a fine one."""
     steps: int | None = None
-    image_classes: ImageClasses = ImageClasses()
+    unwanted: frozenset[str] = frozenset()
+    facts: Mapping[str, Any] = {}
+    """These two are from the pool's `Screening`."""
     previous: Round | None = None
     """The round whose model is in use."""
 

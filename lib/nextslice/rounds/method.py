@@ -1,17 +1,22 @@
 """The `Method` interface, and the method that learns from confirmed masks alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, NoReturn
 
 from nextslice.arrays import Floats, Mask
-from nextslice.dataset.cases import Dataset, ImageClasses
+from nextslice.dataset.cases import Dataset, Screening
 from nextslice.dataset.settings import Settings
 from nextslice.errors import NotFoundError
 from nextslice.images.image import Image
 from nextslice.labels.classes import ClassList
 from nextslice.labels.store import Store
+from nextslice.model.inference.model import Model
 from nextslice.model.training.recipes import Recipe, recipe_for
 from nextslice.rounds.messages import Setup
+from nextslice.rounds.records import Round
+from nextslice.rounds.serving import Serving
 from nextslice.rounds.state import RoundState
 from nextslice.rounds.worker.runner import RoundRunner
 
@@ -58,6 +63,8 @@ class Method:
     """The arrays that a round's record shows."""
     ALWAYS_LISTED: ClassVar[tuple[str, ...]] = ()
     """The arrays that go with every list of scores."""
+    EXTRAS: ClassVar[tuple[str, ...]] = ()
+    """The names of the further weights that its checkpoints may hold."""
     NEEDS_WHOLE_POOL: ClassVar[bool] = False
     """Whether every image must be read before the first request, and scored in every round."""
 
@@ -68,14 +75,22 @@ class Method:
         """Return the recipe, before the settings that all methods share are applied to it."""
         return recipe_for(self.settings.recipe, gpu=gpu)
 
-    @property
-    def rounds_without_masks(self) -> int:
-        """How many rounds it can learn before anyone has drawn."""
-        return 0
+    def screen(self, dataset: Dataset, classes: ClassList) -> Screening:
+        """Return what it knows of whole images, and so which of them may be asked for. Called after every scan."""
+        return Screening()
 
-    def classify(self, dataset: Dataset, classes: ClassList) -> ImageClasses:
-        """Return what is known of whole images, and so which of them may be asked for. Called after every scan."""
-        return ImageClasses()
+    def serving(self, model: Model, values: Sequence[int], store: Store) -> Serving:
+        """Return how a running study applies a model."""
+        return Serving(model, values)
+
+    @classmethod
+    def stored_serving(cls, model: Model, values: Sequence[int] | None, round_folder: Path | None) -> Serving:
+        """Return how a model is applied with no study running. It has a round's folder if it comes from a study."""
+        return Serving(model, values)
+
+    def in_words(self, record: Round) -> str:
+        """Return a sentence about what a round learnt from besides its labels, if there was anything."""
+        return ""
 
     def runner(self, setup: Setup) -> RoundRunner:
         """Return what trains and scores, in the worker process."""

@@ -15,13 +15,14 @@ from nextslice.dataset.volume_cache import volume_cache
 from nextslice.images.image import Image
 from nextslice.labels.classes import ClassList
 from nextslice.labels.store import Store
-from nextslice.model.inference.model import Model, scan_for, without_gate
+from nextslice.model.inference.model import ModelCard, scan_for
 from nextslice.model.inference.prediction import NetworkInputs, Scan, Segmenter, restored
 from nextslice.model.networks.base import Network
 from nextslice.model.scoring.embedding import locate
 from nextslice.model.scoring.forward import measure
 from nextslice.rounds.cropped_mask import CroppedMask
 from nextslice.rounds.scores import Scores
+from nextslice.rounds.serving import Serving
 
 T = TypeVar("T")
 
@@ -44,11 +45,11 @@ class Predictor:
     Its masks hold the numbers of whichever classes the caller has, so it goes on serving when those change.
     """
 
-    def __init__(self, model: Model, store: Store) -> None:
-        self.card = model.card
+    def __init__(self, card: ModelCard, serving: Serving, store: Store) -> None:
+        """`serving` must give the model's classes the values 1, 2, ..."""
+        self.card = card
         self._store = store
-        self._segmenter = model.segmenter(range(1, len(model.card.classes) + 1))
-        self._ungated = without_gate(self._segmenter)
+        self._serving = serving
         self._lock = threading.Condition()
         self._volumes: LRUCache[str, CroppedMask] = volume_cache(
             VOLUME_BYTES, CACHED_VOLUMES, lambda kept: kept.pixels.nbytes
@@ -58,9 +59,9 @@ class Predictor:
 
     @property
     def network(self) -> Network:
-        """Ready for inference, and with no gate."""
-        assert isinstance(self._ungated.network, Network)
-        return self._ungated.network
+        """The segmentation network alone, ready for inference."""
+        assert isinstance(self._serving.plain.network, Network)
+        return self._serving.plain.network
 
     def classes_with_examples(self, classes: ClassList) -> set[int]:
         return {
@@ -104,7 +105,7 @@ class Predictor:
 
     def of_image(self, image: Image, axis: int, classes: ClassList) -> Mask:
         """Predict an image that is not in the pool."""
-        return self._renumbered(self._segmenter.mask(scan_for(self.card.plan, image, axis)), classes)
+        return self._renumbered(self._serving.for_any_image.mask(scan_for(self.card.plan, image, axis)), classes)
 
     def probabilities(self, case: Case, index: int) -> Floats:
         """Return (1 + K, rows, columns) for the model's own classes on one slice, turned as `Slicing` has it."""
@@ -127,7 +128,7 @@ class Predictor:
         scan = self._scan(case)
         found: list[T] = []
         if self._is_empty(case):
-            blank = replace(self._segmenter, values=[0] * len(self.card.classes))
+            blank = replace(self._serving.for_any_image, values=[0] * len(self.card.classes))
             return self.of_case(case, classes), list(map(measure, blank.logits(scan)))
 
         def measured() -> Iterator[Tensor]:
@@ -135,7 +136,7 @@ class Predictor:
                 found.append(measure(logits))
                 yield logits
 
-        kept = CroppedMask.of(self._segmenter.mask(scan, measured()))
+        kept = CroppedMask.of(self._serving.plain.mask(scan, measured()))
         with self._lock:
             kept = self._volumes.setdefault(case.volume.key, kept)
         return self._renumbered(kept.whole(), classes), found
@@ -152,10 +153,10 @@ class Predictor:
         return Embedded(found["entropy"], points)
 
     def _segmenter_of(self, case: Case) -> Segmenter:
-        return self._ungated if self._store.image_classes.shows_target(case.volume.key) else self._segmenter
+        return self._serving.for_image(case.volume.key) or self._serving.for_any_image
 
     def _is_empty(self, case: Case) -> bool:
-        return self._store.image_classes.is_empty(case.volume.key)
+        return self._serving.for_image(case.volume.key) is None
 
     def _scan(self, case: Case) -> Scan:
         return Scan(self._store.voxels.of(case), case.volume.slicing, case.volume.intensity)

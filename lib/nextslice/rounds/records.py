@@ -4,38 +4,28 @@ import shutil
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from nextslice.dataset.cases import ImageClasses, SliceId
+from nextslice.dataset.cases import SliceId
 from nextslice.dataset.state.database import Database
 from nextslice.durable import remove_stored, store_text
 from nextslice.errors import UserError
-from nextslice.rounds.estimate.checks import Evidence
+from nextslice.rounds.estimate.checks import CheckLog
 from nextslice.rounds.estimate.dice_estimate import Estimate
 from nextslice.rounds.estimate.label_issues import LabelIssue
 from nextslice.rounds.scores import Scores
 
 T = TypeVar("T")
-Known = Literal["empty", "positive"]
-
-
-class WeakLabels(BaseModel, frozen=True):
-    """The frames that a round learnt from without a person's mask."""
-
-    stages: str
-    """The folder of the classifier and its maps."""
-    cams: int
-    pseudo_labels: int
 
 
 class Assessment(BaseModel, frozen=True):
     """What a round found out about its model and its labels. Classes are in the order of that model's outputs."""
 
     estimate: Estimate
-    evidence: Evidence
+    evidence: CheckLog
     audits: list[SliceId]
     """Open slices that were drawn at random, to check the model on."""
     issues: list[LabelIssue]
@@ -64,8 +54,8 @@ class Assessment(BaseModel, frozen=True):
         )
 
 
-class Round(BaseModel, frozen=True):
-    """What a finished round did and found."""
+class Round(BaseModel, frozen=True, extra="allow"):
+    """What a finished round did and found. Its method may add fields, which are its `notes`."""
 
     format: Literal[1, 2] = 2
     number: int
@@ -84,7 +74,6 @@ class Round(BaseModel, frozen=True):
     rejected_dice: float | None = None
     """If the round's own model was clearly worse on validation, its Dice. The round then holds the previous model."""
     seconds: dict[str, float]
-    weak_labels: WeakLabels | None = None
     assessment: Assessment | None = None
     """A round of an earlier release has none."""
     class_edition: int = 0
@@ -101,6 +90,10 @@ class Round(BaseModel, frozen=True):
         if self.assessment is None or not is_reordering:
             return self
         return self.model_copy(update={"assessment": self.assessment.renumbered(numbers)})
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return self.model_extra or {}
 
     @property
     def estimated_dice(self) -> float | None:
@@ -152,6 +145,9 @@ class Rounds:
     def number(self) -> int:
         return next(reversed(self.finished), 0)
 
+    def folder(self, number: int) -> Path:
+        return self._folder / f"{number:04d}"
+
     def model_path(self, number: int) -> Path:
         return self._file(number, "model.safetensors")
 
@@ -164,28 +160,18 @@ class Rounds:
 
     def discard(self, number: int) -> None:
         """Delete what an attempt that never finished left behind."""
-        shutil.rmtree(self.model_path(number).parent, ignore_errors=True)
+        shutil.rmtree(self.folder(number), ignore_errors=True)
 
-    def known(self, kind: Known) -> set[str]:
-        """Return the keys of the images that the newest round knew to be without the target, or to show it."""
-        path = self._file(self.number, f"{kind}.txt")
-        return set(path.read_text().split()) if path.exists() else set()
-
-    def finish(self, record: Round, classes: ImageClasses | None = None) -> None:
-        if classes and classes.of:
-            for kind, is_one in (("empty", classes.is_empty), ("positive", classes.shows_target)):
-                store_text(self._file(record.number, f"{kind}.txt"), "\n".join(filter(is_one, classes.of)))
+    def finish(self, record: Round) -> None:
         store_text(self._file(record.number, "round.json"), record.model_dump_json(indent=1))
         self.finished = self.finished | {record.number: record}
 
     def prune(self, number: int, *, keep_models: int) -> None:
         """Free the disk of what round `number` has made needless. An earlier release's models are left alone."""
         self._drop_features(number - 1)
-        for kind in get_args(Known):
-            remove_stored(self._file(number - 1, f"{kind}.txt"))
         for old in self.finished.values():
             if old.format > 1 and old.number <= number - keep_models:
-                for path in self.model_path(old.number).parent.glob("*.safetensors"):
+                for path in self.folder(old.number).glob("*.safetensors"):
                     remove_stored(path)
 
     def forget(self, keys: Collection[str]) -> None:
@@ -215,7 +201,7 @@ class Rounds:
         return [Pick.model_validate_json(record) for (record,) in rows]
 
     def _file(self, number: int, name: str) -> Path:
-        return self._folder / f"{number:04d}" / name
+        return self.folder(number) / name
 
 
 def _read(path: Path) -> Round:

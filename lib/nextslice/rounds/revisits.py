@@ -17,9 +17,11 @@ def revisits(store: Store, predictor: Predictor | None, record: Round | None, co
     Once the model knows the class, it says where. Until then the best guess is a slice with much of the class that
     the new one lies inside, or else with much labelled anatomy of any kind.
     """
-    labels, found = store.labels.now(), {}
+    labels = store.labels.now()
     classes = labels.classes
-    for at in record.revisits if record else ():
+    found_by_model = record.revisits if record else []
+    found = {}
+    for at in found_by_model:
         if names := [classes.names[number - 1] for number in labels.newer_classes(at)]:
             found[at] = f"This slice was labelled before {' and '.join(names)} was added, and the model sees some here."
 
@@ -32,10 +34,8 @@ def revisits(store: Store, predictor: Predictor | None, record: Round | None, co
     guesses = []
     for row in evenly(len(lacking), LOOKED_AT, np.random.default_rng(0)):
         at, (number, *_) = lacking[row]
-        label, outer = (
-            labels.label(labels.index.of(at.key).confirmed[at.slice], at.slice),
-            classes.outer_classes(number),
-        )
+        label = labels.label(labels.index.of(at.key).confirmed[at.slice], at.slice)
+        outer = classes.outer_classes(number)
         if share := float(np.mean(label == outer[0] if outer else label > 0)):
             guesses.append((-share, at, classes.names[number - 1]))
     examples = {

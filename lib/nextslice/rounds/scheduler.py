@@ -11,7 +11,7 @@ from nextslice.errors import ConflictError, UnavailableError, UserError
 from nextslice.labels.store import Store
 from nextslice.rounds.adoption import Adoption
 from nextslice.rounds.ahead import Ahead
-from nextslice.rounds.executors import Executor, WorkerDiedError, WorkerExecutor
+from nextslice.rounds.executors import Executor, WorkerDiedError
 from nextslice.rounds.jobs import JobPlanner
 from nextslice.rounds.messages import Report, Setup
 from nextslice.rounds.method import Method
@@ -40,17 +40,16 @@ class Scheduler:
         setup: Setup,
         start_weights: Path | None,
         *,
+        method: Method,
+        executor: Executor,
         on_swap: Callable[[], None],
-        method: Method | None = None,
-        executor: Executor | None = None,
-        warm_up: Callable[[RoundState], None] | None = None,
     ) -> None:
         self.rounds = Rounds(store.database, store.folder)
         self._store = store
         self._settings = setup.settings
-        self._executor = executor or WorkerExecutor(setup)
+        self._executor = executor
         self._on_swap = on_swap
-        self._adoption = Adoption(store, self.rounds, setup)
+        self._adoption = Adoption(store, self.rounds, setup, method)
         self._ahead = Ahead(store, setup.settings)
         self._state = self._adoption.at_start(start_weights)
         self._planner = JobPlanner(store, setup, self._state)

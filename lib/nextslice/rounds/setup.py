@@ -1,6 +1,5 @@
 """From the operator's settings to the recipe, and to the model that a study goes on from."""
 
-import logging
 from pathlib import Path
 
 import torch
@@ -12,8 +11,6 @@ from nextslice.model.inference.model import Model, checkpoint_in
 from nextslice.model.inference.plan import SIZE_STEP
 from nextslice.model.training.recipes import Recipe
 from nextslice.rounds.messages import Setup
-
-logger = logging.getLogger(__name__)
 
 
 def load_start_model(settings: Settings, model_folder: Path, device: torch.device) -> tuple[Path, Model] | None:
@@ -32,30 +29,23 @@ def load_start_model(settings: Settings, model_folder: Path, device: torch.devic
         raise UserError(f"--conf start_weights {path}: {error}.") from error
 
 
-def load_stored_model(
-    path: Path | None, setup: Setup, store: Store, *, is_start: bool
-) -> tuple[Model | None, str | None]:
-    """Return the model that a study goes on from, or else why it cannot. Unfit start weights stop the start."""
-    if path is None:
-        return None, None
-    try:
-        model = Model.load(path, torch.device(setup.device))
-        card, classes, channels = model.card, store.labels.classes, store.dataset.channels
-        found = [classes.number_of(each.id, each.name) for each in card.classes]
-        if not (all(found) if is_start else any(found)):
-            own = ", ".join(each.name for each in card.classes)
-            raise UserError(f"it was trained on the classes {own}, and the study's are {', '.join(classes.names)}")
-        if channels not in (None, card.plan.channels):
-            raise UserError(f"it takes {card.plan.channels} channel(s), and the study's images have {channels}")
-        if not setup.recipe.for_network(card.architecture.network):
-            raise UserError(f"it is not a model of the {setup.recipe.name} recipe")
-    except UserError as error:
-        if is_start:
-            raise UserError(f"--conf start_weights {path}: {error}.") from error
-        problem = f"The model {path} is not used: {error}. The next round trains a new one."
-        logger.warning("%s", problem)
-        return None, problem
-    return model, None
+def load_fitting_model(path: Path, setup: Setup, store: Store, *, is_start: bool) -> Model:
+    """Load a model that the study can go on from, or raise a `UserError` that says why it cannot.
+
+    Start weights must fit all of their classes. The study's own model may have some that were dropped since.
+    """
+    model = Model.load(path, torch.device(setup.device))
+    card = model.card
+    classes = store.labels.classes
+    found = [classes.number_of(each.id, each.name) for each in card.classes]
+    if not (all(found) if is_start else any(found)):
+        own = ", ".join(each.name for each in card.classes)
+        raise UserError(f"it was trained on the classes {own}, and the study's are {', '.join(classes.names)}")
+    if (channels := store.dataset.channels) not in (None, card.plan.channels):
+        raise UserError(f"it takes {card.plan.channels} channel(s), and the study's images have {channels}")
+    if not setup.recipe.for_network(card.architecture.network):
+        raise UserError(f"it is not a model of the {setup.recipe.name} recipe")
+    return model
 
 
 def configured_recipe(recipe: Recipe, settings: Settings, start: Model | None) -> Recipe:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from nextslice.labels.labels import LabelView
+from nextslice.rounds.estimate.label_issues import LabelIssue
 from nextslice.rounds.predictor import Predictor
 from nextslice.rounds.records import Round
 from nextslice.rounds.selection import Selection
@@ -25,3 +27,15 @@ class RoundState:
     @property
     def record(self) -> Round | None:
         return self.records[-1] if self.records else None
+
+    def label_issues(self, labels: LabelView) -> list[LabelIssue]:
+        """Return the labels to look at again: those that the round listed, and that nobody has answered since."""
+        record = self.record
+        if not (self.predictor and record and record.assessment and record.class_edition == labels.classes.edition):
+            return []
+
+        def still_stands(issue: LabelIssue) -> bool:
+            history = labels.index.of(issue.key).confirmed.get(issue.slice)
+            return history is not None and history[-1].id == issue.version
+
+        return list(filter(still_stands, record.assessment.issues))

@@ -11,12 +11,16 @@ from nextslice.arrays import Array
 
 MODEL_FREE = frozenset({"thumbnails", "off_centre"})
 """Arrays that are there before any model is."""
-CAM_ARRAYS = frozenset({"model_divergence", "cam_divergence", "campus", "cam_dice"})
-WEAK_LABEL_ARRAYS = CAM_ARRAYS | {"features", "gcn_confidence", "gcn_hidden", "looks_labelled", "latent", "latent_step"}
-"""Only a method that learns from image-level labels gives these. A strategy of any package may need them."""
+METHOD_ARRAYS = frozenset(
+    {
+        *("model_divergence", "cam_divergence", "campus", "cam_dice"),
+        *("features", "gcn_confidence", "gcn_hidden", "looks_labelled", "latent", "latent_step"),
+    }
+)
+"""Only some recipes give these. They are named here, as a strategy of any package may need them."""
 ARRAYS = (
     MODEL_FREE
-    | WEAK_LABEL_ARRAYS
+    | METHOD_ARRAYS
     | {
         *("entropy", "class_entropy", "doubt", "cost", "gradient", "sketch", "umap", "pca", "pixels", "pixel_distance"),
         *("imagenet_umap", "candidate_umap"),

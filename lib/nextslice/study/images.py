@@ -46,7 +46,7 @@ class StudyImages:
     @property
     def skipped(self) -> list[Skipped]:
         """Every file that is left out, with the reason."""
-        return [*self._store.dataset.skipped, *self._not_imported, *self._store.image_classes.skipped]
+        return [*self._store.dataset.skipped, *self._not_imported, *self._store.screening.skipped]
 
     @property
     def files_like_masks(self) -> list[str]:

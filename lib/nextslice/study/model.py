@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nextslice.arrays import Floats, Mask
 from nextslice.dataset.cases import Case
-from nextslice.errors import ConflictError
+from nextslice.errors import ConflictError, NotFoundError
 from nextslice.images.image import Image
 from nextslice.labels.classes import ClassList
 from nextslice.labels.store import Store
@@ -61,6 +61,15 @@ class StudyModel:
         classes = self._store.labels.classes
         [mask] = self._predictor().of_slices(case, index, index + 1, classes)
         return Shown(mask, classes, self._scheduler.state.number)
+
+    def disagreement(self, case: Case, index: int) -> Shown:
+        """Return what the model saw on a slice whose label it disagrees with, before it had learnt that label."""
+        state = self._scheduler.state
+        labels = self._store.labels.now()
+        for issue in state.label_issues(labels):
+            if issue.slice_id == (case.volume.key, index) and (mask := issue.model_mask(case.volume)) is not None:
+                return Shown(mask, labels.classes, state.number)
+        raise NotFoundError(f"No model's disagreement with slice {index} of {case.name} is on record.")
 
     def probabilities(self, case: Case, index: int) -> Floats:
         """Return the model's (1 + K, rows, columns) on one slice, turned as `Slicing` has it."""

@@ -85,8 +85,8 @@ def in_words(task: Task, method: Method) -> str:
         return report.message or "Scored the pool."
     count = record.training_slices
     trained = f"Round {record.number} learnt from {count} {'slice' if count == 1 else 'slices'}."
-    if weak := record.weak_labels:
-        trained += f" It also had {weak.cams} CAM(s) and {weak.pseudo_labels} pseudo label(s)."
+    if more := method.in_words(record):
+        trained += f" {more}"
     if record.validation_dice is None:
         return f"{trained} There is no validation."
     judged = f"Dice is {record.validation_dice:.3f} on {record.validation_slices} validation slice(s)."

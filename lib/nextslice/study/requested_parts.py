@@ -1,14 +1,18 @@
 """Which part of a crowded slice a page asks for."""
 
 import math
+import threading
 import zlib
+from collections.abc import Mapping
 from itertools import islice
 from statistics import median
 
 import numpy as np
+from cachetools import LRUCache, cached
 from scipy import ndimage, special
 
 from nextslice.arrays import Array
+from nextslice.dataset.cases import SliceId
 from nextslice.dataset.settings import Settings
 from nextslice.images.region import Region
 from nextslice.images.slicing import planes
@@ -21,7 +25,9 @@ from nextslice.rounds.predictor import Predictor
 
 AT_RANDOM = (Purpose.AUDIT, Purpose.VALIDATION)
 LOOKED_AT = 8
-"""Labels by which a slice's work is guessed while there is no model."""
+"""Labels by which a slice's work is guessed while no model can tell."""
+FOUND_SHARE = 0.5
+"""Of a crowded label's work. A model that predicts less on that slice misses the crowd."""
 
 
 def requested_part(
@@ -43,8 +49,12 @@ def requested_part(
         return regions[-1] if all(regions) else None
     if not settings.request_parts or purpose not in (Purpose.LEARNING, *AT_RANDOM):
         return None
-    mask = predictor.of_slices(case, index, index + 1, labels.classes)[0] if predictor else None
-    seconds = _usual_seconds(labels) if mask is None else seconds_to_draw(mask)
+    work = {at: _seconds_if_whole(labels, at) for at in islice(labels.index.confirmed(), LOOKED_AT)}
+    mask = None
+    seconds = median(work.values()) if work else 0
+    if predictor and (seconds <= CROWDED_SECONDS or _sees_crowds(store, predictor, labels, work)):
+        [mask] = predictor.of_slices(case, index, index + 1, labels.classes)
+        seconds = seconds_to_draw(mask)
     if seconds <= CROWDED_SECONDS:
         return None
     worth: Array
@@ -60,11 +70,24 @@ def requested_part(
     return best_region(worth, seconds, mask)
 
 
-def _usual_seconds(labels: LabelView) -> float:
-    """What the labels so far would have taken, had each covered its whole slice."""
-    found = []
-    for at in islice(labels.index.confirmed(), LOOKED_AT):
-        history = labels.index.of(at.key).confirmed[at.slice]
-        label = labels.label(history, at.slice)
-        found.append(seconds_to_draw(label) * label.size / math.prod(history[-1].region(at.slice).shape))
-    return median(found) if found else 0
+def _sees_crowds(store: Store, predictor: Predictor, labels: LabelView, work: Mapping[SliceId, float]) -> bool:
+    """Return whether a model can tell a slice's work. A first one may find little even on slices that it has learnt."""
+    crowded = [at for at, seconds in work.items() if seconds > CROWDED_SECONDS and at.key in store.dataset.by_key]
+    if not crowded:
+        return True
+    at = crowded[0]
+    [mask] = predictor.of_slices(store.case(at.key), at.slice, at.slice + 1, labels.classes)
+    return seconds_to_draw(mask) > FOUND_SHARE * work[at]
+
+
+def _label_key(labels: LabelView, at: SliceId) -> object:
+    newest = labels.index.of(at.key).confirmed[at.slice][-1]
+    return at, newest.id, newest.time, labels.classes.revision
+
+
+@cached(LRUCache(8 * LOOKED_AT), key=_label_key, lock=threading.Lock())
+def _seconds_if_whole(labels: LabelView, at: SliceId) -> float:
+    """What a label would have taken, had it covered its whole slice."""
+    history = labels.index.of(at.key).confirmed[at.slice]
+    label = labels.label(history, at.slice)
+    return seconds_to_draw(label) * label.size / math.prod(history[-1].region(at.slice).shape)

@@ -10,7 +10,6 @@ from nextslice.dataset.settings import Settings
 from nextslice.errors import NotFoundError
 from nextslice.labels.store import Store
 from nextslice.rounds.method import Method
-from nextslice.rounds.records import WeakLabels
 from nextslice.rounds.scheduler import Scheduler
 from nextslice.rounds.scores import Scores
 from nextslice.strategies.steps import cluster
@@ -30,8 +29,11 @@ class PickView(BaseModel, frozen=True):
     cluster: int | None
 
 
-class RoundView(BaseModel, frozen=True):
-    """The reply of `GET /nextslice/rounds/<n>`. Round 0, before any training, has only picks."""
+class RoundView(BaseModel, frozen=True, extra="allow"):
+    """The reply of `GET /nextslice/rounds/<n>`. Round 0, before any training, has only picks.
+
+    The notes of the round's method are further fields.
+    """
 
     round: int
     model: str | None
@@ -50,7 +52,6 @@ class RoundView(BaseModel, frozen=True):
     validation_dice: float | None = None
     previous_dice: float | None = None
     rejected_dice: float | None = None
-    weak_labels: WeakLabels | None = None
     estimated_dice: float | None = None
 
 
@@ -101,7 +102,7 @@ class ScoreViews:
         if record is None and number != 0:
             raise NotFoundError(f"There is no round {number}. The rounds so far are 0 to {state.number}.")
         return RoundView(
-            **(record.model_dump() if record else {}),
+            **(record.model_dump(include={*RoundView.model_fields, *record.notes}) if record else {}),
             round=number,
             estimated_dice=record.estimated_dice if record else None,
             model=str(path) if (path := rounds.model_path(number)).exists() else None,

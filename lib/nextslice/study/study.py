@@ -70,7 +70,7 @@ class Study:
             studies,
             settings,
             validation=recipe.validation,
-            classify=method.classify,
+            screen=method.screen,
             seconds_a_scan=SECONDS_A_SCAN if may_hurry else math.inf,
         )
         self.name = store.name
@@ -85,7 +85,6 @@ class Study:
                 device=self.device,
                 recipe=recipe,
                 recipe_elsewhere=recipe_elsewhere,
-                rounds_without_masks=method.rounds_without_masks,
                 samples_large_pools=not method.NEEDS_WHOLE_POOL,
             )
             service = AnnotationService(store)

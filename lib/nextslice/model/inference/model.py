@@ -1,12 +1,13 @@
 """A model as one safetensors file that carries all that is needed to use it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import torch
 from pydantic import BaseModel, model_validator
+from torch import Tensor
 
 from nextslice.dataset.state import migrations
 from nextslice.errors import UserError
@@ -17,12 +18,9 @@ from nextslice.model.inference.prediction import Scan, Segmenter
 from nextslice.model.networks import weights
 from nextslice.model.networks.base import Network
 from nextslice.model.networks.devices import seeded
-from nextslice.model.networks.gate import FrameClassifier, Gate, GateCard, Gated
 from nextslice.model.networks.registry import Architecture, build_network
 
 IN_BUNDLE = Path("models", "model.safetensors")
-GATE = "gate."
-"""What the names of a gate's tensors begin with."""
 
 
 def checkpoint_in(path: Path) -> Path:
@@ -36,11 +34,6 @@ def scan_for(plan: Plan, image: Image, axis: int) -> Scan:
     if not fits_channels(image.layout, len(image.voxels), wanted=plan.channels):
         raise UserError(f"it has {len(image.voxels)} channel(s), and the model takes {plan.channels}")
     return Scan(image.voxels, Slicing.of(image.layout.grid, axis))
-
-
-def without_gate(segmenter: Segmenter) -> Segmenter:
-    """Return a segmenter with the same network, which stops no frame."""
-    return replace(segmenter, network=segmenter.network.network) if isinstance(segmenter.network, Gated) else segmenter
 
 
 class ModelClass(BaseModel, frozen=True):
@@ -81,19 +74,25 @@ class ModelCard(BaseModel, frozen=True):
         return migrations.model_card(stored)
 
 
-class _StoredCard(ModelCard, frozen=True):
-    """What a checkpoint's file says."""
+class _StoredCard(ModelCard, frozen=True, extra="allow"):
+    """What a checkpoint's file says: the card, and that of each extra under its name."""
 
-    gate: GateCard | None = None
+
+@dataclass(frozen=True)
+class Extra:
+    """Further weights that a method keeps in a checkpoint. Only that method knows what they are."""
+
+    card: Mapping[str, Any]
+    tensors: Mapping[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Model:
-    """A network with its card."""
+    """A network with its card. One that has extras is applied through its method's `Serving`."""
 
     card: ModelCard
     network: Network
-    gate: Gate | None = None
+    extras: Mapping[str, Extra] = field(default_factory=dict)
 
     @classmethod
     def new(cls, card: ModelCard, *, seed: int, device: torch.device) -> Self:
@@ -104,36 +103,32 @@ class Model:
     @classmethod
     def load(cls, path: Path, device: torch.device) -> Self:
         stored, tensors = weights.read(path, _StoredCard)
-        card, gate = ModelCard.model_validate(stored.model_dump(exclude={"gate"})), None
-        if stored.gate:
-            shape = (card.plan.channels, *card.plan.size)
-            classifier = FrameClassifier(stored.gate.architecture, shape=shape, classes=stored.gate.classes)
-            own = {name.removeprefix(GATE): tensors.pop(name) for name in [*tensors] if name.startswith(GATE)}
-            weights.fill(classifier, own)
-            gate = Gate(stored.gate, classifier.to(device))
+        card = ModelCard.model_validate(stored.model_dump(include=set(ModelCard.model_fields)))
+        extras = {}
+        for name, about in (stored.model_extra or {}).items():
+            own = [key for key in tensors if key.startswith(f"{name}.")]
+            if own:
+                extras[name] = Extra(about, {key.removeprefix(f"{name}."): tensors.pop(key) for key in own})
         network = cls.new(card, seed=0, device=device).network
         weights.fill(network, tensors)
-        return cls(card, network, gate)
+        return cls(card, network, extras)
 
     def save(self, path: Path) -> None:
-        card = _StoredCard(**dict(self.card), gate=self.gate.card if self.gate else None)
-        gate = self.gate.classifier.state_dict(prefix=GATE) if self.gate else {}
-        weights.write(path, card, self.network.state_dict() | gate)
-
-    def served(self) -> Network:
-        """Make a copy of the network for inference, behind its gate if it has one."""
-        network = self.network.for_inference()
-        return Gated(network, self.gate) if self.gate else network
+        card = _StoredCard.model_validate(dict(self.card) | {name: extra.card for name, extra in self.extras.items()})
+        tensors = dict(self.network.state_dict())
+        for name, extra in self.extras.items():
+            tensors |= {f"{name}.{key}": tensor for key, tensor in extra.tensors.items()}
+        weights.write(path, card, tensors)
 
     def segmenter(self, values: Sequence[int] | None = None) -> Segmenter:
-        """Make a copy for inference. `values` replaces the classes' own values in its masks."""
+        """Make a copy of the network for inference. `values` replaces the classes' own values in its masks."""
         classes = self.card.classes
         values = [each.value for each in classes] if values is None else values
         shown = [value if each.has_example else 0 for each, value in zip(classes, values, strict=True)]
-        return Segmenter(self.served(), self.card.plan, shown, self.card.blends_slices)
+        return Segmenter(self.network.for_inference(), self.card.plan, shown, self.card.blends_slices)
 
     def with_card(self, card: ModelCard, sources: Sequence[int | None]) -> "Model":
-        """Return the same network for other classes, without a gate.
+        """Return the same network for other classes, without extras.
 
         Args:
             sources: For each class of `card`, which of this model's it goes on from, counted from 0.
@@ -141,7 +136,8 @@ class Model:
         """
         if list(sources) == list(range(len(self.card.classes))):
             return Model(card, self.network)
-        model, tensors = Model.new(card, seed=0, device=self.network.device), self.network.state_dict()
+        model = Model.new(card, seed=0, device=self.network.device)
+        tensors = self.network.state_dict()
         fresh = model.network.state_dict()
         fresh[f"{self.network.HEAD}.weight"].zero_()
         for name in (f"{self.network.HEAD}.weight", f"{self.network.HEAD}.bias"):

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from nextslice import __version__
+from nextslice.methods import stored_serving
 from nextslice.model.inference.model import IN_BUNDLE, Model, ModelCard
-from nextslice.model.networks.base import Network
 
 FILES = Path(__file__).with_name("bundle_files")
 COPIED = (
@@ -30,7 +30,7 @@ SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/downlo
 class Logits(nn.Module):
     """The network as MONAI takes one: a tensor in, and one out."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
 
@@ -41,7 +41,7 @@ class Logits(nn.Module):
 def write_bundle(model: Model, out: Path) -> None:
     """Write a bundle for a model that is on the CPU. The network goes as TorchScript, so it needs no code."""
     card = model.card
-    network = Logits(model.served()).eval()
+    network = Logits(stored_serving(model).for_any_image.network).eval()
     shutil.copytree(FILES, out, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     for module in COPIED:
         source = inspect.getsource(importlib.import_module(f"nextslice.{module}"))

@@ -16,7 +16,8 @@ from nextslice.images.image import Image
 from nextslice.images.summary import content_key
 from nextslice.labels.classes import ClassList
 from nextslice.labels.snapshot import Snapshot
-from nextslice.model.inference.model import Model, ModelClass, checkpoint_in, scan_for, without_gate
+from nextslice.methods import stored_serving
+from nextslice.model.inference.model import Model, ModelClass, checkpoint_in, scan_for
 from nextslice.rounds.records import Rounds
 
 
@@ -58,20 +59,15 @@ def own_classes(model: Model) -> ClassList:
 
 
 def masks_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callable[[Image, int], Mask]:
-    """Return a function from an image and its slicing axis to a mask of these classes' numbers.
-
-    An image that the study knows not to show the target gets a blank one. One known to show it skips the gate.
-    """
+    """Return a function from an image and its slicing axis to a mask of these classes' numbers."""
     values = [classes.number_of(each.id, each.name) or 0 for each in model.card.classes]
-    segmenter = model.segmenter(values)
-    rounds = Rounds(study.database, study.paths.state) if study else None
-    empty, positive = (rounds.known("empty"), rounds.known("positive")) if rounds else (set(), set())
+    serving = stored_serving(model, values, Rounds(study.database, study.paths.state) if study else None)
 
     def mask_of(image: Image, axis: int) -> Mask:
-        key = content_key(image) if empty or positive else None
-        if key in empty:
+        segmenter = serving.for_image(content_key(image)) if serving.knows_images else serving.for_any_image
+        if segmenter is None:
             return np.zeros(image.layout.grid.shape, np.uint8)
-        return (without_gate(segmenter) if key in positive else segmenter).mask(scan_for(model.card.plan, image, axis))
+        return segmenter.mask(scan_for(model.card.plan, image, axis))
 
     return mask_of
 

@@ -36,7 +36,7 @@ class Check(BaseModel, frozen=True):
     """That model's `PoolSample.doubt`, if it is known."""
 
 
-class Evidence(BaseModel, frozen=True):
+class CheckLog(BaseModel, frozen=True):
     """The checks since the classes or the pool last changed much, the oldest first."""
 
     since: int

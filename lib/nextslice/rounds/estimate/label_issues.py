@@ -4,15 +4,18 @@ A low Dice alone says little: slices are picked for being hard, and a model soon
 label is listed if one slip would explain the disagreement, and is best judged before the model has trained on it.
 """
 
+import base64
+import math
+import zlib
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel
 from scipy import fft
 
 from nextslice.arrays import Array, Floats, Mask
-from nextslice.dataset.cases import SliceId
+from nextslice.dataset.cases import SliceId, Volume
 from nextslice.model.training.counts import SegmentationCounts
 
 Kind = Literal["swapped", "missing", "shifted", "differs"]
@@ -29,6 +32,26 @@ EXPLAINS = 0.2
 """The Dice that undoing a slip must gain."""
 
 
+class PackedFlags(BaseModel, frozen=True):
+    """A picture of flags, small enough for a round's record."""
+
+    shape: tuple[int, int]
+    bits: str
+
+    @classmethod
+    def of(cls, flags: Array) -> Self:
+        height, width = flags.shape
+        return cls(shape=(height, width), bits=base64.b64encode(zlib.compress(np.packbits(flags).tobytes())).decode())
+
+    def resized(self, shape: tuple[int, int]) -> Array:
+        packed = np.frombuffer(zlib.decompress(base64.b64decode(self.bits)), np.uint8)
+        flags = np.unpackbits(packed, count=math.prod(self.shape)).reshape(self.shape)
+        rows, columns = (
+            (2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(shape, self.shape, strict=True)
+        )
+        return flags[np.ix_(rows, columns)].astype(bool)
+
+
 class LabelIssue(BaseModel, frozen=True):
     """A confirmed slice whose label is probably wrong."""
 
@@ -39,6 +62,15 @@ class LabelIssue(BaseModel, frozen=True):
     kind: Kind = "differs"
     classes: tuple[int, ...] = ()
     """The number of the class in question. For a swap, that of the label and then that of the model."""
+    seen: PackedFlags | None = None
+    """Where the model that disagreed found the last of those classes. A later one has learnt the label by heart,
+    and so shows nothing to compare it with. Issues of earlier releases have none."""
+
+    def model_mask(self, volume: Volume) -> Mask | None:
+        """Return what the model saw, as class numbers with the file's own axes."""
+        if self.seen is None:
+            return None
+        return volume.slicing.as_stored(self.seen.resized(volume.slicing.shape) * np.uint8(self.classes[-1]))
 
     @property
     def slice_id(self) -> SliceId:
@@ -64,9 +96,12 @@ def find_mistake(
         usual_areas: For each class from 1 on, its median area on the labels that show it.
         has_trained: Whether the model has trained on this label. Failing to fit it is then suspect in itself.
     """
-    prediction, findings = probabilities.argmax(axis=0), []
+    prediction = probabilities.argmax(axis=0)
+    findings = []
     for number in classes:
-        drawn, predicted, least = label == number, prediction == number, SLIVER * usual_areas[number - 1]
+        drawn = label == number
+        predicted = prediction == number
+        least = SLIVER * usual_areas[number - 1]
         dice = _dice(drawn, predicted)
         if not drawn.any():
             if np.count_nonzero((probabilities[number] > SURE) & (label == 0)) > least:
@@ -74,7 +109,8 @@ def find_mistake(
         elif drawn.sum() > least and dice < 1 - EXPLAINS:
             enough = max(AGREES, dice + EXPLAINS)
             other = int(np.bincount(prediction[drawn]).argmax())
-            as_other, as_labelled = _dice(drawn, prediction == other), _dice(label == other, prediction == other)
+            as_other = _dice(drawn, prediction == other)
+            as_labelled = _dice(label == other, prediction == other)
             # A model that merely misses a lesion also calls it organ, but then agrees with the organ's label.
             if other in classes and as_other >= max(enough, as_labelled):
                 findings.append(Finding("swapped", (number, other), dice))
@@ -96,7 +132,8 @@ def in_words(issue: LabelIssue, names: tuple[str, ...]) -> str:
     """Say what seems to be wrong, given the names of the classes."""
     if not issue.classes:
         return "The model disagrees with this label."
-    first, last = names[issue.classes[0] - 1], names[issue.classes[-1] - 1]
+    first = names[issue.classes[0] - 1]
+    last = names[issue.classes[-1] - 1]
     return {
         "swapped": f"What is labelled {first} looked like {last} to the model.",
         "missing": f"The label has no {first}, where the model was sure of some.",

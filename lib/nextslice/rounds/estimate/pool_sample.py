@@ -25,7 +25,7 @@ def sampled_slices(cases: Sequence[Case], labels: LabelIndex) -> list[SliceId]:
     found: list[SliceId] = []
     for volume in sorted((case.volume for case in cases), key=lambda v: (len(labels.of(v.key).confirmed), v.key)):
         known = labels.of(volume.key)
-        trained = known.confirmed if known.side == "training" else {}
+        trained = known.for_training if known.side == "training" else set()
         spaced = np.unique((np.arange(SLICES_A_CASE) + 0.5) * volume.slices // SLICES_A_CASE).astype(int).tolist()
         found += [SliceId(volume.key, i) for i in spaced if i not in trained and i not in known.skipped]
         if len(found) >= SAMPLED_SLICES:

@@ -16,14 +16,14 @@ from nextslice.model.inference.plan import by_window
 from nextslice.model.networks.base import Output
 from nextslice.model.training.counts import segmentation_counts
 from nextslice.model.training.examples import Example
-from nextslice.rounds.estimate.checks import MAX_CHECKS, Check, ClassCheck, Evidence, sketch
+from nextslice.rounds.estimate.checks import MAX_CHECKS, Check, CheckLog, ClassCheck, sketch
 from nextslice.rounds.estimate.dice_estimate import estimate_dice
-from nextslice.rounds.estimate.label_issues import Finding, LabelIssue, find_mistake, learnt_classes
+from nextslice.rounds.estimate.label_issues import LabelIssue, PackedFlags, find_mistake, learnt_classes
 from nextslice.rounds.estimate.pool_sample import PoolSample, sampled_slices
 from nextslice.rounds.records import Assessment
+from nextslice.rounds.worker.labelled import LabelledSlices
 from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.prepared import PreparedSlices
-from nextslice.rounds.worker.review import Review
 from nextslice.strategies.steps import evenly
 
 AUDITS = 32
@@ -39,7 +39,7 @@ MIN_LEARNT_FROM = 24
 class Assessor:
     """Assesses a round's model. New labels are compared with the previous model, which has not trained on them."""
 
-    review: Review
+    labelled: LabelledSlices
     slices: PreparedSlices
     split: ValidationSplit
     seed: int
@@ -52,12 +52,12 @@ class Assessor:
         ]
         sample = self._sample(measurer, sampled_slices(wanted, split.label_index))
         evidence = self._evidence(model, previous, sample.doubt)
-        answers = len({self._version(at) for at in self.review.training})
+        answers = len({split.label_index.supervision(at).version for at in self.labelled.training})
         estimate = estimate_dice(
             evidence.checks,
             sample,
             since=evidence.since,
-            learnt_from=len(self.review.training),
+            learnt_from=len(self.labelled.training),
             answers=answers,
             cases=len(wanted),
         )
@@ -73,37 +73,39 @@ class Assessor:
 
     @cached_property
     def _rng(self) -> np.random.Generator:
-        return np.random.default_rng([self.seed, self.review.job.round, 2])
+        return np.random.default_rng([self.seed, self.labelled.job.round, 2])
 
     @cached_property
     def _examples(self) -> dict[SliceId, Example]:
-        return {**self.review.training, **self.review.validation}
+        return {**self.labelled.training, **self.labelled.validation}
 
     @property
     def _earlier(self) -> Assessment | None:
         """The previous round's assessment, if it is about the same classes."""
-        job = self.review.job
+        job = self.labelled.job
         return job.previous.assessment if job.previous and job.previous.class_edition == job.classes.edition else None
 
     def _version(self, at: SliceId) -> int:
-        return self.review.labels.index.of(at.key).confirmed[at.slice][-1].id
+        """The newest event on a slice. A signature counts too, as its author has looked at the label again."""
+        return self.labelled.labels.index.of(at.key).confirmed[at.slice][-1].id
 
-    def _evidence(self, model: Model, previous: Model | None, doubt: tuple[float, ...]) -> Evidence:
+    def _evidence(self, model: Model, previous: Model | None, doubt: tuple[float, ...]) -> CheckLog:
         keys = self.split.dataset.by_key
-        training = len(self.review.training)
+        training = len(self.labelled.training)
         evidence = self._earlier.evidence if self._earlier and previous else None
         if evidence is None or not evidence.fits(keys):
-            evidence = Evidence(since=self.review.job.round, pool=sketch(keys))
+            evidence = CheckLog(since=self.labelled.job.round, pool=sketch(keys))
         new = []
         if previous:
-            new += self._checks(previous, self.review.unseen, training - len(self.review.unseen), evidence.doubt)
-        new += self._checks(model, list(self.review.validation), training, doubt)
+            new += self._checks(previous, self.labelled.unseen, training - len(self.labelled.unseen), evidence.doubt)
+        new += self._checks(model, list(self.labelled.validation), training, doubt)
         gone = {check.at for check in evidence.checks} - self._examples.keys()
-        return evidence.updated(new, outdated=self.review.changed | gone).model_copy(update={"doubt": doubt})
+        return evidence.updated(new, outdated=self.labelled.changed | gone).model_copy(update={"doubt": doubt})
 
     def _checks(
         self, model: Model, slices: Sequence[SliceId], learnt_from: int, doubt: tuple[float, ...]
     ) -> list[Check]:
+        slices = self.labelled.for_testing(slices)
         slices = [slices[row] for row in evenly(len(slices), CHECKS_A_SIDE, self._rng)]
         counts = segmentation_counts(model.network, [self._examples[at] for at in slices])
         rows = np.stack([counts.predicted, counts.variance, counts.true, counts.wrong], axis=2).astype(float)
@@ -137,36 +139,36 @@ class Assessor:
 
     def _cleared(self) -> dict[SliceId, int]:
         """The listed slices that someone has answered again, for as long as that answer stands."""
-        last = self.review.job.previous
+        last = self.labelled.job.previous
         if not (earlier := last.assessment if last else None):
             return {}
         listed = {issue.slice_id: issue.version for issue in earlier.issues if issue.slice_id in self._examples}
         answered = {at: self._version(at) for at, version in listed.items() if self._version(at) != version}
-        kept = [at for at, _ in earlier.cleared if at in self._examples and at not in self.review.changed]
+        kept = [at for at, _ in earlier.cleared if at in self._examples and at not in self.labelled.changed]
         return {at: self._version(at) for at in kept} | answered
 
     def _issues(self, model: Model, previous: Model | None) -> list[LabelIssue]:
-        """What a model found before it trained on a label stays listed, as the next may have learnt it by heart."""
-        training = list(self.review.training.values())
+        """What a model found before it trained on a label stays listed, as one round learns a wrong label by heart."""
+        training = list(self.labelled.training.values())
         some = [training[row] for row in evenly(len(training), MAX_CHECKS, self._rng)]
         learnt = learnt_classes(segmentation_counts(model.network, some))
         found = self._mistakes(model, list(self._examples), learnt, is_previous=False)
-        if previous and len(training) - len(self.review.unseen) >= MIN_LEARNT_FROM:
-            found = self._mistakes(previous, self.review.unseen, learnt, is_previous=True) | found
+        if previous and len(training) - len(self.labelled.unseen) >= MIN_LEARNT_FROM:
+            found = self._mistakes(previous, self.labelled.unseen, learnt, is_previous=True) | found
         earlier = [each for each in self._earlier.issues if each.kind != "differs"] if self._earlier else []
         issues = {
             each.slice_id: each
             for each in earlier
-            if each.slice_id in self.review.training and each.version == self._version(each.slice_id)
+            if each.slice_id in self.labelled.training and each.version == self._version(each.slice_id)
         }
-        for at, finding in found.items():
-            issues[at] = LabelIssue(key=at.key, slice=at.slice, version=self._version(at), **finding._asdict())
+        issues |= found
         return sorted(issues.values(), key=lambda issue: (issue.kind == "differs", issue.dice))
 
     def _mistakes(
         self, model: Model, slices: Sequence[SliceId], learnt: set[int], *, is_previous: bool
-    ) -> dict[SliceId, Finding]:
+    ) -> dict[SliceId, LabelIssue]:
         network = model.network.for_inference()
+        slices = self.labelled.for_testing(slices)
         found = {}
         for window, rows in by_window([self._examples[at].target.box for at in slices], self.slices.plan.size).items():
             images = [window.crop(self._examples[slices[row]].image) for row in rows]
@@ -179,15 +181,17 @@ class Assessor:
                 for number, known in judged.items():
                     own[number] *= known  # what the model finds outside a box is not missing from its label
                 classes = [number for number in judged if number in learnt]
-                has_trained = not is_previous and at in self.review.training
+                has_trained = not is_previous and at in self.labelled.training
                 if finding := find_mistake(label, own, classes, self._areas, has_trained=has_trained):
-                    found[at] = finding
+                    seen = PackedFlags.of(own.argmax(axis=0) == finding.classes[-1])
+                    about = {"version": self._version(at), "seen": seen, **finding._asdict()}
+                    found[at] = LabelIssue(key=at.key, slice=at.slice, **about)
         return found
 
     @cached_property
     def _areas(self) -> Floats:
         """Each class's median area on the labels that show it."""
-        areas: list[list[float]] = [[] for _ in self.review.job.classes.classes]
+        areas: list[list[float]] = [[] for _ in self.labelled.job.classes.classes]
         for target in (example.target for example in self._examples.values()):
             for value, plane in zip(target.values, target.coverage, strict=True):
                 if value:

@@ -1,9 +1,10 @@
 """From labelled slices to what a network learns from, and to the facts that its grid is planned by."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from nextslice.dataset.cases import Case, Dataset, SliceId, Volume
 from nextslice.dataset.voxels import VoxelCache
@@ -11,13 +12,12 @@ from nextslice.errors import ConflictError
 from nextslice.images.slicing import plane_of_axis, planes
 from nextslice.labels.events import Split
 from nextslice.labels.labels import LabelView
+from nextslice.model.inference.model import Extra
 from nextslice.model.inference.plan import Plan, is_ct
-from nextslice.model.networks.gate import Gate
 from nextslice.model.training.ct_window import Tissues, tissues_in
 from nextslice.model.training.examples import Example, Target
 from nextslice.model.training.planning import Evidence, is_scan
 from nextslice.model.training.shapes import Shapes, shapes_in
-from nextslice.rounds.records import WeakLabels
 from nextslice.rounds.worker.context import RoundContext
 
 
@@ -30,16 +30,17 @@ class TrainingSet:
     """How many confirmed slices are among them."""
     shown_classes: set[int]
     """The classes that some example has a pixel of."""
-    weak_labels: WeakLabels | None = None
-    gate: Gate | None = None
-    """What the round's model is to be served behind."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """Further fields of the round's record, as JSON."""
+    extras: Mapping[str, Extra] = field(default_factory=dict)
+    """Further weights for the round's checkpoint."""
 
 
 @dataclass
 class _Derived:
     """What has been worked out from one version of a slice's label."""
 
-    version: tuple[int, int]
+    version: tuple[int, ...]
     shapes: Shapes
     tissues: Tissues | None = None
     targets: dict[Plan, Target] = field(default_factory=dict)
@@ -53,18 +54,20 @@ class Examples:
         self._derived: dict[SliceId, _Derived] = {}
 
     def of(self, context: RoundContext, side: Split) -> dict[SliceId, Example]:
-        """Return the slices that one side learns from, or is judged on."""
+        """Return the slices that a model learns from; or, for the validation side, those that it is judged on."""
         dataset = context.split.dataset
+        index = context.labels.index
+        slices = [at for at in _in_pool(index.for_training(side), dataset) if at.key in context.slices]
+        if side == "validation":
+            slices = [at for at in slices if index.supervision(at).can_test]
         return {
-            at: Example(context.slices[at], self._target(context, dataset.by_key[at.key].volume, at))
-            for at in _for_training(context.labels, dataset, side)
-            if at.key in context.slices
+            at: Example(context.slices[at], self._target(context, dataset.by_key[at.key].volume, at)) for at in slices
         }
 
     def evidence(self, labels: LabelView, dataset: Dataset) -> Evidence:
         """Return what the pool and its labels say about the grid and the augmentation that suit them."""
         volumes = [case.volume for case in dataset.cases]
-        labelled = _for_training(labels, dataset, "training")
+        labelled = _in_pool(labels.index.for_training("training"), dataset)
         slicings = [volume.slicing for volume in volumes]
         intensities = [volume.intensity for volume in volumes]
         shapes = [self._derived_from(labels, dataset.by_key[at.key].volume, at).shapes for at in labelled]
@@ -79,16 +82,16 @@ class Examples:
         if derived.tissues is None and derived.shapes:
             with suppress(ConflictError):  # its file has just changed
                 values = planes(self._voxels.of(case)[0], case.volume.axis)[at.slice]
-                mask = labels.label(labels.index.of(at.key).confirmed[at.slice], at.slice)
+                mask, _ = labels.taught(at)
                 derived.tissues = tissues_in(values, mask)
         return derived.tissues or {}
 
     def _derived_from(self, labels: LabelView, volume: Volume, at: SliceId) -> _Derived:
-        history = labels.index.of(at.key).confirmed[at.slice]
-        version = (history[-1].id, labels.classes.revision)
+        answers = labels.index.supervision(at).answers
+        version = (labels.classes.revision, *(event.id for event in answers))
         if at not in self._derived or self._derived[at].version != version:
-            mask = volume.slicing.upright(labels.label(history, at.slice))
-            self._derived[at] = _Derived(version, shapes_in(mask, volume.slicing.spacing_mm))
+            mask, _ = labels.taught(at)
+            self._derived[at] = _Derived(version, shapes_in(volume.slicing.upright(mask), volume.slicing.spacing_mm))
         return self._derived[at]
 
     def _target(self, context: RoundContext, volume: Volume, at: SliceId) -> Target:
@@ -97,15 +100,11 @@ class Examples:
         derived = self._derived_from(labels, volume, at)
         if plan not in derived.targets:
             upright = volume.slicing.upright
-            history = labels.index.of(at.key).confirmed[at.slice]
-            mask = upright(labels.label(history, at.slice))
-            coverage = labels.coverage(history, at.slice)
+            mask, coverage = labels.taught(at)
             parts = {number: upright(coverage.flags(number)) for number in coverage.partial}
-            derived.targets = {plan: Target.of(mask, coverage.whole, plan, plan.box(volume.slicing), parts)}
+            derived.targets = {plan: Target.of(upright(mask), coverage.whole, plan, plan.box(volume.slicing), parts)}
         return derived.targets[plan]
 
 
-def _for_training(labels: LabelView, dataset: Dataset, side: Split) -> list[SliceId]:
-    """One side's slices, sorted, so that the order of the answers does not change the model."""
-    present = (at for at in labels.index.confirmed(side) if at.key in dataset.by_key)
-    return sorted(at for at in present if at.slice in labels.index.of(at.key).for_training)
+def _in_pool(slices: Sequence[SliceId], dataset: Dataset) -> list[SliceId]:
+    return [at for at in slices if at.key in dataset.by_key]

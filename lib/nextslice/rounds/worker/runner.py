@@ -23,10 +23,10 @@ from nextslice.rounds.worker.assessment import Assessor
 from nextslice.rounds.worker.context import ProgressCallback, RoundContext
 from nextslice.rounds.worker.design import Designer, Start
 from nextslice.rounds.worker.examples import Examples, TrainingSet
+from nextslice.rounds.worker.labelled import LabelledSlices
 from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.providers import PROVIDERS
-from nextslice.rounds.worker.review import Review
 from nextslice.rounds.worker.scoring import Provider, ScoringPass, with_inputs
 from nextslice.rounds.worker.training import fixed_steps, trained
 from nextslice.rounds.worker.trial import after_trial
@@ -72,7 +72,7 @@ class RoundRunner:
         if self._slices is None or self._slices.plan != model.card.plan:
             self._slices = PreparedSlices(self.setup.state / "cache", model.card.plan)
         self._slices.add(dataset.cases, partial(report_progress, "preparing"))
-        split = ValidationSplit(dataset, labels.index, self.setup.recipe.validation, job.image_classes.unwanted)
+        split = ValidationSplit(dataset, labels.index, self.setup.recipe.validation, job.unwanted)
         context = RoundContext(self.setup, job, labels, self._slices, split, report_progress)
 
         if start and job.train:
@@ -98,20 +98,20 @@ class RoundRunner:
         self.rounds.discard(job.round)
         training_set = self.training_set(context, start.model, is_new=start.is_new)
         training = self.examples.of(context, "training")
-        review = Review(job, context.labels, training, self.examples.of(context, "validation"))
+        labelled = LabelledSlices(job, context.labels, training, self.examples.of(context, "validation"))
         prepared = time.perf_counter()
 
         if not fixed_steps(context):
-            start = after_trial(start, review, seed=seed, progress=context.progress_of("training"))
+            start = after_trial(start, labelled, seed=seed, progress=context.progress_of("training"))
         model, loss = trained(context, start, training_set)
         previous = None if start.is_new else start.model
-        choice = review.choose(model, previous)
-        replace(choice.model, gate=training_set.gate).save(self.rounds.model_path(job.round))
+        choice = labelled.choose(model, previous)
+        replace(choice.model, extras=training_set.extras).save(self.rounds.model_path(job.round))
         saved = time.perf_counter()
 
         measurer = self._measurer(context, choice.model)
-        assessment = Assessor(review, context.slices, context.split, seed).assess(measurer, previous)
-        revisits = review.revisits(choice.model, context.slices)
+        assessment = Assessor(labelled, context.slices, context.split, seed).assess(measurer, previous)
+        revisits = labelled.revisits(choice.model, context.slices)
         return measurer, Round(
             number=job.round,
             finished=datetime.now(UTC),
@@ -121,15 +121,15 @@ class RoundRunner:
             labels_version=job.labels_version,
             class_edition=job.classes.edition,
             training_slices=training_set.masks,
-            validation_slices=len(review.validation),
+            validation_slices=len(labelled.validation),
             loss=loss,
             validation_dice=choice.counts.dice,
             previous_dice=choice.previous_dice,
             rejected_dice=choice.rejected_dice,
             seconds={"prepare": prepared - started, "train": saved - prepared, "review": time.perf_counter() - saved},
-            weak_labels=training_set.weak_labels,
             assessment=assessment,
             revisits=revisits,
+            **training_set.notes,
         )
 
     def _measurer(self, context: RoundContext, model: Model) -> Measurer:

@@ -11,7 +11,7 @@ from nextslice.model.networks.devices import Progress
 from nextslice.model.training.counts import segmentation_counts
 from nextslice.model.training.trainer import train
 from nextslice.rounds.worker.design import Start
-from nextslice.rounds.worker.review import Review
+from nextslice.rounds.worker.labelled import LabelledSlices
 from nextslice.strategies.steps import evenly
 
 logger = logging.getLogger(__name__)
@@ -24,13 +24,15 @@ CLEAR_LEAD = 0.05
 STANDARD_ERRORS = 2
 
 
-def after_trial(start: Start, review: Review, *, seed: int, progress: Progress) -> Start:
+def after_trial(start: Start, labelled: LabelledSlices, *, seed: int, progress: Progress) -> Start:
     """Return what the round goes on from: `start`, or its rival if a trial is due and clearly won by that."""
     if not start.rival:
         return start
-    unseen = set(review.unseen)
-    learnt = [example for at, example in review.training.items() if at not in unseen]
-    judged = [review.training[at] for at in review.unseen if review.training[at].has_foreground]
+    unseen = set(labelled.unseen)
+    learnt = [example for at, example in labelled.training.items() if at not in unseen]
+    judged = [
+        labelled.training[at] for at in labelled.for_testing(labelled.unseen) if labelled.training[at].has_foreground
+    ]
     if len(learnt) < MIN_LEARNT_FROM or len(judged) < MIN_JUDGED:
         return start
     rival, rng = start.rival(), np.random.default_rng(seed)

@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nextslice.model.networks import convnext, imagenet
+from nextslice.errors import UserError
+from nextslice.model.inference.model import Extra, Model
+from nextslice.model.networks import convnext, imagenet, weights
 from nextslice.model.networks.base import Network, Output, channels_last, resized
 
+GATE = "gate"
+"""Its name in a checkpoint."""
 STOPPED = -20.0
 """The logit of a finding in a frame that is stopped."""
 
@@ -37,7 +41,8 @@ class FrameClassifier(Network):
 
     def __init__(self, architecture: ClassifierArchitecture, *, shape: Sequence[int], classes: int) -> None:
         super().__init__()
-        self.architecture, self.classes = architecture, classes
+        self.architecture = architecture
+        self.classes = classes
         self._options = {"features_only": True, "out_indices": [architecture.stages], "in_chans": shape[0]}
         is_convnext = architecture.network == convnext.ENCODER
         self.encoder: Any = (
@@ -56,7 +61,8 @@ class FrameClassifier(Network):
 
     def maps(self, images: Tensor) -> Tensor:
         """Return the class activation maps, as (B, classes, h, w) logits."""
-        seen, side = images * self.field, self.architecture.side
+        seen = images * self.field
+        side = self.architecture.side
         if side < seen.shape[-1]:
             seen = resized(seen, side)
         return self.head(self.norm(self.encoder(channels_last(seen))[0])).float()
@@ -89,16 +95,36 @@ class Gate:
     card: GateCard
     classifier: FrameClassifier
 
+    @classmethod
+    def of(cls, model: Model) -> Self | None:
+        """Return the gate in a model's checkpoint, if it has one."""
+        if (extra := model.extras.get(GATE)) is None:
+            return None
+        try:
+            card = GateCard.model_validate(extra.card)
+        except ValidationError as error:
+            raise UserError("its gate is damaged, or from a newer release of nextslice") from error
+        plan = model.card.plan
+        classifier = FrameClassifier(card.architecture, shape=(plan.channels, *plan.size), classes=card.classes)
+        weights.fill(classifier, dict(extra.tensors))
+        return cls(card, classifier.to(model.network.device))
+
+    def as_extras(self) -> dict[str, Extra]:
+        return {GATE: Extra(self.card.model_dump(mode="json"), self.classifier.state_dict())}
+
 
 class Gated(Network):
     """A segmentation network that predicts only background on the frames that its gate stops."""
 
     def __init__(self, network: Network, gate: Gate) -> None:
         super().__init__()
-        self.network, self.classes = network, network.classes
-        self.gate, self.threshold = gate.classifier.for_inference(), gate.card.threshold
+        self.network = network
+        self.classes = network.classes
+        self.gate = gate.classifier.for_inference()
+        self.threshold = gate.card.threshold
 
     def forward(self, images: Tensor) -> Output:
-        output, is_stopped = self.network(images), self.gate(images)[:, :1, None, None] <= self.threshold
+        output = self.network(images)
+        is_stopped = self.gate(images)[:, :1, None, None] <= self.threshold
         found = torch.where(is_stopped, STOPPED, output.logits[:, 1:])
         return output._replace(logits=torch.cat([output.logits[:, :1], found], dim=1))

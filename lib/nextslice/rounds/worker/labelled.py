@@ -1,12 +1,13 @@
-"""Judging a round's model against the previous one, and finding the labels that lack a class it knows."""
+"""A round's labelled slices: which are new, which of two models they prefer, and which lack a class."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from nextslice.dataset.cases import SliceId
+from nextslice.labels.index import LabelIndex
 from nextslice.labels.labels import LabelView
 from nextslice.model.inference.model import Model
 from nextslice.model.scoring.forward import measure
@@ -22,7 +23,7 @@ MAX_REVISITS = 64
 
 
 @dataclass(frozen=True)
-class Choice:
+class KeptModel:
     """The model that a round keeps, with its counts on the validation slices."""
 
     model: Model
@@ -32,8 +33,8 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Review:
-    """What can be said of a model from a job's confirmed slices."""
+class LabelledSlices:
+    """The slices that a job learns from and is validated on, and what they say of a model."""
 
     job: Job
     labels: LabelView
@@ -48,29 +49,28 @@ class Review:
 
     @cached_property
     def unseen(self) -> list[SliceId]:
-        """The training slices that had no label at all in the previous round."""
-        last, index = self.job.previous, self.labels.index
-        learnt = last.labels_version if last else 0
-        known = {
-            SliceId(key, i)
-            for key in {at.key for at in self.changed}
-            for event in index.of(key).mask_events
-            if event.id <= learnt
-            for i in event.confirmed
-        }
-        return [at for at in self.training if at in self.changed and at not in known]
+        """The training slices that the previous round did not learn from, with any label."""
+        learnt = self.job.previous.labels_version if self.job.previous else 0
+        keys = {at.key for at in self.changed}
+        then = LabelIndex().after(*(e for key in keys for e in self.labels.index.of(key).events if e.id <= learnt))
+        return [at for at in self.training if at in self.changed and at.slice not in then.of(at.key).for_training]
 
-    def choose(self, trained: Model, previous: Model | None) -> Choice:
+    def for_testing(self, slices: Iterable[SliceId]) -> list[SliceId]:
+        """Return those of these slices that a model's Dice may be measured against."""
+        return [at for at in slices if self.labels.index.supervision(at).can_test]
+
+    def choose(self, trained: Model, previous: Model | None) -> KeptModel:
         """Keep the new model, unless it is clearly worse on validation."""
         judged = list(self.validation.values())
         counts = segmentation_counts(trained.network, judged)
         if previous is None:
-            return Choice(trained, counts)
+            return KeptModel(trained, counts)
         before = segmentation_counts(previous.network, judged)
-        old, new = before.dice, counts.dice
+        old = before.dice
+        new = counts.dice
         if new is not None and old is not None and len(judged) >= MIN_JUDGED and new < old - CLEARLY_WORSE:
-            return Choice(previous, before, old, rejected_dice=new)
-        return Choice(trained, counts, old)
+            return KeptModel(previous, before, old, rejected_dice=new)
+        return KeptModel(trained, counts, old)
 
     def revisits(self, model: Model, slices: PreparedSlices) -> list[SliceId]:
         """Return the slices on which the model finds a class that is newer than their label, the most of it first."""
