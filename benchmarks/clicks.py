@@ -68,7 +68,7 @@ def served(pool: Sequence[Case], held_out: Sequence[Case], rounds: int) -> Itera
         conf = {"labels": pool[0].classes[0], "state_dir": Path(name, "state"), "threads": torch.get_num_threads()}
         conf |= {"auto_train": False, "draw_map": False, "predict_ahead": False}
         with LocalServer(lay_out(pool, Path(name, "images")), conf, log=Path(name, "log")) as server:
-            client, annotator = server.client, SimulatedAnnotator(server.client, pool, loads_prediction=False)
+            client, annotator = server.client, SimulatedAnnotator(server.client, pool)
             for number in range(1, rounds + 1):
                 for _ in range(8):
                     annotator.label_next()

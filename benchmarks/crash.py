@@ -27,6 +27,7 @@ import httpx
 import nibabel as nib
 import numpy as np
 import psutil
+from forking import ForkedServer
 from numpy.random import Generator
 
 from nextslice.arrays import Mask
@@ -190,7 +191,7 @@ def crash(folder: Path, victims: list[str], *, seed: int = 0) -> dict[str, objec
     (folder / "images").mkdir()
     for number in range(1 + (len(victims) + 1) * SLICES_A_KILL // SHAPE[2]):
         nib.save(nib.Nifti1Image(rng.integers(0, 999, SHAPE, np.int16), np.eye(4)), folder / f"images/v{number}.nii")
-    server = LocalServer(folder / "images", CONF | {"state_dir": folder / "state"}, log=folder / "log", fork=True)
+    server = ForkedServer(folder / "images", CONF | {"state_dir": folder / "state"}, log=folder / "log")
     during = Counter[str]()
 
     with ThreadPoolExecutor(CLIENTS) as threads, contextlib.ExitStack() as running:

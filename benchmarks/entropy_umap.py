@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nextslice.benchmark import plots
-from nextslice.benchmark.comparison import Comparison, Estimate
+from nextslice.benchmark.comparison import Comparison, MeanOverSeeds
 from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.results import Results
 from nextslice.benchmark.standard.paper_table import paper_table
@@ -34,7 +34,7 @@ def by_slice(results: Results) -> Comparison:
 def print_seeds(comparison: Comparison) -> None:
     random, leads = comparison.curves["random"], comparison.leads()
     for name, curve in comparison.curves.items():
-        final, lead = Estimate.of(curve.final_dice), Estimate.of(curve.final_dice - random.final_dice)
+        final, lead = MeanOverSeeds.of(curve.final_dice), MeanOverSeeds.of(curve.final_dice - random.final_dice)
         line = f"  {name}: {final.mean:.3f} ± {final.margin:.3f}, lead {lead.mean:+.3f} ± {lead.margin:.3f}"
         line += f"; foreground {curve.final['slice_dice_foreground']:.3f}; volumes {curve.final['volume_dice']:.3f}"
         if name in leads:

@@ -28,13 +28,14 @@ import pandas as pd
 import PIL.Image
 import psutil
 import torch
-from bench_pool import seconds
 from chromium import chromium, new_page
 from ohif import READY
 from scale import peak_memory
+from timing import seconds
 
 from nextslice.arrays import Mask
-from nextslice.benchmark.client import Client, ServerError
+from nextslice.benchmark.client import Client
+from nextslice.benchmark.interface import ServerError
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.robot import Robot
 from nextslice.images.formats.files import read_file
@@ -160,7 +161,7 @@ def in_a_browser(client: Client) -> Timings:
 
 def as_slicer(client: Client, folder: Path) -> Timings:
     yield "Slicer: Next Sample", median(client.next_sample)
-    sample = client.next_sample()
+    sample = client.next_request()
     assert sample
     form = {"params": json.dumps({"result_extension": ".nrrd", "frame_requested_slices": True})}
     run = {"params": {"image": sample.id}, "data": form}

@@ -1,6 +1,6 @@
 """A simulated annotator takes a study from no label to every case signed, over HTTP, in the product's own order.
 
-    python benchmarks/finishing.py DATA/promise12 prostate --last 15 --compare-training
+    python benchmarks/finishing.py DATA/promise12 prostate --last 15
     python benchmarks/finishing.py DATA/msd_heart atrium --rounds 2 --train-every 99
 
 It answers the first requests, and then takes the most doubtful case. There it ends the structure and removes false
@@ -22,21 +22,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from bench_pool import DEVICE, Slices, trained
 from clicks import Tool, picture_of, sam_alone
 from options import parser_for
 from scipy import ndimage, stats
 
 from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case, lay_out, pair
-from nextslice.benchmark.client import Client, ServerError
+from nextslice.benchmark.client import Client
+from nextslice.benchmark.interface import ServerError
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.robot import Robot, corrected
 from nextslice.benchmark.splits import hold_out
 from nextslice.images.slicing import Slicing, planes, turned
 from nextslice.labels.masks.neighbours import TOUCHING
-from nextslice.labels.snapshot import Snapshot
-from nextslice.model.inference.model import Model, scan_for
 from nextslice.model.networks.sam import SIDE
 from nextslice.strategies.effort import SECONDS_AN_ACTION, SECONDS_TO_LOOK, Effort, brushing
 
@@ -75,7 +73,7 @@ class Finisher:
         return self.client.wait().round
 
     def answer_a_request(self) -> None:
-        sample = self.client.next_sample()
+        sample = self.client.next_request()
         assert sample
         self._answer(sample.volume, self.client.infer(sample.id), sample.slices[0], always_redraws=True)
 
@@ -95,7 +93,7 @@ class Finisher:
         return -stats.spearmanr([(each["doubt"], each["first_dice"]) for each in self.counts.values()])[0]
 
     def finish_a_case(self) -> bool:
-        if not (sample := self.client.next_sample("sign-off")):
+        if not (sample := self.client.next_request("sign-off")):
             return False
         name, axis = sample.volume, sample.axis
         truth, counts = self.truths[name], self.counts[name]
@@ -170,30 +168,11 @@ def evenly(items: list[int], count: int) -> set[int]:
     return {items[(2 * n + 1) * len(items) // (2 * count)] for n in range(count)}
 
 
-def compare_training(study: Snapshot, cases: list[Case], others: list[Case], start: Model, seeds: int) -> None:
-    """Train on from `start` with none, a sample, or all of the slices that were only accepted. Test on `others`."""
-    slices, labels = Slices(cases, start.card.plan), study.labels.now()
-    known = [labels.index.of(case.key) for case in cases]
-    masks = [slices.slicings[n].stack(labels.final(study.dataset.by_key[c.key].volume)) for n, c in enumerate(cases)]
-    tests = [(scan_for(start.card.plan, case.image.read(), case.axis), case.truth()) for case in others]
-    choices = {
-        "none": [each.for_training for each in known],
-        "a sample": [each.for_training | evenly(each.only_accepted, max(2, len(each.for_training))) for each in known],
-        "all": [set(each.confirmed) for each in known],
-    }
-    for name, chosen in choices.items():
-        examples = [slices.example(row, masks[n][i]) for row, (n, i) in enumerate(slices.places) if i in chosen[n]]
-        segmenters = (trained(start, examples, seed).segmenter() for seed in range(seeds))
-        scores = [np.mean([dice(each.mask(scan), truth) for scan, truth in tests]) for each in segmenters]
-        print(f"Accepted slices: {name}. {len(examples)} slices, held-out Dice {np.round(scores, 3)}", flush=True)
-
-
 def main() -> None:
     parser = parser_for(__doc__, "a folder with images/ and labels/")
     parser.add_argument("--last", type=int, help="use the last N cases, rather than the benchmark's pool")
     parser.add_argument("--rounds", type=int, default=4, help="of 8 requested slices, before the first case")
     parser.add_argument("--train-every", type=int, default=3, help="cases between later rounds")
-    parser.add_argument("--compare-training", type=int, nargs="?", const=2, default=0, metavar="SEEDS")
     parser.add_argument("--keep", type=Path, help="a new folder in which the study stays")
     arguments = parser.parse_args()
     every = pair(arguments.data / "images", arguments.data / "labels", arguments.classes.split(","))
@@ -212,8 +191,7 @@ def main() -> None:
             for _ in range(arguments.rounds):
                 for _ in range(8):
                     finisher.answer_a_request()
-                number = finisher.train()
-            start = Model.load(Path(server.client.call("GET", f"/nextslice/rounds/{number}").json()["model"]), DEVICE)
+                finisher.train()
             print(f"Spearman of the list's order with true Dice: {finisher.ranking():.2f}", flush=True)
             for done in itertools.count(1):
                 if not finisher.finish_a_case():
@@ -233,9 +211,6 @@ def main() -> None:
         )
         ours, by_hand, with_sam = total[["seconds", "seconds_by_hand", "seconds_with_sam"]] / 60
         print(f"Simulated minutes: {ours:.0f}, against {by_hand:.0f} by hand and {with_sam:.0f} with SAM.", flush=True)
-        if arguments.compare_training:
-            others = [case for case in every if case not in cases][-15:]
-            compare_training(Snapshot(images, state), cases, others, start, arguments.compare_training)
 
 
 if __name__ == "__main__":

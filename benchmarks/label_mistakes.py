@@ -11,15 +11,17 @@ from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
-from options import parser_for
+from options import parser_for, pool_cases
 
 from nextslice.arrays import Mask
-from nextslice.benchmark.cases import lay_out, pair
-from nextslice.benchmark.local_server import LocalServer
-from nextslice.benchmark.splits import hold_out
-from nextslice.images.slicing import planes
+from nextslice.benchmark.annotator import SimulatedAnnotator
+from nextslice.benchmark.cases import lay_out
+from nextslice.benchmark.replay import ReplayClient
 
-BATCH_SIZE, CLEAN_ROUNDS, ROUNDS, ONE_IN = 8, 3, 7, 4
+BATCH_SIZE = 8
+CLEAN_ROUNDS = 3
+ROUNDS = 7
+ONE_IN = 4
 
 
 def spoilt(label: Mask, kind: str, classes: int, rng: Generator) -> Mask:
@@ -37,35 +39,34 @@ def main() -> None:
     parser.add_argument("--cases", type=int, help="use only so many of the pool's cases")
     parser.add_argument("--conf", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
-    classes, rng = options.classes.split(","), np.random.default_rng(0)
-    pool = hold_out(pair(options.data / "images", options.data / "labels", classes))[0]
-    cases = {pool[row].name: pool[row] for row in rng.permutation(len(pool))[: options.cases]}
+    classes = options.classes.split(",")
+    rng = np.random.default_rng(0)
+    pool = pool_cases(options.data, options.classes)
+    cases = [pool[row] for row in rng.permutation(len(pool))[: options.cases]]
     kinds = itertools.cycle(["shifted", "emptied", "swapped"] if len(classes) > 1 else ["shifted", "emptied"])
-    planted, shown = {}, itertools.count()
+    planted = {}
+    with_structure = itertools.count()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         conf = {"labels": options.classes, "state_dir": folder / "state", "auto_train": False, "draw_map": False}
-        conf |= dict(each.split("=", 1) for each in options.conf)
-        with LocalServer(lay_out(list(cases.values()), folder / "pool"), conf, log=folder / "log") as server:
-            client = server.client
-            client.wait()
+        conf |= {"threads": 1} | dict(each.split("=", 1) for each in options.conf)
+        with ReplayClient(lay_out(cases, folder / "pool"), conf) as client:
+            annotator = SimulatedAnnotator(client, cases)
             for number in range(ROUNDS):
-                for sample in filter(None, (client.next_sample() for _ in range(BATCH_SIZE))):
-                    case, [index] = cases[sample.volume], sample.slices
-                    mask, label = np.zeros_like(truth := case.truth()), planes(truth, case.axis)[index]
-                    if number >= CLEAN_ROUNDS and label.any() and next(shown) % ONE_IN == 0:
-                        planted[case.name, index] = next(kinds)
-                        label = spoilt(label, planted[case.name, index], len(classes), rng)
-                    planes(mask, case.axis)[index] = label
-                    client.submit(case.name, mask, case.served_layout, slices=[index])
-                client.call("POST", "/train/segmentation?run_sync=true")
-                client.wait()
-            suspects = client.call("GET", "/nextslice/api/overview").json()["suspects"]
-    listed = {(card["volume"], card["slice"]) for card in suspects["first"]}
+                for request in filter(None, (client.next_request() for _ in range(BATCH_SIZE))):
+                    [index] = request.slices
+                    label = annotator.pictures(request.volume)[index]
+                    if number >= CLEAN_ROUNDS and label.any() and next(with_structure) % ONE_IN == 0:
+                        planted[request.volume, index] = next(kinds)
+                        label = spoilt(label, planted[request.volume, index], len(classes), rng)
+                    annotator.send(request.id, {index: label})
+                client.train()
+            suspects = client.study.dashboard.overview().suspects.first
+    listed = {(card.volume, card.slice) for card in suspects}
     found = len(listed & planted.keys())
     print(f"{options.data.name}: {found} of {len(planted)} slips are listed, and {len(listed) - found} good labels.")
-    for card in suspects["first"]:
-        print(f"  {planted.get((card['volume'], card['slice']), 'good')}: {card['reason']}")
+    for card in suspects:
+        print(f"  {planted.get((card.volume, card.slice), 'good')}: {card.reason}")
     print("Missed:", ", ".join(kind for at, kind in planted.items() if at not in listed) or "none")
 
 

@@ -15,7 +15,8 @@ from options import parser_for
 
 from nextslice.benchmark.annotator import SimulatedAnnotator
 from nextslice.benchmark.cases import pair
-from nextslice.benchmark.client import Client, Sample
+from nextslice.benchmark.client import Client
+from nextslice.benchmark.interface import Request
 from nextslice.benchmark.local_server import LocalServer
 
 
@@ -46,8 +47,9 @@ def predictions(client: Client, volumes: list[str]) -> None:
         time.sleep(0.5)
         return milliseconds(lambda: client.call("POST", "/infer/segmentation", params={"image": image}))
 
-    samples, ready = list[Sample](), []
-    while len(samples) < 8 and (sample := client.next_sample()):
+    samples: list[Request] = []
+    ready = []
+    while len(samples) < 8 and (sample := client.next_request()):
         samples.append(sample)
         ready.append(opening(sample.id))
     queued = {card["volume"] for card in client.call("GET", "/nextslice/api/overview").json()["queue"]["first"]}

@@ -76,7 +76,7 @@ def application(images: Path, nextslice: Client) -> FastAPI:
 
     @app.post("/activelearning/{strategy}")
     def next_sample(strategy: str) -> dict[str, str]:
-        sample = nextslice.next_sample(strategy)
+        sample = nextslice.next_request(strategy)
         assert sample, "the pool has run out"
         return {"StudyInstanceUID": by_name[sample.volume].uid}
 

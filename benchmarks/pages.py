@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bench_pool import pool_cases
 from chromium import FRAME_SHOWN, chromium, new_page
-from options import parser_for
+from options import parser_for, pool_cases
 from playwright.sync_api import Page
 
 from nextslice.benchmark.annotator import SimulatedAnnotator

@@ -20,8 +20,8 @@ import numpy as np
 import pandas as pd
 import psutil
 import torch
-from bench_pool import DEVICE, bare_pass, seconds
 from options import parser_for
+from timing import DEVICE, bare_pass, seconds
 
 from nextslice.arrays import Mask
 from nextslice.benchmark.client import Client
@@ -83,7 +83,7 @@ def peak_memory(server: psutil.Process) -> Iterator[list[float]]:
 def a_round(client: Client, images: Path, truth: Truth, slices: int) -> dict[str, float]:
     """Label `slices` and time a round. `selection` is the wait for scoring, the map, choosing, and HTTP."""
     for _ in range(slices):
-        sample = client.next_sample()
+        sample = client.next_request()
         assert sample
         layout = read_file(images / f"{sample.volume}.nii").layout
         client.submit(sample.id, truth(sample.volume), layout, slices=list(sample.slices))

@@ -1,83 +1,79 @@
-"""A round's scoring and selection, beside a bare forward pass and MONAI Label's scoring. And what the sketch loses.
+"""A round's scoring, beside a bare forward pass and MONAI Label's scoring. And what the sketch loses.
 
     python benchmarks/scoring.py DATA/msd_heart atrium
 
-The model is the default recipe's, trained for one round on 16 random slices. Ours and the bare pass are warm, and are
-timed in turn. MONAI Label's scoring is timed once.
+A replayed study with the plain U-Net learns from 16 slices. Its further rounds have one step each, and their own
+timings are set beside a bare pass over the same slices. MONAI Label's scoring is timed once.
 """
 
-import statistics
 import tempfile
-from functools import partial
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import torch
-from bench_pool import DEVICE, RECIPE, Slices, bare_pass, pool_cases, quiet, seconds, trained
 from epistemic import epistemic_scoring
-from options import parser_for
+from options import parser_for, pool_cases
+from timing import DEVICE, bare_pass, seconds
+from torch import Tensor
 
-from nextslice.dataset.settings import Settings
-from nextslice.model.inference.forward import stacked
+from nextslice.benchmark.annotator import SimulatedAnnotator
+from nextslice.benchmark.cases import lay_out
+from nextslice.benchmark.replay import ReplayClient
+from nextslice.model.inference.model import Model, scan_for
+from nextslice.model.inference.prediction import NetworkInputs
 from nextslice.model.networks.base import Network
 from nextslice.model.networks.devices import prediction_batch
-from nextslice.model.scoring.forward import measure
 from nextslice.model.scoring.neighbours import nearest
-from nextslice.model.scoring.pool import score_slices
-from nextslice.rounds.scheduler import MAP_ARRAYS
-from nextslice.strategies import Pool
-from nextslice.strategies.registry import DEFAULT_STRATEGY, STRATEGIES
+from nextslice.model.scoring.sketch import sketch
 
 NEIGHBOURS = 15
 LABELS = 16
-CASES = {
-    "the default, until its picks are out": (DEFAULT_STRATEGY, frozenset({"entropy", "sketch"})),
-    "the default, until the dashboard's map is drawn too": (DEFAULT_STRATEGY, MAP_ARRAYS),
-    "entropy-umap": ("entropy-umap", frozenset[str]()),
-}
 
 
-def select(network: Network, slices: Slices, name: str, more: frozenset[str]) -> None:
-    strategy = STRATEGIES[name]
-    arrays = score_slices(network, slices.images, slices.boxes, strategy.needs | more, seed=0, progress=quiet)[0]
-    labelled = {key: values[:LABELS] for key, values in arrays.items()}
-    pool = Pool(len(slices.images), arrays, labelled, RECIPE.candidates_per_pick)
-    strategy(pool, count=Settings.parse({}).batch_size, rng=np.random.default_rng(0))
-
-
-@torch.inference_mode()
-def compare(network: Network, slices: Slices, repeats: int, theirs: float) -> None:
-    batches = stacked(slices.images, DEVICE).split(prediction_batch(slices.plan.size, DEVICE))
-    works = {name: partial(select, network, slices, *case) for name, case in CASES.items()}
-    works["entropy-umap"]()  # compiles UMAP
-    bare, ours = list[float](), {name: list[float]() for name in works}
-    for _ in range(repeats):
-        bare.append(seconds(lambda: bare_pass(network, batches)))
-        for name, work in works.items():
-            ours[name].append(seconds(work))
-    print(f"Bare pass: {statistics.median(bare):.2f} s. MONAI Label's epistemic scoring: {theirs:.1f} s")
-    for name, times in ours.items():
-        ratio, own = np.median(np.divide(times, bare)), statistics.median(times)
-        print(f"{name}: {own:.2f} s, {ratio:.2f} × the bare pass, {own / theirs:.3f} × MONAI Label's")
-
-    features = torch.cat([network(batch).bottleneck.flatten(1) for batch in batches]).cpu().numpy()
-    sketches = measure(network, slices.images, slices.boxes, ["sketch"], quiet)["sketch"]
-    exact, sketched = (nearest(rows, rows, NEIGHBOURS + 1, DEVICE)[0][:, 1:] for rows in (features, sketches))
-    kept = np.mean([len(set(a) & set(b)) / NEIGHBOURS for a, b in zip(exact, sketched, strict=True)])
-    print(f"The sketch of {features.shape[1]:,} features keeps {kept:.1%} of the {NEIGHBOURS} nearest neighbours")
+def kept_neighbours(network: Network, batches: list[Tensor]) -> float:
+    """Return the share of each slice's nearest neighbours by its features that are also nearest by its sketch."""
+    features = torch.cat([network(batch).bottleneck.float() for batch in batches])
+    exact, sketched = (
+        nearest(rows, rows, NEIGHBOURS + 1, DEVICE)[0][:, 1:]
+        for rows in (features.flatten(1).cpu().numpy(), sketch(features).half().cpu().numpy())
+    )
+    return float(np.mean([len(set(a) & set(b)) / NEIGHBOURS for a, b in zip(exact, sketched, strict=True)]))
 
 
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    slices = Slices(pool_cases(arguments.data, arguments.classes))
-    rows = np.random.default_rng(0).choice(len(slices.images), LABELS, replace=False)
-    model = trained(slices.untrained(0), slices.examples(rows), 0)
-    print(f"{len(slices.images)} slices of {slices.plan.size} on {DEVICE}, {torch.get_num_threads()} thread(s)")
-    with tempfile.TemporaryDirectory() as folder:
-        theirs = seconds(epistemic_scoring(model, slices.cases, Path(folder)))
-    compare(model.network.for_inference(), slices, arguments.repeats, theirs)
+    cases = pool_cases(arguments.data, arguments.classes)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        conf = {"labels": arguments.classes, "state_dir": folder / "state", "auto_train": False, "threads": 1}
+        conf |= {"network": "unet", "max_size": 128, "predict_ahead": False}
+        with ReplayClient(lay_out(cases, folder / "pool"), conf) as client:
+            annotator = SimulatedAnnotator(client, cases)
+            for _ in range(LABELS):
+                annotator.label_next()
+            client.train()  # this one also compiles UMAP
+            timings = [client.train(steps=1).timings for _ in range(arguments.repeats)]
+            model = Model.load(Path(str(client.round(client.status().round).model)), DEVICE)
+        (folder / "theirs").mkdir()
+        theirs = seconds(epistemic_scoring(model, cases, folder / "theirs"))
+
+    plan = model.card.plan
+    network = model.network.for_inference()
+    images = torch.cat([NetworkInputs(plan, scan_for(plan, case.image.read(), case.axis))[:] for case in cases])
+    batches = list(images.to(DEVICE).split(prediction_batch(plan.size, DEVICE)))
+    with torch.inference_mode():
+        bare = median(seconds(lambda: bare_pass(network, batches)) for _ in range(arguments.repeats))
+        kept = kept_neighbours(network, batches)
+    print(f"{len(images)} slices of {plan.size} on {DEVICE}")
+    print(f"Bare pass: {bare:.2f} s. MONAI Label's epistemic scoring: {theirs:.1f} s")
+    # The estimate measures a part of the pool, which the scoring then does not run again. So its time counts too.
+    for title, steps in (("With the estimate", ["review", "forward"]), ("And the map", ["review", "forward", "umap"])):
+        own = median(sum(each[step] for step in steps) for each in timings)
+        print(f"{title}: {own:.2f} s, {own / bare:.2f} × the bare pass, {own / theirs:.3f} × MONAI Label's")
+    print(f"The sketch keeps {kept:.1%} of the {NEIGHBOURS} nearest neighbours")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import nibabel as nib
 import numpy as np
 import PIL.Image
 
+from benchmarks.forking import ForkedServer
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.dataset.catalog import STILL_ARRIVING
 from nextslice.images.formats.files import read_file
@@ -26,13 +27,17 @@ def preview(server, card, kind):
     return np.asarray(PIL.Image.open(io.BytesIO(reply.content)))
 
 
-class Server(LocalServer):
+class Server(ForkedServer):
     """Started by MONAI Label's own command, on the checkout. With `fork`, it is a quicker `nextslice serve`."""
 
     def __init__(self, folder, conf, studies=None, *, fork=False):
         self.folder, self.studies = folder, studies or folder / "images"
-        super().__init__(self.studies, {"state_dir": folder / "state", **conf}, log=folder / "log", fork=fork)
+        super().__init__(self.studies, {"state_dir": folder / "state", **conf}, log=folder / "log")
+        self._fork = fork
         self.http = self.client.http
+
+    def launch(self):
+        return super().launch() if self._fork else LocalServer.launch(self)
 
     def command(self):
         start = [sys.executable, "-m", "monailabel.main", "start_server", "--app", str(CHECKOUT)]

@@ -5,12 +5,12 @@ import json
 import pandas as pd
 import pytest
 
-from nextslice.benchmark.client import ServerError
 from nextslice.benchmark.design import Design
+from nextslice.benchmark.interface import ServerError
 from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.outcome import Outcome
 from nextslice.benchmark.registry import read_protocol
-from nextslice.benchmark.session import JobSpec, Slot
+from nextslice.benchmark.session import RunSpec, Slot
 from nextslice.benchmark.standard import jobs
 from nextslice.cli import main
 
@@ -55,6 +55,7 @@ def test_audits_count_as_labels_and_each_class_is_recorded_with_its_checks(finis
 def test_resuming_redoes_no_finished_run(finished):
     assert "0 finished before" not in finished.output
     assert "min left" in finished.output
+    assert "seed 0: round 1 of 2, Dice" in finished.output
     assert set(finished.interrupted_results.splitlines()) < set((finished.out / "timings.csv").read_text().splitlines())
     assert not (finished.out / ".nextslice-work").exists()
 
@@ -67,9 +68,9 @@ def test_other_settings_are_not_mixed_in(finished):
 def test_a_pick_that_the_strategy_did_not_make_fails_the_run(finished):
     """With no start there is no model, so the cold start stands in."""
     design = Design.of(read_protocol(finished.folder / "study.toml", {}))
-    spec = JobSpec(design.protocol, design.classes, design.folds[0], 0, design.start_slices)
+    spec = RunSpec(design.protocol, design.classes, design.folds[0], 0, design.start_slices)
     with pytest.raises(ServerError, match="A pick was not made by entropy"):
-        jobs.run(spec, Slot(), "entropy", Outcome())
+        jobs.run(spec, Slot(replay=True), "entropy", Outcome())
 
 
 def test_the_report_is_one_page_that_works_offline(finished, browser, tmp_path, capsys):

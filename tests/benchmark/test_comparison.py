@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from nextslice.benchmark.ceiling import has_levelled
-from nextslice.benchmark.comparison import Comparison, Estimate, holm
+from nextslice.benchmark.comparison import Comparison, MeanOverSeeds, holm
 from nextslice.benchmark.conclusions import conclusions
 from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.standard.estimate_error import estimate_error
@@ -51,7 +51,7 @@ def test_the_estimate_and_the_advice_are_judged_by_hand():
 
 
 def test_interval_and_correction_by_hand():
-    assert Estimate.of(np.array([1, 2, 3, 4])).margin == pytest.approx(3.182446 * 1.290994 / 2)
+    assert MeanOverSeeds.of(np.array([1, 2, 3, 4])).margin == pytest.approx(3.182446 * 1.290994 / 2)
     assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 

@@ -16,6 +16,7 @@ from nextslice.model.networks.devices import CPU
 from tests import needs
 from tests.deal.frames import frame, write_frames
 from tests.helpers import eventually
+from tests.maintenance.states import assert_accounted_for
 from tests.servers import Server, preview
 
 SMALL = {"max_size": 32, "steps": 40, "classifier_steps": 60}
@@ -39,7 +40,7 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
         status = client.wait()
         assert "Training the classifier" in stages
         assert classifier.stat().st_mtime_ns == trained
-        assert (status.confirmed_slices, status.skipped[0]["file"]) == (0, "classes.csv, row 50")
+        assert (status.confirmed_slices, status.skipped[0].file) == (0, "classes.csv, row 50")
 
         pixels, blot = frame(99, bleeds=True)
         PIL.Image.fromarray(pixels).save(unseen := tmp_path / "unseen.png")
@@ -47,7 +48,7 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
 
         PIL.Image.fromarray(frame(99, bleeds=False)[0]).save(unseen)
         assert not client.infer(unseen).any()
-        assert Model.load(tmp_path / "state/rounds/0002/model.safetensors", CPU).gate
+        assert Model.load(tmp_path / "state/rounds/0002/model.safetensors", CPU).extras.keys() == {"gate"}
 
         # The table outranks the model.
         assert client.infer("f46").any()
@@ -111,15 +112,22 @@ def test_a_table_gives_a_segmenter_and_only_bleeding_frames_are_asked_for(tmp_pa
         advice = client.wait().advice
         assert advice.classes[0].checked == 13
         assert 0 < advice.low < advice.estimated_dice < advice.high
+    assert_accounted_for(tmp_path / "state")
 
 
-def test_the_benchmark_gives_masks_only_the_masks_that_were_served(tmp_path):
+def test_the_benchmark_gives_masks_only_the_masks_that_were_served_and_replays_alike(tmp_path):
     write_frames(tmp_path, 40)
     words = ["--images", "images", "--labels", "labels", "--class-table", "classes.csv", "--classes", "bleeding"]
-    words += ["--recipe", "deal", "--seeds", "1", "--rounds", "1", "--no-ceiling", "--out", "out", "--jobs", "1"]
-    words += ["--strategies", "deal,served,masks-only,default-recipe"]
+    words += ["--recipe", "deal", "--seeds", "1", "--rounds", "1", "--no-ceiling", "--jobs", "1"]
     words += [w for key, value in (SMALL | {"imagenet_weights": tmp_path}).items() for w in ("--conf", key, str(value))]
-    subprocess.run([sys.executable, "-m", "nextslice", "benchmark", *words], cwd=tmp_path, check=True, timeout=1200)
+    command = [sys.executable, "-m", "nextslice", "benchmark", *words]
+    replayed = ["--out", "out", "--strategies", "deal,served,masks-only,default-recipe", "--replay"]
+    for own in (replayed, ["--out", "served", "--strategies", "deal"]):
+        subprocess.run([*command, *own], cwd=tmp_path, check=True, timeout=1200)
+    for name in ("results.csv", "picks.csv", "start.csv"):
+        header, *rows = (tmp_path / "out" / name).read_text().splitlines()
+        over_http = (tmp_path / "served" / name).read_text().splitlines()
+        assert over_http == [header, *(row for row in rows if row.startswith("deal,"))]
 
     picks = pd.read_csv(tmp_path / "out/picks.csv").groupby("strategy")["case"].agg(list)
     assert picks["masks-only"] == picks["served"]

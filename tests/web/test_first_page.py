@@ -8,7 +8,7 @@ from tests.web.annotator import Annotator
 def test_a_new_study_shows_what_was_found_asks_for_classes_and_a_name_and_leads_to_a_slice(browser, tmp_path):
     write_phantoms(tmp_path / "scans", 2)
     (tmp_path / "scans" / "<b>cut.nii.gz").write_bytes(b"short")
-    server = LocalServer(tmp_path / "scans", {"sam": False}, log=tmp_path / "log", fork=True)
+    server = LocalServer(tmp_path / "scans", {"sam": False}, log=tmp_path / "log")
     with server, browser.new_context(base_url=server.client.url) as context:
         ann, second_tab = Annotator(page := context.new_page()), context.new_page()
         second_tab.goto("/")

@@ -1,53 +1,99 @@
-"""A simulated annotator, who knows the ground truth and submits only the slices that are asked for."""
+"""A simulated annotator, who knows the ground truth and answers as someone in the pages does."""
 
-from collections.abc import Iterable, Sequence
+import time
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from nextslice.arrays import Mask
+from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case
-from nextslice.benchmark.client import Client, Sample, ServerError
-from nextslice.images.slicing import planes
+from nextslice.benchmark.interface import Request, ServerError, StudyClient
+from nextslice.images.slicing import Slicing, turned
+from nextslice.server.page_params import AnsweredSlice, AnswerParams, Box
 
+AUTHOR = "simulated annotator"
 REMEMBERED_MASKS = 32
 
 
+@dataclass(frozen=True)
+class Correction:
+    """One slice as the annotator found it and as they left it, turned as on screen."""
+
+    case: Case
+    index: int
+    shown: Mask
+    answered: Mask
+    """The ground truth where that was asked for, and elsewhere what was shown."""
+    is_asked_for: Array
+    """One flag a pixel."""
+    seconds_to_show: float
+
+
 class SimulatedAnnotator:
-    """Answers a server's requests from the cases' ground truth.
+    """Answers a study's requests from the cases' ground truth. Of a crowded slice, it labels only the requested box.
 
     Args:
-        loads_prediction: Whether to start from the prediction, as a viewer does. Starting from a blank mask is
-            quicker, and gives the same labels.
+        truth: Reads a case's mask. By default the latest few are remembered.
     """
 
-    def __init__(self, client: Client, cases: Iterable[Case], *, loads_prediction: bool = True) -> None:
+    def __init__(
+        self, client: StudyClient, cases: Iterable[Case], *, truth: Callable[[Case], Mask] | None = None
+    ) -> None:
         self.cases = {case.name: case for case in cases}
         self._client = client
-        self._loads_prediction = loads_prediction
-        self.truth = lru_cache(REMEMBERED_MASKS)(lambda name: self.cases[name].truth())
+        self._truth = lru_cache(REMEMBERED_MASKS)(lambda name: (truth or Case.truth)(self.cases[name]))
+        self._classes = list(client.status().classes)
 
-    def label_next(self, strategy: str = "default") -> Sample | None:
-        """As in a viewer: Next Sample, load the prediction, correct the requested slices, submit it all."""
-        if sample := self._client.next_sample(strategy):
-            self.answer(sample)
-        return sample
+    def label_next(self, strategy: str = "default") -> Request | None:
+        if request := self._client.next_request(strategy):
+            self.answer(request)
+        return request
 
-    def answer(self, sample: Sample) -> None:
-        case = self.cases[sample.volume]
-        if sample.axis != case.axis:
-            raise ServerError(f"The server slices {case.name} along axis {sample.axis}, not {case.axis}.")
-        start = self._client.infer(sample.id) if self._loads_prediction else None
-        self._submit(sample.id, case, sample.slices, start, listed=False)
+    def answer(self, request: Request) -> list[Correction]:
+        case = self.cases[request.volume]
+        if request.axis != case.axis:
+            raise ServerError(f"The study slices {case.name} along axis {request.axis}, not {case.axis}.")
+        return self._correct(request.id, case, request.slices, self._client.requested_parts(request.id))
+
+    def correct(self, name: str, index: int) -> Correction:
+        """Open a slice of the annotator's own choice, and correct all of it."""
+        [correction] = self._correct(name, self.cases[name], [index], {})
+        return correction
 
     def label(self, name: str, slices: Sequence[int]) -> None:
-        """Label slices of the annotator's own choice."""
-        self._submit(name, self.cases[name], slices, None, listed=True)
+        """Label slices of the annotator's own choice, without waiting for their predictions."""
+        pictures = self.pictures(name)
+        self.send(name, {index: pictures[index] for index in slices})
 
-    def _submit(self, image_id: str, case: Case, slices: Sequence[int], start: Mask | None, *, listed: bool) -> None:
-        truth, answered = self.truth(case.name), sorted(slices)
-        mask = np.zeros_like(truth) if start is None else start
-        planes(mask, case.axis)[answered] = planes(truth, case.axis)[answered]
-        confirmed = self._client.submit(image_id, mask, case.served_layout, slices=answered if listed else None)
-        if confirmed != answered:
-            raise ServerError(f"Slices {answered} of {case.name} were answered, but {confirmed} confirmed.")
+    def pictures(self, name: str) -> Mask:
+        """Return a case's ground truth as (slices, rows, columns), turned as on screen."""
+        case = self.cases[name]
+        return turned(Slicing.of(case.served_layout.grid, case.axis).stack(self._truth(name)))
+
+    def send(self, image: str, pictures: Mapping[int, Mask], boxes: Mapping[int, Box] | None = None) -> None:
+        """Answer for slices with these masks, each within its box if it has one."""
+        boxes = boxes or {}
+        indices = sorted(pictures)
+        slices = [AnsweredSlice(index=index, base=None, region=boxes.get(index), seconds=None) for index in indices]
+        params = AnswerParams(id=uuid.uuid4().hex, author=AUTHOR, image=image, classes=self._classes, slices=slices)
+        confirmed = self._client.answer(params, np.stack([pictures[index] for index in indices]))
+        if confirmed != indices:
+            raise ServerError(f"Slices {indices} of {image} were answered, but {confirmed} confirmed.")
+
+    def _correct(self, image: str, case: Case, slices: Sequence[int], boxes: Mapping[int, Box]) -> list[Correction]:
+        corrections = [self._correction(image, case, index, boxes.get(index)) for index in slices]
+        self.send(image, {each.index: each.answered for each in corrections}, boxes)
+        return corrections
+
+    def _correction(self, image: str, case: Case, index: int, box: Box | None) -> Correction:
+        true = self.pictures(case.name)[index]
+        started = time.perf_counter()
+        shown = np.frombuffer(self._client.shown(image, index), np.uint8).reshape(true.shape)
+        seconds = time.perf_counter() - started
+        left, top, right, bottom = box or (0, 0, true.shape[1], true.shape[0])
+        is_asked_for = np.zeros(true.shape, bool)
+        is_asked_for[top:bottom, left:right] = True
+        return Correction(case, index, shown, np.where(is_asked_for, true, shown), is_asked_for, seconds)

@@ -75,17 +75,19 @@ class Case:
         return np.minimum(mask, 1) if self.merged else mask
 
     def write_image(self, folder: Path) -> Path:
-        """Put the case's image into `folder` as one file, which is a link where it is one already."""
+        """Put the case's image into `folder` as one file, unless it is there. A file that will do is linked."""
         home = (folder / self.name).parent
         home.mkdir(parents=True, exist_ok=True)
         paths = self.image.paths
         if self.kept is None and len(paths) == 1 and not (self.image.is_dicom or self.image.part or self.image.data):
             link = home / (Path(self.name).name + split_suffix(paths[0].name)[1])
-            link.symlink_to(paths[0].resolve())
+            if not link.exists():
+                link.symlink_to(paths[0].resolve())
             return link
-        voxels = self.image.read().voxels.take(self.slices, 1 + self.axis)
         file = folder / f"{self.name}.nii"
-        nib.save(nib.Nifti1Image(np.moveaxis(voxels, 0, -1).astype(np.float32), self.layout.grid.matrix), file)
+        if not file.exists():
+            voxels = self.image.read().voxels.take(self.slices, 1 + self.axis)
+            nib.save(nib.Nifti1Image(np.moveaxis(voxels, 0, -1).astype(np.float32), self.layout.grid.matrix), file)
         return file
 
 

@@ -2,7 +2,7 @@
 
 from nextslice.benchmark.evaluation import Evaluator
 from nextslice.benchmark.protocol import Protocol
-from nextslice.benchmark.session import Session
+from nextslice.benchmark.session import Session, Slot
 
 STEPS_FACTOR = 4
 MAX_ROUNDS = 40
@@ -15,12 +15,15 @@ def ceiling_steps(protocol: Protocol) -> int | None:
     return STEPS_FACTOR * int(protocol.conf["steps"]) if "steps" in protocol.conf else None
 
 
-def train_until_level(session: Session, probe: Evaluator, steps: int | None, at_least: int = 0) -> list[float]:
+def train_until_level(
+    session: Session, slot: Slot, probe: Evaluator, steps: int | None, at_least: int = 0
+) -> list[float]:
     """Train round after round until the Dice on `probe`'s cases levels off. Returns that Dice for each round."""
     curve: list[float] = []
     while len(curve) < at_least or (len(curve) < MAX_ROUNDS and not has_levelled(curve)):
         session.train(score=False, steps=steps)
         curve.append(probe.dice())
+        slot.on_round(f"round {len(curve)}, Dice {curve[-1]:.3f} on images of the pool")
     return curve
 
 

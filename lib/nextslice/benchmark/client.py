@@ -1,88 +1,36 @@
-"""A client for the HTTP calls that a viewer makes."""
+"""A study behind a server: the HTTP calls that the pages and the viewers make."""
 
+import io
 import json
-import math
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import httpx
-from pydantic import BaseModel
+import numpy as np
+import PIL.Image
 
-from nextslice.arrays import Mask
-from nextslice.benchmark.outcome import Row
-from nextslice.errors import UserError
+from nextslice.arrays import Array, Mask
+from nextslice.benchmark.interface import SECONDS_BETWEEN_POLLS, SEGMENTER, Request, ServerError, StudyClient
 from nextslice.images.formats.files import read_file, write_mask
 from nextslice.images.image import Layout
+from nextslice.server.page_params import AnswerParams, Box
+from nextslice.server.replies import Inferred, NextSample, Scored, Trained
+from nextslice.server.routes.clicks import Changed, Click, Prepare
+from nextslice.server.routes.pictures import Sample
+from nextslice.study.progress import TaskStatus
+from nextslice.study.scores import MethodScores, RoundView
+from nextslice.study.status import Status
 
-SECONDS_BETWEEN_POLLS = 0.25
 SECONDS_FOR_WORKER = 600
-
-
-class ServerError(UserError):
-    """The server refused a call, or failed at it."""
 
 
 class ServerGoneError(ServerError):
     """The server did not answer at all."""
 
 
-class Sample(BaseModel, frozen=True):
-    id: str
-    volume: str
-    axis: int
-    slices: tuple[int, ...]
-    round: int
-    strategy_used: str
-    reason: str
-
-
-class ClassAdvice(BaseModel, frozen=True):
-    name: str
-    checked: int
-    estimated_dice: float | None
-    low: float | None
-    high: float | None
-
-    @property
-    def row(self) -> Row:
-        return _row(self, "name")
-
-
-class Advice(BaseModel, frozen=True):
-    estimated_dice: float | None
-    low: float | None
-    high: float | None
-    expected_gain: float | None
-    stop: bool
-    verdict: str
-    message: str
-    classes: list[ClassAdvice]
-
-    @property
-    def row(self) -> Row:
-        return _row(self, "classes", "message")
-
-
-class Status(BaseModel, frozen=True):
-    confirmed_slices: int
-    draft_slices: int
-    total_slices: int
-    unread_images: int = 0
-    round: int
-    busy: bool
-    worker_ready: bool
-    pid: int
-    strategy: str
-    activity: str
-    error: str | None
-    advice: Advice
-    skipped: list[dict[str, str]]
-
-
-class Client:
+class Client(StudyClient):
     """Calls the server at `url`. A refusal raises `ServerError`."""
 
     def __init__(self, url: str) -> None:
@@ -113,11 +61,36 @@ class Client:
     def status(self) -> Status:
         return Status.model_validate_json(self.call("GET", "/nextslice/status").content)
 
-    def next_sample(self, strategy: str = "default") -> Sample | None:
-        reply = self.call("POST", f"/activelearning/{strategy}").json()
-        return Sample.model_validate(reply) if "id" in reply else None
+    def next_sample(self, strategy: str = "default") -> NextSample | None:
+        """Press a viewer's Next Sample."""
+        sample = NextSample.model_validate_json(self.call("POST", f"/activelearning/{strategy}").content)
+        return sample if sample.id else None
 
-    def infer(self, image: str | Path, model: str = "segmentation") -> Mask:
+    def next_request(self, strategy: str = "default") -> Request | None:
+        if (sample := self.next_sample(strategy)) is None:
+            return None
+        fields = sample.model_dump(include={"id", "volume", "axis", "slices", "round", "reason"})
+        return Request(**fields, strategy=str(sample.strategy_used))
+
+    def requested_parts(self, image: str) -> dict[int, Box]:
+        reply = self.call("GET", "/nextslice/api/sample", params={"image": image})
+        return Sample.model_validate_json(reply.content).regions
+
+    def shown(self, image: str, index: int) -> bytes:
+        query = {"image": image, "first": index, "stop": index + 1}
+        return self.call("GET", "/nextslice/api/mask", params=query).content
+
+    def answer(self, params: AnswerParams, pictures: Mask) -> list[int]:
+        upload = {"data": {"params": params.model_dump_json()}, "files": {"pixels": ("pixels", pictures.tobytes())}}
+        return list(self.call("POST", "/nextslice/api/answer", **upload).json()["confirmed"])
+
+    def prepare_clicks(self, body: Prepare) -> None:
+        self.call("POST", "/nextslice/api/prepare-clicks", json=body.model_dump())
+
+    def click(self, body: Click) -> Changed:
+        return Changed.model_validate_json(self.call("POST", "/nextslice/api/click", json=body.model_dump()).content)
+
+    def infer(self, image: str | Path, model: str = SEGMENTER) -> Mask:
         """Fetch the predicted mask for a request's or volume's id, or for a file that is not in the pool."""
         form = {"params": json.dumps({"result_extension": ".nii.gz"})}
         if isinstance(image, Path):
@@ -131,12 +104,29 @@ class Client:
             return read_file(path).voxels[0]
 
     def embed(self, image: Path) -> list[list[float]]:
-        """Fetch the place of each slice of a file that is not in the pool on the round's map."""
         upload = {"data": {"params": json.dumps({"embed": True})}, "files": {"file": (image.name, image.read_bytes())}}
-        return list(self.call("POST", "/infer/segmentation?output=json", **upload).json()["embedding"])
+        reply = self.call("POST", f"/infer/{SEGMENTER}?output=json", **upload)
+        return Inferred.model_validate_json(reply.content).embedding or []
+
+    def train(self, *, score: bool = True, steps: int | None = None) -> TaskStatus:
+        reply = self.call("POST", f"/train/{SEGMENTER}?run_sync=true", json={"score": score, "steps": steps})
+        return Trained.model_validate_json(reply.content)
+
+    def score(self, method: str) -> TaskStatus:
+        return Scored.model_validate_json(self.call("POST", f"/scoring/{method}?run_sync=true").content)
+
+    def scores(self, method: str) -> MethodScores:
+        return MethodScores.model_validate_json(self.call("GET", f"/scoring/{method}").content)
+
+    def round(self, number: int) -> RoundView:
+        return RoundView.model_validate_json(self.call("GET", f"/nextslice/rounds/{number}").content)
+
+    def overlay(self, kind: str, image: str) -> Array:
+        reply = self.call("GET", f"/nextslice/maps/{kind}", params={"image": image})
+        return np.asarray(PIL.Image.open(io.BytesIO(reply.content)))
 
     def submit(self, image_id: str, mask: Mask, layout: Layout, *, slices: list[int] | None = None) -> list[int]:
-        """Upload a mask, and return the slices that were confirmed."""
+        """Upload a whole volume's mask as a viewer does, and return the slices that were confirmed."""
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "mask.nii.gz")
             write_mask(path, mask, layout)
@@ -151,17 +141,3 @@ class Client:
             if time.monotonic() > deadline:
                 raise ServerError("The server's worker did not start.")
             time.sleep(SECONDS_BETWEEN_POLLS)
-
-    def wait(self, watch: Callable[[Status], None] = lambda status: None) -> Status:
-        """Wait until the worker is idle, passing each status to `watch`. A failed round is an error."""
-        while (status := self.status()).busy:
-            watch(status)
-            time.sleep(SECONDS_BETWEEN_POLLS)
-        if status.error:
-            raise ServerError(status.error)
-        return status
-
-
-def _row(reply: BaseModel, *left_out: str) -> Row:
-    """A reply's fields as the columns of a table."""
-    return {name: math.nan if value is None else value for name, value in reply if name not in left_out}

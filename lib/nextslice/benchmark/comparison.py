@@ -18,7 +18,7 @@ ENOUGH_SEEDS = 4
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MeanOverSeeds:
     """A mean over seeds, and half the width of its 95% t interval: NaN for one seed."""
 
     mean: float
@@ -66,7 +66,7 @@ class Curve:
 class Lead:
     """How far one strategy's AUBC is above the baseline's."""
 
-    estimate: Estimate
+    estimate: MeanOverSeeds
     p: float
     """From a two-sided paired t-test, with Holm's correction over all strategies."""
 
@@ -115,7 +115,7 @@ class Comparison:
     def leads(self) -> dict[str, Lead]:
         gaps = {name: self.gap(name, self.baseline) for name in self.curves if name != self.baseline}
         corrected = holm([paired_p(gap) for gap in gaps.values()])
-        return {name: Lead(Estimate.of(gap), p) for (name, gap), p in zip(gaps.items(), corrected, strict=True)}
+        return {name: Lead(MeanOverSeeds.of(gap), p) for (name, gap), p in zip(gaps.items(), corrected, strict=True)}
 
     def wins(self, winner: str, loser: str) -> int:
         """Count the seeds in which one's AUBC is above the other's."""

@@ -1,6 +1,6 @@
-"""Evaluating a server's model on held-out cases, which it predicts as uploads and never keeps."""
+"""Evaluating a study's model on held-out cases, which it predicts as uploads and never keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case
-from nextslice.benchmark.client import Client
+from nextslice.benchmark.interface import StudyClient
 from nextslice.benchmark.metrics import NAMES, compare
 from nextslice.benchmark.outcome import Row
 from nextslice.images.slicing import planes
@@ -41,12 +41,15 @@ class Evaluation:
 
 
 class Evaluator:
-    """Has a server predict `cases`, whose images it writes to `folder`, and compares with their ground truth."""
+    """Has a study predict `cases`, whose images it writes to `folder`, and compares with their ground truth."""
 
-    def __init__(self, client: Client, cases: Sequence[Case], folder: Path) -> None:
+    def __init__(
+        self, client: StudyClient, cases: Sequence[Case], folder: Path, *, truth: Callable[[Case], Mask] = Case.truth
+    ) -> None:
         self.cases = cases
         self.files = {case.name: case.write_image(folder) for case in cases}
         self._client = client
+        self._truth = truth
 
     def predict(self, case: Case) -> Mask:
         return self._client.infer(self.files[case.name])
@@ -57,7 +60,8 @@ class Evaluator:
     def evaluate(self, *, distances: bool = True, slice_distances: bool = False) -> Evaluation:
         evaluation = Evaluation()
         for case in self.cases:
-            predicted, true = self.predict(case), case.truth()
+            predicted = self.predict(case)
+            true = self._truth(case)
             evaluation.cases += _by_class(case, predicted, true, distances=distances)
             evaluation.slices += _by_slice(case, predicted > 0, true > 0, distances=slice_distances)
         return evaluation

@@ -10,11 +10,11 @@ from nextslice.benchmark.comparison import Comparison
 from nextslice.benchmark.outcome import Outcome
 from nextslice.benchmark.protocol import Protocol
 from nextslice.benchmark.results import Results
-from nextslice.benchmark.session import JobSpec, Slot
+from nextslice.benchmark.session import RunSpec, Slot
 
 
-class RunJob(typing.Protocol):
-    def __call__(self, spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outcome:
+class Run(typing.Protocol):
+    def __call__(self, spec: RunSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outcome:
         """Run one strategy's rounds, from the outcome of its seed's start."""
 
 
@@ -41,17 +41,17 @@ class Experiment:
         read_results: Reads `results.csv`, with NaN wherever nothing was measured.
         report: Makes the report's own parts from the folder, that table, its comparison and the ceiling's Dice.
         template: The report's template, relative to this package.
-        replays: Strategies that label another's picks, each with that other. They run after it.
+        takes_picks_from: Strategies that label another's picks, each with that other. They run after it.
         read_ground_truth: Strategies that choose by the true masks. The report never recommends them.
     """
 
     protocol: type[Protocol]
-    start: Callable[[JobSpec, Slot], Outcome]
-    run: RunJob
-    ceiling: Callable[[JobSpec, Slot], Outcome]
+    start: Callable[[RunSpec, Slot], Outcome]
+    run: Run
+    ceiling: Callable[[RunSpec, Slot], Outcome]
     start_table: str
     read_results: Callable[[Results], pd.DataFrame]
     report: Callable[[Results, pd.DataFrame, Comparison, float | None], ReportParts]
     template: str
-    replays: Mapping[str, str] = field(default_factory=dict)
+    takes_picks_from: Mapping[str, str] = field(default_factory=dict)
     read_ground_truth: Sequence[str] = ()

@@ -11,8 +11,8 @@ from typing import Self
 
 import psutil
 
-from nextslice.benchmark.client import Client, ServerError, ServerGoneError
-from nextslice.benchmark.forking import CAN_FORK, TEMPLATE
+from nextslice.benchmark.client import Client, ServerGoneError
+from nextslice.benchmark.interface import ServerError
 
 SECONDS_TO_START = 1800
 """Generous, as a first start reads every image."""
@@ -44,7 +44,6 @@ class LocalServer:
         conf: The server's settings.
         log: The file that its output is appended to.
         port: By default a free one.
-        fork: Start it by `forking`, which is quicker from the second server on.
         on_launch: Is called as soon as there is a process, before the server answers.
     """
 
@@ -55,11 +54,9 @@ class LocalServer:
         *,
         log: Path,
         port: int | None = None,
-        fork: bool = False,
         on_launch: Callable[["LocalServer"], None] = lambda server: None,
     ) -> None:
         self._on_launch = on_launch
-        self._fork = fork and CAN_FORK
         self.port = port or free_port()
         self.client = Client(f"http://127.0.0.1:{self.port}")
         self.log = log
@@ -68,16 +65,17 @@ class LocalServer:
     def command(self) -> Sequence[str]:
         return [sys.executable, "-P", "-m", "nextslice", *self._words()]
 
+    def launch(self) -> psutil.Process:
+        with self.log.open("ab") as log:
+            return psutil.Popen(self.command(), stdin=PIPE, stdout=log, stderr=STDOUT)
+
     def __enter__(self) -> Self:
         self.start()
         return self
 
     def start(self) -> None:
         """Start the server, or start it again after `kill`, and wait until it answers."""
-        # Where forking fails, the ordinary start either works or logs the cause.
-        forked = TEMPLATE.fork(self._words(), self.log) if self._fork else None
-        with self.log.open("ab") as log:
-            self.process = forked or psutil.Popen(self.command(), stdin=PIPE, stdout=log, stderr=STDOUT)
+        self.process = self.launch()
         try:
             self._on_launch(self)
             self._await_start()

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nextslice.arrays import Array
-from nextslice.benchmark.comparison import Comparison, Estimate
+from nextslice.benchmark.comparison import Comparison, MeanOverSeeds
 
 INK, SOFT = "#1d242b", "#6b7480"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b5ea7")
@@ -129,7 +129,7 @@ def _zoom(axes: Axes, truth: Array) -> None:
 
 
 def _band(axes: Axes, slices: Array, values: Array, style: Sequence[str], label: str | None = None) -> None:
-    estimates = [Estimate.of(column) for column in values.T]
+    estimates = [MeanOverSeeds.of(column) for column in values.T]
     mean, margin = np.array([(estimate.mean, estimate.margin) for estimate in estimates]).T
     axes.fill_between(slices, mean - margin, mean + margin, color=style[0], alpha=0.1, linewidth=0)
     axes.plot(

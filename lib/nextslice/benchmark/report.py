@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextslice.benchmark import plots
-from nextslice.benchmark.comparison import ALPHA, Comparison, Estimate
+from nextslice.benchmark.comparison import ALPHA, Comparison, MeanOverSeeds
 from nextslice.benchmark.conclusions import conclusions
 from nextslice.benchmark.registry import experiment_for
 from nextslice.benchmark.results import Results
@@ -37,7 +37,7 @@ def write_report(folder: Path, page: Path) -> str:
         comparison=comparison,
         leads=comparison.leads(),
         read_ground_truth=experiment.read_ground_truth,
-        estimate=Estimate.of,
+        estimate=MeanOverSeeds.of,
         colours=plots.colours(comparison),
         ceiling=ceiling,
         levelled_off=bool(ceilings["levelled_off"].all()),

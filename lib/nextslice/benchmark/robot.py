@@ -1,15 +1,17 @@
 """A simulated annotator's hand: imprecise clicks through the pages' own route, and the brush for what they leave."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
-from nextslice.arrays import Mask
-from nextslice.benchmark.client import Client
+from nextslice.arrays import Array, Mask
+from nextslice.benchmark.interface import StudyClient
 from nextslice.images.masks.runs import from_runs, to_runs
 from nextslice.interaction.simulated import Click, next_click
+from nextslice.server.routes.clicks import Click as ClickParams
+from nextslice.server.routes.clicks import Drawn, Prepare
 from nextslice.strategies.effort import SECONDS_AN_ACTION, Effort, brushing
 
 MAX_CLICKS = 10
@@ -22,24 +24,34 @@ WORTH_A_CLICK = 2 * SECONDS_AN_ACTION
 class Robot:
     """Works on one slice. Its masks are turned as on screen."""
 
-    def __init__(self, client: Client, image: str, index: int, classes: Sequence[str]) -> None:
-        self._client, self._about = client, {"image": image, "index": index, "classes": list(classes)}
+    def __init__(self, client: StudyClient, image: str, index: int, classes: Sequence[str]) -> None:
+        self._client = client
+        self._image = image
+        self._index = index
+        self._classes = list(classes)
 
     def prepare(self) -> None:
         """Open the slice, as a page does. It waits, so that no click is answered without SAM for coming too soon."""
-        self._client.call("POST", "/nextslice/api/prepare-clicks", json=self._about | {"wait": True})
+        self._client.prepare_clicks(Prepare(image=self._image, index=self._index, wait=True))
 
-    def clicked(self, mask: Mask, value: int, clicks: Sequence[Click]) -> Mask:
-        """Return the mask after the last of these clicks on one class."""
-        prompts = [{"kind": "add" if each.adds else "remove", "points": [[each.column, each.row]]} for each in clicks]
-        body: dict[str, Any] = self._about | {"value": value, "mask": to_runs(mask), "prompts": prompts}
-        return from_runs(self._client.call("POST", "/nextslice/api/click", json=body).json()["mask"], mask.shape)
+    def clicked(self, mask: Mask, value: int, clicks: Sequence[Click], *, fixed: Array | None = None) -> Mask:
+        """Return the mask after the last of these clicks on one class. The pixels that `fixed` flags stay."""
+        body = ClickParams(
+            image=self._image,
+            index=self._index,
+            classes=self._classes,
+            value=value,
+            mask=to_runs(mask),
+            fixed=to_runs(fixed.view(np.uint8)) if fixed is not None and fixed.any() else None,
+            prompts=[Drawn(kind="add" if each.adds else "remove", points=[(each.column, each.row)]) for each in clicks],
+        )
+        return from_runs(self._client.click(body).mask, mask.shape)
 
-    def correct(self, shown: Mask, true: Mask, rng: Generator) -> Effort:
+    def correct(self, shown: Mask, true: Mask, rng: Generator, *, fixed: Array | None = None) -> Effort:
         """Return all that this slice costs."""
         if brushing(shown, true).seconds > WORTH_A_CLICK:
             self.prepare()
-        return corrected(self.clicked, shown, true, rng)
+        return corrected(partial(self.clicked, fixed=fixed), shown, true, rng)
 
 
 def corrected(clicked: Callable[[Mask, int, Sequence[Click]], Mask], shown: Mask, true: Mask, rng: Generator) -> Effort:
@@ -49,10 +61,12 @@ def corrected(clicked: Callable[[Mask, int, Sequence[Click]], Mask], shown: Mask
     """
     actions = 0
     for value in np.union1d(shown[shown > 0], true[true > 0]).tolist():
-        clicks, wanted = list[Click](), true == value
+        clicks: list[Click] = []
+        wanted = true == value
         while len(clicks) < MAX_CLICKS and (left := brushing(shown == value, wanted).seconds) > WORTH_A_CLICK:
             clicks.append(next_click(shown == value, wanted, rng))
-            after, actions = clicked(shown, value, clicks), actions + 1
+            after = clicked(shown, value, clicks)
+            actions += 1
             saved = left - brushing(after == value, wanted).seconds
             errors = [np.count_nonzero((mask == value) != wanted) for mask in (shown, after)]
             is_nearer = errors[1] < NEARER * errors[0]

@@ -23,9 +23,13 @@ def benchmark(
         Path | None, typer.Argument(metavar="STUDY.toml", help="Settings, which options overrule.")
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option(min=1, max=4096, metavar="N", help="Runs at once (default: one a core or GPU).")
+        int | None,
+        typer.Option(min=1, max=4096, metavar="N", help="Runs at once (default: one a core or GPU; replay: 1)."),
     ] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the runs over this Ray cluster.")] = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Run each study in this process, with no server. The results are the same.")
+    ] = False,
     images: Annotated[str | None, _setting("DIR", "The images.")] = None,
     labels: Annotated[str | None, _setting("DIR", "Masks, named as their images.")] = None,
     classes: Annotated[
@@ -59,16 +63,16 @@ def benchmark(
     ] = None,
     conf: Conf = None,
 ) -> None:
-    """Compare strategies on labelled data, through real servers."""
+    """Compare strategies on labelled data, through real servers or replayed without them."""
     from nextslice.benchmark import driver
     from nextslice.benchmark.registry import read_protocol
 
     options = context.params | {"conf": dict(conf) if conf else None}
-    not_settings = ("out", "study", "jobs", "ray")
+    not_settings = ("out", "study", "jobs", "ray", "replay")
     protocol = read_protocol(
         study, {key: value for key, value in options.items() if value is not None and key not in not_settings}
     )
-    driver.benchmark(protocol, out, jobs_at_once=jobs, ray=ray)
+    driver.benchmark(protocol, out, jobs_at_once=jobs, ray=ray, replay=replay)
 
 
 @commands.command()

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from nextslice.arrays import Floats
-from nextslice.benchmark.comparison import ALPHA, Comparison, Estimate, holm, paired_p
+from nextslice.benchmark.comparison import ALPHA, Comparison, MeanOverSeeds, holm, paired_p
 from nextslice.benchmark.deal.variants import ABLATIONS, BASELINES, DEFAULT_RECIPE, MASKS_ONLY, SERVED
 
 MIN_HEADROOM = 0.2
@@ -65,6 +65,6 @@ def _beats_all(claim: str, comparison: Comparison, rivals: list[str]) -> Claim:
 
 
 def _points(gaps: Floats) -> str:
-    estimate = Estimate.of(100 * gaps)
+    estimate = MeanOverSeeds.of(100 * gaps)
     margin = f" ± {estimate.margin:.1f}" if len(gaps) > 1 else ""
     return f"{estimate.mean:+.1f}{margin} points".replace("-", "−")

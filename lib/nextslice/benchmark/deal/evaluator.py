@@ -1,6 +1,5 @@
 """Dice on the held-out frames that show the target, and false alarms on the others."""
 
-import io
 from statistics import fmean
 
 import numpy as np
@@ -58,7 +57,8 @@ class FrameEvaluator:
 
 def side_by_side(session: Session) -> dict[str, Array]:
     """Fetch the maps of a few frames that have a pseudo label, and of those that are next for the annotator."""
-    scores = session.client.call("POST", "/scoring/cam-divergence?run_sync=true").json()["scores"]
+    session.client.score("cam-divergence")
+    scores = session.client.scores("cam-divergence").model_dump()["scores"]
     chosen = {row["volume"]: "pseudo label" for row in [row for row in scores if row["pseudo_label"]][:SHOWN_FRAMES]}
     ranked = [row["volume"] for row in sorted(scores, key=lambda row: -row["campus"]) if row["volume"] not in chosen]
     chosen |= dict.fromkeys(ranked[:SHOWN_FRAMES], "to the annotator")
@@ -73,7 +73,6 @@ def side_by_side(session: Session) -> dict[str, Array]:
             arrays["frame"].append(small(picture.convert("RGB")))
         arrays["truth"].append(small(PIL.Image.fromarray(255 * case.truth()[:, :, 0].T)))
         for kind in MAPS:
-            reply = session.client.call("GET", f"/nextslice/maps/{kind}", params={"image": name})
-            arrays[kind].append(small(PIL.Image.open(io.BytesIO(reply.content))))
+            arrays[kind].append(small(PIL.Image.fromarray(session.client.overlay(kind, name))))
     titles = np.array([f"{name}\n{use}" for name, use in chosen.items()])
     return {kind: np.stack(rows) for kind, rows in arrays.items()} | {"titles": titles}

@@ -14,5 +14,5 @@ DEAL = Experiment(
     read_results=report.read_results,
     report=report.parts,
     template="deal/report.html",
-    replays={MASKS_ONLY: SERVED},
+    takes_picks_from={MASKS_ONLY: SERVED},
 )

@@ -1,4 +1,4 @@
-"""DEAL's three kinds of job: a seed's CAMs and first segmenter, one variant's cycles, and the ceiling."""
+"""DEAL's three kinds of work: a seed's CAMs and first segmenter, one variant's cycles, and the ceiling."""
 
 import csv
 import math
@@ -11,22 +11,23 @@ from statistics import fmean
 from zipfile import ZipFile
 
 from nextslice.benchmark.ceiling import ceiling_steps, has_levelled, train_until_level
-from nextslice.benchmark.client import ServerError
 from nextslice.benchmark.deal.evaluator import FrameEvaluator, dice, side_by_side, whole_field
 from nextslice.benchmark.deal.protocol import target_frames
 from nextslice.benchmark.deal.variants import AS_IN_PAPER, VARIANTS, WITHOUT_CAMS
 from nextslice.benchmark.evaluation import Evaluator
-from nextslice.benchmark.outcome import Outcome, Row
-from nextslice.benchmark.session import JobSpec, Session, Slot, open_session
+from nextslice.benchmark.interface import ServerError
+from nextslice.benchmark.outcome import Outcome, Row, columns_of, dice_in_words
+from nextslice.benchmark.session import RunSpec, Session, Slot, open_session
 from nextslice.dataset.settings import Settings
 
 ONE_PROBE_IN = 10
 NO_MODEL: Row = dict.fromkeys(("dice", "dice_with_false_alarms", "false_alarms", "false_alarm_area"), math.nan)
 
 
-def start(spec: JobSpec, slot: Slot) -> Outcome:
+def start(spec: RunSpec, slot: Slot) -> Outcome:
     """Train the classifier, and a segmenter on its CAMs. A second such round is the control for pseudo labels."""
-    outcome, conf = Outcome(), AS_IN_PAPER | {"strategy": "random"}
+    outcome = Outcome()
+    conf = AS_IN_PAPER | {"strategy": "random"}
     with _open_session(spec, slot, conf, keep_state=lambda state: setattr(outcome, "state", state)) as session:
         session.train(score=False)
         evaluator = FrameEvaluator(session, _targets(spec))
@@ -35,23 +36,28 @@ def start(spec: JobSpec, slot: Slot) -> Outcome:
             "cam": evaluator.dice("cam"),
         }
         outcome.add("start", {"labelled_slices": 0}, row | evaluator.evaluate())
+        slot.on_round(f"the CAMs have Dice {row['cam']:.3f}")
         outcome.add("results", {"round": 0, "labelled_slices": 0}, _train_and_evaluate(session, evaluator))
-        slot.on_round()
     return outcome
 
 
-def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outcome:
+def run(spec: RunSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outcome:
     """Run one variant's cycles, from as much of its seed's start as it shares."""
-    variant, count, cycles = VARIANTS[strategy], spec.protocol.batch_size, spec.protocol.rounds
-    outcome, no_masks = Outcome({"start": list(shared_start.tables["start"])}), Row(round=0, labelled_slices=0)
-    is_served, state = variant.strategy == "default", None
+    variant = VARIANTS[strategy]
+    count = spec.protocol.batch_size
+    cycles = spec.protocol.rounds
+    outcome = Outcome({"start": list(shared_start.tables["start"])})
+    no_masks = Row(round=0, labelled_slices=0)
+    is_served = variant.strategy == "default"
+    state = None
     conf = variant.conf | {"batch_size": count, "strategy": None if is_served else "random"}
     if variant.knows_classes:
         state = _without_later_rounds(shared_start.state, variant.shared_rounds)
     else:
         conf |= dict.fromkeys(type(spec.protocol.server_settings()).model_fields.keys() - Settings.model_fields.keys())
     with _open_session(spec, slot, conf, state=state) as session:
-        evaluator, labelled = FrameEvaluator(session, _targets(spec)), 0
+        evaluator = FrameEvaluator(session, _targets(spec))
+        labelled = 0
         if variant.conf == AS_IN_PAPER:
             outcome.add("results", {}, *shared_start.tables["results"])
         elif strategy in WITHOUT_CAMS:
@@ -62,15 +68,15 @@ def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outc
             outcome.figures = side_by_side(session)
 
         for cycle in range(1, cycles + 1):
-            if spec.replay:
-                for name in (names := list(spec.replay[cycle])):
+            if spec.given_picks:
+                for name in (names := list(spec.given_picks[cycle])):
                     session.annotator.label(name, [0])
             elif not variant.knows_classes:
                 names = _label_until(session, _targets(spec), count)
             else:
                 names = _label_batch(session, "random", count // 2) if cycle == 1 and variant.needs_labels else []
                 if cycle == 1 and variant.scoring:
-                    session.client.call("POST", f"/scoring/{variant.scoring}?run_sync=true")
+                    session.client.score(variant.scoring)
                 names += _label_batch(session, variant.strategy, count - len(names))
             if not set(names) <= _targets(spec):
                 raise ServerError(f"Frames of another class were requested: {set(names) - _targets(spec)}")
@@ -81,34 +87,35 @@ def run(spec: JobSpec, slot: Slot, strategy: str, shared_start: Outcome) -> Outc
             is_last = cycle == cycles
             row = _train_and_evaluate(session, evaluator, score=not is_last, false_alarms=is_served or is_last)
             outcome.add("results", {"round": cycle, "labelled_slices": labelled}, row)
-            slot.on_round()
+            slot.on_round(f"cycle {cycle} of {cycles}, {dice_in_words(outcome.tables['results'][-1])}")
     return outcome
 
 
-def ceiling(spec: JobSpec, slot: Slot) -> Outcome:
+def ceiling(spec: RunSpec, slot: Slot) -> Outcome:
     """Train until Dice levels off on a tenth of the pool that is held back, then once more with that too.
 
     The test frames are looked at once, afterwards.
     """
-    outcome, steps = Outcome(), ceiling_steps(spec.protocol)
+    outcome = Outcome()
+    steps = ceiling_steps(spec.protocol)
     with _open_session(spec, slot, {"weak_labels": "never", "strategy": "random"}) as session:
         positive = [case for case in spec.fold.pool if case.name in _targets(spec)]
         probes = positive[::ONE_PROBE_IN]
         for case in (case for number, case in enumerate(positive) if number % ONE_PROBE_IN):
             session.annotator.label(case.name, [0])
-        curve = train_until_level(session, Evaluator(session.client, probes, session.folder / "probes"), steps)
+        probe = Evaluator(session.client, probes, session.folder / "probes")
+        curve = train_until_level(session, slot, probe, steps)
         for case in probes:
             session.annotator.label(case.name, [0])
         session.train(score=False, steps=steps)
         about: Row = {"labelled_slices": len(positive), "rounds": len(curve) + 1, "levelled_off": has_levelled(curve)}
         outcome.add("ceiling", about, FrameEvaluator(session, _targets(spec)).evaluate())
-        slot.on_round()
     return outcome
 
 
 @contextmanager
 def _open_session(
-    spec: JobSpec,
+    spec: RunSpec,
     slot: Slot,
     conf: dict[str, object],
     *,
@@ -124,7 +131,7 @@ def _open_session(
             yield session
 
 
-def _targets(spec: JobSpec) -> set[str]:
+def _targets(spec: RunSpec) -> set[str]:
     return target_frames(spec.image_classes, spec.classes[0])
 
 
@@ -139,7 +146,7 @@ def _without_later_rounds(state: bytes, last_round: int) -> bytes:
 
 
 def _label_batch(session: Session, strategy: str, count: int) -> list[str]:
-    return [sample.volume for sample in session.answer_batch(strategy, count)]
+    return [request.volume for request, _ in session.answer_batch(strategy, count)]
 
 
 def _label_until(session: Session, targets: set[str], count: int) -> list[str]:
@@ -155,7 +162,7 @@ def _train_and_evaluate(
 ) -> Row:
     session.train(score=score)
     status = session.client.status()
-    weak = session.client.call("GET", f"/nextslice/rounds/{status.round}").json()["weak_labels"]
-    estimate = {name: status.advice.row[name] for name in ("estimated_dice", "low", "high")}
+    weak = session.client.round(status.round).model_dump()["weak_labels"]
+    estimate = columns_of(status.advice, "estimated_dice", "low", "high")
     pseudo: Row = {"pseudo_labels": weak["pseudo_labels"] if weak else 0}
     return evaluator.evaluate(false_alarms=false_alarms) | pseudo | estimate

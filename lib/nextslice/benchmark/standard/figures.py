@@ -1,10 +1,10 @@
-"""What the report draws for a run, gathered while its server is up."""
+"""What the report draws for a run, gathered while its study is open."""
 
 import numpy as np
 
 from nextslice.arrays import Array
-from nextslice.benchmark.client import Client
 from nextslice.benchmark.evaluation import Evaluator
+from nextslice.benchmark.interface import StudyClient
 from nextslice.images.formats.files import read_file
 from nextslice.images.slicing import Slicing
 from nextslice.images.summary import intensities
@@ -13,9 +13,9 @@ EMBEDDED_SLICES = 400
 CONTOURED_CASES = 4
 
 
-def embedding(client: Client, evaluator: Evaluator, picks: set[tuple[str, int]]) -> dict[str, Array]:
+def embedding(client: StudyClient, evaluator: Evaluator, picks: set[tuple[str, int]]) -> dict[str, Array]:
     """Fetch the round's map with its clusters and picks, and where held-out slices fall on it."""
-    scores = client.call("GET", "/scoring/umap").json()["scores"]
+    scores = client.scores("umap").scores
     held_out: list[list[float]] = []
     for file in evaluator.files.values():
         if len(held_out) < EMBEDDED_SLICES:

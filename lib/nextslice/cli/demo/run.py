@@ -67,7 +67,7 @@ def _annotate(client: Client, pool: list[Case], evaluator: Evaluator, rounds: in
             used = set()
             for _ in range(BATCH_SIZE):
                 if sample := annotator.label_next():
-                    used.add(sample.strategy_used)
+                    used.add(sample.strategy)
                     progress.update(bar, advance=1, description=f"Simulated annotator: {sample.volume}")
             status = client.wait(lambda status: progress.update(bar, description=status.activity))
             console.print(

@@ -1,6 +1,6 @@
 """Start `nextslice` commands by forking a process that has already imported the libraries. Linux only.
 
-Importing torch and MONAI takes a server ten seconds, and a benchmark starts a server for every job. So one
+Importing torch and MONAI takes a server ten seconds, and the tests and `crash.py` start many. So one
 template process imports them once, and forks on request. The template ends when its standard input closes, which
 also closes the standard input of everything that it forked.
 
@@ -25,6 +25,8 @@ from typing import NoReturn
 
 import psutil
 
+from nextslice.benchmark.local_server import LocalServer
+
 CAN_FORK = sys.platform == "linux"
 PRELOADED = ("monailabel.interfaces.app", "sklearn.cluster", "SimpleITK")
 
@@ -41,7 +43,7 @@ class Template:
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__],
+                    [sys.executable, "-P", __file__],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
@@ -63,6 +65,15 @@ class Template:
 
 
 TEMPLATE = Template()
+
+
+class ForkedServer(LocalServer):
+    """A `LocalServer` that starts without importing its libraries, from the second one on."""
+
+    def launch(self) -> psutil.Process:
+        # Where forking fails, the ordinary start either works or logs the cause.
+        forked = TEMPLATE.fork(self._words(), self.log) if CAN_FORK else None
+        return forked or super().launch()
 
 
 def _serve_requests() -> None:

@@ -1,0 +1,136 @@
+"""The rounds of one run: label a batch, measure the effort, train, and evaluate."""
+
+import time
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from nextslice.benchmark.annotator import Correction
+from nextslice.benchmark.evaluation import Evaluation
+from nextslice.benchmark.interface import ServerError
+from nextslice.benchmark.outcome import Outcome, Row, columns_of
+from nextslice.benchmark.protocol import FOREGROUND_RANDOM
+from nextslice.benchmark.robot import Robot
+from nextslice.benchmark.session import AUDIT, RunSpec, Session
+from nextslice.benchmark.standard import figures
+from nextslice.benchmark.standard.foreground_random import foreground_random
+from nextslice.strategies.effort import Effort, brushing
+from nextslice.strategies.registry import STRATEGIES
+
+EFFORTS = ("added_path_length", "simulated_seconds", "brush_seconds")
+
+
+@dataclass(frozen=True)
+class _Pick:
+    correction: Correction
+    reason: str
+    is_audit: bool = False
+
+
+class RoundByRound:
+    """Runs rounds on one study, and adds their rows to `outcome`."""
+
+    def __init__(self, spec: RunSpec, session: Session, outcome: Outcome) -> None:
+        self._spec = spec
+        self._session = session
+        self._outcome = outcome
+        self._draws_figures = spec.seed == spec.fold.number == 0
+        self._rng = np.random.default_rng([spec.seed, len(outcome.tables.get("picks", ()))])
+        self._start_up_seconds = session.start_up_seconds
+
+    def round(self, number: int, strategy: str, count: int, *, score: bool) -> None:
+        protocol = self._spec.protocol
+        session = self._session
+        about = Row(round=number)
+        is_last = number == protocol.rounds
+
+        started = time.perf_counter()
+        picks = self._foreground_picks(number, count) if strategy == FOREGROUND_RANDOM else self._picks(strategy, count)
+        showing = sum(pick.correction.seconds_to_show for pick in picks)
+        asking = time.perf_counter() - started - showing
+        if is_last and self._draws_figures and strategy in STRATEGIES and "umap" in STRATEGIES[strategy].needs:
+            picked = {(pick.correction.case.name, pick.correction.index) for pick in picks}
+            self._outcome.figures |= figures.embedding(session.client, session.evaluator, picked)
+
+        started = time.perf_counter()
+        self._outcome.add("picks", about, *map(self._row, picks))
+        correcting = time.perf_counter() - started + showing
+
+        started = time.perf_counter()
+        steps = session.train(score=score)
+        timings: Row = {
+            "start_up": self._start_up_seconds,
+            "wall": asking + time.perf_counter() - started,
+            "train": steps.pop("train") + steps.pop("prepare"),
+            "score": sum(steps.values()),
+        }
+        self._start_up_seconds = 0.0
+
+        started = time.perf_counter()
+        if protocol.is_evaluated(number):
+            self._record(about, session.evaluator.evaluate(slice_distances=is_last and self._draws_figures), is_last)
+        self._outcome.add("timings", about, timings | {"evaluate": correcting + time.perf_counter() - started})
+
+    def _row(self, pick: _Pick) -> Row:
+        """Describe a pick, with what an annotator would do to it, starting from the model's prediction."""
+        correction = pick.correction
+        case = correction.case
+        by_hand = Effort(slices=1) + brushing(correction.shown, correction.answered)
+        effort = by_hand
+        if self._spec.protocol.tools == "clicks":
+            robot = Robot(self._session.client, case.name, correction.index, self._spec.classes)
+            effort = robot.correct(correction.shown, correction.answered, self._rng, fixed=~correction.is_asked_for)
+        in_file = case.slices[correction.index]
+        return {
+            "case": case.name,
+            "slice": in_file,
+            "foreground": bool(case.present[in_file]),
+            "reason": pick.reason,
+            "audit": pick.is_audit,
+            "corrected_pixels": int(np.count_nonzero(correction.shown != correction.answered)),
+            "interactions": int(effort.clicks + effort.strokes),
+            "added_path_length": float(effort.path),
+            "simulated_seconds": float(effort.seconds),
+            "brush_seconds": float(by_hand.seconds),
+            "labelled_share": float(correction.is_asked_for.mean()),
+        }
+
+    def _picks(self, strategy: str, count: int) -> list[_Pick]:
+        answers = self._session.answer_batch(strategy, count)
+        return [_Pick(correction, request.reason, request.strategy == AUDIT) for request, correction in answers]
+
+    def _foreground_picks(self, number: int, count: int) -> list[_Pick]:
+        spent = {(row["case"], row["slice"]) for row in self._outcome.tables["picks"]}
+        open_slices = {
+            (case.name, index): frozenset(min(value, 1) if case.merged else value for value in case.present[in_file])
+            for case in self._spec.fold.pool
+            for index, in_file in enumerate(case.slices)
+            if (case.name, in_file) not in spent
+        }
+        picks = foreground_random(open_slices, count=count, rng=np.random.default_rng([self._spec.seed, number]))
+        reason = "At random, favouring slices with foreground."
+        return [_Pick(self._session.annotator.correct(name, index), reason) for name, index in picks]
+
+    def _record(self, about: Row, evaluation: Evaluation, is_last: bool) -> None:
+        picks = self._outcome.tables["picks"]
+        status = self._session.client.status()
+        if (confirmed := status.confirmed_slices) != len(picks):
+            raise ServerError(f"{len(picks)} slices were labelled, but the study counts {confirmed}.")
+        effort: Row = {
+            "foreground_slices": sum(bool(row["foreground"]) for row in picks),
+            "volumes_opened": len({row["case"] for row in picks}),
+            "audits": sum(bool(row["audit"]) for row in picks),
+            **{name: sum(int(row[name]) for row in picks) for name in ("corrected_pixels", "interactions")},
+            **{name: sum(float(row[name]) for row in picks) for name in EFFORTS},
+        }
+        advice = columns_of(status.advice, "estimated_dice", "low", "high", "expected_gain", "stop", "verdict")
+        self._outcome.add("results", about, {"labelled_slices": len(picks)} | evaluation.summary() | effort | advice)
+        for each in status.advice.classes:
+            held_out = [float(row["dice"]) for row in evaluation.cases if row["class"] == each.name]
+            row: Row = {"class": each.name, "labelled_slices": len(picks), "dice": fmean(held_out or [np.nan])}
+            self._outcome.add("classes", about, row | columns_of(each, "checked", "estimated_dice", "low", "high"))
+        self._outcome.add("cases", about, *evaluation.cases)
+        if is_last and self._draws_figures:
+            self._outcome.add("slices", about, *evaluation.slices)
+            self._outcome.figures |= figures.contours(self._session.evaluator)
