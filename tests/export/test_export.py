@@ -7,6 +7,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 
+import anyio
 import matplotlib.path
 import nibabel as nib
 import nrrd
@@ -15,11 +16,13 @@ import pydicom
 import pydicom_seg
 import pytest
 import SimpleITK as sitk
+from fastapi import Request
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from hypothesis.strategies import sampled_from, text
 
 from nextslice.cli import main
+from nextslice.errors import UserError
 from nextslice.images.masks.contours import polygons
 from nextslice.labels.events import Proposal, SplitMark
 from nextslice.offline.export import writer
@@ -365,6 +368,17 @@ def test_a_download_is_made_inside_the_state_where_a_start_deletes_what_a_kill_h
     assert [path.name for path in killed.glob("transfer/*/*.nii.gz")] == ["1.1.nii.gz"]
     transfer.clear(killed)
     assert [*killed.glob("transfer/*"), *labelled.state.glob("transfer/*")] == []
+
+
+def test_a_download_stops_when_its_client_has_gone(labelled):
+    async def receive():
+        return {"type": "http.disconnect"}
+
+    request = Request({"type": "http"}, receive)
+    with pytest.raises(UserError, match="cancelled"):
+        anyio.run(anyio.to_thread.run_sync, download.exported, labelled.study, "confirmed", "nifti", request)
+    assert list(labelled.state.glob("transfer/*")) == []
+    assert download.exported(labelled.study, "confirmed", "nifti").status_code == 200
 
 
 @given(text('a=+@-;," \t\r\n\x0b\u2028'))

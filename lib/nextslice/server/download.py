@@ -5,7 +5,8 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
-from fastapi import Response
+from anyio import from_thread
+from fastapi import Request, Response
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
@@ -17,18 +18,29 @@ from nextslice.server import transfer
 from nextslice.study import Study
 
 _EXPORTING = threading.Lock()
+SECONDS_TO_WAIT = 10
+"""An export that was just cancelled still finishes the case that it is on."""
 
 
-def exported(study: Study, masks: Masks, kind: Format) -> Response:
-    """Export a study. The header `x-left-out` counts the cases that the zip file's README names as missing."""
+def exported(study: Study, masks: Masks, kind: Format, request: Request | None = None) -> Response:
+    """Export a study, for as long as the client of `request` waits for it.
+
+    The header `x-left-out` counts the cases that the zip file's README names as missing.
+    """
+
+    def is_cancelled() -> bool:
+        return request is not None and from_thread.run(request.is_disconnected)
+
     # The masks stay inside the state, where the next start deletes what a killed server has left.
     folder = transfer.scratch_file(study.folder, "")
-    if not _EXPORTING.acquire(blocking=False):
+    if not _EXPORTING.acquire(timeout=SECONDS_TO_WAIT):
         raise ConflictError("Another export is being made. Try again when it is done.")
     try:
         snapshot = Snapshot(study.source, study.folder)
         with closing(snapshot.database):
-            written = export_labels(snapshot, folder, kind, masks, device=study.device, is_download=True)
+            written = export_labels(
+                snapshot, folder, kind, masks, device=study.device, is_download=True, is_cancelled=is_cancelled
+            )
         if not written.count:
             raise UserError(f"No mask could be written. {written.problems[0]}")
         path = transfer.written(study.folder, ".zip", lambda to: _zip(folder, to))

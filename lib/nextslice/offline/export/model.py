@@ -14,6 +14,7 @@ from nextslice.errors import UserError
 from nextslice.images.dicom.pacs import is_address
 from nextslice.images.image import Image
 from nextslice.images.summary import content_key
+from nextslice.labels.class_changes import configured
 from nextslice.labels.classes import ClassList
 from nextslice.labels.snapshot import Snapshot
 from nextslice.methods import stored_serving
@@ -35,7 +36,8 @@ def find_model(source: str, state_dir: Path | None, device: torch.device) -> tup
 
 def newest_model(study: Snapshot, device: torch.device) -> Model:
     """Load a study's newest model, with its classes under the names and values that they have now."""
-    rounds, classes = Rounds(study.database, study.paths.state), study.labels.classes
+    rounds = Rounds(study.database, study.paths.state)
+    classes = study.labels.classes
     if rounds.latest is None:
         raise UserError(f"The study in {study.paths.state} has no model yet. Label a batch of slices first.")
     model = _load(rounds.model_path(rounds.number), device)
@@ -55,7 +57,7 @@ def newest_model(study: Snapshot, device: torch.device) -> Model:
 def own_classes(model: Model) -> ClassList:
     """Return the classes of a model that comes without its study."""
     values = {each.name: each.value for each in model.card.classes}
-    return ClassList.of(list(values)).with_configured_values(list(values), list(values.values()))
+    return configured(ClassList.of(list(values)), tuple(values), tuple(values.values()), labelled=())
 
 
 def masks_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callable[[Image, int], Mask]:

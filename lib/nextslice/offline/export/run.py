@@ -1,5 +1,6 @@
 """`nextslice export`: choosing the masks, and writing each."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -32,11 +33,13 @@ def export_labels(
     pacs: Pacs | None = None,
     device: str = "auto",
     is_download: bool = False,
+    is_cancelled: Callable[[], bool] = lambda: False,
 ) -> MaskWriter:
     """Write a study's masks. Without a choice of `masks`, nothing unknown is ever written as background.
 
     Args:
         is_download: Whether the server asks, which keeps `out` inside the state and shows no progress.
+        is_cancelled: Is asked before each case.
     """
     labels = study.labels.now()
     if masks == "complete":
@@ -52,6 +55,8 @@ def export_labels(
     with filling(out, outside=() if is_download else (study.paths.images, study.paths.state)) as folder:
         writer = MaskWriter(folder, out, kind, masks or "confirmed", labels.classes, study.dataset.channels or 1, pacs)
         for item in items if is_download else track(items, "Exporting", transient=True):
+            if is_cancelled():
+                raise UserError("The export was cancelled.")
             writer.add(item)
         writer.finish()
     return writer
