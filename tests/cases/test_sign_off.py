@@ -10,9 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextslice.cli import main
+from nextslice.dataset.screen.stack import slice_checksums
 from nextslice.errors import ConflictError, UserError
 from nextslice.labels.class_changes import AddClass
 from nextslice.labels.classes import ClassList
+from nextslice.labels.deciding import Annotation, SliceAnswer
+from nextslice.labels.masks import layers
 from nextslice.labels.masks.neighbours import improved
 from nextslice.labels.service import Sender
 from nextslice.offline.maintenance.check import check
@@ -233,3 +236,86 @@ def test_a_large_structure_is_moved_on_a_coarser_grid_and_keeps_its_detail_witho
     stack[:, 3, 4] = 1
     assert np.array_equal(improved(stack, {}, classes, (2, 1, 1), has_model=True), stack)
     assert dice(improved(stack, {2: (large, {1})}, classes, (2, 1, 1), has_model=True)[3], large) > 0.99
+
+
+def edits(bench, base=0, **planes):
+    pixels = {int(name[1:]): plane for name, plane in planes.items()}
+    ids = bench.study.classes.current.ids
+    return Annotation(pixels, ids, ids, dict.fromkeys(pixels, SliceAnswer("corrected", base)))
+
+
+def sign_held(bench, mask, **more):
+    ref = bench.study.images.find("a")
+    return bench.study.cases.sign(ref, ANN, hashes=slice_checksums(ref.volume, mask), round_number=1, **more)
+
+
+def test_a_signature_takes_the_pages_edits_and_no_mask_but_the_one_that_the_page_holds(case):
+    held = rod(9)
+    held[..., 4] = rod(12)[..., 4]
+    stale = held.copy()
+    stale[0, 0, 11] = 1
+    for mask, unsent in ((held, None), (stale, edits(case, s4=held[..., 4]))):
+        with pytest.raises(ConflictError, match="changed since you saw it"):
+            sign_held(case, mask, edits=unsent)
+    assert not case.labels("a").events
+    assert sign_held(case, held, edits=edits(case, s4=held[..., 4])).signed
+    assert np.array_equal(case.final("a"), held)
+    assert case.labels("a").for_training == {4}
+
+
+def test_a_signature_neither_replaces_an_unseen_label_nor_covers_a_conflict(case):
+    theirs = case.answer("a", 4, rod(12)[..., 4], author="bo")
+    held = shown(case).copy()
+    held[..., 4] = rod(5)[..., 4]
+    with pytest.raises(ConflictError, match="changed slice 4 since you began"):
+        sign_held(case, held, edits=edits(case, s4=held[..., 4]))
+    mine = case.answer("a", 4, held[..., 4], author="ann", base=0)
+    with pytest.raises(ConflictError, match="Slice 4 has two answers"):
+        do(case, "sign")
+    case.study.labels.discard(case.study.images.find("a"), 4, mine.version, ANN)
+    assert do(case, "sign").signed
+    assert case.labels("a").supervision(4).version == theirs.version
+
+
+def test_the_first_model_leaves_an_open_cases_mask_alone(bench):
+    bench.add("a", shape=SHAPE).open().answer("a", 4, rod(9)[..., 4])
+    seen = view(bench)
+    predicts(bench, a=rod(12))
+    assert view(bench, seen.round).hashes == seen.hashes != view(bench).hashes
+
+
+def test_with_no_model_the_slices_between_and_beside_the_labels_are_asked_for(bench):
+    bench.add("a", shape=SHAPE).open()
+    for index in (2, 9):
+        bench.answer("a", index, rod(2)[..., index])
+    assert sorted(view(bench).doubtful) == [1, 3, 4, 5, 6, 7, 8, 10]
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_pages_viewers_previews_and_exports_show_one_mask(case, monkeypatch, is_long):
+    if is_long:
+        monkeypatch.setattr(layers, "QUICK_SLICES", 4)
+    prediction = rod(9) | rod(3, [3, 4], (5, 5))
+    predicts(case, a=prediction)
+    study, ref = case.study, case.study.images.find("a")
+    case.answer("a", 6, rod(12)[..., 6])
+    assert np.array_equal(study.masks.of_slices(ref, 5, 6).mask[0], (prediction if is_long else shown(case))[..., 5])
+    with_island = study.previews.picture(ref.case, 3, "shown")
+    do(case, "remove_island", (3, 5, 5))
+    do(case, "end", 7, "organ")
+    mask = shown(case)
+    assert (mask[5, 5, 3], mask[..., 8].any()) == (0, False)
+    for index in range(12):
+        assert np.array_equal(study.masks.of_slices(ref, index, index + 1).mask[0], mask[..., index])
+    assert np.array_equal(study.masks.of_volume(ref).mask, mask)
+    assert np.array_equal(layers.complete_mask(case.store.labels.now(), ref.volume, lambda: prediction), mask)
+    assert not np.array_equal(study.previews.picture(ref.case, 3, "shown"), with_island)
+
+
+def test_a_signed_case_with_a_conflict_counts_as_signed_and_keeps_every_note(case):
+    do(case, "sign")
+    case.answer("a", 4, rod(12)[..., 4], author="bo")
+    listed = case.study.cases.list(CaseQuery(state="signed"))
+    assert (listed.counts["signed"], listed.matching, listed.counts["needs a second look"]) == (1, 1, 1)
+    case.study.cases.reopen(case.study.images.find("a"), BO, "the apex")
+    assert view(case).note == "Slice 4 has two answers. bo reopened it: the apex"

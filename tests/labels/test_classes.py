@@ -10,7 +10,7 @@ from nextslice.errors import ConflictError
 from nextslice.images.formats import nrrd
 from nextslice.images.formats.files import read_file
 from nextslice.images.region import Region
-from nextslice.labels.class_changes import AddClass, EditClass
+from nextslice.labels.class_changes import AddClass, EditClass, MergeClass
 from nextslice.labels.service import Sender
 from tests.helpers import SHAPE, drawn, save
 
@@ -177,3 +177,83 @@ def test_the_model_keeps_what_it_knew_and_learns_a_new_class_from_the_slices_tha
     assert dice(2, truth == 2) > 0.8
     assert dice([1, 2], truth > 0) > 0.9
     assert "the model sees some here" in bench.ask().reason
+
+
+@pytest.fixture
+def duplicate(one):
+    """Two slices from before a duplicate of tumour was added, and one on which that was drawn. The case was signed."""
+    one.sign("a")
+    run(one, "classes add", "tumor")
+    one.study.cases.reopen(one.study.images.find("a"), Sender("ann"))
+    one.submit("a", drawn(4, value=3), slices=[4])
+    return one
+
+
+def test_a_merge_that_would_cost_labels_asks_whether_the_two_are_one_structure(duplicate):
+    with pytest.raises(SystemExit, match=r"5 labelled slice.* --same-structure"):
+        run(duplicate, "classes merge", "tumor", "tumour")
+    effects = [
+        duplicate.study.classes.effect_of(MergeClass(id="tumor", into="tumour", is_same_structure=is_same))
+        for is_same in (True, False)
+    ]
+    assert [each.slices_unknown for each in effects] == [0, 5]
+    run(duplicate, "classes merge", "tumor", "tumour", "--same-structure")
+    assert [duplicate.known("a", index) for index in range(6)] == [{1, 2}] * 6
+    assert np.array_equal(duplicate.final("a"), BOTH + drawn(4, value=2))
+
+
+def test_merging_a_duplicate_brings_back_the_signatures_that_adding_it_ended(one):
+    one.add("b").study.images.rescan()
+    one.sign("a")
+    assert one.study.classes.effect_of(AddClass(name="tumor")).signatures_ended == 1
+    run(one, "classes add", "tumor")
+    one.submit("b", drawn(4, value=3))
+    merge = MergeClass(id="tumour", into="tumor", is_same_structure=True)
+    assert one.study.classes.effect_of(merge).signatures_back == 1
+    one.study.classes.change(merge, author="ann")
+    assert one.study.cases.view(one.study.images.find("a")).state == "signed"
+
+
+def test_an_undone_merge_gives_back_the_class_and_no_label_made_meanwhile_denies_it(one):
+    run(one, "classes set", "tumour", "--inside", "livr", "--value", 7)
+    before = one.study.classes.current.classes
+    run(one, "classes merge", "tumour", "livr")
+    one.answer("a", 4, drawn(4)[:, :, 4])
+    run(one, "classes unmerge", "tumour")
+    assert one.open().study.classes.current.classes == before
+    assert np.array_equal(one.final("a"), BOTH + drawn(4))
+    assert [one.known("a", index) for index in (2, 4)] == [{1, 2}, {1}]
+    with pytest.raises(SystemExit, match="not merged"):
+        run(one, "classes unmerge", "tumour")
+
+
+def test_merges_into_one_class_are_undone_last_first(duplicate):
+    for name in ("tumor", "tumour"):
+        run(duplicate, "classes merge", name, "livr", "--different-structures")
+    with pytest.raises(SystemExit, match="Undo that one first"):
+        run(duplicate, "classes unmerge", "tumor")
+    for name in ("tumour", "tumor"):
+        run(duplicate, "classes unmerge", name)
+    assert duplicate.study.classes.current.names == ("livr", "tumour", "tumor")
+
+
+def test_a_class_that_was_merged_away_never_stands_for_the_one_that_holds_it(duplicate):
+    run(duplicate, "classes merge", "tumor", "tumour", "--same-structure")
+    for change in (
+        EditClass(id="tumor", name="x"),
+        MergeClass(id="tumor", into="livr"),
+        AddClass(name="y", parent="tumor"),
+    ):
+        with pytest.raises(ConflictError, match="merged into tumour"):
+            duplicate.study.classes.change(change, author="bo")
+    with pytest.raises(SystemExit, match="merged into tumour"):
+        run(duplicate, "classes rename", "tumor", "x")
+
+
+@pytest.mark.parametrize("words", [("set", "b", "--value", 9), ("merge", "a", "b"), ("merge", "b", "a")])
+def test_the_same_start_command_keeps_the_classes_as_they_now_are(bench, words):
+    bench.add("a").open(labels="a=1,b=2,c=5")
+    run(bench, f"classes {words[0]}", *words[1:])
+    changed = bench.study.classes.current.classes
+    assert bench.open(labels="a=1,b=2,c=5").study.classes.current.classes == changed
+    assert bench.open(labels="a=1,b=2,c=6").study.classes.current.named("c").value == 6

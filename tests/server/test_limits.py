@@ -14,6 +14,7 @@ import pytest
 from nextslice.errors import TooLargeError
 from nextslice.images import discover
 from nextslice.images.image import check_size
+from tests import needs
 from tests.servers import CHECKOUT
 
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
@@ -39,7 +40,7 @@ for path in sorted(Path(sys.argv[1]).iterdir()):
 
 def test_a_full_disk_gives_an_error_and_leaves_the_old_state_whole(tmp_path):
     if not shutil.which("unshare") or subprocess.run([*OWN_MOUNTS, "true"], check=False).returncode:
-        pytest.skip("needs unshare, to mount a small file system")
+        needs.missing("unshare, to mount a small file system")
     command = [*OWN_MOUNTS, sys.executable, "-m", "tests.server.full_disk", tmp_path]
     assert subprocess.check_output(command, cwd=CHECKOUT, text=True, timeout=900).endswith("whole\n")
 

@@ -27,8 +27,14 @@ def _coded(code: str) -> str:
     return code
 
 
+def _hexadecimal(colour: str) -> str:
+    if not re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
+        raise ValueError(f"The colour {colour} cannot be used. Give one as #RRGGBB, such as #ff8800.")
+    return colour
+
+
 Name = Annotated[str, AfterValidator(_usable)]
-Colour = Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")]
+Colour = Annotated[str, AfterValidator(_hexadecimal)]
 Code = Annotated[str, AfterValidator(_coded)]
 Value = Annotated[int, Field(ge=1, le=MAX_CLASSES)]
 

@@ -1,5 +1,6 @@
 """Putting a slice's label together from events that cover different classes, or different parts of it."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -21,10 +22,18 @@ class Coverage:
 
     @classmethod
     def of(cls, history: SliceHistory, index: int, classes: ClassList) -> "Coverage":
-        answers = [(classes.answered_by(event.classes, event.answered), event.region(index)) for event in history]
+        covered: dict[str, list[Region]] = defaultdict(list)
+        for event in history:
+            region = event.region(index)
+            answered = classes.answered_by(event.classes, event.answered)
+            for key in event.answered:
+                if key in answered:
+                    covered[key].append(region)
+                else:  # it was merged into another class at the time, and its pixels there may have gone to that
+                    covered[key] = [earlier for earlier in covered[key] if not earlier.overlap(region)]
 
         def where_all(ids: tuple[str, ...]) -> list[Region]:
-            found, *others = ([region for answered, region in answers if key in answered] for key in ids)
+            found, *others = (covered[key] for key in ids)
             for other in others:
                 found = [both for one in found for two in other if (both := one.overlap(two))]
             return found

@@ -1,6 +1,7 @@
 """Turning the pictures that a page sends into slices with the file's own axes."""
 
 import math
+import os
 from typing import BinaryIO
 
 import numpy as np
@@ -19,9 +20,11 @@ def annotation_of(ref: ImageRef, params: AnswerParams, pixels: BinaryIO) -> Anno
     for index in indices:
         ref.check_slice(index)
     shape = (len(indices), *volume.slicing.shape[::-1])
-    if len(set(indices)) < len(indices) or len(content := pixels.read(math.prod(shape) + 1)) != math.prod(shape):
-        raise UserError(f"These bytes are not {len(set(indices))} slice(s) of {ref.name}. Nothing was saved.")
-    pictures = np.frombuffer(content, np.uint8).reshape(shape)
+    size = pixels.seek(0, os.SEEK_END)
+    if size != math.prod(shape) or len(set(indices)) < len(indices):
+        raise UserError(f"{size} bytes are not {len(set(indices))} slice(s) of {ref.name}. Nothing was saved.")
+    pixels.seek(0)
+    pictures = np.frombuffer(pixels.read(), np.uint8).reshape(shape)
     if (highest := pictures.max(initial=0)) > len(params.classes):
         raise UserError(f"The mask holds {highest}, and names {len(params.classes)} class(es). Nothing was saved.")
     assigned = ref.assignment.after_version if ref.assignment else 0
