@@ -165,6 +165,13 @@ def test_a_volume_opened_by_name_is_edited_with_a_key_chosen_in_0_2_0_and_signed
     annotator.drag(MIDDLE)
     annotator.press("Submit Label")
     assert pool.labels()["confirmed"] == [3]
+    size = annotator.page.viewport_size
+    annotator.page.set_viewport_size({"width": 1366, "height": 625})
+    out_of_sight = annotator.page.evaluate(OUT_OF_SIGHT, "#classes .grid")
+    heights = [annotator.panel.locator(part).bounding_box()["height"] for part in ("#class-list", "[data-action=undo]")]
+    annotator.page.set_viewport_size(size)
+    assert not out_of_sight
+    assert min(heights) > 20
     annotator.press("Sign the case")
     click(annotator.page, "Sign")
     annotator.reads(f"Signed {pool.name}")

@@ -197,6 +197,17 @@ def test_every_control_is_in_sight_on_a_small_laptop(new_page, pool):
     assert not page.evaluate(OUT_OF_SIGHT, "body")
 
 
+def test_a_tablet_shows_every_control_and_a_phone_undo_and_the_whole_name(new_page, pool):
+    pool.holds(name="patient_0042_arterial_phase")
+    person = Annotator(page := new_page(viewport={"width": 768, "height": 1024}, has_touch=True))
+    page.goto(f"/nextslice/case/?case={pool.name}")
+    person.is_in("drawing")
+    assert not page.evaluate(OUT_OF_SIGHT, "body")
+    page.set_viewport_size({"width": 375, "height": 667})
+    assert not page.evaluate(OUT_OF_SIGHT, "#undoing")
+    assert page.locator("#title").evaluate("title => title.scrollWidth <= title.clientWidth && title.clientWidth > 300")
+
+
 def test_a_slice_that_cannot_be_shown_says_why_and_can_be_left(ann, page, pool):
     pool.holds()
     page.goto(f"/nextslice/label/?image={pool.name}&slice=99")

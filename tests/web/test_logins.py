@@ -9,9 +9,14 @@ PASSWORD = "a long enough password"
 
 
 @pytest.fixture
-def accounts(server, pool):
-    """The shared server has two accounts for one test, and its client is logged in as a third."""
+def accounts(pool, request):
     pool.holds()
+    request.getfixturevalue("logins")
+
+
+@pytest.fixture
+def logins(server):
+    """The shared server has two accounts for one test, and its client is logged in as a third."""
     state = server.folder / "state"
     for name in ("ann", "bob", "script"):
         Accounts(state).set(name, PASSWORD)
@@ -47,6 +52,19 @@ def test_a_link_survives_the_login_and_logging_out_clears_every_tab(accounts, ne
     assert ann.slice == 3
     ann.accept()
     assert pool.final()[:, :, 3].any()
+
+
+def test_strokes_from_before_the_first_account_are_offered_after_the_login(ann, page, pool, request):
+    pool.holds()
+    index = ann.start()
+    ann.stroke((0.5, 0.5))
+    request.getfixturevalue("logins")
+    log_in(page, "bob")
+    ann.reads("before there were accounts")
+    assert ann.slice == index
+    assert pool.history(index) == []
+    ann.accept()
+    assert pool.final()[:, :, index].any()
 
 
 def test_work_waits_for_its_author_when_someone_else_logs_in(accounts, new_page, pool):

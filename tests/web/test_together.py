@@ -116,3 +116,38 @@ def test_slices_that_were_left_can_be_taken_back_but_not_from_someone_else(ann, 
     bob.page.close()
     ann.click("Take them back")
     assert ann.slice in (0, 1)
+
+
+def test_someone_who_returns_to_a_slice_is_told_who_has_it(ann, bob, page, pool):
+    pool.holds(dim_noise((*SHAPE[:2], 1)))
+    ann.start()
+    page.goto("/nextslice/")
+    bob.start()
+    page.go_back()
+    ann.reads("bob has this slice now")
+    bob.page.goto("/nextslice/")
+    page.locator("#holder").wait_for(state="hidden")
+
+
+@pytest.mark.parametrize("path", ["label/", "case/"])
+def test_a_second_tab_is_told_of_the_first_and_closing_it_frees_nothing(ann, bob, page, pool, path):
+    def second_tab():
+        tab = Annotator(page.context.new_page())
+        tab.page.goto(page.url)
+        tab.reads("open in another tab")
+        return tab
+
+    pool.holds(dim_noise((*SHAPE[:2], 1)))
+    page.goto(f"/nextslice/{path}")
+    ann.is_in("drawing")
+    page.reload()
+    ann.is_in("drawing")
+    second_tab().page.goto("/nextslice/status")
+    bob.page.goto(f"/nextslice/{path}")
+    bob.is_in("idle")
+    assert page.locator("#holder").is_hidden(), "a reload is no other tab"
+    bob.page.close()
+
+    tab = second_tab()
+    tab.click("Continue here")
+    tab.page.locator("#holder").wait_for(state="hidden")

@@ -11,6 +11,15 @@ from tests.pool import SHAPE
 from tests.web.annotator import Annotator
 
 ANSWER = "**/nextslice/api/answer"
+FILL_STORAGE = """() => {
+    for (let size = 2 ** 22, number = 0; size >= 1; ) {
+        try {
+            localStorage.setItem(number++, "x".repeat(size));
+        } catch {
+            size /= 2;
+        }
+    }
+}"""
 
 
 def lose_reply(route):
@@ -96,6 +105,53 @@ def test_the_page_recovers_from_a_bad_gateway_and_notices_a_frozen_server(ann, p
     page.locator("#trouble").wait_for(state="hidden")
     ann.reads("All answers saved")
     assert len(pool.history(index)) == 1
+
+
+def test_an_answer_that_always_fails_is_set_aside_and_shown_even_with_the_storage_full(ann, page, pool):
+    def fail_the_first(route):
+        if f'"index":{broken},'.encode() in route.request.post_data_buffer:
+            route.fulfill(status=500, json={"detail": "It broke."})
+        else:
+            route.continue_()
+
+    pool.holds()
+    broken = ann.start()
+    page.evaluate(FILL_STORAGE)
+    ann.stroke((0.5, 0.5))
+    ann.reads("storage is full")
+    page.route(ANSWER, fail_the_first)
+    ann.press("Enter")
+    other = ann.slice
+    ann.press("Enter")
+    ann.reads(f"Not saved yet: slice {broken} of {pool.name}. It broke.")
+    eventually(lambda: page.wait_for_timeout(20) or pool.labels()["confirmed"] == [other])
+    page.unroute_all()
+    ann.click("Open it")
+    assert ann.slice == broken
+    ann.accept()
+    assert pool.final()[:, :, broken].any()
+    assert page.locator("#set-aside").is_hidden()
+
+
+def test_strokes_are_offered_where_the_browsers_storage_is_another_as_on_another_port(new_page, pool, server):
+    def copies():
+        return server.http.get("/nextslice/api/unsent", params={"author": "dora"}).json()
+
+    pool.holds()
+    here = Annotator(new_page("dora"))
+    index = here.start()
+    here.stroke((0.5, 0.5))
+    eventually(copies)
+    here.page.close()
+    assert pool.labels()["versions"] == [], "a copy is no label, and no draft"
+    there = Annotator(new_page("dora"))
+    there.start()
+    there.reads(f"You left unsent strokes on slice {index} of {pool.name}")
+    there.click("Open them")
+    assert there.slice == index
+    there.accept()
+    assert pool.final()[:, :, index].any()
+    eventually(lambda: not copies())
 
 
 def test_what_release_0_2_0_left_in_the_browser_is_delivered(ann, page, pool, server):
