@@ -13,12 +13,16 @@ from tests.servers import preview
 
 
 @pytest.fixture(scope="module")
-def mislabelled(server):
-    """Phantoms after two rounds, in which one label lies beside its organ. Gives that slice."""
+def phantoms(server):
     for old in server.studies.iterdir():
         old.unlink()
     write_phantoms(server.folder, 6)
     eventually(lambda: server.client.status().total_slices > 50)
+
+
+@pytest.fixture(scope="module")
+def mislabelled(server, phantoms):
+    """Phantoms after two rounds, in which one label lies beside its organ. Gives that slice."""
     for names in (["phantom_01", "phantom_02"], ["phantom_03", "phantom_04", "phantom_05"]):
         for name in names:
             mask, affine = server.truth(name)
@@ -28,6 +32,21 @@ def mislabelled(server):
             server.put(name, mask, affine, slices="all", client_id="simulated annotator")
         server.client.call("POST", "/train/?run_sync=true")
     return f"phantom_03 · slice {middle}"
+
+
+def test_the_first_model_leaves_an_open_case_as_it_is(ann, page, server, request):
+    """It comes first, while there is no model."""
+    request.getfixturevalue("phantoms")
+    page.goto("/nextslice/case/?case=phantom_06")
+    ann.reads("unlabelled")
+    request.getfixturevalue("mislabelled")
+    ann.reads("A model has come since this case was opened")
+    ann.press("g")
+    ann.click("Cancel")
+    ann.reads("unlabelled")
+    assert not ann.canvas(".ns-mask").any()
+    page.reload()
+    ann.reads("· predicted")
 
 
 def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, server, mislabelled):
@@ -72,12 +91,24 @@ def test_in_a_case_a_key_finds_the_doubt_and_one_action_ends_a_structure_or_remo
     ann.reads("Put the removed part of organ back")
     assert view()["edition"] == before["edition"]
 
+    ann.wait()
+    predicted = ann.canvas(".ns-mask")[..., 3]
+    ann.press("b")
+    ann.stroke((0.03, 0.03))
     ann.press("i")
-    depth = ndimage.distance_transform_edt(ann.canvas(".ns-mask")[..., 3])
+    depth = ndimage.distance_transform_edt(predicted)
     y, x = np.unravel_index(depth.argmax(), depth.shape)
     page.locator("#viewport").click(position={"x": int(x), "y": int(y)})
     ann.reads("Removed an island from")
     assert sum(view()["ml"]) < sum(before["ml"])
+    assert view()["origins"] == {}, "nothing is confirmed"
+    ann.wait()
+    shown = ann.canvas(".ns-mask")[..., 3]
+    assert (shown[y, x], shown[predicted == 0].any()) == (0, True), "the island has gone, and the stroke stays"
+    ann.press("Control+z")
+    ann.reads("Put the removed part")
+    ann.reads("edited, not confirmed yet")
+    assert ann.canvas(".ns-mask")[y, x, 3]
 
 
 def test_hovering_on_the_map_shows_a_queued_slice_and_a_click_opens_it(page, mislabelled):

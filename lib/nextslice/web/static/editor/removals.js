@@ -57,13 +57,16 @@ export function removeIsland(editor, point) {
   const value = mask.pixels[row * columns + column];
   if (!value) return session.tell("There is nothing to remove there. Click inside an outline.");
   const shapeIn = (pixels) => `${islandAt(pixels, columns, [column, row])}`;
-  const isAsServed = value === mask.original[row * columns + column] && shapeIn(mask.pixels) === shapeIn(mask.original);
+  const isAsServed =
+    mask.servedHash === task.case?.hashes[slice] &&
+    value === mask.original[row * columns + column] &&
+    shapeIn(mask.pixels) === shapeIn(mask.original);
   if (task.case && isAsServed) {
     const describe = (slices) => `Removed an island from ${slicesInWords(slices)}. Undo puts it back.`;
     return change(editor, "island", { index: slice, column, row }, describe);
   }
   editor.paintOnce((target) => floodFill(target, [column, row], task.labelMap.outerOf(value), { touch: true }));
-  if (task.case) session.tell("You have edited that island, so it was removed from this slice only.");
+  if (task.case) session.tell("The island was removed from this slice only, as your edits here are not confirmed.");
 }
 
 export function undoRemoval(editor) {

@@ -89,6 +89,7 @@ export class Session extends EventTarget {
   /** Send the task in hand, and go on to the next. */
   answer() {
     this.outbox.add("answer", { ...this.task.answer, page: this.page });
+    this.study.hasAnswered = true;
     this.leave();
   }
 
@@ -133,6 +134,7 @@ export class Session extends EventTarget {
     if (task) {
       this.trail.add(task);
       this.work.forget(task);
+      this.work.sync();
       if (task.case) task.release();
     }
     this.queue.advance();

@@ -6,12 +6,14 @@ import { fetchClasses } from "../common/classes.js";
 export class StudyWatch {
   status = null;
   classes = null;
+  /** Whether this page has given an answer, which the status may not count yet. */
+  hasAnswered = false;
 
   /** The study's round. Its first label counts as one too, as that shows whether slices are too crowded to label whole. */
   get round() {
     if (!this.status) return null;
     if (this.status.round) return this.status.round;
-    return this.status.confirmed_slices ? -1 : 0;
+    return this.status.confirmed_slices || this.hasAnswered ? -1 : 0;
   }
 
   /** After a failure all stays as it was. The check of the login tells the person. */

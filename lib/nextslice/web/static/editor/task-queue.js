@@ -134,8 +134,10 @@ export class TaskQueue {
   }
 
   async #load(task) {
-    const { study, wholeVolumes } = this.#parts;
+    const { outbox, study, wholeVolumes } = this.#parts;
     task.round = study.round;
+    // The study's first label decides whether only a box is asked for.
+    if (study.hasAnswered && !study.status?.confirmed_slices) await outbox.send();
     try {
       await task.load({ needsRequest: !wholeVolumes });
     } catch (error) {
@@ -144,8 +146,9 @@ export class TaskQueue {
       task.refusals++;
       return;
     }
+    this.unloadStale([task]);
     // A new request may be for a labelled slice that lacks a class.
-    if (task.isNew) return;
+    if (task.isNew || !task.labelMap) return;
     if (task.isSettled && !wholeVolumes) this.remove(task);
     // A reload has handed it back. Until it is leased again, the call for the next request could bring it once more.
     else if (!task.isChosen || task.isEdited) await task.renew();

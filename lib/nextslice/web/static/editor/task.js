@@ -71,7 +71,7 @@ export class Task {
 
   /** The round 0 keeps a case without a prediction when the first model comes. */
   get caseQuery() {
-    return this.case ? { image: this.name, round: this.case.round ?? 0 } : { image: this.name };
+    return this.case ? { image: this.name, round: this.case.round } : { image: this.name };
   }
 
   /** The slices that an answer confirms. */
@@ -88,7 +88,7 @@ export class Task {
   /** In a case, the edited slices whose label someone has changed since they were loaded. */
   get clashes() {
     if (!this.case) return [];
-    return this.labelMap.edited.filter((index) => this.sample.changed?.[index] > this.labelMap.get(index).base);
+    return this.labelMap.edited.filter((index) => this.sample.changed[index] > this.labelMap.get(index).base);
   }
 
   /** Whether it is a request that needs no answer any more, and holds no work. */
@@ -201,7 +201,7 @@ export class Task {
     const arrived = this.clashes.filter((index) => labelMap.hashOf(index) === this.case.hashes[index]);
     for (const index of labelMap.loaded) {
       const { isEdited, base, servedHash } = labelMap.get(index);
-      const isOutdated = servedHash !== this.case.hashes[index] || sample.changed?.[index] > base;
+      const isOutdated = servedHash !== this.case.hashes[index] || sample.changed[index] > base;
       if ((isOutdated && !isEdited) || arrived.includes(index)) labelMap.unload(index);
     }
     return arrived.length > 0;
