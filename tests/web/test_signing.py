@@ -85,6 +85,26 @@ def test_a_conflict_is_settled_before_the_case_is_signed(ann, case, server, choi
     assert (signed[35:37, 28:30].any(), signed[10, 10], signed[25, 10]) == (is_mine, is_mine, not is_mine)
 
 
+def test_a_box_stays_a_box_in_the_case_view_and_under_a_signature(ann, case):
+    ann.press("o")
+    ann.stroke((0.0, 0.0), (0.25, 0.25))
+    ann.accept()
+    ann.reads("Slice 2 · drawn · only the box")
+    ann.press("b")
+    ann.stroke((0.1, 0.1))
+    ann.press("g")
+    ann.reads("Only a box is answered on slice 2")
+    ann.click("Sign")
+    ann.reads(f"Signed {case.name}")
+    box = [0, 0, 10, 8]
+    assert [(each["kind"], each["region"]) for each in case.history(2)] == [
+        ("sign", None),
+        ("answer", box),
+        ("answer", box),
+    ]
+    assert case.final()[35:37, 28:30, 2].any(), "the stroke"
+
+
 def test_only_the_signer_or_a_reviewer_is_offered_to_reopen(ann, bob, case):
     def as_annotator(route):
         reply = route.fetch()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -101,7 +102,15 @@ class Cases:
                 raise ConflictError(f"Slice {min(conflicts)} has two answers. Choose between them before you sign.")
             if [*hashes] != slice_checksums(ref.volume, mask):
                 raise _changed(ref)
-            return self._sign_off.sign(ref, seen.labels, mask, edited, sender)
+            boxed = {index: answer for index, answer in edited.items() if answer.region}
+            if not (edits and boxed):
+                return self._sign_off.sign(ref, seen.labels, mask, edited, sender)
+            # An edit in a box is an answer for that box. What the signature accepts around it must not train.
+            pixels = {index: edits.pixels[index] for index in boxed}
+            answers = {index: replace(answer, is_draft=False) for index, answer in boxed.items()}
+            self._service.save(ref, replace(edits, pixels=pixels, answers=answers), Sender(sender.author))
+            whole = {index: answer for index, answer in edited.items() if index not in boxed}
+            return self._sign_off.sign(ref, self._store.labels.now(), mask, whole, sender)
 
         result = self._on_mask(ref, sender, round_number, sign)
         self._store.assignments.release(lambda each: each.purpose is Purpose.SIGN_OFF and each.key == ref.volume.key)

@@ -13,6 +13,7 @@ from nextslice.server.page_params import (
     RestoreVersion,
     SkipSlice,
 )
+from nextslice.server.routes import unsent
 from nextslice.study import Study
 from nextslice.study.saved import Saved
 
@@ -22,6 +23,7 @@ Annotator = Annotated[User, ANNOTATOR]
 def router(study: Study) -> APIRouter:
     """Return the routes that the editor writes to."""
     routes = APIRouter(prefix="/nextslice/api", dependencies=[USER])
+    routes.include_router(unsent.router(study.folder))
 
     @routes.post("/answer")
     def answer(pixels: UploadFile, params: Annotated[str, Form()], user: Annotator) -> Saved:

@@ -35,7 +35,7 @@ class Sample(BaseModel, frozen=True):
     labels_version: int
     requested: tuple[int, ...]
     regions: dict[int, Box]
-    """The part that is asked for, on each requested slice that is crowded or has only been labelled in part."""
+    """The part that is asked for, on each slice that is requested and crowded, or has only been labelled in part."""
     reason: str | None
     strategy: str | None
     is_blind: bool
@@ -131,7 +131,10 @@ def sample_of(study: Study, image: str) -> Sample:
     signature = labels.signed(classes)
     if ref.is_blind:
         labels = VolumeLabels(confirmed={index: (reading,) for index, reading in labels.readings.items()})
-    parts = {index: study.assignments.requested_part(ref, index) for index in (assignment.slices if assignment else ())}
+    requested = assignment.slices if assignment else ()
+    histories = labels.drafts | labels.confirmed
+    partial = [index for index, history in histories.items() if all(event.entries[index].region for event in history)]
+    parts = {index: study.assignments.requested_part(ref, index) for index in {*requested, *partial}}
     *steps, origin = stack.to_lps(volume)[:3].T.tolist()
     return Sample(
         id=image,
@@ -141,7 +144,7 @@ def sample_of(study: Study, image: str) -> Sample:
         classes=[ClassView.of(each) for each in classes.classes],
         classes_revision=classes.revision,
         labels_version=labels_version,
-        requested=assignment.slices if assignment else (),
+        requested=requested,
         regions={index: stack.box_of(volume, part) for index, part in parts.items() if part},
         reason=assignment.reason if assignment else None,
         strategy=assignment.strategy if assignment else None,

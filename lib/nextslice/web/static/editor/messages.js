@@ -109,7 +109,7 @@ function holderInWords(task) {
   const holder = task?.lease?.heldBy;
   if (!holder || task.case?.signed) return null;
   const what = task.case ? "case" : "slice";
-  if (holder === authorName()) return `You have this ${what} open in another tab.`;
+  if (holder === authorName()) return `You have this ${what} open in another tab, or left it in one.`;
   return `${holder} has this ${what} now. If you both answer, one of you has to choose.`;
 }
 
