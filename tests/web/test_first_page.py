@@ -2,7 +2,11 @@
 
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.cli.demo.phantoms import write_phantoms
+from nextslice.dataset.state.accounts import Accounts
+from tests.servers import Server
 from tests.web.annotator import Annotator
+
+PASSWORD = "a long enough password"
 
 
 def test_a_new_study_shows_what_was_found_asks_for_classes_and_a_name_and_leads_to_a_slice(browser, tmp_path):
@@ -20,7 +24,7 @@ def test_a_new_study_shows_what_was_found_asks_for_classes_and_a_name_and_leads_
         page.get_by_label("Your name").fill("Ann")
         page.get_by_label("What do you want to outline").fill("organ, Organ")
         page.keyboard.press("Enter")
-        ann.reads("a class is named twice")
+        ann.reads("These classes cannot be used: a class is named twice.")
         page.get_by_label("What do you want to outline").fill("organ, <i>lesion,")
         page.get_by_role("button", name="Label the first slice").dblclick()
         assert ann.slice >= 0
@@ -35,3 +39,42 @@ def test_a_new_study_shows_what_was_found_asks_for_classes_and_a_name_and_leads_
     assert len(lines) <= 12
     assert any(line.endswith(f"  Open {server.client.url}/") for line in lines)
     assert "Allow Origins" not in "".join(lines)
+
+
+def test_until_the_classes_are_named_every_page_asks_an_admin_and_tells_others_who_can(browser, tmp_path):
+    def logged_in(name, context):
+        page = context.new_page()
+        page.goto("/nextslice/")
+        page.get_by_label("Name").fill(name)
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Log in").click()
+        return page
+
+    write_phantoms(tmp_path, 1)
+    with (
+        Server(tmp_path, {"sam": False}, fork=True) as server,
+        browser.new_context(base_url=server.client.url) as hers,
+        browser.new_context(base_url=server.client.url) as his,
+    ):
+        Accounts(tmp_path / "state").set("carol", PASSWORD, "admin")
+        Accounts(tmp_path / "state").set("bob", PASSWORD, "annotator")
+        bob = logged_in("bob", his)
+        bob.get_by_text("Labelling starts once the classes are named").wait_for()
+        assert "foreground" not in bob.locator("#classes:visible, #unnamed").inner_text()
+        for path in ("cases/", "case/", "readings/", "label/?image=phantom_01&slice=3"):
+            bob.goto(f"/nextslice/{path}")
+            bob.get_by_text("Ask carol.").wait_for()
+            assert bob.locator("form").is_hidden()
+
+        carol = logged_in("carol", hers)
+        carol.get_by_role("link", name="Name the classes").click()
+        for text, cause in (("a=1, b", "give every class"), ("x" * 101, "a name has 1 to 100 characters")):
+            carol.get_by_label("What do you want to outline").fill(text)
+            carol.keyboard.press("Enter")
+            carol.get_by_text(f"These classes cannot be used: {cause}").wait_for()
+        carol.get_by_label("What do you want to outline").fill("organ")
+        carol.keyboard.press("Enter")
+
+        bob.get_by_role("button", name="Continue").click()
+        assert Annotator(bob).slice == 3
+        assert bob.locator("#class-list span").all_inner_texts() == ["organ"]

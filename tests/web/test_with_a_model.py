@@ -1,6 +1,7 @@
 """This file's name sorts last: once the shared server has a model, no mask starts blank."""
 
 import io
+import re
 
 import numpy as np
 import PIL.Image
@@ -8,8 +9,16 @@ import pytest
 from scipy import ndimage
 
 from nextslice.cli.demo.phantoms import write_phantoms
-from tests.helpers import eventually
+from tests.helpers import eventually, save
+from tests.pool import dim_noise
 from tests.servers import preview
+
+DRAWN_POINTS = "new Set(document.querySelector('#map').data?.flatMap((trace) => trace.customdata)).size"
+
+
+def picture_in(card, without=""):
+    address = card.locator("img").first.get_attribute("src").replace(without, "")
+    return np.asarray(PIL.Image.open(io.BytesIO(card.page.request.get(address).body())))
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +66,13 @@ def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, serv
     assert page.locator("#by-class tbody td:first-child").all_inner_texts() == ["organ", "lésion <b>\\n"]
     assert "trained from scratch, as the settings say" in page.locator("#choices").inner_text()
     suspect = page.locator("#suspects .card", has=page.get_by_text(mislabelled, exact=True))
-    assert suspect.locator("figcaption").all_inner_texts() == ["Current label", "The model now"]
+    assert suspect.locator("img").count() == 1
+    both = picture_in(suspect)
+    label = picture_in(suspect, without="&under=prediction")
+    is_filled = (both != label).any(axis=2)
+    is_inside_label = ndimage.binary_fill_holes(np.ptp(label, axis=2) > 20)
+    assert is_filled.any()
+    assert is_filled[is_inside_label].mean() < 0.5
 
     card = server.http.get("/nextslice/api/overview").json()["queue"]["first"][0]
     assert card["reason"] in page.locator("#queue .card").first.inner_text()
@@ -66,6 +81,8 @@ def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, serv
     assert (
         0 < (preview(server, card, "uncertainty")[..., 0] > preview(server, card, "image")[..., 0] + 40.0).mean() < 0.5
     )
+    on_card = picture_in(page.locator("#queue .card").first, without="&under=uncertainty")
+    assert np.array_equal(on_card, preview(server, card, "shown"))
 
     suspect.locator("a").click()
     page.get_by_text("This slice has a label").wait_for()
@@ -131,6 +148,39 @@ def test_hovering_on_the_map_shows_a_queued_slice_and_a_click_opens_it(page, mis
     page.mouse.click(box["x"] + x, box["y"] + y)
     page.get_by_text("You opened this slice").wait_for()
     assert page.locator("#title").inner_text() == title
+
+
+def test_the_map_counts_what_it_draws_and_accounts_for_the_rest_of_the_pool(page, server, mislabelled):
+    def check():
+        total = server.client.status().total_slices
+        page.get_by_text(f"of the pool's {total} slices").wait_for()
+        eventually(lambda: page.evaluate(DRAWN_POINTS))
+        text = page.locator("#map-note").inner_text()
+        drawn, _, *absent = map(int, re.findall(r"\d+", text.replace("All", str(total))))
+        eventually(lambda: page.evaluate(DRAWN_POINTS) == drawn, 10)
+        assert drawn + sum(absent) == total
+        return drawn
+
+    page.goto("/nextslice/")
+    at_first = check()
+    mapped = server.studies / "phantom_01.nii.gz"
+    slices = server.truth("phantom_01")[0].shape[2]
+    mapped.rename(server.folder / mapped.name)
+    late = save(server.studies / "late.nii.gz", dim_noise())
+    server.http.get("/datastore/image/info?image=none")
+    assert check() == at_first - slices
+    assert "Not drawn" in page.locator("#map-note").inner_text()
+    late.unlink()
+    (server.folder / mapped.name).rename(mapped)
+    server.http.get("/datastore/image/info?image=none")
+    assert check() == at_first
+
+
+def test_up_next_keeps_to_the_studys_strategy_whatever_was_asked_for_last(server, mislabelled):
+    server.client.call("POST", "/nextslice/api/next", json={"author": "bo", "strategy": "random"})
+    queue = server.http.get("/nextslice/api/overview").json()["queue"]["first"]
+    server.client.call("POST", "/nextslice/api/take-back", json={"author": "bo"})
+    assert {card["strategy"] for card in queue} == {server.client.status().strategy} != {"random"}
 
 
 def test_a_slice_that_is_corrected_from_up_next_does_not_come_back(ann, page, server, mislabelled):

@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from nextslice.dataset.cases import Case
+from nextslice.images.formats import archive
+from nextslice.images.source import Packed
 from nextslice.labels.events import Origin
 from nextslice.labels.labels import LabelView
 from nextslice.labels.standing import Standing, State, standing
@@ -58,6 +61,7 @@ class CaseList(BaseModel, frozen=True):
     """The reply of `GET /nextslice/case-list`."""
 
     classes: list[ClassView]
+    total: int
     counts: dict[State, int]
     """Over the whole pool. A signed case that needs a second look counts as both, as its signature stands."""
     matching: int
@@ -116,7 +120,9 @@ def ordered(store: Store, masks: CaseMasks, query: CaseQuery) -> tuple[list[Case
         state = stands.get(key, untouched).state
         if query.state == "signed":
             return key in signed
-        return state != "signed" if query.state == "unsigned" else query.state in (None, state)
+        if query.state == "unsigned":
+            return state != "signed"
+        return query.state in (None, state)
 
     values: dict[str, Callable[[str], Any]] = {
         "doubt": lambda key: figures[key].doubt if key in figures else None,
@@ -127,11 +133,14 @@ def ordered(store: Store, masks: CaseMasks, query: CaseQuery) -> tuple[list[Case
         "when": lambda key: stands.get(key, untouched).when,
     }
     keys = list(filter(is_in_state, by_key))
-    for word in query.search.casefold().split():
-        keys = [k for k in keys if word in f"{by_key[k].name} {by_key[k].display.title}".casefold()]
+    if words := query.search.casefold().split():
+        texts = {key: _searched_text(by_key[key], store.catalog.root) for key in keys}
+        keys = [key for key, text in texts.items() if all(word in text for word in words)]
     found = {key: values[query.sort](key) for key in keys}
-    keys = sorted((key for key in keys if found[key] is not None), key=found.__getitem__, reverse=query.descending)
-    return [by_key[key] for key in (*keys, *(key for key, value in found.items() if value is None))], counts
+    with_value = [key for key in keys if found[key] is not None]
+    without_value = [key for key in keys if found[key] is None]
+    with_value.sort(key=found.__getitem__, reverse=query.descending)
+    return [by_key[key] for key in (*with_value, *without_value)], counts
 
 
 def case_list(
@@ -144,6 +153,7 @@ def case_list(
     shown = cases[query.offset : query.offset + query.limit]
     return CaseList(
         classes=[ClassView.of(each) for each in labels.classes.classes],
+        total=len(store.dataset.cases),
         counts={state: counts[state] for state in STATES},
         matching=len(cases),
         pending=pending,
@@ -172,6 +182,18 @@ def case_view(case: Case, found: CaseMask, held_by: str | None) -> CaseView:
             if each.class_id in classes.numbers
         ],
     )
+
+
+def _searched_text(case: Case, root: Path) -> str:
+    """A series goes by its UID, but people know it by its folder. That may name a patient, so it is not listed."""
+    first = case.source.paths[0]
+    words = [case.name, case.display.title]
+    if first.is_relative_to(root):
+        words.append(str(first.parent.relative_to(root)))
+    if archive.is_archive(first):
+        inside = Path(Packed.model_validate_json(case.source.part).files[0])
+        words += [first.name, str(inside.parent)]
+    return " ".join(words).casefold()
 
 
 def _sizes(figures: Figures | None, labels: LabelView) -> tuple[list[int] | None, list[float] | None]:

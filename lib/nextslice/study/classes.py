@@ -2,10 +2,12 @@
 
 from collections import Counter
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from nextslice.dataset.settings import Settings, validated
-from nextslice.labels.class_changes import ClassChange
+from nextslice.dataset.settings import Settings
+from nextslice.dataset.validation import as_clause
+from nextslice.errors import UserError
+from nextslice.labels.class_changes import AddClass, ClassChange
 from nextslice.labels.class_effects import Effect
 from nextslice.labels.classes import ClassList, LabelClass, free_colour
 from nextslice.labels.labels import Labels
@@ -68,7 +70,12 @@ class StudyClasses:
 
     def name(self, labels: str, *, author: str) -> None:
         """Give a new study its classes, written as in the `labels` setting."""
-        given = validated(Settings, {"labels": labels}, source=None)
+        try:
+            given = Settings.model_validate({"labels": labels})
+            for name in given.labels or ():
+                AddClass(name=name)
+        except ValidationError as error:
+            raise UserError(f"These classes cannot be used: {as_clause(error.errors()[0])}.") from None
         limit = self._settings.MAX_CLASSES
         self._service.name_classes(given.labels, given.label_values, max_classes=limit, author=author)
 

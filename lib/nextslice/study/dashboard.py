@@ -1,11 +1,14 @@
 """How a study stands, for the dashboard, the first page and scripts."""
 
+from dataclasses import replace
+
 from nextslice.labels.store import Store
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.method import Method
 from nextslice.rounds.scheduler import Scheduler
 from nextslice.study.first_look import FirstLook, first_look
 from nextslice.study.images import StudyImages
+from nextslice.study.map_counts import MapCounts, map_counts
 from nextslice.study.overview import Overview, overview
 from nextslice.study.status import Status, status
 
@@ -21,10 +24,30 @@ class Dashboard:
         self._setup = setup
 
     def status(self) -> Status:
-        return status(self._store, self._scheduler, self._method, self._setup, self._images.skipped)
+        found = status(self._store, self._scheduler, self._method, self._setup, self._images.skipped)
+        if message := self._when_labelled(found):
+            return found.model_copy(update={"advice": replace(found.advice, message=message)})
+        return found
 
     def overview(self) -> Overview:
         return overview(self.status(), self._store, self._scheduler, self._method)
 
     def first_look(self) -> FirstLook:
         return first_look(self._images, self._store.labels)
+
+    def map_counts(self) -> MapCounts:
+        return map_counts(self._store, self._scheduler.state.selection.scores)
+
+    def _when_labelled(self, found: Status) -> str | None:
+        """Return what to do once no slice is left to label. The estimate's advice would be to label more."""
+        if found.unread_images or not found.confirmed_slices:
+            return None
+        if found.confirmed_slices + found.skipped_slices < found.total_slices:
+            return None
+        labels = self._store.labels.now()
+        present = self._store.dataset.by_key
+        if all(labels.index.of(key).signed(labels.classes) for key in present):
+            return "Every case is signed. The masks are ready to export."
+        if any(key in present for key, _, _ in labels.missing_classes()):
+            return None
+        return "No slice is left to label. Check and sign the cases, then export."

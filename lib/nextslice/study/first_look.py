@@ -6,8 +6,8 @@ from pydantic import BaseModel
 
 from nextslice.images.slicing import plane_of_axis
 from nextslice.labels.labels import Labels
+from nextslice.study.cards import Card
 from nextslice.study.images import StudyImages
-from nextslice.study.overview import Card
 from nextslice.study.status import SkippedFile
 
 SHOWN = 6

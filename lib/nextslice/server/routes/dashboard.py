@@ -11,11 +11,20 @@ from nextslice.server import transfer
 from nextslice.server.auth.logins import User
 from nextslice.server.auth.roles import ADMIN, USER
 from nextslice.server.page_params import Person, Signed
+from nextslice.server.params import Params
 from nextslice.study import Study
 from nextslice.study.classes import ClassSummaries
 from nextslice.study.first_look import FirstLook
+from nextslice.study.map_counts import MapCounts
 from nextslice.study.overview import Overview
+from nextslice.study.previews import Under
 from nextslice.study.scores import PoolMap
+
+
+class ProposedChange(Params, frozen=True):
+    """A change that someone is thinking of."""
+
+    change: ClassChange
 
 
 class ChangeClasses(Signed, frozen=True):
@@ -52,15 +61,29 @@ def router(study: Study) -> APIRouter:
     def pool_map() -> PoolMap:
         return study.rounds.pool_map()
 
+    @routes.get("/map-counts")
+    def map_counts() -> MapCounts:
+        return study.dashboard.map_counts()
+
     @routes.get("/confirmed")
     def confirmed() -> dict[str, list[int]]:
         """The confirmed slices, by volume key."""
         return study.labels.confirmed_slices()
 
     @routes.get("/preview")
-    def preview(key: str, index: int, person: Person, kind: str = "image", version: int | None = None) -> Response:
+    def preview(
+        key: str,
+        index: int,
+        person: Person,
+        kind: str = "image",
+        version: int | None = None,
+        under: Under | None = None,
+        within: int | None = None,
+    ) -> Response:
         """A slice as a small PNG."""
-        return transfer.png(study.previews.picture(study.images.case(key), index, kind, version, person=person))
+        case = study.images.case(key)
+        picture = study.previews.picture(case, index, kind, version, under=under, within=within, person=person)
+        return transfer.png(picture)
 
     @routes.get("/classes")
     def classes() -> ClassSummaries:
@@ -75,6 +98,6 @@ def router(study: Study) -> APIRouter:
     @routes.post("/class-effect")
     def class_effect(body: dict[str, object]) -> Effect:
         """What a change would do to the labels and signatures. Nothing is changed."""
-        return study.classes.effect_of(ChangeClasses.parse(body).change)
+        return study.classes.effect_of(ProposedChange.parse(body).change)
 
     return routes

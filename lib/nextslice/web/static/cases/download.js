@@ -27,6 +27,12 @@ async function save(reply) {
   return Number(reply.headers.get("x-left-out"));
 }
 
+function tellLeftOut(count) {
+  const text = element("p", {}, `${counted(count, "case")} could not be written. README.txt in the zip file says why.`);
+  const close = element("p", { className: "buttons" }, element("button", {}, "Close"));
+  openDialog("Some cases are missing", "form", element("form", { method: "dialog" }, text, close));
+}
+
 function ask() {
   const choices = Object.entries(MASKS).map(([value, [title, text]]) =>
     element(
@@ -44,23 +50,13 @@ function ask() {
     { className: "soft" },
     "The zip file also has volumes.csv. Predicting many cases takes a while.",
   );
-  askInDialog(
-    "Download masks",
-    "Download",
-    [...choices, element("label", {}, "Format", format), note],
-    async (form) => {
-      const query = { masks: form.elements.masks.value, format: format.value };
-      const leftOut = await call("GET", "nextslice/export", { query, read: save, timeout: TIMEOUT_MS });
-      if (!leftOut) return;
-      const text = element(
-        "p",
-        {},
-        `${counted(leftOut, "case")} could not be written. README.txt in the zip file says why.`,
-      );
-      const close = element("p", { className: "buttons" }, element("button", {}, "Close"));
-      openDialog("Some cases are missing", "form", element("form", { method: "dialog" }, text, close));
-    },
-  );
+  const fields = [...choices, element("label", {}, "Format", format), note];
+  async function download(form, signal) {
+    const query = { masks: form.elements.masks.value, format: format.value };
+    const leftOut = await call("GET", "nextslice/export", { query, read: save, timeout: TIMEOUT_MS, signal });
+    if (leftOut) tellLeftOut(leftOut);
+  }
+  askInDialog("Download masks", "Download", fields, download, { canStop: true });
 }
 
 /** The button is on the page only for those who may export. */

@@ -1,32 +1,35 @@
 // The list of cases. The server searches, sorts and pages it; the page's address holds the query.
 
-import { address, call } from "../common/api.js";
+import { hasRight, mayWrite, requireName } from "../common/account.js";
+import { address, call, post } from "../common/api.js";
+import { askInDialog } from "../common/dialog.js";
 import { element, find, list, say } from "../common/dom.js";
+import { deliberate } from "../common/settling.js";
 import { keepUpdating } from "../common/updating.js";
 import { counted, sizeInWords, timeInWords } from "../common/words.js";
 import { wireDownload } from "./download.js";
 import { caseAddress } from "./links.js";
+import { STATES, chosenIn, queryIn } from "./query.js";
 
 const PAGE = 50;
-const DEFAULTS = { search: "", state: "", sort: "doubt", of_class: "0", descending: "true", offset: "0" };
-const STATES = ["untouched", "in progress", "needs a second look", "signed"];
 const FULL_BAR = 0.25;
-const given = [...new URLSearchParams(location.search)].filter(([name]) => name in DEFAULTS);
-const query = { ...DEFAULTS, ...Object.fromEntries(given) };
-
-const chosen = () => Object.fromEntries(Object.entries(query).filter(([name, value]) => value !== DEFAULTS[name]));
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const query = queryIn(location.search);
+/** Whether the person has asked for the next update, which may then move the rows under their pointer. */
 let isAsked = true;
+
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const figure = (count) => count.toLocaleString("en");
+const showAddress = () => history.replaceState(null, "", address("nextslice/cases/", chosenIn(query)));
 
 function ask(changes) {
   Object.assign(query, { offset: "0" }, changes);
-  history.replaceState(null, "", address("nextslice/cases/", chosen()));
+  showAddress();
   isAsked = true;
   refresh();
 }
 
-function showFilters({ counts }) {
-  const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
+/** A signed case that needs a second look is in two of the counts. */
+function showCounts({ total, counts }) {
   const filters = [["", total], ...STATES.map((state) => [state, counts[state]])];
   list(
     find("#states"),
@@ -36,12 +39,14 @@ function showFilters({ counts }) {
         "button",
         { ariaPressed: isOn, onclick: () => ask({ state }) },
         capital(state || "all"),
-        element("span", { className: "count" }, count.toLocaleString("en")),
+        element("span", { className: "count" }, figure(count)),
       ),
   );
-  say("#progress-text", `${counts.signed.toLocaleString("en")} of ${counted(total, "case")} signed`);
-  find("#finish").hidden = counts.signed === total;
-  return total;
+  const toCheck = counts.untouched + counts["in progress"] + counts["needs a second look"];
+  const inBoth = counts.signed + toCheck - total;
+  const doubts = inBoth ? `, of which ${figure(inBoth)} ${inBoth === 1 ? "needs" : "need"} a second look` : "";
+  say("#progress-text", `${figure(counts.signed)} of ${counted(total, "case")} signed${doubts}`);
+  find("#finish").hidden = !toCheck || !mayWrite;
 }
 
 function showHeadings({ classes }) {
@@ -70,16 +75,40 @@ function doubtOf({ doubt, signed }) {
   return [element("span", { className: "meter" }, bar), (100 * doubt).toFixed(1)];
 }
 
+function askToFree({ name, title, held_by: holder }) {
+  const text = `It is with ${holder}, so nobody else is given it. Freeing it changes none of their work.`;
+  askInDialog(`Free ${title}`, "Free", [element("p", {}, text)], async () => {
+    await post("free-case", { image: name, author: await requireName() });
+    isAsked = true;
+    refresh();
+  });
+}
+
+function stateOf(item) {
+  const words = item.signed && item.state !== "signed" ? `Signed, ${item.state}` : capital(item.state);
+  const state = element("span", { className: "state" }, words);
+  state.dataset.state = item.state;
+  const parts = [state];
+  if (item.note) parts.push(element("small", { className: "soft" }, item.note));
+  if (item.held_by) {
+    const free = element(
+      "button",
+      { ariaLabel: `Free ${item.title}`, onclick: deliberate(() => askToFree(item)) },
+      "Free",
+    );
+    parts.push(element("small", { className: "holder" }, `With ${item.held_by}`, hasRight("review") && free));
+  }
+  return parts;
+}
+
 function row(item) {
   const cell = (className, ...children) => element("td", { className }, ...children);
-  const state = element("span", { className: "state" }, capital(item.state));
-  state.dataset.state = item.state;
   const isEstimate = item.confirmed_slices < item.total_slices;
   return element(
     "tr",
     {},
     cell("", element("a", { href: caseAddress(item.name), title: item.name }, item.title)),
-    cell("", state, item.note && element("small", { className: "soft" }, item.note)),
+    cell("", ...stateOf(item)),
     cell("number", `${item.confirmed_slices}`, element("span", { className: "soft" }, ` of ${item.total_slices}`)),
     ...item.sizes.map((size) => cell(isEstimate ? "number soft" : "number", size)),
     cell("doubt", ...doubtOf(item)),
@@ -88,8 +117,9 @@ function row(item) {
 }
 
 function show(reply) {
-  const { cases, classes, matching, pending, has_model: hasModel } = reply;
-  const [total, offset] = [showFilters(reply), Number(query.offset)];
+  const { cases, classes, total, matching, pending, has_model: hasModel } = reply;
+  const offset = Number(query.offset);
+  showCounts(reply);
   if (offset && offset >= matching) return ask({});
   showHeadings(reply);
   // While the pointer is on the rows, none moves unless the person has asked for it.
@@ -107,10 +137,7 @@ function show(reply) {
   const legend = "Doubt is the Dice, in points, that the model expects to lose. Grey volumes are partly predicted.";
   say("#about", total > 0 && (working || (hasModel ? legend : "Volumes and doubt come with the first model.")));
   find("#pager").hidden = matching <= PAGE;
-  say(
-    "#shown",
-    `${(offset + 1).toLocaleString("en")} to ${(offset + cases.length).toLocaleString("en")} of ${matching.toLocaleString("en")}`,
-  );
+  say("#shown", `${figure(offset + 1)} to ${figure(offset + cases.length)} of ${figure(matching)}`);
   Object.assign(find("#earlier"), {
     disabled: !offset,
     onclick: () => ask({ offset: `${Math.max(0, offset - PAGE)}` }),
@@ -123,8 +150,9 @@ function show(reply) {
 
 const refresh = keepUpdating(async () => {
   const asked = JSON.stringify(query);
-  const reply = await call("GET", "nextslice/case-list", { query: { ...chosen(), limit: PAGE } });
+  const reply = await call("GET", "nextslice/case-list", { query: { ...chosenIn(query), limit: PAGE } });
   if (asked === JSON.stringify(query)) show(reply);
 });
 Object.assign(find("#search"), { value: query.search, oninput: ({ target }) => ask({ search: target.value }) });
+showAddress();
 wireDownload();

@@ -1,25 +1,27 @@
 // The lists of slices. Each card opens its slice in the annotator.
 
-import { requireName } from "../common/account.js";
+import { mayWrite, requireName } from "../common/account.js";
 import * as api from "../common/api.js";
 import { element, find, list, uniqueId } from "../common/dom.js";
 import { deliberate } from "../common/settling.js";
 import { placeInWords } from "../common/words.js";
 import { labelling, previewOf } from "./slices.js";
 
-const RETRY_MS = [2000, 60_000];
+const FIRST_RETRY_MS = 2000;
+const LONGEST_RETRY_MS = 60_000;
+const NAMED_CLASSES = 5;
 
 const note = (text) => element("p", { className: "soft" }, text);
 
 /** A picture that fails to load is asked for again, ever more rarely. */
-function picture({ key, slice, edition }, kind, version) {
-  const src = previewOf(key, slice, { kind, edition, ...(version && { version }) });
+function picture({ key, slice, edition }, kind, more = {}) {
+  const src = previewOf(key, slice, { kind, edition, ...more });
   const image = element("img", { loading: "lazy", alt: "", src });
-  let wait = RETRY_MS[0];
+  let wait = FIRST_RETRY_MS;
   image.onerror = () => {
     image.alt = "No picture yet";
     setTimeout(() => image.isConnected && (image.src = src), wait);
-    wait = Math.min(RETRY_MS[1], 2 * wait);
+    wait = Math.min(LONGEST_RETRY_MS, 2 * wait);
   };
   image.onload = () => (image.alt = "");
   return image;
@@ -42,11 +44,11 @@ function beside(item, other, caption) {
 /** A picture, and below it the maps that the study's method offers. */
 function withOverlays(item, main) {
   const overlays = item.overlays.map(({ kind, title }) => captioned(picture(item, kind), title));
-  return [picture(item, main), overlays.length > 0 && element("div", { className: "overlays" }, ...overlays)];
+  return [main, overlays.length > 0 && element("div", { className: "overlays" }, ...overlays)];
 }
 
 function queued(item) {
-  const pictures = withOverlays(item, item.hasModel ? "uncertainty" : "image");
+  const pictures = withOverlays(item, picture(item, "shown", item.hasModel ? { under: "uncertainty" } : {}));
   const tag = Boolean(item.pseudo_label) && element("p", { className: "tag" }, "Holds a pseudo label");
   return card(item, pictures, tag, note(item.reason));
 }
@@ -77,41 +79,51 @@ function draft(item, base, refresh) {
     element("button", { onclick: settle("restore", "Accepted") }, "Accept"),
     element("button", { onclick: settle("discard", "Discarded") }, "Discard"),
   );
-  const own = picture(item, "label", item.version);
+  const own = picture(item, "label", { version: item.version });
   const about = note(`By ${item.author}.${item.replaces ? " It would replace the label." : ""}`);
-  return card(item, [item.replaces ? beside(item, own, "Draft") : own], about, buttons, outcome);
+  return card(item, [item.replaces ? beside(item, own, "Draft") : own], about, mayWrite && buttons, outcome);
 }
 
 function conflict(item) {
-  const pictures = [beside(item, picture(item, "label", item.version), "Later answer")];
+  const pictures = [beside(item, picture(item, "label", { version: item.version }), "Later answer")];
   return card(item, pictures, note(`The later answer is by ${item.author}.`));
 }
 
+/** One picture, since the newest model may have learnt the slip, and would then look just like the label. */
 function suspect(item) {
-  const pictures = [beside(item, picture(item, "prediction"), "The model now")];
-  return card(item, pictures, note(`${item.reason} By ${item.author}.`));
+  return card(item, [picture(item, "label", { under: "prediction" })], note(`${item.reason} By ${item.author}.`));
+}
+
+function incomplete(item) {
+  const names = item.missing.slice(0, NAMED_CLASSES).join(", ");
+  const more = item.missing.length - NAMED_CLASSES;
+  return card(item, [picture(item, "label")], note(more > 0 ? `Lacks ${names} and ${more} more.` : `Lacks ${names}.`));
 }
 
 /** While the pointer is on a list, no card comes, goes or moves. */
 export function showCards(overview, refresh) {
   if (find(".cards:hover")) return;
   const { model, overlays, labels_version: base, classes_revision: revision } = overview;
-  const plain = (kind, describe) => (item) => card(item, [picture(item, kind)], describe ? note(describe(item)) : null);
-  const sections = {
-    conflicts: [{ edition: `${revision} ${base}` }, conflict],
-    queue: [{ edition: `${revision} ${model}`, hasModel: model !== null, overlays }, queued],
-    drafts: [{ edition: revision }, (item) => draft(item, base, refresh)],
-    incomplete: [{ edition: revision }, plain("label", ({ missing }) => `Lacks ${missing.join(", ")}.`)],
-    suspects: [{ edition: `${revision} ${model}` }, suspect],
-    pseudo_labels: [{ edition: model, overlays }, (item) => card(item, withOverlays(item, "image"))],
-    skipped_slices: [{ edition: "" }, plain("image")],
+  const builders = {
+    conflicts: conflict,
+    queue: queued,
+    drafts: (item) => draft(item, base, refresh),
+    incomplete,
+    suspects: suspect,
+    pseudo_labels: (item) => card(item, withOverlays(item, picture(item, "image"))),
+    skipped_slices: (item) => card(item, [picture(item, "image")]),
   };
-  for (const [name, [shared, build]] of Object.entries(sections)) {
+  const withStudy = (item) => ({
+    ...item,
+    overlays,
+    hasModel: model !== null,
+    edition: `${revision} ${model} ${item.volume_version}`,
+  });
+  for (const [name, build] of Object.entries(builders)) {
     const { count, first } = overview[name];
-    const items = first.map((item) => ({ ...item, ...shared }));
     find(`#${name}`).hidden = !count;
     find(`#${name} .count`).textContent = count > first.length ? `${first.length} of ${count}` : count;
-    list(find(`#${name} .cards`), items, build);
+    list(find(`#${name} .cards`), first.map(withStudy), build);
   }
   find("#queue > p").hidden = model === null;
 }

@@ -1,6 +1,7 @@
 // The dashboard. It asks the server how things stand, and changes only what has changed.
 
 import { wireDownload } from "../cases/download.js";
+import { hasRight, mayWrite } from "../common/account.js";
 import { call, get } from "../common/api.js";
 import { element, find, list, say } from "../common/dom.js";
 import { keepUpdating, keepingPlace, report } from "../common/updating.js";
@@ -14,13 +15,15 @@ import { showMap } from "./map.js";
 
 const SHOWN_FILES = 500;
 
-function showTiles({ status, progress, conflicts: { count } }) {
+function showTiles({ status, progress, signed_cases: signed, conflicts: { count } }) {
   const conflicts = count ? ` ${counted(count, "conflict")} to settle.` : "";
   say("#setup", `${status.strategy} · ${status.recipe} recipe on ${status.device}`);
-  say("#state", `Labels and models are kept in ${status.state_dir}.`);
+  say("#state", hasRight("admin") && `Labels and models are kept in ${status.state_dir}.`);
   say("#confirmed", status.confirmed_slices.toLocaleString("en"));
   say("#pool", `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${conflicts}`);
-  find("#finish").hidden = !status.advice.stop;
+  const isLabelled = status.confirmed_slices + status.skipped_slices === status.total_slices;
+  const isTimeToSign = (status.advice.stop || isLabelled) && signed < status.volumes;
+  find("#finish").hidden = !(isTimeToSign && mayWrite);
   say("#worker", status.busy ? "At work" : status.worker_ready ? "Idle" : "Starting");
   say("#activity", status.activity !== status.error && status.activity);
   Object.assign(find("#progress"), {

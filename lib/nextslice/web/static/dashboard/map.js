@@ -1,6 +1,7 @@
 // The UMAP of the pool, drawn with WebGL.
 
-import { call } from "../common/api.js";
+import { mayWrite } from "../common/account.js";
+import { get } from "../common/api.js";
 import { find, say } from "../common/dom.js";
 import { counted, placeInWords } from "../common/words.js";
 import { CONFIG, LAYOUT, loadPlotly } from "./plots.js";
@@ -13,14 +14,15 @@ const LINGER_MS = 60;
 
 const plot = find("#map");
 const peek = find("#peek");
-const held = { edition: null, points: null, rowsOf: null, labelsVersion: null, confirmed: null, drawn: null };
+/** What has been fetched, and for which state of the study. */
+const held = { edition: null, points: null, rowsOf: null, pool: null, counts: null, confirmed: null, drawn: null };
 let peeking;
 
-/** Each volume's rows, by slice. */
+/** The rows of each volume that is still in the pool, by slice. */
 function rowsByVolume({ volumes, volume, slice }) {
   const rows = volumes.map(() => new Map());
   volume.forEach((number, row) => rows[number].set(slice[row], row));
-  return new Map(volumes.map(({ key }, number) => [key, rows[number]]));
+  return new Map(volumes.flatMap(({ key, volume: name }, number) => (name ? [[key, rows[number]]] : [])));
 }
 
 function trace(rows, marker) {
@@ -30,12 +32,15 @@ function trace(rows, marker) {
 
 /** A trace for each colour, which Plotly draws many times faster than a colour for each point. */
 function cloud(byEntropy) {
-  const { entropy, cluster } = held.points;
+  const { entropy, cluster, volumes, volume } = held.points;
+  const scored = [...cluster.keys()].filter((row) => held.rowsOf.has(volumes[volume[row]].key));
   const groups = Array.from({ length: byEntropy ? SHADES : CLUSTERS.length }, () => []);
   if (byEntropy) {
-    const ranked = [...entropy.keys()].sort((a, b) => entropy[a] - entropy[b]);
+    const ranked = scored.toSorted((a, b) => entropy[a] - entropy[b]);
     ranked.forEach((row, rank) => groups[Math.floor((SHADES * rank) / ranked.length)].push(row));
-  } else cluster.forEach((number, row) => groups[number % CLUSTERS.length].push(row));
+  } else {
+    for (const row of scored) groups[cluster[row] % CLUSTERS.length].push(row);
+  }
   const size = Math.min(8, Math.max(2, 280 / Math.sqrt(cluster.length)));
   return groups.map((rows, n) => trace(rows, { size, color: byEntropy ? heat(n / (SHADES - 1)) : CLUSTERS[n] }));
 }
@@ -66,7 +71,6 @@ function sliceAt({ points: [{ customdata: row }] }) {
 
 function hover(event) {
   const { key, title: name, is_frame: isFrame, slice, entropy, cluster } = sliceAt(event);
-  if (!name) return;
   const facts = [entropy >= 0 && `Entropy ${entropy}`, cluster >= 0 && `cluster ${cluster + 1}`].filter(Boolean);
   const { clientX, clientY } = event.event;
   const image = peek.querySelector("img");
@@ -89,35 +93,62 @@ function unhover() {
 
 function open(event) {
   const { volume: name, slice } = sliceAt(event);
-  if (name) location.assign(labelling(name, slice));
+  location.assign(labelling(name, slice));
+}
+
+function countsInWords({ total, drawn, ...absent }) {
+  if (drawn === total) return `All of the pool's ${counted(total, "slice")}.`;
+  const reasons = {
+    validation: "in images kept for validation",
+    never_asked: "in images that are never asked for",
+    skipped: "skipped",
+    not_scored: "outside this round's sample, or added since",
+  };
+  const parts = Object.entries(reasons)
+    .filter(([name]) => absent[name])
+    .map(([name, reason]) => `${absent[name].toLocaleString("en")} ${reason}`);
+  return `${drawn.toLocaleString("en")} of the pool's ${counted(total, "slice")}. Not drawn: ${parts.join("; ")}.`;
 }
 
 function describe({ status, model, map_edition: edition }) {
-  const scored = edition ? held.points.cluster.length : 0;
-  const isSample = scored > 0 && !held.points.is_whole;
-  const isDone = status.confirmed_slices + status.skipped_slices === status.total_slices;
-  const absent = model === null ? "The map appears after the first round." : "This round has no map.";
-  const extent = `${counted(scored, "slice")}${isSample ? ", a sample" : ""}`;
-  say("#no-map", !edition && (isDone && status.total_slices ? "Everything is labelled." : absent));
-  say("#map-note", edition && `${extent}. Click one to label it. Drag to zoom in, double-click to zoom out.`);
-  say("#draw-map", model !== null && !isDone && (edition ? isSample && "Map every slice" : "Draw the map"));
+  const isDone = status.total_slices > 0 && status.confirmed_slices + status.skipped_slices === status.total_slices;
+  const mayDraw = mayWrite && model !== null && !isDone;
+  find("#map-controls").hidden = !edition;
+  plot.hidden = !edition;
   find("#draw-map").disabled = status.busy;
-  find("#map-controls").hidden = plot.hidden = !edition;
+  if (edition) {
+    const hints = "Click a point to label it. Drag to zoom in, double-click to zoom out.";
+    say("#no-map", null);
+    say("#map-note", `${countsInWords(held.counts)} ${hints}`);
+    say("#draw-map", mayDraw && held.counts.not_scored > 0 && "Map every slice");
+  } else {
+    const absent = model === null ? "The map appears after the first round." : "This round has no map.";
+    say("#no-map", isDone ? "No slice is left to label." : absent);
+    say("#map-note", null);
+    say("#draw-map", mayDraw && "Draw the map");
+  }
+}
+
+/** The points are many, so they are fetched again only for a new map, or when mapped images have come or gone. */
+async function fetchChanged({ map_edition: map, labels_version: labelsVersion, status }) {
+  const pool = `${map} ${labelsVersion} ${status.volumes} ${status.total_slices}`;
+  if (pool === held.pool) return;
+  const [counts, confirmed] = await Promise.all([get("map-counts"), get("confirmed")]);
+  const edition = `${map} ${counts.drawn}`;
+  if (edition !== held.edition) {
+    const [points] = await Promise.all([get("map"), loadPlotly()]);
+    Object.assign(held, { edition, points, rowsOf: rowsByVolume(points) });
+  }
+  Object.assign(held, { pool, counts, confirmed });
 }
 
 export async function showMap(overview) {
   const { map_edition: edition, labels_version: labelsVersion, queue } = overview;
-  if (edition && edition !== held.edition) {
-    const [points] = await Promise.all([call("GET", "nextslice/api/map"), loadPlotly()]);
-    Object.assign(held, { edition, points, rowsOf: rowsByVolume(points) });
-  }
+  if (edition) await fetchChanged(overview);
   describe(overview);
   if (!edition) return;
-  if (labelsVersion !== held.labelsVersion) {
-    Object.assign(held, { confirmed: await call("GET", "nextslice/api/confirmed"), labelsVersion });
-  }
   const byEntropy = find("#colouring").value === "entropy" && Boolean(held.points.entropy);
-  const wanted = JSON.stringify([edition, labelsVersion, byEntropy, queue.first]);
+  const wanted = JSON.stringify([held.edition, labelsVersion, byEntropy, queue.first]);
   if (wanted === held.drawn) return;
 
   const axis = { visible: false };

@@ -1,6 +1,7 @@
 // The first page. It shows what was found, asks for the classes and a name, and leads to the first slice.
+// Until the classes are named, it is also served in place of the pages that need them, and then leads to those.
 
-import { authorName, setAuthorName } from "../common/account.js";
+import { authorName, hasRight, setAuthorName } from "../common/account.js";
 import * as api from "../common/api.js";
 import { element, find, list, say } from "../common/dom.js";
 import { keepUpdating } from "../common/updating.js";
@@ -37,16 +38,22 @@ async function update() {
   list(find("#skipped ul"), look.first_skipped, ({ file, reason }) => element("li", {}, `${file}: ${reason}`));
   // A colleague, or another tab, may have named them meanwhile.
   if (look.has_classes) Object.assign(find("#labels"), { value: look.classes.join(", "), disabled: true });
+  if (!hasRight("admin")) {
+    find("#waiting").hidden = look.has_classes;
+    find("form").hidden = !look.has_classes;
+  }
 }
 
 find("form").onsubmit = async (event) => {
   event.preventDefault();
-  const [button, labels] = [find("form button"), find("#labels")];
+  const button = find("form button");
+  const labels = find("#labels");
   button.disabled = true;
   if (find("#name")) setAuthorName(find("#name").value);
   try {
     if (!labels.disabled) await api.post("first-classes", { author: authorName(), labels: labels.value });
-    location.assign(api.address("nextslice/label/"));
+    if ("standIn" in find("form").dataset) location.reload();
+    else location.assign(api.address("nextslice/label/"));
   } catch (error) {
     say("#problem", error.message);
   } finally {
