@@ -11,6 +11,7 @@ import pytest
 from nextslice.benchmark.local_server import LocalServer, free_port
 from nextslice.cli import main
 from nextslice.cli.demo.phantoms import write_phantoms
+from tests import needs
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -47,8 +48,9 @@ def test_the_demo_runs_from_a_wheel_and_dice_rises(install, tmp_path):
     assert re.search(r"http://127\.0\.0\.1:\d+/nextslice/", output)
 
 
-@pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="not a git checkout")
 def test_serve_runs_from_a_git_url_and_keeps_its_state_beside_the_images(install, tmp_path):
+    if not (CHECKOUT / ".git").exists():
+        needs.missing("a git checkout")
     install(f"git+{CHECKOUT.as_uri()}")
     write_phantoms(tmp_path / "my scans", 2)
     with LocalServer(tmp_path / "my scans", {}, log=tmp_path / "log") as server:

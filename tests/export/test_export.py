@@ -361,24 +361,28 @@ def test_an_export_that_is_killed_never_has_its_name(tmp_path):
     assert (left / "INCOMPLETE.txt").exists()
 
 
+def downloaded(study, client_sends="http.request"):
+    async def receive():
+        return {"type": client_sends}
+
+    request = Request({"type": "http"}, receive)
+    return anyio.run(anyio.to_thread.run_sync, download.exported, study, "confirmed", "nifti", request)
+
+
 def test_a_download_is_made_inside_the_state_where_a_start_deletes_what_a_kill_has_left(labelled, monkeypatch):
     killed = labelled.folder / "killed"
     monkeypatch.setattr(download, "_zip", lambda folder, path: shutil.copytree(labelled.state, killed))
-    download.exported(labelled.study, "confirmed", "nifti")
+    downloaded(labelled.study)
     assert [path.name for path in killed.glob("transfer/*/*.nii.gz")] == ["1.1.nii.gz"]
     transfer.clear(killed)
     assert [*killed.glob("transfer/*"), *labelled.state.glob("transfer/*")] == []
 
 
 def test_a_download_stops_when_its_client_has_gone(labelled):
-    async def receive():
-        return {"type": "http.disconnect"}
-
-    request = Request({"type": "http"}, receive)
     with pytest.raises(UserError, match="cancelled"):
-        anyio.run(anyio.to_thread.run_sync, download.exported, labelled.study, "confirmed", "nifti", request)
+        downloaded(labelled.study, client_sends="http.disconnect")
     assert list(labelled.state.glob("transfer/*")) == []
-    assert download.exported(labelled.study, "confirmed", "nifti").status_code == 200
+    assert downloaded(labelled.study).status_code == 200
 
 
 @given(text('a=+@-;," \t\r\n\x0b\u2028'))

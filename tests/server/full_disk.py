@@ -32,7 +32,7 @@ with Server(folder, QUICK | {"strategy": "entropy", "auto_train": False}) as ser
     while (reply := server.put("phantom_01", 0 * mask, affine, slices="all")).status_code != 200:
         assert reply.status_code == 507, reply.text
         assert len(server.http.get("/datastore/label/info?label=phantom_01").json()["versions"]) == 1
-        assert len(list(state.glob("labels/*/*"))) == 2
+        assert len(list(state.glob("labels/*/*"))) == 3, "the mask, its sidecar and its checksum"
         with (state / "filler").open("r+b") as filler:
             filler.truncate((state / "filler").stat().st_size - 4096)
         refusals += 1

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from nextslice.server.page_params import AnsweredSlice
+
 BAD_JSON = ["NaN", "Infinity", "-Infinity", "1e999", '"\\ud800"', '[{"\\udc00": 1}]']
 TEXTS = {"model": "segmentation", "strategy": "random", "method": "entropy", "image": "phantom_01"}
 
@@ -111,3 +113,8 @@ def test_every_route_refuses_an_author_with_a_control_character(shared, routes, 
 )
 def test_a_validation_error_is_a_plain_sentence(shared, path, body, sentence):
     assert shared.http.post(path, json=body).json() == {"detail": sentence}
+
+
+@pytest.mark.parametrize(("sent", "stored"), [(12.5, 12.5), (1e308, None)])
+def test_a_time_that_nobody_can_have_taken_is_not_stored(sent, stored):
+    assert AnsweredSlice(index=0, base=0, seconds=sent).measured_seconds == stored

@@ -5,7 +5,7 @@ import pytest
 
 from tests.helpers import AFFINE, drawn, eventually
 from tests.pool import SHAPE, dim_noise
-from tests.web.annotator import pixels_of
+from tests.web.annotator import Annotator, pixels_of
 
 
 def painted_sides(annotator):

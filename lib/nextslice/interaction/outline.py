@@ -133,7 +133,7 @@ class Outliner:
         """Return the logarithm of how many usual sizes a map adds, or 0 if it adds less than one."""
         if not self._last.adds:
             return 0
-        added_share = np.mean((logits > 0) & ~self._inside)
+        added_share = float(np.mean((logits > 0) & ~self._inside))
         return float(np.log(max(1, added_share / self._usual_size)))
 
     def _removals_undone_by(self, logits: Floats) -> list[Prompt]:

@@ -22,14 +22,14 @@ SECONDS_TO_WAIT = 10
 """An export that was just cancelled still finishes the case that it is on."""
 
 
-def exported(study: Study, masks: Masks, kind: Format, request: Request | None = None) -> Response:
+def exported(study: Study, masks: Masks, kind: Format, request: Request) -> Response:
     """Export a study, for as long as the client of `request` waits for it.
 
     The header `x-left-out` counts the cases that the zip file's README names as missing.
     """
 
     def is_cancelled() -> bool:
-        return request is not None and from_thread.run(request.is_disconnected)
+        return from_thread.run(request.is_disconnected)
 
     # The masks stay inside the state, where the next start deletes what a killed server has left.
     folder = transfer.scratch_file(study.folder, "")

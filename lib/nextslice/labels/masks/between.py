@@ -97,8 +97,8 @@ def _nearest(islands: Array, others: Array, pixel_mm: Sequence[float]) -> Iterat
 
 def _tapered(inside: Array, gap: range, steps_mm: Sequence[float]) -> Iterator[tuple[int, Floats]]:
     """Yield slices and their depths as an island shrinks to nothing. The gap's slices lead away from it."""
-    area = np.count_nonzero(inside)
-    length = min(TAPER * (len(gap) + 1), _radius_mm(area, steps_mm[1:]) / steps_mm[0])
+    area = int(np.count_nonzero(inside))
+    length = min(TAPER * (len(gap) + 1), float(_radius_mm(area, steps_mm[1:])) / steps_mm[0])
     depth = signed_depth(np.pad(inside, 1), steps_mm[1:])[1:-1, 1:-1]
     for distance, index in enumerate(gap, 1):
         if (left := round(area * (1 - distance / length))) > 0:

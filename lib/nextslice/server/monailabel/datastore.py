@@ -79,7 +79,8 @@ class StudyDatastore(Datastore):
             options = replace(parsed.options(user), slices=(), signs=False) if tag == DRAFT else parsed.options(user)
             result = self._study.labels.submit(ref, path, parsed.sender(user), options, names=parsed.names)
         except UserError as error:
-            raise type(error)(f"{shown_as} cannot be a label of {ref.name}: {error}. Nothing was saved.") from error
+            cause = str(error).removesuffix(".")
+            raise type(error)(f"{shown_as} cannot be a label of {ref.name}: {cause}. Nothing was saved.") from error
         saved = self._study.labels.saved(result.event, ref)
         if query := _query(result, saved, is_viewer=options.is_viewer):
             raise ConflictError(query)

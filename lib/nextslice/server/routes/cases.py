@@ -4,7 +4,7 @@ import gzip
 from typing import Annotated, Literal
 
 import numpy as np
-from fastapi import APIRouter, Form, HTTPException, Query, Response, UploadFile
+from fastapi import APIRouter, Form, HTTPException, Query, Request, Response, UploadFile
 from pydantic import Field
 
 from nextslice.dataset.screen import stack
@@ -82,9 +82,9 @@ def router(study: Study) -> APIRouter:
         return study.readings.summary()
 
     @routes.get("/export", dependencies=[REVIEWER])
-    def export(masks: Masks, format: Format = "nifti") -> Response:
+    def export(request: Request, masks: Masks, format: Format = "nifti") -> Response:
         """What `nextslice export` writes, as a zip file."""
-        return download.exported(study, masks, format)
+        return download.exported(study, masks, format, request)
 
     for group in (_view, _changes):
         routes.include_router(group(study), prefix="/api")
