@@ -1,6 +1,7 @@
-"""Which volumes are kept for validation."""
+"""Which volumes a model may learn from, which validate it, and which are locked away to test it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from nextslice.dataset.cases import Dataset
 from nextslice.labels.events import Split
@@ -27,10 +28,28 @@ class ValidationSplit:
     dataset: Dataset
     label_index: LabelIndex
     enabled: bool
-    unwanted: frozenset[str] = frozenset()
-    """Volumes that are never requested, on either side."""
+    screened_out: frozenset[str] = frozenset()
+    """Volumes that the study's method never asks for."""
+
+    @cached_property
+    def test_cases(self) -> frozenset[str]:
+        """The marked volumes, with all others of their patients. A patient's new scan is locked before it is marked."""
+        marked = [key for key, labels in self.label_index.volumes.items() if labels.is_test_case]
+        return frozenset(other for key in marked for other in Patients.of(self.dataset).volumes_with(key))
+
+    @cached_property
+    def unwanted(self) -> frozenset[str]:
+        """The volumes whose slices are never requested or scored."""
+        return self.screened_out | self.test_cases
+
+    def may_learn_from(self, key: str) -> bool:
+        """Return whether a model may learn from a volume in any way, also from its pixels alone."""
+        return key not in self.test_cases and not self.is_reserved(key)
 
     def is_reserved(self, key: str) -> bool:
+        """Return whether a volume is kept for validation. A test case never is."""
+        if key in self.test_cases:
+            return False
         if side := self._fixed_side(key):
             return side == "validation"
         if not self.enabled:
