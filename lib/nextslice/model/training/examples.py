@@ -33,6 +33,11 @@ class Target:
     partly_known: Mapping[int, Array] = field(default_factory=dict)
     """For a class that is known on a part of the slice, that part as (H, W) flags."""
 
+    @property
+    def known_classes(self) -> set[int]:
+        """The classes that are known anywhere on the slice."""
+        return {*self.answered, *self.partly_known}
+
     @cached_property
     def box(self) -> Box:
         """The part of the grid that is not padding."""

@@ -1,11 +1,16 @@
-"""Giving a class its start in a trained network, once the class has its first examples."""
+"""Learning a class that was added later: its start in a trained network, and the labels that are older than it."""
 
 import copy
+from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import chain
 
+import numpy as np
 import torch
 from torch.nn import functional
 
+from nextslice.arrays import Array
 from nextslice.model.inference.forward import run_network
 from nextslice.model.networks.base import Network, Output
 from nextslice.model.training.examples import Example, stacked_targets
@@ -35,3 +40,37 @@ def with_new_classes(network: Network, examples: Sequence[Example], new: Collect
         if (outer := int(taken_for[number].argmax())) not in (0, *new):
             weight[number - 1], bias[number - 1] = weight[outer - 1], bias[outer - 1] - HEAD_START
     return started
+
+
+def late_classes(examples: Sequence[Example]) -> set[int]:
+    """Return the classes that some example shows, but that most examples say nothing about."""
+    knowing = Counter(number for example in examples for number in example.target.known_classes)
+    shown = {value for example in examples for value in example.target.values}
+    return {number for number, count in knowing.items() if number in shown and 2 * count < len(examples)}
+
+
+def completed(examples: Sequence[Example], late: Collection[int], teacher: Network) -> list[Example]:
+    """Return the examples, with the teacher's masks for each late class that they say nothing about.
+
+    Left open, such a class fades from the older slices as the others are trained there, and so from all like them.
+    """
+
+    def winners(output: Output, rows: slice) -> Array:
+        return output.logits.max(dim=1).indices.cpu().numpy()
+
+    images = [example.image for example in examples]
+    batches = run_network(teacher.for_inference(), images, images[0].shape[-2:], winners, mixed=True)
+    masks = chain.from_iterable(batches)
+    return [_completed(example, late, mask) for example, mask in zip(examples, masks, strict=True)]
+
+
+def _completed(example: Example, late: Collection[int], predicted: Array) -> Example:
+    target = example.target
+    lacking = sorted(set(late) - target.known_classes)
+    inside = target.coverage.any(axis=0)
+    found = {number: flags for number in lacking if (flags := inside & (predicted == number)).any()}
+    planes = dict(zip(target.values, target.coverage * ~np.isin(predicted, lacking), strict=True))
+    planes |= {number: flags * np.uint8(255) for number, flags in found.items()}
+    coverage = np.stack(list(planes.values()))
+    filled = replace(target, values=list(planes), coverage=coverage, answered={*target.answered, *lacking})
+    return Example(example.image, filled)
