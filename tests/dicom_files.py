@@ -31,7 +31,6 @@ def instances(voxels, affine, *, uid=None, **attributes):
         dataset = Dataset()
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-        dataset.is_little_endian, dataset.is_implicit_VR = True, False
         values = {
             "SpecificCharacterSet": "ISO_IR 100",
             "SOPClassUID": MRImageStorage,
@@ -67,5 +66,5 @@ def write_series(folder, voxels, affine, *, prefix="IM", **attributes):
     numbers = np.random.default_rng(0).permutation(voxels.shape[2])
     paths = [folder / f"{prefix}{number}" for number in numbers]
     for path, dataset in zip(paths, instances(voxels, affine, **attributes), strict=True):
-        dataset.save_as(path, write_like_original=False)
+        dataset.save_as(path, enforce_file_format=True)
     return paths

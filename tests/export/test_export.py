@@ -13,7 +13,6 @@ import nibabel as nib
 import nrrd
 import numpy as np
 import pydicom
-import pydicom_seg
 import pytest
 import SimpleITK as sitk
 from fastapi import Request
@@ -43,6 +42,21 @@ def export(bench, kind, out="out", masks="confirmed"):
 
 def volumes(out):
     return list(csv.DictReader((out / "volumes.csv").read_text().splitlines()))
+
+
+def segments_of(seg):
+    """Read a SEG as viewers do, without our reader or its writer's: frames lie apart by the spacing that it states."""
+    shared = seg.SharedFunctionalGroupsSequence[0]
+    frames = seg.PerFrameFunctionalGroupsSequence
+    normal = np.cross(*np.reshape(shared.PlaneOrientationSequence[0].ImageOrientationPatient, (2, 3)))
+    heights = np.array([frame.PlanePositionSequence[0].ImagePositionPatient for frame in frames]) @ normal
+    indices = np.rint((heights - heights.min()) / shared.PixelMeasuresSequence[0].SpacingBetweenSlices).astype(int)
+    shape = (seg.Columns, seg.Rows, indices.max() + 1)
+    segments = {each.SegmentNumber: np.zeros(shape, np.uint8) for each in seg.SegmentSequence}
+    for frame, index, pixels in zip(frames, indices, seg.pixel_array.reshape(-1, seg.Rows, seg.Columns), strict=True):
+        [segment] = frame.get("SegmentIdentificationSequence") or shared.SegmentIdentificationSequence
+        segments[segment.ReferencedSegmentNumber][:, :, index] = pixels.T
+    return segments
 
 
 @pytest.fixture
@@ -84,9 +98,10 @@ def test_other_readers_find_class_2_where_it_was_drawn(labelled):
     assert np.array_equal(voxels, drawn(1, value=2))
     assert (header["Segment1_Name"], header["Segment1_LabelValue"]) == ("tumour", "2")
 
-    result = pydicom_seg.MultiClassReader().read(pydicom.dcmread(export(labelled, "dicom-seg", "c") / "1.1.dcm"))
-    assert np.array_equal(result.data.T, drawn(1, value=2)[:, :, 1:2])
-    assert result.segment_infos[2].SegmentLabel == "tumour"
+    seg = pydicom.dcmread(export(labelled, "dicom-seg", "c") / "1.1.dcm")
+    assert np.array_equal(segments_of(seg)[2], drawn(1)[:, :, 1:2])
+    assert not segments_of(seg)[1].any()
+    assert seg.SegmentSequence[1].SegmentLabel == "tumour"
 
 
 def test_an_empty_mask_is_a_seg_too(bench):
@@ -130,8 +145,8 @@ def test_nnunet_gets_sparse_ct_unchanged_with_the_window_of_the_labelled_structu
 def test_a_seg_of_overlapping_slices_says_their_true_step(bench, stated):
     write_series(bench.images / "series", noise(0), AFFINE, uid="1.1", SliceThickness=8, **stated)
     bench.open().submit("1.1", drawn(1, 4), slices=[1, 4])
-    result = pydicom_seg.MultiClassReader().read(pydicom.dcmread(export(bench, "dicom-seg") / "1.1.dcm"))
-    assert np.array_equal(result.data.T, drawn(1, 4)[:, :, 1:5])
+    segments = segments_of(pydicom.dcmread(export(bench, "dicom-seg") / "1.1.dcm"))
+    assert np.array_equal(segments[1], drawn(1, 4)[:, :, 1:5])
 
 
 def test_itk_opens_the_exports_of_a_tilted_gantry_and_they_import_again(bench):
@@ -253,9 +268,9 @@ def test_a_class_includes_the_one_inside_it_in_every_format_that_can_say_so_and_
     assert [int(row["voxels"]) for row in volumes(out)] == [12, 1]
 
     seg = pydicom.dcmread(out / "1.1.dcm")
-    segments = pydicom_seg.SegmentReader().read(seg)
-    assert np.array_equal(segments.segment_data(1).T, mask[:, :, 1:3] > 0)
-    assert np.array_equal(segments.segment_data(2).T, mask[:, :, 1:3] == 2)
+    segments = segments_of(seg)
+    assert np.array_equal(segments[1], mask[:, :, 1:3] > 0)
+    assert np.array_equal(segments[2], mask[:, :, 1:3] == 2)
     lab = np.array(seg.SegmentSequence[1].RecommendedDisplayCIELabValue) / 0xFFFF * [100, 255, 255] - [0, 128, 128]
     assert lab == pytest.approx([53.24, 80.09, 67.20], abs=0.02)
 

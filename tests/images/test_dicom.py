@@ -80,7 +80,7 @@ def test_rescaling_compression_tilt_and_echoes(tmp_path):
         options |= {"Modality": "CT", "SOPClassUID": pydicom.uid.CTImageStorage}
         for number, dataset in enumerate(instances(noise(echo), tilted, **options)):
             dataset.compress(RLELossless)
-            dataset.save_as(tmp_path / f"{number}-{1 - echo}.dcm", write_like_original=False)
+            dataset.save_as(tmp_path / f"{number}-{1 - echo}.dcm", enforce_file_format=True)
     image = read(tmp_path)
     assert np.array_equal(image.voxels, np.stack([noise(0), noise(1)]) / 2 - 1024)
     assert np.allclose(image.layout.grid.matrix, tilted)
@@ -101,7 +101,7 @@ def test_an_enhanced_file_holds_a_whole_volume(tmp_path):
     whole.SharedFunctionalGroupsSequence = [group(whole, **shared)]
     whole.NumberOfFrames, whole.PixelData = len(singles), b"".join(single.PixelData for single in singles)
     del whole.ImagePositionPatient, whole.ImageOrientationPatient, whole.PixelSpacing
-    whole.save_as(tmp_path / "all.dcm", write_like_original=False)
+    whole.save_as(tmp_path / "all.dcm", enforce_file_format=True)
     assert np.array_equal(read(tmp_path).voxels[0], noise(0))
 
 

@@ -189,7 +189,7 @@ def test_contours_are_filled_with_their_holes(bench, names_its_series):
         item(ReferencedROINumber=7, ContourSequence=[contour(1, 8, 1), contour(1, 8, 2), contour(3, 5, 2)]),
         item(ReferencedROINumber=8),
     ]
-    pydicom.dcmwrite(bench.images / "RS.dcm", file, write_like_original=False)
+    pydicom.dcmwrite(bench.images / "RS.dcm", file, enforce_file_format=True)
     expected = np.zeros(SHAPE)
     expected[1:10, 1:8, 1:3], expected[3:7, 3:5, 2] = 1, 0
     assert np.array_equal(imported(bench), [expected])

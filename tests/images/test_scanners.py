@@ -9,7 +9,7 @@ import numpy as np
 import pydicom
 import pytest
 from pydicom.data import get_testdata_file
-from pydicom.uid import EnhancedCTImageStorage, ImplicitVRLittleEndian, NuclearMedicineImageStorage
+from pydicom.uid import EnhancedCTImageStorage, NuclearMedicineImageStorage
 
 from nextslice.images.discover import discover
 from nextslice.images.grid import Grid
@@ -33,7 +33,7 @@ def assert_holds(images, *expected):
 def multiframe(path, voxels, **attributes):
     whole = next(instances(voxels, AFFINE, NumberOfFrames=voxels.shape[2], **attributes))
     whole.PixelData = voxels.T.astype("<i2").tobytes()
-    whole.save_as(path, write_like_original=False)
+    whole.save_as(path, enforce_file_format=True)
 
 
 def raised(slices):
@@ -45,7 +45,7 @@ def test_channels_follow_their_tag_whatever_the_instance_numbers(tmp_path, tag):
     for channel in range(2):
         for index, dataset in enumerate(instances(noise(channel), AFFINE, uid="1.1", **{tag: 1 + channel})):
             dataset.InstanceNumber = 2 * index + (index + channel) % 2
-            dataset.save_as(tmp_path / f"{index}{channel}", write_like_original=False)
+            dataset.save_as(tmp_path / f"{index}{channel}", enforce_file_format=True)
     assert_holds(volumes(tmp_path)[0], [noise(0), noise(1)])
 
 
@@ -64,7 +64,7 @@ def test_stacks_are_told_apart_and_a_stray_image_or_a_side_file_sinks_none(tmp_p
     write_series(tmp_path, noise(3, (5, 5, 1)), AFFINE, uid="1.1", prefix="screen", InstanceNumber=99, **UNPLACED)
     raw = next(instances(noise(4), AFFINE, uid="1.1", SOPClassUID=pydicom.uid.RawDataStorage))
     del raw.PixelData
-    raw.save_as(tmp_path / "XX_0001", write_like_original=False)
+    raw.save_as(tmp_path / "XX_0001", enforce_file_format=True)
     multiframe(tmp_path / "dose", noise(5), Modality="RTDOSE")
     images, notes = volumes(tmp_path)
     assert_holds(images, noise(0), noise(1)[:, :, :4], noise(2)[:, :, :3])
@@ -76,7 +76,7 @@ def test_a_file_whose_compressed_pixels_are_damaged_is_left_out_of_its_series(be
         dataset.compress(pydicom.uid.RLELossless)
         if index == 5:
             dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEG2000Lossless
-        dataset.save_as(bench.images / str(index), write_like_original=False)
+        dataset.save_as(bench.images / str(index), enforce_file_format=True)
     bench.open().study.images.rescan()
     assert np.array_equal(bench.store.find("1.1").on_disk().read().voxels[0], noise(0)[:, :, :5])
     assert "damaged" in bench.open().skipped()["5"]
@@ -142,11 +142,10 @@ def test_floats_no_preamble_and_gzip(tmp_path):
     for index, dataset in enumerate(instances(noise(0), AFFINE, uid="1.1", BitsAllocated=32)):
         dataset.FloatPixelData = (noise(0)[:, :, index].T / 8).astype("<f4").tobytes()
         del dataset.PixelData, dataset.BitsStored, dataset.HighBit, dataset.PixelRepresentation
-        dataset.save_as(tmp_path / f"map{index}", write_like_original=False)
+        dataset.save_as(tmp_path / f"map{index}", enforce_file_format=True)
     for index, dataset in enumerate(instances(noise(1), AFFINE, uid="1.2")):
-        dataset.file_meta.TransferSyntaxUID, dataset.is_implicit_VR = ImplicitVRLittleEndian, True
         del dataset.file_meta
-        dataset.save_as(tmp_path / f"bare{index}")
+        dataset.save_as(tmp_path / f"bare{index}", implicit_vr=True)
     for path in write_series(tmp_path, noise(2), AFFINE, uid="1.3"):
         path.with_suffix(".dcm.gz").write_bytes(gzip.compress(path.read_bytes()))
         path.unlink()

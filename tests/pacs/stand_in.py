@@ -44,7 +44,7 @@ class Handler(BaseHTTPRequestHandler):
             pacs.fetched.append(steps[-1])
             body = io.BytesIO()
             for dataset in pacs.series[steps[-1]]:
-                dataset.save_as(file := io.BytesIO(), write_like_original=False)
+                dataset.save_as(file := io.BytesIO(), enforce_file_format=True)
                 body.write(b"\r\n--x\r\nContent-Type: application/dicom\r\n\r\n" + file.getvalue())
             kind = 'multipart/related; type="application/dicom"; boundary=x'
             self.reply(200, body.getvalue() + b"\r\n--x--", {"Content-Type": kind})

@@ -126,7 +126,7 @@ class PacsCache:
                 if self.closing.is_set():
                     raise PacsError("The server is stopping.")
                 with replacing(partial / f"{count:05d}.dcm") as temporary:
-                    dataset.save_as(temporary, write_like_original=False)
+                    dataset.save_as(temporary, enforce_file_format=True)
             if count < max(1, series.instances):
                 raise PacsError(f"The PACS sent {count} of its {series.instances} instances.")
             self._put_in_place(partial, series)

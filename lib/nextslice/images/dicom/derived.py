@@ -26,8 +26,12 @@ UTF8 = "ISO_IR 192"
 UNNAMED = "1"
 """Stands for a file's own UIDs until its content, from which they are made, is complete."""
 NOT_CONTENT = frozenset(
-    [f"{moment}{part}" for moment in ("Content", "InstanceCreation", "StructureSet") for part in ("Date", "Time")]
-    + ["SoftwareVersions", "AlgorithmVersion"]
+    [
+        f"{moment}{part}"
+        for moment in ("Content", "InstanceCreation", "Series", "StructureSet")
+        for part in ("Date", "Time")
+    ]
+    + ["ContributionDateTime", "SoftwareVersions", "AlgorithmVersion"]
 )
 """These differ between two exports of the same thing."""
 Algorithm = Literal["MANUAL", "SEMIAUTOMATIC", "AUTOMATIC"]

@@ -135,6 +135,7 @@ def _is_gzipped(path: Path) -> bool:
 def _with_syntax(dataset: Dataset) -> Dataset:
     """Give a file without a file header the transfer syntax that pydicom found it to have."""
     if not dataset.file_meta.get("TransferSyntaxUID"):
-        explicit = ExplicitVRLittleEndian if dataset.is_little_endian else ExplicitVRBigEndian
-        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if dataset.is_implicit_VR else explicit
+        is_implicit, is_little_endian = dataset.original_encoding
+        explicit = ExplicitVRLittleEndian if is_little_endian else ExplicitVRBigEndian
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if is_implicit else explicit
     return dataset

@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
-from pydicom.pixel_data_handlers.util import apply_color_lut
+from pydicom.pixels import apply_color_lut, pixel_array
 from pydicom.uid import MultiFrameGrayscaleWordSecondaryCaptureImageStorage, RLELossless, generate_uid
 
 from nextslice.arrays import Array
@@ -59,7 +59,7 @@ def through_gdcm(path: Path) -> Array:
 def _stored_values(dataset: Dataset) -> Array:
     """Decode pixels without their rescaling or palette, by giving GDCM a copy that holds nothing else."""
     if "PixelData" not in dataset or is_misread_by_gdcm(dataset):  # floats have an attribute of their own
-        return dataset.pixel_array
+        return pixel_array(dataset, allow_excess_frames=False)
     bare = Dataset({dataset[keyword].tag: dataset[keyword] for keyword in PIXEL_MODULE if keyword in dataset})
     bare.SOPClassUID, bare.SOPInstanceUID = MultiFrameGrayscaleWordSecondaryCaptureImageStorage, generate_uid()
     if bare.get("PhotometricInterpretation") == "PALETTE COLOR":
@@ -67,10 +67,11 @@ def _stored_values(dataset: Dataset) -> Array:
         bare.PhotometricInterpretation = "MONOCHROME2"
     bare.file_meta = FileMetaDataset()
     bare.file_meta.TransferSyntaxUID = syntax = dataset.file_meta.TransferSyntaxUID
-    bare.is_little_endian, bare.is_implicit_VR = dataset.is_little_endian, dataset.is_implicit_VR
+    is_implicit, is_little_endian = dataset.original_encoding  # a private syntax does not tell
     with TemporaryDirectory() as folder:
+        copy = Path(folder, "pixels.dcm")
         try:
-            bare.save_as(copy := Path(folder, "pixels.dcm"), write_like_original=False)
+            bare.save_as(copy, implicit_vr=is_implicit, little_endian=is_little_endian, enforce_file_format=True)
             return through_gdcm(copy)
         except (RuntimeError, ValueError):
             kind = "a private transfer syntax" if syntax.is_private else syntax.name

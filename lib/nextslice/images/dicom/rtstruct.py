@@ -169,8 +169,6 @@ def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -
         dataset.ROIContourSequence.append(drawn)
         dataset.RTROIObservationsSequence.append(seen)
     dataset.file_meta = FileMetaDataset(_item(TransferSyntaxUID=ExplicitVRLittleEndian))
-    dataset.is_little_endian = True
-    dataset.is_implicit_VR = False
     finish(dataset, content)
     return dataset
 

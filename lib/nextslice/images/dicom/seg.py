@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.encaps import generate_pixel_data_frame
+from pydicom.encaps import generate_frames
+from pydicom.pixels import pack_bits, pixel_array
 from pydicom.sr.coding import Code
 
 from nextslice import __version__
@@ -94,9 +95,9 @@ class Seg(DerivedFile):
         dataset = self.dataset
         count = dicom.frame_count(dataset)
         check_size(shape := (count, dataset.Rows, dataset.Columns))
-        if dataset.file_meta.TransferSyntaxUID != DEFLATED_FRAMES:  # which is newer than pydicom 2 and GDCM
+        if dataset.file_meta.TransferSyntaxUID != DEFLATED_FRAMES:  # which neither pydicom nor GDCM decodes
             try:
-                return dataset.pixel_array.reshape(shape)
+                return pixel_array(dataset, allow_excess_frames=False).reshape(shape)
             except (NotImplementedError, RuntimeError):
                 syntax = dataset.file_meta.TransferSyntaxUID.name
                 raise UserError(f"its compression ({syntax}) cannot be decoded; export it again without") from None
@@ -104,7 +105,7 @@ class Seg(DerivedFile):
         bits = dataset.BitsAllocated
         frames = [
             np.frombuffer(zlib.decompressobj(-zlib.MAX_WBITS).decompress(frame, (pixels * bits + 7) // 8), np.uint8)
-            for frame in generate_pixel_data_frame(dataset.PixelData, count)
+            for frame in generate_frames(dataset.PixelData, number_of_frames=count)
         ]
         stored = np.stack(frames)
         values = np.unpackbits(stored, 1, pixels, "little") if bits == 1 else stored.view(f"<u{bits // 8}")
@@ -153,6 +154,9 @@ def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -
             series_description=content.description,
             omit_empty_frames=bool(mask.any()),
         )
+    if seg.Rows * seg.Columns < 8:  # highdicom gives each such frame a byte, where the bits must follow one another
+        stored = np.frombuffer(seg.PixelData, np.uint8, seg.NumberOfFrames)
+        seg.PixelData = pack_bits(np.unpackbits(stored[:, None], 1, seg.Rows * seg.Columns, "little").ravel())
     # Readers lay a SEG's frames out by this. It is the thickness, or negative, in many series, and missing in others.
     step_mm = abs(float(grid.matrix[:3, 2] @ frames[0].grid.directions[:, 2]))
     seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = round(step_mm, 6)

@@ -113,7 +113,7 @@ class MaskWriter:
         path = self._folder / (item.name + (SUFFIXES[self._kind] if self._kind else OWN_MASK_SUFFIX[layout.format]))
         with replacing(path) as temporary:
             if self._kind and self._kind in DICOM_FORMATS:
-                _as_dicom(item, mask, self._kind).save_as(temporary, write_like_original=False)
+                _as_dicom(item, mask, self._kind).save_as(temporary, enforce_file_format=True)
             elif self._kind == "seg-nrrd":
                 _write_segments(temporary, mask, layout, item.classes)
             else:
