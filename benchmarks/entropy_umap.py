@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 
 from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import Comparison, MeanOverSeeds
-from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.results import Results
 from nextslice.benchmark.standard.paper_table import paper_table
+from nextslice.offline.evaluation.metrics import NAMES
 
 HERE = Path(__file__).parent
 STUDIES = {"paper-prostate": "Prostate, split by slice", "paper-heart-by-patient": "Heart, split by patient"}

@@ -7,12 +7,12 @@ import pytest
 
 from nextslice.benchmark.design import Design
 from nextslice.benchmark.interface import ServerError
-from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.outcome import Outcome
 from nextslice.benchmark.registry import read_protocol
 from nextslice.benchmark.session import RunSpec, Slot
 from nextslice.benchmark.standard import jobs
 from nextslice.cli import main
+from nextslice.offline.evaluation.metrics import NAMES
 
 
 def table(finished, name):

@@ -6,10 +6,10 @@ from scipy import stats
 from nextslice.benchmark.ceiling import has_levelled
 from nextslice.benchmark.comparison import Comparison, MeanOverSeeds, holm
 from nextslice.benchmark.conclusions import conclusions
-from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.standard.estimate_error import estimate_error
 from nextslice.benchmark.standard.foreground_random import foreground_random
 from nextslice.benchmark.standard.paper_table import paper_table
+from nextslice.offline.evaluation.metrics import NAMES
 
 
 def results(**leads):

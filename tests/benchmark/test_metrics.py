@@ -10,7 +10,7 @@ from scipy.ndimage import binary_erosion
 from scipy.spatial.distance import cdist
 
 from nextslice.benchmark.evaluation import Evaluation
-from nextslice.benchmark.metrics import NAMES, compare
+from nextslice.offline.evaluation.metrics import NAMES, compare
 
 
 def square(start, stop, *pixels):

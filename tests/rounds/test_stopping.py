@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextslice.dataset.cases import SliceId
+from nextslice.methods import parse_settings
 from nextslice.rounds.estimate.advice import Adviser
+from nextslice.rounds.estimate.caution import Caution
 from nextslice.rounds.estimate.checks import Check, CheckLog, ClassCheck, sketch
 from nextslice.rounds.estimate.dice_estimate import ClassEstimate, Estimate, Range, estimate_dice
 from nextslice.rounds.estimate.pool_sample import PoolSample
@@ -39,7 +41,7 @@ class World:
             for row in rows
         ]
 
-    def estimate(self, rows, learnt_from=12):
+    def estimate(self, rows, learnt_from=12, **options):
         return estimate_dice(
             self.checks(rows),
             self.sample,
@@ -47,6 +49,7 @@ class World:
             learnt_from=learnt_from,
             answers=32,
             cases=self.sample.cases.max() + 1,
+            **options,
         )
 
     def asked_for(self, count, rng):
@@ -126,7 +129,7 @@ def test_empty_slices_are_no_evidence_for_a_rare_class():
     advice = Adviser(["bleeding"]).advise([world.estimate(range(10, 58))])
     assert advice.estimated_dice is None
     assert advice.message.startswith("No slice with bleeding has been checked yet.")
-    assert world.estimate(range(5, 53)).range.dice <= 0.05
+    assert world.estimate(range(3, 51)).range.dice <= 0.05
 
 
 def test_a_class_that_is_never_predicted_counts_as_0_and_one_with_no_label_leaves_no_mean():
@@ -144,6 +147,31 @@ def test_a_class_that_is_never_predicted_counts_as_0_and_one_with_no_label_leave
     assert advice.message.startswith("No slice with cord has been checked yet.")
 
 
+def test_a_class_that_four_checks_show_has_no_number():
+    true = np.where(np.arange(60) < 4, 100, 0)
+    advice = LIVER.advise([World(true, true, 0.9 * true, 0.05 * true).estimate(range(40))])
+    assert (advice.estimated_dice, advice.message[:25]) == (None, "Too few slices with liver")
+
+
+@pytest.mark.parametrize(
+    ("conf", "passed_share", "expected"),
+    [
+        ({}, 1, 0.75),
+        ({"strategy": "badge"}, 1, 0.75),
+        ({"strategy": "random"}, 1, 0.64),
+        ({"strategy": "typiclust"}, 1, 0.64),
+        ({"recipe": "deal", "strategy": "entropy"}, 0.8, 0.6),
+        ({"recipe": "paper"}, 1, None),
+    ],
+)
+def test_the_estimate_allows_for_what_the_checks_cannot_show(conf, passed_share, expected):
+    ones = np.ones(60)
+    caution = Caution.of(parse_settings(conf), passed_share)
+    advice = LIVER.advise([World(100 * ones, 100 * ones, 75 * ones, 5 * ones).estimate(range(40), caution=caution)])
+    assert advice.estimated_dice == advice.classes[0].estimated_dice == (expected and pytest.approx(expected, abs=0.02))
+    assert ("Use a test set" in advice.message) == (expected is None)
+
+
 def test_few_checks_or_those_of_one_case_give_no_number():
     ones = np.ones(200)
     world = World(100 * ones, 100 * ones, 90 * ones, 5 * ones, 40)
@@ -154,7 +182,7 @@ def test_few_checks_or_those_of_one_case_give_no_number():
 @given(st.lists(st.tuples(*[st.integers(0, 10**6)] * 3, st.floats(0, 1)), min_size=12, max_size=20))
 def test_any_counts_give_a_range_within_0_and_1(rows):
     predicted, true, variance, share = np.array(rows).T
-    true[:2] += 1  # a class gets a number once two checked slices show it
+    true[:5] += 1  # a class gets a number once five checked slices show it
     found = World(predicted, true, share * np.minimum(predicted, true), variance).estimate(range(12)).range
     assert 0 <= found.low <= found.dice <= found.high <= 1
 

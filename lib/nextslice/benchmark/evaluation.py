@@ -12,9 +12,9 @@ from scipy import ndimage
 from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case
 from nextslice.benchmark.interface import StudyClient
-from nextslice.benchmark.metrics import NAMES, compare
 from nextslice.benchmark.outcome import Row
 from nextslice.images.slicing import planes
+from nextslice.offline.evaluation.metrics import NAMES, compare
 
 
 @dataclass

@@ -15,13 +15,13 @@ from typing import Protocol
 import psutil
 import torch
 
-from nextslice.benchmark import metrics
 from nextslice.benchmark.client import ServerGoneError
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.outcome import Outcome
 from nextslice.benchmark.session import Slot
 from nextslice.benchmark.workspace import Workspace
 from nextslice.errors import UserError
+from nextslice.offline.evaluation import metrics
 
 Work = Callable[[Slot], Outcome]
 OnRound = Callable[[str], None]

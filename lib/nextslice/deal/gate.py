@@ -1,5 +1,6 @@
 """A classifier of whole frames, and its use as a gate: where it sees no finding, none is predicted."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,16 @@ from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 from torch.nn import functional
 
+from nextslice.arrays import Array
 from nextslice.errors import UserError
+from nextslice.model.inference.forward import run_network
 from nextslice.model.inference.model import Extra, Model
 from nextslice.model.networks import convnext, imagenet, weights
 from nextslice.model.networks.base import Network, Output, channels_last, resized
 
 GATE = "gate"
 """Its name in a checkpoint."""
+JUDGED_FRAMES = 200
 STOPPED = -20.0
 """The logit of a finding in a frame that is stopped."""
 
@@ -108,6 +112,15 @@ class Gate:
         classifier = FrameClassifier(card.architecture, shape=(plan.channels, *plan.size), classes=card.classes)
         weights.fill(classifier, dict(extra.tensors))
         return cls(card, classifier.to(model.network.device))
+
+    def passed_share(self, images: Sequence[Array]) -> float:
+        """Return the share of these prepared frames that pass, judged on an even sample of them."""
+        if not images:
+            return 1.0
+        sample = images[:: math.ceil(len(images) / JUDGED_FRAMES)]
+        network = self.classifier.for_inference()
+        batches = run_network(network, sample, sample[0].shape[1:], lambda logits, _: logits[:, 0].cpu())
+        return float((torch.cat(list(batches)) > self.card.threshold).float().mean())
 
     def as_extras(self) -> dict[str, Extra]:
         return {GATE: Extra(self.card.model_dump(mode="json"), self.classifier.state_dict())}

@@ -96,12 +96,15 @@ class DealRunner(RoundRunner):
             stages.remove_others(but=in_use.stages if in_use else None)
         ImageClasses.from_facts(context.job.facts).write(self.rounds.folder(context.job.round))
         ImageClasses.remove_from(self.rounds.folder(context.job.round - 2))  # the last round's are still in use
+        gate = classifier.as_gate if classifier and self._deal.gate else None
         return TrainingSet(
             examples,
             masks=sum(bool(frame.mask) for frame in frames),
             shown_classes={1} if shows_target else set(),
             notes={FIELD: weak.model_dump() if weak else None},
-            extras=classifier.as_gate.as_extras() if classifier and self._deal.gate else {},
+            extras=gate.as_extras() if gate else {},
+            cases=[key for key in labelled_frames.frames if _may_teach(context, key)],
+            passed_share=gate.passed_share([frame.image for frame in frames if frame.is_target]) if gate else 1,
         )
 
     def _add_scores(self, scoring: ScoringPass, names: frozenset[str]) -> None:
@@ -177,4 +180,4 @@ class DealRunner(RoundRunner):
 
 def _may_teach(context: RoundContext, key: str) -> bool:
     """A test case's class is kept from every model, as its mask is."""
-    return not context.labels.index.of(key).is_test_case
+    return context.split.may_learn_from(key)

@@ -97,8 +97,11 @@ class Selection:
         dataset = self._store.dataset
         labels = self._store.labels.now()
         leased = self._store.assignments.leased()
+        test_cases = self._store.split.test_cases
 
         def is_open(at: SliceId) -> bool:
+            if at.key in test_cases:  # it was marked after it was picked
+                return False
             return bool(labels.newer_classes(at)) if strategy == REVISIT else not labels.index.is_closed(at)
 
         picks = self._picks[strategy]

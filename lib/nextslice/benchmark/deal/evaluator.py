@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case
-from nextslice.benchmark.metrics import compare
 from nextslice.benchmark.outcome import Row
 from nextslice.benchmark.session import Session
+from nextslice.offline.evaluation.metrics import compare
 
 BLACK = 20
 MAPS = ("cam", "coarse", "standard", "fine")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from nextslice.benchmark.metrics import DISTANCES, NAMES
+from nextslice.offline.evaluation.metrics import DISTANCES, NAMES
 
 MEDIAN_OF = "volumetric_similarity"
 

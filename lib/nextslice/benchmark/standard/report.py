@@ -5,10 +5,10 @@ import pandas as pd
 from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import Comparison
 from nextslice.benchmark.experiment import ReportParts
-from nextslice.benchmark.metrics import NAMES
 from nextslice.benchmark.results import Results
 from nextslice.benchmark.standard.estimate_error import estimate_error
 from nextslice.benchmark.standard.paper_table import paper_table
+from nextslice.offline.evaluation.metrics import NAMES
 
 TITLES = (
     "Dice",

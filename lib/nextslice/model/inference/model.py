@@ -13,6 +13,7 @@ from nextslice.dataset.state import migrations
 from nextslice.errors import UserError
 from nextslice.images.image import Image, fits_channels
 from nextslice.images.slicing import Plane, Slicing
+from nextslice.model.inference.limits import Experience
 from nextslice.model.inference.plan import Plan
 from nextslice.model.inference.prediction import Scan, Segmenter
 from nextslice.model.networks import weights
@@ -62,6 +63,8 @@ class ModelCard(BaseModel, frozen=True):
     """Whether the study's labels have decided between its two networks."""
     choices: dict[str, str] = {}
     """What was chosen for it and why, in sentences, by topic."""
+    experience: Experience | None = None
+    """A model of an earlier release has none."""
 
     @property
     def without_example(self) -> set[int]:

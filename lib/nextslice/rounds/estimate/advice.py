@@ -70,6 +70,8 @@ class Adviser:
         return Advice(message, verdict, verdict == "stop", *_figures(newest.range), gain, self.target_dice, shown)
 
     def _lacking(self, estimate: Estimate, classes: dict[str, ClassEstimate]) -> str:
+        if not estimate.is_possible:
+            return "With this recipe, Dice swings too much between rounds to be estimated. Use a test set."
         if unchecked := [name for name, each in classes.items() if not each.checked]:
             return self._unchecked(unchecked)
         if rare := [name for name, each in classes.items() if each.checked < MIN_SHOWING]:

@@ -17,12 +17,13 @@ from scipy import special
 from scipy.spatial.distance import cdist
 
 from nextslice.arrays import Floats
+from nextslice.rounds.estimate.caution import NO_CAUTION, Caution
 from nextslice.rounds.estimate.checks import Check
 from nextslice.rounds.estimate.pool_sample import PoolSample
 
 MIN_CHECKS = 12
 MIN_CASES = 3
-MIN_SHOWING = 2
+MIN_SHOWING = 5
 """Checked slices whose label shows a class, before that class gets a number."""
 LEVEL = 0.8
 DRAWS = 200
@@ -74,10 +75,19 @@ class Estimate(BaseModel, frozen=True):
     range: Range | None = None
     noise: float = 0
     """The standard deviation that chance alone gives it. The range also allows for a bias, which rounds share."""
+    is_possible: bool = True
+    """False for a recipe whose Dice no number of checks can tell."""
 
 
 def estimate_dice(
-    checks: Sequence[Check], sample: PoolSample, *, since: int, learnt_from: int, answers: int, cases: int
+    checks: Sequence[Check],
+    sample: PoolSample,
+    *,
+    since: int,
+    learnt_from: int,
+    answers: int,
+    cases: int,
+    caution: Caution = NO_CAUTION,
 ) -> Estimate:
     """Estimate the Dice that the sample's model has on cases like those of the pool.
 
@@ -90,7 +100,7 @@ def estimate_dice(
     rng, count = np.random.default_rng(0), sample.predicted.shape[1]
     showing = [sum(bool((one := check.classes[k]) and one.true) for check in checks) for k in range(count)]
     lacks_cases = max(0, min(cases, MIN_CASES) - len({check.at.key for check in checks}))
-    is_enough = len(checks) >= MIN_CHECKS and not lacks_cases and len(sample.slices) > 0
+    is_enough = caution.can_estimate and len(checks) >= MIN_CHECKS and not lacks_cases and len(sample.slices) > 0
     known = [k for k in range(count) if is_enough and showing[k] >= MIN_SHOWING]
     ranges, overall, noise = {}, None, 0.0
     if known:
@@ -98,10 +108,12 @@ def estimate_dice(
         drift = _drift(checks, weights.mean(axis=0), learnt_from)
         dice = np.stack([_case_dice(checks, weights, drift, sample, k, rng) for k in known])
         case_weights = rng.exponential(size=dice.shape[1:])
-        ranges = {k: Range.of(_mean(one, case_weights, axis=1)) for k, one in zip(known, dice, strict=True)}
+        ranges = {
+            k: Range.of(caution.lowered(_mean(one, case_weights, axis=1))) for k, one in zip(known, dice, strict=True)
+        }
         if len(known) == count:
             by_case = np.where(np.isnan(dice).all(axis=0), np.nan, _mean(dice, np.ones_like(dice), axis=0))
-            draws = _mean(by_case, case_weights, axis=1)
+            draws = caution.lowered(_mean(by_case, case_weights, axis=1))
             overall, noise = Range.of(draws), float(np.diff(draws).std() / 2**0.5)  # neighbours share their drift
     classes = tuple(
         ClassEstimate(checked=showing[k], is_predicted=bool(sample.predicted[:, k].any()), range=ranges.get(k))
@@ -115,6 +127,7 @@ def estimate_dice(
         classes=classes,
         range=overall,
         noise=noise,
+        is_possible=caution.can_estimate,
     )
 
 

@@ -16,6 +16,7 @@ from nextslice.model.inference.plan import by_window
 from nextslice.model.networks.base import Output
 from nextslice.model.training.counts import segmentation_counts
 from nextslice.model.training.examples import Example
+from nextslice.rounds.estimate.caution import Caution
 from nextslice.rounds.estimate.checks import MAX_CHECKS, Check, CheckLog, ClassCheck, sketch
 from nextslice.rounds.estimate.dice_estimate import estimate_dice
 from nextslice.rounds.estimate.label_issues import LabelIssue, PackedFlags, find_mistake, learnt_classes
@@ -43,6 +44,7 @@ class Assessor:
     slices: PreparedSlices
     split: ValidationSplit
     seed: int
+    caution: Caution
 
     def assess(self, measurer: Measurer, previous: Model | None) -> Assessment:
         split = self.split
@@ -60,6 +62,7 @@ class Assessor:
             learnt_from=len(self.labelled.training),
             answers=answers,
             cases=len(wanted),
+            caution=self.caution,
         )
         drawn = sample.audits([each.checked for each in estimate.classes], AUDITS, self._rng)
         cleared = self._cleared()

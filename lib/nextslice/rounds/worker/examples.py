@@ -1,6 +1,6 @@
 """From labelled slices to what a network learns from, and to the facts that its grid is planned by."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +34,10 @@ class TrainingSet:
     """Further fields of the round's record, as JSON."""
     extras: Mapping[str, Extra] = field(default_factory=dict)
     """Further weights for the round's checkpoint."""
+    cases: Collection[str] = ()
+    """The keys of the volumes that it learns from without a label of theirs. They can no longer become test cases."""
+    passed_share: float = 1
+    """The share of the images with a structure that the method lets reach the network. The others get no mask."""
 
 
 @dataclass
@@ -58,6 +62,7 @@ class Examples:
         dataset = context.split.dataset
         index = context.labels.index
         slices = [at for at in _in_pool(index.for_training(side), dataset) if at.key in context.slices]
+        slices = [at for at in slices if at.key not in context.split.test_cases]
         if side == "validation":
             slices = [at for at in slices if index.supervision(at).can_test]
         return {

@@ -15,14 +15,17 @@ from nextslice.dataset.state.database import Database
 from nextslice.errors import UserError
 from nextslice.labels.labels import Labels, LabelView
 from nextslice.labels.split import ValidationSplit
+from nextslice.model.inference.limits import Experience
 from nextslice.model.inference.model import Model
 from nextslice.model.scoring.forward import MEASURES
+from nextslice.rounds.estimate.caution import Caution
 from nextslice.rounds.messages import Job, Report, Setup
 from nextslice.rounds.records import Round, Rounds
 from nextslice.rounds.worker.assessment import Assessor
 from nextslice.rounds.worker.context import ProgressCallback, RoundContext
 from nextslice.rounds.worker.design import Designer, Start
 from nextslice.rounds.worker.examples import Examples, TrainingSet
+from nextslice.rounds.worker.experience import with_experience
 from nextslice.rounds.worker.labelled import LabelledSlices
 from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.prepared import PreparedSlices
@@ -64,6 +67,7 @@ class RoundRunner:
         started = time.perf_counter()
         labels, dataset = self._read(job)
         model = Model.load(job.model, self.device) if job.model else None
+        experience = model.card.experience if model else None
         start = None
         if job.train or model is None:
             start = self.DESIGNER(self.setup).start(model, self.examples.evidence(labels, dataset), job.classes)
@@ -76,7 +80,7 @@ class RoundRunner:
         context = RoundContext(self.setup, job, labels, self._slices, split, report_progress)
 
         if start and job.train:
-            measurer, record = self._train(context, start, started)
+            measurer, record = self._train(context, start, experience, started)
             return self._score(context, measurer, record, on_report)
         return self._score(context, self._measurer(context, model), None, on_report)
 
@@ -92,7 +96,9 @@ class RoundRunner:
             raise UserError("The study has no images.")
         return labels, dataset
 
-    def _train(self, context: RoundContext, start: Start, started: float) -> tuple[Measurer, Round]:
+    def _train(
+        self, context: RoundContext, start: Start, experience: Experience | None, started: float
+    ) -> tuple[Measurer, Round]:
         job = context.job
         seed = self.setup.settings.seed
         self.rounds.discard(job.round)
@@ -106,11 +112,13 @@ class RoundRunner:
         model, loss = trained(context, start, training_set)
         previous = None if start.is_new else start.model
         choice = labelled.choose(model, previous)
-        replace(choice.model, extras=training_set.extras).save(self.rounds.model_path(job.round))
+        kept = with_experience(choice.model, context, labelled, cases=training_set.cases, earlier=experience)
+        replace(kept, extras=training_set.extras).save(self.rounds.model_path(job.round))
         saved = time.perf_counter()
 
         measurer = self._measurer(context, choice.model)
-        assessment = Assessor(labelled, context.slices, context.split, seed).assess(measurer, previous)
+        caution = Caution.of(self.setup.settings, training_set.passed_share)
+        assessment = Assessor(labelled, context.slices, context.split, seed, caution).assess(measurer, previous)
         revisits = labelled.revisits(choice.model, context.slices)
         return measurer, Round(
             number=job.round,

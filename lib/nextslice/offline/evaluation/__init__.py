@@ -1,0 +1,1 @@
+"""Scoring masks against signed cases, and the report on a study."""
