@@ -51,7 +51,7 @@ def finished(tmp_path_factory):
 
     def has_a_run():
         assert driver.poll() is None
-        done.served |= {path.name for path in done.out.glob(".nextslice-work/*/pool/*")}
+        done.served |= {path.name for path in done.out.glob(".nextslice-work/**/pool-*/*")}
         return (done.out / "results.csv").exists()
 
     with subprocess.Popen(done.command(done.out, "--jobs", "2")) as driver:

@@ -18,12 +18,12 @@ ADDRESS = "127.0.0.1:6379"
 
 
 def servers():
-    """The servers that have started their worker, each with its Ray worker. A template process stands between."""
+    """The servers that have started their worker, each with its Ray worker."""
     found = {}
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if "nextslice.worker" in process.cmdline():
-                server, _template, ray_worker, *_ = process.parents()
+                server, ray_worker, *_ = process.parents()
                 assert ray_worker.name().startswith("ray::")
                 found[server.pid] = ray_worker
     return found

@@ -71,6 +71,11 @@ class Annotator:
     def is_on(self, index, standing=""):
         self.page.locator("#badge", has_text=re.compile(f"^Slice {index} · {standing}")).wait_for()
 
+    def looks_at(self, index, standing=""):
+        """For long enough that it can be confirmed."""
+        self.is_on(index, standing)
+        self.page.wait_for_selector(SEEN)
+
     def scroll_off(self, index):
         """To a neighbouring slice, which is returned."""
         self.type("ArrowUp" if index else "ArrowDown")

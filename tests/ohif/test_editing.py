@@ -117,7 +117,7 @@ def test_no_requested_slice_is_confirmed_unseen(annotator, pool):
     first, second, third = annotator.next_sample()["slices"]
     annotator.drag(LEFT)
     annotator.type(".")
-    annotator.is_on(second, "requested")
+    annotator.looks_at(second, "requested")
     annotator.drag(RIGHT)
     annotator.type(",")
     annotator.is_on(first, "requested")
@@ -170,9 +170,10 @@ def test_a_mask_from_another_client_shows_and_returns_unchanged(annotator, pool,
     annotator.panel.get_by_label("Slices", exact=True).select_option("5")
     annotator.next_sample()
     annotator.sees(pink)
+    annotator.looks_at(0)
     for index in range(1, SHAPE[2]):
         annotator.type(".")
-        annotator.is_on(index)
+        annotator.looks_at(index)
     annotator.press("Submit Label")
     assert np.array_equal(pool.final(), mask)
 

@@ -7,7 +7,7 @@ from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
 
 from nextslice.server.auth.roles import USER
-from nextslice.server.routes import dashboard, editor, pages
+from nextslice.server.routes import answers, dashboard, pages, pictures
 from nextslice.server.routes import ohif as files
 
 BUNDLE = next(files.BUNDLED.glob("app.bundle.*.js")).name
@@ -57,7 +57,7 @@ def test_every_route_is_behind_the_login(bench):
 
     app = FastAPI()
     study = bench.open().study
-    for routes in (files, pages, dashboard, editor):
+    for routes in (files, pages, dashboard, answers, pictures):
         app.include_router(routes.router(study))
     app.dependency_overrides[USER.dependency] = signed_out
     paths = ["", "/", "/app.bundle.css", f"/{BUNDLE}"]

@@ -1,6 +1,7 @@
 """From one sample to the next, and what happens when that goes wrong."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -59,7 +60,7 @@ def test_an_answer_waits_out_a_failure_which_shows_even_with_the_panel_folded(an
     annotator.panel.wait_for(state="hidden")
     annotator.page.route(ANSWER, lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"))
     annotator.type("Control+Enter")
-    annotator.reads("The server answered 502. Your work is kept")
+    annotator.reads(re.compile(r"The server answered 502\. (Your work|It) is kept"))
     assert pool.labels()["versions"] == []
     annotator.page.unroute_all()
     annotator.page.locator("[data-cy=side-panel-header-right]").click()

@@ -85,6 +85,15 @@ class Annotator:
             self.page.wait_for_selector(SEEN if "Enter" in key else READY)
             self.page.keyboard.press(key)
 
+    def turn_to(self, index):
+        """In a case, by the strip of its slices, so that no slice is seen on the way."""
+        self.wait()
+        strip = self.page.locator("#strip")
+        count = self.page.request.get(self.page.url.replace("/case/?case=", "/api/case?image=")).json()["total_slices"]
+        strip.click(position={"x": (index + 0.5) / count * strip.bounding_box()["width"], "y": 5})
+        self.reads(f"Slice {index} ·")
+        self.wait()
+
     def click(self, name, **options):
         click(self.page, name, **options)
 

@@ -68,6 +68,7 @@ def test_a_name_is_asked_for_once_and_a_colour_frame_is_labelled_as_it_is_seen(n
     page.goto("/nextslice/label/")
     with page.expect_response("**/api/next") as asked:
         page.get_by_label("Your name").press_sequentially("<i>sex & ref\n")
+    late = asked.value.request.post_data_json | {"image": asked.value.json()["id"]}
     assert person.slice == 0
     # A reload hands the slice back. However slowly it is taken again, it must not be handed out a second time.
     page.route("**/api/renew", lambda route: page.wait_for_timeout(500) or route.continue_(), times=1)
@@ -75,7 +76,6 @@ def test_a_name_is_asked_for_once_and_a_colour_frame_is_labelled_as_it_is_seen(n
         page.reload()
     assert person.slice == 0
     # Nor if the old page's release arrives only now.
-    late = asked.value.request.post_data_json | {"image": asked.value.json()["id"]}
     assert page.request.post("/nextslice/api/release", data=late).ok
     assert page.request.get("/nextslice/api/sample", params={"image": late["image"]}).json()["lease_seconds"] > 0
     assert [cookie["value"] for cookie in page.context.cookies()] == ["%3Ci%3Esex%20%26%20ref"]

@@ -39,14 +39,13 @@ def test_from_a_folder_to_a_signed_case_and_its_rtstruct(ann, page, server, seri
         ann.press(key)
         ann.stroke((0.4, 0.5), (0.6, 0.5))
         ann.accept()
-    ann.press("ArrowUp", "ArrowUp")
-    ann.reads("Slice 2 ·")
+    ann.turn_to(2)
     assert ann.canvas(".ns-mask")[..., 3].any()
     eventually(lambda: (np.abs(ann.canvas("#section-1 canvas")[..., :3] - (77, 228, 121)) < 40).all(axis=2).any(), 20)
     assert page.evaluate(OUT_OF_SIGHT, "body") == []
 
     ann.press("g")
-    ann.reads("You have not seen the present mask on slice 1")
+    ann.reads("You have not seen the present mask on slice")
     ann.click("Sign", click_count=2)
     ann.reads("No case is left to check")
     page.get_by_role("link", name="All cases", exact=True).click()

@@ -89,6 +89,7 @@ def test_a_box_stays_a_box_in_the_case_view_and_under_a_signature(ann, case):
     ann.press("o")
     ann.stroke((0.0, 0.0), (0.25, 0.25))
     ann.accept()
+    ann.turn_to(2)
     ann.reads("Slice 2 · drawn · only the box")
     ann.press("b")
     ann.stroke((0.1, 0.1))

@@ -56,6 +56,7 @@ def test_the_first_model_leaves_an_open_case_as_it_is(ann, page, server, request
     assert not ann.canvas(".ns-mask").any()
     page.reload()
     ann.reads("· predicted")
+    server.client.call("POST", "/nextslice/api/free-case", json={"author": "ann", "image": "phantom_06"})
 
 
 def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, server, mislabelled):

@@ -162,7 +162,7 @@ def _train_and_evaluate(
 ) -> Row:
     session.train(score=score)
     status = session.client.status()
-    weak = session.client.round(status.round).model_dump()["weak_labels"]
+    weak = session.client.round(status.round).model_dump().get("weak_labels")
     estimate = columns_of(status.advice, "estimated_dice", "low", "high")
     pseudo: Row = {"pseudo_labels": weak["pseudo_labels"] if weak else 0}
     return evaluator.evaluate(false_alarms=false_alarms) | pseudo | estimate

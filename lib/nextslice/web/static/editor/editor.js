@@ -213,6 +213,12 @@ export class Editor extends EventTarget {
     this.change({ trouble: null });
   }
 
+  /** Go to a slice, and show a hidden mask only there, so that the slice that is left does not count as seen. */
+  showMaskOf(slice) {
+    this.goTo(slice);
+    if (this.#wanted) this.#wanted.showsMask = true;
+  }
+
   step(by) {
     this.goTo((this.#wanted?.slice ?? this.slice) + by);
   }
@@ -437,6 +443,7 @@ export class Editor extends EventTarget {
   async #move(wanted) {
     await this.#show(this.task, wanted.slice, wanted.channel);
     this.channel = wanted.channel;
+    if (wanted.showsMask) this.hidesMask = false;
     this.#loadValues();
     if (this.#wanted === wanted) this.#wanted = null;
   }

@@ -74,8 +74,7 @@ function warning(editor, slices, text) {
   function button(index) {
     function onclick({ target }) {
       closeDialog(target.closest("dialog"));
-      editor.change({ hidesMask: false });
-      editor.goTo(index);
+      editor.showMaskOf(index);
     }
     return element("button", { type: "button", ariaLabel: `Go to slice ${index}`, onclick }, index);
   }
