@@ -34,7 +34,7 @@ def root():
 def test_a_peer_that_is_not_known_to_be_the_owner_is_refused(peer, tmp_path):
     """The peer is made up inside this process; nothing is sent anywhere."""
     guard = Guard(PlainTextResponse("in"), Logins(tmp_path))
-    assert TestClient(guard, "http://127.0.0.1", client=(peer, 1)).get("/").status_code == 403
+    assert TestClient(guard, "http://127.0.0.1", client=(peer, 1)).get("/").status_code == 401
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_without_accounts_another_user_of_the_machine_is_refused(shared):
         return subprocess.run(words, user=user, capture_output=True, check=True).stdout
 
     assert download(os.geteuid()).endswith(b"200")
-    assert download(NOBODY).endswith(b'`nextslice account add`."}403')
+    assert download(NOBODY).endswith(b'`nextslice account add`."}401')
 
 
 @pytest.mark.parametrize("system", ["linux", "darwin"])
@@ -88,7 +88,7 @@ def test_a_connection_is_its_owners_only_while_it_is_open(system, host, dialled,
 
 
 @as_root
-@pytest.mark.parametrize(("user", "code"), [(0, 200), (NOBODY, 403)])
+@pytest.mark.parametrize(("user", "code"), [(0, 200), (NOBODY, 401)])
 def test_a_tunnel_counts_as_the_user_who_runs_it(shared, user, code):
     """socat stands in for sshd, which also connects to the server under the id of the user who logged in."""
     port = free_port()
@@ -102,21 +102,21 @@ def test_a_tunnel_counts_as_the_user_who_runs_it(shared, user, code):
 
 
 @pytest.mark.parametrize(
-    "headers",
+    ("headers", "code"),
     [
-        {"origin": "http://example.org"},
-        {"origin": "http://127.0.0.1:1"},
-        {"origin": "null"},
-        {"host": "example.org"},
-        {"host": "127.0.0.1.example.org"},
-        {"x-forwarded-for": "127.0.0.1"},
-        {"sec-fetch-site": "cross-site", "sec-fetch-dest": "image"},
+        ({"origin": "http://example.org"}, 403),
+        ({"origin": "http://127.0.0.1:1"}, 403),
+        ({"origin": "null"}, 403),
+        ({"host": "example.org"}, 401),
+        ({"host": "127.0.0.1.example.org"}, 401),
+        ({"x-forwarded-for": "127.0.0.1"}, 401),
+        ({"sec-fetch-site": "cross-site", "sec-fetch-dest": "image"}, 403),
     ],
 )
-def test_other_sites_and_proxies_are_refused(shared, headers):
+def test_other_sites_and_proxies_are_refused(shared, headers, code):
     for method, path in (("GET", "/info/"), ("POST", "/activelearning/random"), ("OPTIONS", "/datastore/label")):
         reply = shared.http.request(method, path, headers=headers)
-        assert reply.status_code == 403
+        assert reply.status_code == code
         assert "access-control-allow-origin" not in reply.headers
 
 

@@ -202,10 +202,10 @@ def test_a_browser_logs_in_through_the_documented_proxy(server, browser, tmp_pat
 
 
 def test_a_bare_proxy_makes_no_outsider_a_loopback_peer(server, shared, tmp_path):
-    for behind, code in ((server, 401), (shared, 403)):
-        (folder := tmp_path / str(code)).mkdir()
+    for behind in (server, shared):
+        (folder := tmp_path / str(behind.port)).mkdir()
         with nginx(folder, f"listen PORT; location / {{ proxy_pass {behind.client.url}; }}") as port:
-            assert httpx.get(f"http://127.0.0.1:{port}/info/", trust_env=False).status_code == code
+            assert httpx.get(f"http://127.0.0.1:{port}/info/", trust_env=False).status_code == 401
 
 
 def test_each_role_may_do_its_own_work_and_no_more(server):

@@ -3,10 +3,10 @@
 MONAI Label listens on every address and trusts every origin, and an app cannot change that. So each request
 is checked here, before any route sees it. A study with accounts asks everyone for a login, its own machine
 too, since a reverse proxy makes outsiders look local, and asks other machines for TLS. One without
-accounts answers only the user who started the server.
+accounts answers the user who started the server, and whoever has the token that it showed them.
 """
 
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -35,6 +35,10 @@ PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-f
 NEEDS_TLS = (
     "This server has no TLS, so passwords and images would cross the network in the clear. Whoever runs it must "
     "give it a certificate, or allow that with --conf plain_http true."
+)
+NEEDS_TOKEN = (
+    "This connection is not known to come from the user who started the server. Send the token that the server "
+    "has printed as `Authorization: Bearer`. That user can also let you in with `nextslice account add`."
 )
 RESPONSE_HEADERS = {
     "x-content-type-options": "nosniff",
@@ -65,8 +69,13 @@ class Guard:
             scope["user"] = await run_in_threadpool(self._user, request, path)
         except HTTPException as refusal:
             return await JSONResponse({"detail": refusal.detail}, refusal.status_code)(scope, receive, send)
-        if scope["user"] is None and (request.method, path) not in PUBLIC:
-            return await _ask_for_login(request, path)(scope, receive, send)
+        if request.method == "GET" and "token" in request.query_params:
+            return await self._follow_printed_address(request, path)(scope, receive, send)
+        if scope["user"] is None:
+            if not self._logins.are_required:
+                self._logins.token.show_to_user()
+            if (request.method, path) not in PUBLIC:
+                return await _ask_for_login(request, path, self._logins.are_required)(scope, receive, send)
 
         limit = _limit_of(request)
         too_large = f"The request is larger than the limit of {limit:,} bytes. Nothing was saved."
@@ -90,6 +99,17 @@ class Guard:
 
         return await self._app(scope, counted, hardened)
 
+    def _follow_printed_address(self, request: Request, path: str) -> Response:
+        """Move the token from the address to a cookie, so that no page's address, Referer or access log holds it."""
+        rest = urlencode([(name, value) for name, value in request.query_params.multi_items() if name != "token"])
+        request.scope["query_string"] = rest.encode()
+        page = quote(path.rpartition("/")[2])
+        response = RedirectResponse(f"./{page}?{rest}" if rest else f"./{page}", 303, RESPONSE_HEADERS)
+        # All ports of a host are sent its cookies, so one is set only for a browser that has no other way in.
+        if request.scope["user"] and request.scope["user"].has_token:
+            self._logins.remember(self._logins.token.text, request, response)
+        return response
+
     def _user(self, request: Request, path: str) -> User | None:
         """Return the sender, or None if they have yet to log in. Raise if no login could admit the request."""
         try:
@@ -98,14 +118,16 @@ class Guard:
             raise HTTPException(503, "The study's accounts.json cannot be read, so nobody can log in.") from error
         if reason := _from_another_site(request):
             raise HTTPException(403, reason)
-        if not needs_login:
-            if reason := _not_the_owner(request):
-                raise HTTPException(403, reason)
+        token = self._logins.token_of(request)
+        # Where a token is needed, the search for the socket's owner is at its slowest.
+        if not needs_login and not self._logins.token.matches(token) and _is_from_the_owner(request):
             return User(None, is_operator=True)
         if _crosses_a_network_in_the_clear(request) and not self._plain_http:
             raise HTTPException(403, NEEDS_TLS)
-        if token := self._logins.token_of(request):
+        if needs_login and token:
             return self._logins.user(token)
+        if not needs_login and any(map(self._logins.token.matches, [token, *request.query_params.getlist("token")])):
+            return User(None, is_operator=True, has_token=True)
         images = request.query_params.getlist("image")
         is_download = (request.method, path) == ("GET", "/datastore/image") and len(images) == 1
         return User(None) if is_download and self._logins.take_ticket(images[0], peer_of(request)) else None
@@ -119,29 +141,25 @@ def _limit_of(request: Request) -> int:
     return MAX_UPLOAD_BYTES if is_upload else MAX_JSON_BYTES
 
 
-def _ask_for_login(request: Request, path: str) -> Response:
+def _ask_for_login(request: Request, path: str, has_accounts: bool) -> Response:
     if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
         query = request.scope["query_string"].decode("latin-1")
         link = f"{path[1:]}?{query}" if query else path[1:]
         return RedirectResponse(f"{'../' * (path.count('/') - 1)}auth/login?to={quote(link)}", 303)
-    return JSONResponse({"detail": "Log in first."}, 401, {"www-authenticate": "Bearer"})
+    detail = "Log in first." if has_accounts else NEEDS_TOKEN
+    return JSONResponse({"detail": detail}, 401, {"www-authenticate": "Bearer"})
 
 
-def _not_the_owner(request: Request) -> str | None:
-    """Return why a study without accounts refuses this request, or None if it does not."""
+def _is_from_the_owner(request: Request) -> bool:
+    """Whether the user who started the server is known to have sent this, from its own machine."""
     # nginx, as it comes, adds no header and names the upstream as Host. It does speak HTTP/1.0.
     is_relayed = request.scope["http_version"] == "1.0" or any(name in request.headers for name in PROXY_HEADERS)
     if is_relayed or not _is_loopback(peer_of(request)):
-        return "This study has no accounts, so it answers only its own machine, and no proxy. See `nextslice account`."
+        return False
     # Another name that resolves here is how a foreign page gets past the same-origin rule.
     if not _is_local_name(request.headers.get("host", "").lower()):
-        return "The Host header must be localhost or a loopback address such as 127.0.0.1."
-    if not is_own_connection(request.scope["client"], request.scope["server"]):
-        return (
-            "This study has no accounts, so it answers only the user who started the server, and this connection "
-            "is not known to be theirs. That user can let you in with `nextslice account add`."
-        )
-    return None
+        return False
+    return is_own_connection(request.scope["client"], request.scope["server"])
 
 
 def _crosses_a_network_in_the_clear(request: Request) -> bool:

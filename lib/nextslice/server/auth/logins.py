@@ -10,18 +10,20 @@ from pathlib import Path
 import jwt
 import requests
 from cachetools import TTLCache
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Response
 from monailabel.config import settings
 from monailabel.endpoints.user import auth
 
 from nextslice.dataset.people import has_control_character
 from nextslice.dataset.state.accounts import Account, Accounts, account_name
 from nextslice.server.auth.logouts import Logouts
+from nextslice.server.auth.token import Token
 
 TOKEN_SECONDS = 12 * 3600
 ATTEMPTS, SECONDS_LOCKED_OUT = 5, 60
 TICKET_SECONDS = 120
 HASHES_AT_ONCE = 2
+WRONG_TOKEN = "That is not this server's token. It has a new one each time it starts."
 ALL_ROLES = frozenset(auth.DEFAULT_USER.roles)
 ROLES = {
     "admin": ALL_ROLES,
@@ -40,6 +42,8 @@ class User:
     roles: frozenset[str] = ALL_ROLES
     is_operator: bool = False
     """Whether this is known to be the user who started the server."""
+    has_token: bool = False
+    """Whether that is known only from the server's token."""
 
 
 class Logins:
@@ -48,6 +52,8 @@ class Logins:
     def __init__(self, state: Path) -> None:
         # Cookies are shared by all ports of a host, so each study has one of its own name.
         self.cookie = f"nextslice-{hashlib.sha256(bytes(state)).hexdigest()[:8]}"
+        self.token = Token()
+        """Admits its holder while the study has no accounts."""
         self._accounts = Accounts(state)
         self._accounts.all()  # a damaged file stops the start
         self._logouts = Logouts(state)
@@ -61,7 +67,14 @@ class Logins:
         return bool(settings.MONAI_LABEL_AUTH_ENABLE) or self._accounts.are_required
 
     def log_in(self, name: str, password: str, *, peer: str) -> str:
-        """Check a password and return a new token. `peer` is the client's address, for counting wrong attempts."""
+        """Check a password and return a new token. `peer` is the client's address, for counting wrong attempts.
+
+        Without accounts, the server's own token is the password of any name, so that Slicer's dialog can take it.
+        """
+        if not self.are_required:
+            if not self.token.matches(password):
+                raise HTTPException(401, WRONG_TOKEN, {"www-authenticate": "Bearer"})
+            return self.token.text
         who = (peer, account_name(name))
         with self._lock:
             if (attempts := self._attempts.get(who, 0)) >= ATTEMPTS:
@@ -83,6 +96,12 @@ class Logins:
         """Return a request's bearer token, else its cookie's token, else an empty string."""
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         return bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(self.cookie, "")
+
+    def remember(self, token: str, request: Request, response: Response) -> None:
+        """Have a browser send this token from now on, and keep it from the page's scripts."""
+        is_tls = "https" in (request.url.scheme, request.headers.get("origin", "").partition(":")[0])
+        seconds = TOKEN_SECONDS if self.are_required else None
+        response.set_cookie(self.cookie, token, seconds, secure=is_tls, httponly=True, samesite="lax")
 
     def user(self, token: str) -> User | None:
         """Return the token's user, or None if it is forged, expired or logged out."""

@@ -57,6 +57,8 @@ def _endpoint(host: str, port: int) -> Endpoint:
 
 def _ask_kernel(client: Endpoint, server: Endpoint) -> int | None:
     """Return the uid of the client's socket. This is one hash lookup, where /proc/net/tcp lists every socket."""
+    if sys.platform != "linux":
+        return None
     family = socket.AF_INET if client.address.version == 4 else socket.AF_INET6
     query = struct.pack("=BB2xI", family, socket.IPPROTO_TCP, ALL_STATES)
     query += struct.pack("!HH16s16s", client.port, server.port, client.address.packed, server.address.packed)

@@ -18,6 +18,7 @@ from nextslice.server import transfer
 from nextslice.server.address_in_log import remove_query_from_log
 from nextslice.server.auth.logins import Logins
 from nextslice.server.auth.roles import named
+from nextslice.server.auth.token import is_wsl
 from nextslice.server.install import install_routes
 from nextslice.server.monailabel.clicks import KINDS, Clicking
 from nextslice.server.monailabel.datastore import StudyDatastore
@@ -141,7 +142,10 @@ class NextSliceApp(MONAILabelApp):
         who = "Everyone must log in" if self.logins.are_required else "With no accounts, only your own user gets in"
         address = self.address or f"http://127.0.0.1:{monailabel_settings.MONAI_LABEL_SERVER_PORT}/"
         logger.info("%s. Ctrl+C stops the server.", who)
-        logger.info("Open %s", address)
+        is_for_other_machines = self.study.settings.plain_http or address.startswith("https:")
+        needs_token = not self.logins.are_required and (is_for_other_machines or is_wsl())
+        if not self.logins.token.announce(address, is_needed=needs_token):
+            logger.info("Open %s", address)
 
 
 def _announce(study: Study) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from nextslice.server.auth.logins import TOKEN_SECONDS, Logins, User
+from nextslice.server.auth.logins import Logins, User
 from nextslice.server.auth.roles import USER, peer_of
 from nextslice.server.replies import Json
 from nextslice.web.pages import page
@@ -22,9 +22,15 @@ def router(logins: Logins, release_leases: Callable[[str], None]) -> APIRouter:
     """Return the routes for logging in and out. `release_leases` is given the name of whoever logs out."""
     routes = APIRouter(prefix="/auth")
 
+    def must_log_in(request: Request) -> bool:
+        return logins.are_required or request.scope["user"] is None
+
+    def form_page(code: int = 200, problem: str | None = None, name: str = "") -> Response:
+        return page("login.html", code, has_accounts=logins.are_required, problem=problem, name=name)
+
     @routes.get("/")
-    def about() -> Json:
-        return {"enabled": logins.are_required}
+    def about(request: Request) -> Json:
+        return {"enabled": must_log_in(request)}
 
     @routes.post("/token")
     def token(request: Request, username: Field, password: Field) -> Json:
@@ -35,18 +41,17 @@ def router(logins: Logins, release_leases: Callable[[str], None]) -> APIRouter:
         return {"username": user.name, "roles": sorted(user.roles)}
 
     @routes.get("/login", include_in_schema=False)
-    def form(to: str = "") -> Response:
-        return page("login.html", problem=None, name="") if logins.are_required else _redirect(to)
+    def form(request: Request, to: str = "") -> Response:
+        return form_page() if must_log_in(request) else _redirect(to)
 
     @routes.post("/login", include_in_schema=False)
     def log_in(request: Request, username: Field = "", password: Field = "", to: str = "") -> Response:
         try:
             given = logins.log_in(username, password, peer=peer_of(request))
         except HTTPException as error:
-            return page("login.html", error.status_code, problem=error.detail, name=username)
+            return form_page(error.status_code, error.detail, username)
         response = _redirect(to)
-        is_tls = "https" in (request.url.scheme, request.headers.get("origin", "").partition(":")[0])
-        response.set_cookie(logins.cookie, given, TOKEN_SECONDS, secure=is_tls, httponly=True, samesite="lax")
+        logins.remember(given, request, response)
         return response
 
     @routes.post("/logout", include_in_schema=False)
