@@ -77,6 +77,8 @@ class ForkedServer(LocalServer):
 
 
 def _serve_requests() -> None:
+    if sys.platform != "linux":
+        return
     replies = os.dup(1)
     os.dup2(2, 1)  # libraries print when they are imported
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # libraries look for a GPU, which must not start CUDA
@@ -89,6 +91,7 @@ def _serve_requests() -> None:
     forks_stdin, held_open = os.pipe()
     for request in sys.stdin:
         if (pid := os.fork()) == 0:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             os.close(replies)
             os.close(held_open)
             _run_command(request, forks_stdin)
@@ -99,7 +102,6 @@ def _run_command(request: str, stdin: int) -> NoReturn:
     """Do in the fork what `python -m nextslice` does, without ever returning to the template's loop."""
     try:
         words, log, folder = json.loads(request)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.chdir(folder)
         os.dup2(stdin, 0)
         with open(log, "ab") as file:

@@ -14,7 +14,6 @@ Clicks are dispatched as events, so neither viewer is charged for a person's rea
 
 import argparse
 import csv
-import os
 import statistics
 import tempfile
 import time
@@ -23,6 +22,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 from chromium import FRAME_SHOWN, chromium, new_page
 from ohif_stock import serving
 from options import parser_for
@@ -135,7 +135,7 @@ def measure(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
             for viewer, url, samples in viewers:
                 with worker(server.client, state), new_page(browser) as page:
                     for wait, seconds in viewer(page, url, samples):
-                        yield Row(state, wait, round(seconds, 3), round(os.getloadavg()[0], 1))
+                        yield Row(state, wait, round(seconds, 3), round(psutil.getloadavg()[0], 1))
 
 
 def main() -> None:

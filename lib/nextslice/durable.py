@@ -3,7 +3,9 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+import sys
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -12,6 +14,8 @@ from nextslice.errors import UnavailableError, UserError
 
 PARTIAL = ".partial-"
 CHECKSUM = ".sha256"
+SECONDS_FOR_READERS = 5 if sys.platform == "win32" else 0
+"""Windows cannot replace or delete a file while another thread, or a virus scanner, has it open."""
 
 
 class Anchor:
@@ -75,7 +79,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
-        temporary.replace(path)
+        _despite_readers(lambda: temporary.replace(path))
         _sync_folder(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
@@ -84,7 +88,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     """Write a text file, whole or not at all."""
     with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8", newline="")
 
 
 @contextmanager
@@ -96,13 +100,13 @@ def storing(path: Path) -> Iterator[Path]:
     with replacing(checksum_path(path)) as checksum, replacing(path) as temporary:
         yield temporary
         checksum.write_bytes(_checksum_line(temporary, path.name))
-        checksum_path(path).unlink(missing_ok=True)
+        _remove(checksum_path(path))
 
 
 def store_text(path: Path, text: str) -> None:
     """Write a text file that a study keeps, with its checksum."""
     with storing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8", newline="")
 
 
 def read_stored(path: Path) -> bytes:
@@ -114,8 +118,8 @@ def read_stored(path: Path) -> bytes:
 
 def remove_stored(path: Path) -> None:
     """Delete a stored file. Its checksum goes first, since a checksum alone says that the file was lost."""
-    checksum_path(path).unlink(missing_ok=True)
-    path.unlink(missing_ok=True)
+    _remove(checksum_path(path))
+    _remove(path)
 
 
 def checksum_path(path: Path) -> Path:
@@ -148,6 +152,20 @@ def _read_if_there(path: Path) -> bytes | None:
     with suppress(FileNotFoundError):
         return path.read_bytes()
     return None
+
+
+def _remove(path: Path) -> None:
+    _despite_readers(lambda: path.unlink(missing_ok=True))
+
+
+def _despite_readers(change: Callable[[], object]) -> None:
+    deadline = time.monotonic() + SECONDS_FOR_READERS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(0.02)
+    change()
 
 
 def _make_folder(folder: Path) -> None:

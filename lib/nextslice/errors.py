@@ -1,5 +1,9 @@
 """Errors whose message is written for the user, and is shown to them as it is."""
 
+import shlex
+import subprocess
+import sys
+
 
 class UserError(Exception):
     """Input that cannot be used. The message names the cause."""
@@ -19,3 +23,8 @@ class TooLargeError(UserError):
 
 class UnavailableError(UserError):
     """The images or the state are out of reach for now. The same request can succeed once they are back."""
+
+
+def command_line(*words: str) -> str:
+    """Write a command for a message, quoted so that it can be pasted into this system's shell."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)

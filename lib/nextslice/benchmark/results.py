@@ -155,7 +155,7 @@ class Results:
 
     def save_figures(self, strategy: str, arrays: dict[str, Array]) -> None:
         with replacing(self.folder / "figures" / f"{strategy}.npz") as temporary:
-            np.savez_compressed(temporary, **arrays)
+            np.savez_compressed(temporary, allow_pickle=False, **arrays)
 
     def figures(self) -> dict[str, dict[str, Array]]:
         found = {}

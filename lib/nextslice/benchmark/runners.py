@@ -5,10 +5,10 @@ import os
 import queue
 import shutil
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Protocol
 
@@ -23,6 +23,10 @@ from nextslice.benchmark.workspace import Workspace
 from nextslice.errors import UserError
 from nextslice.offline.evaluation import metrics
 
+if sys.platform == "win32":
+    from multiprocessing.connection import PipeConnection as Connection
+else:
+    from multiprocessing.connection import Connection
 Work = Callable[[Slot], Outcome]
 OnRound = Callable[[str], None]
 BYTES_PER_RUN = 3 * 2**30

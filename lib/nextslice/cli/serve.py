@@ -13,12 +13,14 @@ import time
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import typer
 
+from nextslice.cli.installed import require_monailabel
 from nextslice.cli.options import CommandWithConf, Conf, Studies
 from nextslice.errors import UserError
+from nextslice.pipes import take_stdin
 
 commands = typer.Typer()
 
@@ -34,6 +36,7 @@ def demo(
     stay: Annotated[bool | None, typer.Option(help="Keep the server up afterwards (default: in a terminal).")] = None,
 ) -> None:
     """Watch the loop on generated images, with no data or network."""
+    require_monailabel()
     from nextslice.cli.demo import run
 
     run.demo(rounds=rounds, port=port, stay=sys.stdout.isatty() if stay is None else stay)
@@ -43,7 +46,8 @@ def demo(
 def serve(
     studies: Studies,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Other machines need an account, and --tls or plain_http.")
+        str,
+        typer.Option(metavar="ADDRESS", help="Other machines need --tls or plain_http."),
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The port to listen on.")] = 8000,
     tls: Annotated[
@@ -72,7 +76,7 @@ def serve(
         gc.freeze()
         gc.enable()
     if end_with_stdin:
-        threading.Thread(target=_end_with_stdin, daemon=True).start()
+        threading.Thread(target=_end_with, args=(take_stdin(),), daemon=True).start()
     has_screen = sys.platform != "linux" or not {"DISPLAY", "WAYLAND_DISPLAY"}.isdisjoint(os.environ)
     if browser is None:
         browser = sys.stdout.isatty() and has_screen
@@ -93,9 +97,11 @@ def _check_start(studies: str, settings: dict[str, str], host: str, port: int, t
     elif not (parsed.plain_http or _is_loopback(host)):
         raise UserError(
             f"--host {host}: without TLS, passwords and images would cross the network in the clear. "
-            "Add --tls CERTIFICATE KEY, or allow that with --conf plain_http true."
+            "Add --tls CERTIFICATE KEY, or allow that with --conf plain_http true. "
+            "That is safe in a container whose port is published to 127.0.0.1 only."
         )
     _check_port(host, port)
+    require_monailabel()
 
 
 def _is_loopback(host: str) -> bool:
@@ -128,7 +134,7 @@ def _check_port(host: str, port: int) -> None:
         raise UserError(f"Port {port} of {host} cannot be used: {error.strerror}.") from None
 
 
-def _end_with_stdin() -> None:
-    while os.read(sys.stdin.fileno(), 4096):
+def _end_with(stdin: BinaryIO) -> None:
+    while os.read(stdin.fileno(), 4096):
         pass
-    os.kill(os.getpid(), signal.SIGTERM)
+    signal.raise_signal(signal.SIGTERM)  # on Windows, os.kill would end the process on the spot

@@ -61,7 +61,7 @@ def ggs(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """The frames that lie where the loss's gradient would take a labelled one."""
     starts, steps = pool.labelled["latent"], pool.labelled["latent_step"]
     lengths = np.linalg.norm(steps, axis=1)
-    guides = highest(lengths, max(1, np.count_nonzero(lengths)))
+    guides = highest(lengths, max(1, int(np.count_nonzero(lengths))))
     is_open, choices = np.ones(pool.size, bool), []
     for guide in islice(cycle(guides), count):
         offsets = pool["latent"] - starts[guide]

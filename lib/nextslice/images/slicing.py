@@ -83,7 +83,7 @@ class Slicing:
         return plane if self.in_plane[0] < self.in_plane[1] else plane.swapaxes(-1, -2)
 
     def _flip(self, array: Array) -> Array:
-        return np.flip(array, [axis for axis, flip in zip((-2, -1), self.flipped, strict=True) if flip])
+        return np.flip(array, tuple(axis for axis, flip in zip((-2, -1), self.flipped, strict=True) if flip))
 
 
 def turned(slices: Array) -> Array:

@@ -43,7 +43,8 @@ class Scores:
         labelled = {LABELLED + name: rows for name, rows in self.labelled.items()}
         placed = np.array([(*at, *point) for at, point in self.placed.items()], "U32,i4,f4,f4")
         with storing(path) as temporary:
-            np.savez(temporary, volume_key=keys, slice=indices, placed=placed, **self.arrays, **labelled)
+            arrays = self.arrays | labelled
+            np.savez(temporary, allow_pickle=False, volume_key=keys, slice=indices, placed=placed, **arrays)
 
     def without_features(self) -> "Scores":
         kept = {name: a for name, a in self.arrays.items() if a.ndim == 1 or a.shape[1] <= MAX_KEPT_COLUMNS}

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import mimetypes
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +31,8 @@ from nextslice.study import Study
 logger = logging.getLogger(__name__)
 
 STATUS_CODES = {UserError: 400, NotFoundError: 404, ConflictError: 409, TooLargeError: 413, UnavailableError: 503}
+MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".wasm": "application/wasm"}
+"""Windows takes these from its registry, where other programs often leave wrong ones, which a browser refuses."""
 
 
 def install_routes(api: FastAPI, routers: Sequence[APIRouter], logins: Logins, study: Study) -> None:
@@ -56,6 +59,9 @@ def install_routes(api: FastAPI, routers: Sequence[APIRouter], logins: Logins, s
             return await on_error(request, refusal.__cause__)
         return await http_exception_handler(request, refusal)
 
+    mimetypes.init()
+    for suffix, media_type in MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     prefix = settings.MONAI_LABEL_API_STR
     api.router.routes[:] = [route for route in api.router.routes if getattr(route, "path", None) == api.openapi_url]
     login_routes = auth.router(logins, study.assignments.release_all)

@@ -20,9 +20,12 @@ def serve(
 ) -> None:
     """Run the server until it is stopped. `address` is what a browser on this machine opens."""
     # MONAI Label writes into an app's folder, so it gets one of its own rather than the package's.
-    with tempfile.TemporaryDirectory(prefix="nextslice-app-") as app, open(os.devnull, "w") as nowhere:
-        Path(app, "main.py").write_text(APP.format(address))
-        Path(app, "logging.json").write_text(json.dumps(LOG_CONFIG))
+    with (
+        tempfile.TemporaryDirectory(prefix="nextslice-app-") as app,
+        open(os.devnull, "w", encoding="utf-8") as nowhere,
+    ):
+        Path(app, "main.py").write_text(APP.format(address), encoding="utf-8")
+        Path(app, "logging.json").write_text(json.dumps(LOG_CONFIG), encoding="utf-8")
         main = Main(loglevel=logging.WARNING)
         words = ["start_server", "--app", app, "--studies", studies, "--host", host, "--port", str(port)]
         words += ["--log_config", str(Path(app, "logging.json")), "--log_level", "warning"]

@@ -71,7 +71,7 @@ class CaseMask:
 
     @cached_property
     def areas(self) -> list[int]:
-        return [np.count_nonzero(plane) for plane in planes(self.mask, self.volume.axis)]
+        return [int(np.count_nonzero(plane)) for plane in planes(self.mask, self.volume.axis)]
 
     @property
     def edition(self) -> str:

@@ -29,7 +29,7 @@ def demo(*, rounds: int, port: int, stay: bool) -> None:
         stay: Keep the server up afterwards, until Ctrl-C.
     """
     console = Console(highlight=False, markup=False, soft_wrap=True)
-    with tempfile.TemporaryDirectory(prefix="nextslice-demo-") as name:
+    with tempfile.TemporaryDirectory(prefix="nextslice-demo-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         write_phantoms(folder, PHANTOMS)
         pool, held_out = hold_out(pair(folder / "images", folder / "labels", CLASSES))

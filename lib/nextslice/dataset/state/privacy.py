@@ -3,6 +3,7 @@
 import logging
 import os
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -73,6 +74,7 @@ def _barred_by(path: Path, group: int) -> int:
 
 def _has_access_list(path: Path) -> bool:
     """With an ACL, the group's bits are only a limit on the named users, and say nothing about the group."""
-    with suppress(OSError, AttributeError):
-        return "system.posix_acl_access" in os.listxattr(path)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return "system.posix_acl_access" in os.listxattr(path)
     return False

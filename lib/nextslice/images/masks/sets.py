@@ -120,7 +120,7 @@ class MaskSet:
         unknown = None
         if self.files[0].slice is not None:
             unknown = np.ones(mask.shape, bool)
-            unknown[:, :, [file.slice for file in self.files]] = False
+            unknown[:, :, [file.slice or 0 for file in self.files]] = False
         names = tuple(name for name in legend.names if name in classes)
         return Drawing(mask, names, has_names=self.files[0].name is not None, unknown=unknown)
 

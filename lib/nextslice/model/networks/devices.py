@@ -2,14 +2,18 @@
 
 import gc
 import logging
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 from typing import TypeVar
 
 import torch
 
-from nextslice.errors import UserError
+from nextslice import torch_builds
+from nextslice.errors import UserError, command_line
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -26,20 +30,44 @@ GPU_BYTES_A_PIXEL = 2**12
 def choose_device(name: str) -> torch.device:
     """Return the device for the `device` setting, and log why. A GPU must first run one convolution."""
     device = torch.device("cuda" if name == "auto" else name)
+    remedy = None
     if device.type == "cpu":
         why = "as the settings say"
     elif (problem := _gpu_problem(device)) is None:
         why = f"{torch.cuda.get_device_name(device)}, which passed a test"
     elif name == "auto":
-        device, why = torch.device("cpu"), f"as {problem}"
+        device = CPU
+        why = f"as {problem}"
+        remedy = _remedy()
     else:
-        raise UserError(f"device is {name}, but {problem}. Set device to cpu.")
+        raise UserError(f"device is {name}, but {problem}. {_remedy() or 'Set device to cpu.'}")
     is_fallback = name == "auto" and device.type == "cpu" and torch.cuda.device_count()
     precision = "bfloat16" if has_bfloat16(device) else "float32"
     logger.log(
         logging.WARNING if is_fallback else logging.INFO, "Using %s, %s. It trains in %s.", device, why, precision
     )
+    if remedy:
+        logger.warning("%s", remedy)
     return device
+
+
+def _remedy() -> str | None:
+    """Say how to get a PyTorch that runs on this machine's card. None if there is no card, or the build is right."""
+    card = torch_builds.best_card()
+    if card is None:
+        return None
+    if card.cuda_build is None:
+        return f"The card cannot be used, as {card.obstacle}."
+    if card.cuda_build == f"cu{torch.version.cuda}".replace(".", ""):
+        return None
+    if Path(sys.prefix, torch_builds.NOTE).exists():
+        launcher = r".\run.cmd" if sys.platform == "win32" else "./run"
+        command = f"{launcher} --torch {torch_builds.build_for(card)}"
+    else:
+        pins = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "torchvision")]
+        options = ["--torch-backend", card.cuda_build, "--reinstall-package=torch", "--reinstall-package=torchvision"]
+        command = command_line("uv", "pip", "install", "--python", sys.executable, *options, *pins)
+    return f"The {card.name} needs another build of PyTorch. Stop nextslice, and run: {command}"
 
 
 def _gpu_problem(device: torch.device) -> str | None:

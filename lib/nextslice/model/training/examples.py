@@ -41,7 +41,7 @@ class Target:
     @cached_property
     def box(self) -> Box:
         """The part of the grid that is not padding."""
-        inside = self.coverage.any(axis=0)
+        inside = np.asarray(self.coverage.any(axis=0))
         rows, columns = inside.any(axis=1), inside.any(axis=0)
         return Box(int(rows.argmax()), int(columns.argmax()), int(rows.sum()), int(columns.sum()))
 
