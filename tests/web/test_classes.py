@@ -33,6 +33,7 @@ def server(tmp_path_factory):
 
 
 def fill_in(page, opener, **fields):
+    page.locator("dialog").wait_for(state="detached")  # closing it makes the page ignore clicks for a moment
     click(page, opener)
     for label, value in fields.items():
         control = page.locator("dialog label", has_text=label).locator("input, select").first
@@ -172,3 +173,39 @@ def test_on_a_phone_no_word_of_the_classes_is_broken(new_page, server):
     page.get_by_role("button", name="Edit hepatocellular").wait_for()
     assert page.evaluate(BROKEN_WORDS, "#classes") == []
     assert page.locator("#classes").evaluate("panel => panel.scrollWidth <= panel.clientWidth")
+
+
+def test_a_slice_that_loads_during_a_change_gets_the_new_classes(ann, page, pool, server):
+    pool.holds()
+    pictures = []
+    page.route("**/api/slice?*", lambda route: pictures.append(route), times=1)
+    with page.expect_response("**/api/mask?*"), page.expect_response("**/api/classes"):
+        page.goto(f"/nextslice/label/?image={pool.name}&slice=0")
+    change(server, action="add", name="newcomer")
+    ann.reads("The classes are now")
+    pictures[0].continue_()
+    page.get_by_role("button", name="newcomer").wait_for()
+
+
+def test_a_list_of_classes_that_comes_late_changes_no_stroke(ann, page, pool, server):
+    for name in ("vein", "artery"):
+        change(server, action="add", name=name)
+    vein, artery = classes_of(server)["classes"][-2:]
+    pool.holds()
+    ann.start(pool.name, 0)
+    late = []
+    page.route("**/api/classes", lambda route: late.append((route, route.fetch())), times=1)
+    change(server, action="merge", id=artery["id"], into=vein["id"])
+    eventually(lambda: page.evaluate("true") and late)
+    change(server, action="unmerge", id=artery["id"])
+    change(server, action="edit", id=artery["id"], name="aorta")
+    ann.press("End")  # its mask brings the newest list
+    page.get_by_role("button", name="aorta").click()
+    ann.press("Home")
+    ann.is_in("drawing")
+    ann.stroke((0.5, 0.5))
+    [(route, response)] = late
+    with page.expect_response("**/nextslice/status"):
+        route.fulfill(response=response)
+    ann.accept()
+    assert pool.final().max() == artery["value"]

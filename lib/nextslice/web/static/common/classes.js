@@ -4,9 +4,15 @@ import * as api from "./api.js";
 
 let latest = null;
 
-/** Fetch the list: its `revision` and its `classes`. */
+/** The newest list that has been fetched, or null. */
+export const latestClasses = () => latest;
+
+/** Fetch the list: its `revision` and its `classes`. A reply that a newer one has overtaken is ignored. */
 export async function fetchClasses() {
-  return (latest = await api.get("classes"));
+  const before = latest;
+  const list = await api.get("classes");
+  if (latest === before || list.revision > latest.revision) latest = list;
+  return latest;
 }
 
 /** The list that a mask's bytes refer to. It throws if the classes have changed again since. */

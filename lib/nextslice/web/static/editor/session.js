@@ -2,6 +2,7 @@
 
 import { authorName, beforeLogout, requireName, watchAccount } from "../common/account.js";
 import * as api from "../common/api.js";
+import { latestClasses } from "../common/classes.js";
 import { pause } from "../common/dom.js";
 import { placeIn, showAddress } from "./address.js";
 import { bequeath } from "./lease.js";
@@ -189,11 +190,10 @@ export class Session extends EventTarget {
     const before = this.study.classes;
     await this.study.update();
     const { classes } = this.study;
-    if (classes !== before) {
-      for (const task of this.queue.tasks) task.labelMap?.setClasses(classes);
-      const names = (list) => list.classes.map(({ name }) => name).join(", ");
-      if (before && names(before) !== names(classes)) this.tell(`The classes are now ${names(classes)}.`);
-    }
+    // At every poll, since a task may have been loading when the classes changed.
+    for (const task of this.queue.tasks) task.labelMap?.setClasses(latestClasses());
+    const names = (list) => list.classes.map(({ name }) => name).join(", ");
+    if (before && names(before) !== names(classes)) this.tell(`The classes are now ${names(classes)}.`);
     this.queue.unloadStale(this.queue.tasks.slice(1));
     this.queue.putNext(this.#resume(this.work.refused()));
     if (this.task?.lease?.heldBy) this.renew({ isUrgent: true });
