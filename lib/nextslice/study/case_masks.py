@@ -26,7 +26,8 @@ from nextslice.rounds.state import RoundState
 
 KEPT_BYTES = 2**28
 """For the predictions, and as much again for the masks."""
-KEPT_CASES = 32
+KEPT_CASES = 256
+"""Each person at a sheet has two dozen frames open."""
 SECONDS_OF_INTEREST = 60
 """The list's figures are worked on for this long after someone last asked, as they compete with training."""
 
@@ -90,6 +91,11 @@ class CaseMasks:
         self._predictions: LRUCache[Any, Prediction] = volume_cache(KEPT_BYTES, KEPT_CASES, _size)
         self._masks: LRUCache[Any, CaseMask] = volume_cache(KEPT_BYTES, KEPT_CASES, _size)
         self._making = threading.Condition()
+
+    @property
+    def round(self) -> int:
+        """The newest round."""
+        return self._scheduler.state.number
 
     def of(self, case: Case, round_number: int | None = None) -> CaseMask:
         """Return a case's mask with today's labels. It rests on the given round if that is still kept.

@@ -44,17 +44,22 @@ class Cases:
         self._masks.want_figures(-1)
         self._figures.close()
 
+    def want_figures(self) -> None:
+        """Have the cases' volumes and doubt worked out in the background."""
+        self._masks.want_figures()
+        self._figures.wake()
+
     def worst_first(self) -> Sequence[Case]:
         """Return the unsigned cases, the most doubtful first."""
         deadline = time.monotonic() + SECONDS_TO_RANK
-        self._want_figures()
+        self.want_figures()
         while time.monotonic() < deadline and self._masks.lacks_figures():
             time.sleep(0.1)
         cases, _ = ordered(self._store, self._masks, CaseQuery(state="unsigned"))
         return cases
 
     def list(self, query: CaseQuery) -> CaseList:
-        self._want_figures()
+        self.want_figures()
         has_model = self._scheduler.state.predictor is not None
         holders = {key: lease.holder or UNNAMED for key, lease in self._leases().items()}
         return case_list(self._store, self._masks, query, holders, has_model=has_model)
@@ -163,10 +168,6 @@ class Cases:
     def _leases(self) -> dict[str, Assignment]:
         leaser = self._store.assignments
         return {each.key: each for each in leaser.live(Purpose.SIGN_OFF) if not leaser.is_answered(each)}
-
-    def _want_figures(self) -> None:
-        self._masks.want_figures()
-        self._figures.wake()
 
     def _on_mask(
         self, ref: ImageRef, sender: Sender, round_number: int | None, act: Callable[[CaseMask], Event]

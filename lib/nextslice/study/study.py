@@ -30,6 +30,7 @@ from nextslice.study.model import StudyModel
 from nextslice.study.previews import Previews
 from nextslice.study.readings import SecondReadings
 from nextslice.study.rounds import StudyRounds
+from nextslice.study.sheets import Sheets
 
 MIN_SECONDS_BETWEEN_SCANS = 2
 SECONDS_A_SCAN = 2
@@ -108,6 +109,7 @@ class Study:
         self.rounds = StudyRounds(store, scheduler, method, settings)
         self.cases = Cases(store, service, scheduler, case_masks)
         self.readings = SecondReadings(store, service, settings)
+        self.sheets = Sheets(store, self.cases, case_masks, self.readings)
         self.assignments = StudyAssignments(store, scheduler, queue, self.cases, self.readings, settings, self._wake)
         self.clicks = Clicks(store, scheduler, self.images, setup)
         self.dashboard = Dashboard(store, scheduler, self.images, method, setup)

@@ -39,6 +39,7 @@ from nextslice.server.routes import (
     pages,
     pictures,
     samples,
+    sheets,
     unsupported,
 )
 from nextslice.server.routes import study as study_routes
@@ -129,6 +130,7 @@ class NextSliceApp(MONAILabelApp):
             dashboard.router(self.study),
             cases.router(self.study),
             leases.router(self.study),
+            sheets.router(self.study),
             pictures.router(self.study),
             answers.router(self.study),
             clicks.router(self.study),

@@ -16,6 +16,8 @@ PAGES_WITH_CLASSES = {
     "/nextslice/label/": "annotator.html",
     "/nextslice/cases/": "cases.html",
     "/nextslice/case/": "case.html",
+    "/nextslice/sheet/": "sheet.html",
+    "/nextslice/correct/": "correct.html",
     "/nextslice/readings/": "readings.html",
 }
 
@@ -52,12 +54,16 @@ def router(study: Study) -> APIRouter:
     def start(user: Annotated[User, USER]) -> Response:
         return first_page(study, user, "/nextslice/start/")
 
+    @routes.get("/nextslice/finish/")
+    def finish() -> Response:
+        return RedirectResponse("../sheet/" if study.sheets.suit_the_study else "../case/")
+
     def add_page(path: str, template: str) -> None:
         @routes.get(path)
         def page(user: Annotated[User, USER]) -> Response:
             if not study.classes.are_named:
                 return first_page(study, user, path)
-            return study_page(template, study, user.name, rights_of(user))
+            return study_page(template, study, user.name, rights_of(user), has_frames=study.sheets.has_frames)
 
     for path, template in PAGES_WITH_CLASSES.items():
         add_page(path, template)

@@ -3,6 +3,7 @@
 import { unsettle } from "../common/settling.js";
 import { slicesInWords } from "../common/words.js";
 import { confirmAndGoOn } from "./case.js";
+import { sign } from "./signing.js";
 
 /** The tasks whose annotator has been told once that they drew beside the requested slices. */
 const warned = new WeakSet();
@@ -33,6 +34,7 @@ export function accept(editor, time) {
     const what = task.requested.includes(unseen[0]) ? "is requested too" : "would be confirmed too";
     return sendTo(editor, unseen[0], `Slice ${unseen[0]} ${what}. Check it first.`);
   }
+  if (task.case?.total_slices === 1 && session.signsFrames && !task.isSigned) return sign(editor);
   if (task.case) return confirmAndGoOn(editor);
   const { requested, extra, labelMap, confirmsEdited } = task;
   const drewOnlyElsewhere = requested.length > 0 && extra.length > 0 && extra.length === labelMap.edited.length;

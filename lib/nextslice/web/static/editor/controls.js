@@ -110,7 +110,7 @@ function showTexts(editor) {
     hidden: !(queue.end?.done || session.task?.problem) || !queue.isFinishing,
   });
   const leadsOn = study.status?.advice.stop && !queue.isFinishing;
-  Object.assign(find("#to-cases"), { href: address("nextslice/case/"), hidden: !leadsOn });
+  Object.assign(find("#to-cases"), { href: address("nextslice/finish/"), hidden: !leadsOn });
 
   say("#tally", study.status && progressOf(study.status));
   say("#saving", savingOf(session));

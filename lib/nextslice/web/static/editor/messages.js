@@ -45,6 +45,8 @@ export function reasonOf({ task, slice, session }) {
   const { sample, isChosen, clashes } = task;
   if (clashes.length && !task.isSigned)
     return `Someone has changed ${slicesInWords(clashes)}, which you have edited too. Enter shows both.`;
+  if (session.signsFrames && task.case?.total_slices === 1 && !task.isSigned && !hasRival(sample, slice))
+    return task.case.note ?? "Correct this frame. Enter signs it.";
   if (task.case && !hasRival(sample, slice)) return caseInWords(task.case, session.study.status);
   if (task.isSigned && !task.case) return `${sample.signed_by} has signed this case. Reopen it to change it.`;
   const why = sample.reason;

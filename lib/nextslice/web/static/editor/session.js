@@ -28,10 +28,11 @@ export class Session extends EventTarget {
   /**
    * `page` names the kind of page, and `ahead` is the number of requests to load behind the one in hand. With
    * `wholeVolumes` every slice can be edited, and the person asks for the first request, unless the page `asksAtOnce`.
+   * If it `signsFrames`, Enter signs a case that has only one slice.
    */
-  constructor({ page, ahead, wholeVolumes, asksAtOnce = !wholeVolumes }) {
+  constructor({ page, ahead, wholeVolumes, asksAtOnce = !wholeVolumes, signsFrames = false }) {
     super();
-    Object.assign(this, { page, wholeVolumes, asksAtOnce });
+    Object.assign(this, { page, wholeVolumes, asksAtOnce, signsFrames });
     const { outbox, study } = this;
     this.queue = new TaskQueue({ outbox, study, ahead, wholeVolumes, onChange: () => this.#changed() });
     this.work = new SavedWork(page);

@@ -1,7 +1,7 @@
 // Signing a case, and reopening it.
 //
 // A signature carries the unsent edits and a hash of every slice. The server signs no other mask, and nothing is sent
-// before the person has confirmed the dialog.
+// before the person has confirmed the dialog. Only a frame from a sheet, which is wholly on screen, needs none.
 
 import { authorName, hasRight } from "../common/account.js";
 import * as api from "../common/api.js";
@@ -31,23 +31,40 @@ export async function sign(editor) {
     session.tell("A slice has two answers. Choose one, and then sign.");
     return settleConflict(editor);
   }
+  if (needsNoDialog(editor)) return working(editor, signing(editor));
   askToSign(editor, edits);
 }
 
-function askToSign(editor, edits) {
-  const { session, task } = editor;
-  const { labelMap } = task;
-  const { title, round, origins, total_slices: total } = task.case;
-  const all = [...Array(total).keys()];
-  const hashes = all.map((index) => task.hashOf(index));
-  const { classes, slices } = task.recordOf(labelMap.edited);
+function needsNoDialog({ session, task, hidesMask }) {
+  const isFrame = task.case.total_slices === 1;
+  return session.signsFrames && isFrame && !hidesMask && task.hasSeen(0) && !task.labelMap.get(0)?.region;
+}
+
+/** A function that signs the mask which the page holds now. However often it is called, that is stored once. */
+function signing({ session, task }) {
+  const { title, round, total_slices: total } = task.case;
+  const hashes = Array.from({ length: total }, (_, index) => task.hashOf(index));
+  const { classes, slices } = task.recordOf(task.labelMap.edited);
   const signature = { id: uniqueId(), author: authorName(), image: task.name, round, classes, slices, hashes };
+  return async () => {
+    await postMasks("sign", signature);
+    if (session.task === task) session.leave();
+    session.tell(`Signed ${title}.`);
+  };
+}
+
+function askToSign(editor, edits) {
+  const { task } = editor;
+  const { labelMap } = task;
+  const { title, origins, total_slices: total } = task.case;
+  const all = [...Array(total).keys()];
+  const { classes } = labelMap;
 
   const sizes = withEdits(task.case, edits, classes, task.sample.steps);
   const own = all.filter((index) => index in origins || labelMap.edited.includes(index)).length;
   const row = (name, value) => element("tr", {}, element("th", {}, name), element("td", {}, value));
   const rows = classes.map(({ name }, at) => row(name, sizeInWords(sizes, at)));
-  const unseen = all.filter((index) => !task.sight.hasShown(index, hashes[index]));
+  const unseen = all.filter((index) => !task.sight.hasShown(index, task.hashOf(index)));
   const regionOf = (index) => (labelMap.get(index) ? labelMap.get(index).region : task.sample.regions[index]);
   const partial = all.filter(regionOf);
   const rest = own < total ? `, and accepts the other ${counted(total - own, "slice")} as shown` : "";
@@ -61,11 +78,7 @@ function askToSign(editor, edits) {
       `${authorName()} confirms the whole mask${rest}. No later model changes it. It can be reopened.`,
     ),
   ];
-  askInDialog(`Sign ${title}`, "Sign", fields.filter(Boolean), async () => {
-    await postMasks("sign", signature);
-    if (session.task === task) session.leave();
-    session.tell(`Signed ${title}.`);
-  });
+  askInDialog(`Sign ${title}`, "Sign", fields.filter(Boolean), signing(editor));
 }
 
 /** A text about some slices, with a button that leads to each. Null if there are none. */

@@ -24,7 +24,7 @@ export class TaskQueue {
   #isFilling = false;
   #passedOver = [];
 
-  /** `ahead` is the number of requests to load behind the one in hand. */
+  /** `ahead` is the number of requests to load behind the one in hand, or null if the page brings all its tasks. */
   constructor({ outbox, study, ahead, wholeVolumes, onChange }) {
     this.#parts = { outbox, study, ahead, wholeVolumes, onChange };
   }
@@ -88,7 +88,7 @@ export class TaskQueue {
       for (;;) {
         const task = this.tasks.find(({ labelMap, problem }) => !labelMap && !problem);
         if (task) await this.#load(task);
-        else if (!this.isAsking || this.tasks.length > ahead || !(await this.#ask())) break;
+        else if (!this.isAsking || ahead === null || this.tasks.length > ahead || !(await this.#ask())) break;
         this.trouble = null;
         onChange();
       }
