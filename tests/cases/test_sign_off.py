@@ -50,7 +50,7 @@ class Foretold:
         return list(np.moveaxis(self.masks[case.name], 2, 0)[first:stop])
 
     def of_case_with(self, case, classes, measure):
-        chances = torch.from_numpy(self.masks[case.name] * self.sureness.get(case.name, 0.9)).permute(2, 0, 1)
+        chances = torch.from_numpy((self.masks[case.name] > 0) * self.sureness.get(case.name, 0.9)).permute(2, 0, 1)
         return self.masks[case.name], list(map(measure, (torch.stack([1 - chances, chances], dim=1) + 1e-9).log()))
 
 

@@ -23,7 +23,7 @@ from hypothesis.strategies import sampled_from, text
 from nextslice.cli import main
 from nextslice.errors import UserError
 from nextslice.images.masks.contours import polygons
-from nextslice.labels.events import Proposal, SplitMark
+from nextslice.labels.events import SplitMark
 from nextslice.offline.export import writer
 from nextslice.server import download, transfer
 from nextslice.spreadsheets import as_text, from_text
@@ -439,8 +439,7 @@ def test_a_rough_label_or_a_proposal_never_leaves_as_confirmed(bench):
     plane = drawn(0)[:, :, 0]
     bench.add("a", "b").open(labels="organ").submit("a", drawn(1), slices="all")
     bench.answer("a", 2, plane, is_rough=True)
-    classes = dict.fromkeys(("classes", "class_names", "answered"), ("organ",))
-    add_event(bench, Proposal, "b", {3: plane}, **classes)
+    bench.open(proposals=save(bench.folder / "proposals" / "b.nii.gz", drawn(3)).parent)
     with pytest.raises(SystemExit, match="labelled only in part"):
         export(bench, "nifti", masks=None)
 

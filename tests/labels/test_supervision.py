@@ -7,8 +7,7 @@ from nextslice.dataset.cases import SliceId
 from nextslice.images.region import Region
 from nextslice.labels.assignments import Holder
 from nextslice.labels.class_changes import AddClass
-from nextslice.labels.deciding import Annotation
-from nextslice.labels.events import Proposal, SplitMark
+from nextslice.labels.events import SplitMark
 from nextslice.labels.service import AnnotationService, Sender
 from nextslice.offline.maintenance.rebuild import rebuild
 from tests.dicom_files import write_series
@@ -93,15 +92,6 @@ def test_a_test_cases_labels_neither_train_nor_check_the_model(one):
     index = one.store.labels.index
     assert (index.for_training("training"), index.changed_since(0)) == ([], set())
     assert not one.labels("a").supervision(2).can_test
-
-
-def test_a_proposal_is_shown_and_is_nobodys_label(one):
-    ref, annotation = one.store.find("a"), Annotation({3: LABEL}, ["organ"], ["organ"])
-    AnnotationService(one.store).add_mask(Proposal, ref, annotation, Sender("import"))
-    study = one.open().study
-    assert np.array_equal(study.masks.of_volume(ref).mask, drawn(3))
-    assert (one.labels("a").confirmed, study.cases.view(ref).state) == ({}, "untouched")
-    assert one.submit("a", drawn(3)).event.confirmed == {}
 
 
 def test_a_signed_series_that_grows_trains_on_what_it_did_and_keeps_each_slices_seconds(bench):

@@ -63,6 +63,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
     import_as: Literal["auto", "complete", "partial"] = "auto"
     """`auto`, `complete` or `partial`: how much of each imported mask counts as
     [labelled](labels.md#importing-masks)."""
+    proposals: Path | None = None
+    """A folder of masks from another model, which are [shown to be checked](proposals.md) in place of predictions."""
     plane: Plane = "axial"
     """`axial`, `coronal` or `sagittal`: the plane sliced unless a volume has [thick slices](images.md#slices)."""
     reslice: bool = False
@@ -199,7 +201,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
     def any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
 
-    @field_validator("state_dir", "import_labels", "start_weights", "weights", "imagenet_weights")
+    @field_validator("state_dir", "import_labels", "proposals", "start_weights", "weights", "imagenet_weights")
     @classmethod
     def _from_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()

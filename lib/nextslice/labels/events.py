@@ -191,12 +191,6 @@ class Import(MaskEvent, frozen=True):
     """Why the mask was not taken as complete, if it was not."""
 
 
-class Proposal(MaskEvent, frozen=True):
-    """A mask from elsewhere that no person has confirmed. It is shown in place of the prediction."""
-
-    kind: Literal["proposal"] = "proposal"
-
-
 class SplitMark(BaseEvent, frozen=True):
     """A case joins the test set, whose labels no model may learn from, or leaves it."""
 
@@ -311,5 +305,5 @@ class Review(SlicesEvent, frozen=True):
 Removal = End | Island
 Labelling = Answer | Draft | Restore | Import | Signature
 """The events that give slices labels, drafts or conflicts."""
-Event = Labelling | Removal | Proposal | SplitMark | Skip | Discard | Reopen | Reading | Review
+Event = Labelling | Removal | SplitMark | Skip | Discard | Reopen | Reading | Review
 EVENTS: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

@@ -73,7 +73,7 @@ class LabelFollower:
         if not (missing := not_yet_copied(known.events, labels.index.of(new.key))):
             return
         if (old.key, new.key) not in self._places:
-            self._places[old.key, new.key] = _place_in(case, old)
+            self._places[old.key, new.key] = place_in(case, old)
         if (place := self._places[old.key, new.key]) is None:
             return
         logger.info("%s has grown from %d to %d slices, and its labels follow", case.name, old.slices, new.slices)
@@ -110,7 +110,7 @@ def _size(known: VolumeLabels) -> int:
     return math.prod(known.events[0].volume.layout.grid.shape)
 
 
-def _place_in(case: Case, old: Volume) -> Subgrid | None:
+def place_in(case: Case, old: Volume) -> Subgrid | None:
     """Return where the old volume's slices lie in the case, if all are there with identical pixels."""
     place = Subgrid.find(old.layout.grid, case.volume.layout.grid)
     if place is None or case.volume.axis != old.axis or any(each.step > 1 for each in _in_plane(place, old.axis)):

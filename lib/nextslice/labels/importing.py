@@ -59,9 +59,14 @@ def import_labels(folder: Path, store: Store, annotations: AnnotationService, se
         raise UserError(f"--conf import_labels {folder}: there is no such folder.")
     legend = replace(store.labels.classes.legend, has_chosen_values=settings.label_values is not None)
     dataset, importer = store.dataset, _Importer(store, annotations, settings.import_as, legend)
-    pairing = pair_masks(
-        folder, dataset.targets, legend, not_masks=dataset.unused, descend=lambda inner: not is_state_folder(inner)
-    )
+    proposals = settings.proposals and settings.proposals.resolve()
+    if proposals == folder.resolve():
+        raise UserError(f"{folder} is given both as import_labels and as proposals. Are its masks finished, or not?")
+
+    def descend(inner: Path) -> bool:
+        return not is_state_folder(inner) and inner.resolve() != proposals
+
+    pairing = pair_masks(folder, dataset.targets, legend, not_masks=dataset.unused, descend=descend)
     skipped = [replace(each, reason=f"{NOT_IMPORTED}: {each.reason}") for each in pairing.problems] + pairing.notes
 
     @contextmanager

@@ -15,7 +15,6 @@ from nextslice.labels.events import (
     Event,
     Island,
     MaskEvent,
-    Proposal,
     Reading,
     Removal,
     Reopen,
@@ -45,7 +44,6 @@ class VolumeLabels:
     side: Split | None = None
     """Fixed for good by the first confirmed slice."""
     is_test_case: bool = False
-    proposal: Proposal | None = None
     signature: Signature | None = None
     reopened: Reopen | None = None
     """What ended the last signature, until there is a new one."""
@@ -134,8 +132,6 @@ class VolumeLabels:
                 return {"readings": counted | self.readings}
             case Review():
                 return {"reviews": self.reviews | dict.fromkeys(event.slices, event)}
-            case Proposal():
-                return {"proposal": event}
             case SplitMark():
                 return {"is_test_case": event.is_test}
         changes = self._labelling(event)

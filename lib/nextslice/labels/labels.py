@@ -4,6 +4,7 @@ import logging
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import cast
 
@@ -23,6 +24,7 @@ from nextslice.labels.compose import Coverage, class_numbers, compose
 from nextslice.labels.event_files import E, EventFiles, Planes
 from nextslice.labels.events import EVENTS, BaseEvent, Event, MaskEvent
 from nextslice.labels.index import LabelIndex
+from nextslice.labels.proposals import ProposalFiles, Proposals
 from nextslice.labels.supervision import SliceHistory
 
 logger = logging.getLogger(__name__)
@@ -42,6 +44,10 @@ class Labels:
     @property
     def classes(self) -> ClassList:
         return self._log.current
+
+    @cached_property
+    def proposals(self) -> ProposalFiles:
+        return ProposalFiles(self._state / "cache" / "proposals")
 
     @property
     def has_classes(self) -> bool:
@@ -187,6 +193,12 @@ class LabelView:
     index: LabelIndex
     classes: ClassList
     _labels: Labels
+    taken_over: frozenset[int] = frozenset()
+    """The classes whose proposals are not shown, as the study's model is better."""
+
+    @cached_property
+    def proposals(self) -> Proposals:
+        return self._labels.proposals.current
 
     def label(self, history: SliceHistory, index: int) -> Mask:
         return compose(history, index, self.classes, lambda event: self._labels.pixels(event, index))

@@ -9,7 +9,7 @@ import numpy as np
 from nextslice.arrays import Mask
 from nextslice.images.image import Layout
 from nextslice.labels.classes import ClassList
-from nextslice.labels.events import Proposal, SplitMark
+from nextslice.labels.events import SplitMark
 from nextslice.labels.index import VolumeLabels
 
 State = Literal["untouched", "in progress", "needs a second look", "signed"]
@@ -27,7 +27,7 @@ class Standing(NamedTuple):
 
 def standing(known: VolumeLabels, classes: ClassList) -> Standing:
     """Say how a case stands. A signed one is named after its signer, any other after whoever worked on it last."""
-    last = next((event for event in reversed(known.events) if not isinstance(event, Proposal | SplitMark)), None)
+    last = next((event for event in reversed(known.events) if not isinstance(event, SplitMark)), None)
     if last is None:
         return Standing()
     signature = known.signed(classes)

@@ -66,7 +66,7 @@ class Store:
                 self.pacs_cache = PacsCache(paths.pacs, paths.images, segmentations=self.imports == FROM_PACS)
                 self.imports = self.pacs_cache.segmentations if self.imports == FROM_PACS else self.imports
                 self.pacs_cache.start()
-            ignored = {self.imports.resolve()} if self.imports else set()
+            ignored = {folder.resolve() for folder in (self.imports, settings.proposals) if folder}
             index = HeaderIndex(self.folder / "cache" / "dicom.json")
             self.catalog = Catalog(
                 self.database,

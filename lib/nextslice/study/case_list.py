@@ -14,6 +14,7 @@ from nextslice.images.formats import archive
 from nextslice.images.source import Packed
 from nextslice.labels.events import Origin
 from nextslice.labels.labels import LabelView
+from nextslice.labels.masks.proposed import proposed_names
 from nextslice.labels.standing import Standing, State, standing
 from nextslice.labels.store import Store
 from nextslice.study.case_masks import CaseMask, CaseMasks, Figures
@@ -85,6 +86,8 @@ class CaseView(CaseRow, frozen=True):
 
     round: int
     """The round whose model predicted, or 0 if none did."""
+    proposed: list[str]
+    """The names of the classes that come from a proposal."""
     edition: str
     hashes: list[int]
     """The CRC-32 of each of the mask's pictures, by which a page tells whether it holds the same."""
@@ -166,10 +169,11 @@ def case_view(case: Case, found: CaseMask, held_by: str | None) -> CaseView:
     """Describe a case with its slices."""
     classes = found.labels.classes
     known = found.labels.index.of(case.volume.key)
-    least = MIN_DOUBT * found.prediction.errors.max() if found.prediction else 0
+    least = MIN_DOUBT * found.errors.max()
     return CaseView(
         **dict(_row(case, found.figures, found.labels, held_by)),
         round=found.figures.round or 0,
+        proposed=proposed_names(found.labels, case.volume),
         edition=found.edition,
         hashes=found.hashes,
         origins={index: known.supervision(index).origin for index in known.confirmed},

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,10 +19,13 @@ from nextslice.images.slicing import planes
 from nextslice.labels.labels import LabelView
 from nextslice.labels.masks.doubt import expected_errors, gap_errors, pixel_counts, slice_doubts
 from nextslice.labels.masks.layers import complete_mask, is_wholly_labelled
+from nextslice.labels.masks.proposal_doubt import proposal_errors
+from nextslice.labels.masks.proposed import is_wholly_proposed, proposed_classes, suggested
 from nextslice.labels.standing import voxel_counts, voxel_ml
 from nextslice.labels.store import Store
 from nextslice.rounds.scheduler import Scheduler
 from nextslice.rounds.state import RoundState
+from nextslice.study.proposals import labels_under
 
 KEPT_BYTES = 2**28
 """For the predictions, and as much again for the masks."""
@@ -39,6 +42,8 @@ class Prediction:
     round: int
     mask: Mask
     errors: Floats
+    taken_over: frozenset[int]
+    """The classes in which that model is better than the proposals."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,15 @@ class Figures:
     """None if no model had a part in it."""
     version: int
     classes_revision: int
+    proposal: str | None
+    """The stamp of the case's proposal."""
     voxels: list[int] | None
+    """None while there is no model to complete the mask."""
     doubt: float | None
-    """Both are None while there is no model to complete the mask."""
+    """None while there is neither a model nor a proposal."""
     voxel_ml: float | None = None
+    is_labelled: bool = False
+    """Whether people's labels leave nothing to a model."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +72,19 @@ class CaseMask:
     mask: Mask
     labels: LabelView
     prediction: Prediction | None
+    errors: Floats
+    """Each slice's doubt before any label lowered it."""
     doubts: Floats
     figures: Figures
     volume: Volume
+
+    def suggestion(self) -> Mask | None:
+        """Return the proposal and the prediction, before anyone's work, with the slices along the first axis."""
+
+        def predict(run: range) -> Mask | None:
+            return planes(self.prediction.mask.copy("K"), self.volume.axis) if self.prediction else None
+
+        return suggested(self.labels, self.volume, predict, range(self.volume.slices))
 
     @cached_property
     def hashes(self) -> list[int]:
@@ -90,6 +110,7 @@ class CaseMasks:
         self._wanted_until = 0.0
         self._predictions: LRUCache[Any, Prediction] = volume_cache(KEPT_BYTES, KEPT_CASES, _size)
         self._masks: LRUCache[Any, CaseMask] = volume_cache(KEPT_BYTES, KEPT_CASES, _size)
+        self._errors: LRUCache[Any, Floats] = LRUCache(KEPT_CASES)
         self._making = threading.Condition()
 
     @property
@@ -100,7 +121,7 @@ class CaseMasks:
     def of(self, case: Case, round_number: int | None = None) -> CaseMask:
         """Return a case's mask with today's labels. It rests on the given round if that is still kept.
 
-        Round 0 is the time before any model, so it gives the mask that the labels make alone.
+        Round 0 is the time before any model, so it gives the mask that the labels and a proposal make alone.
         """
         labels = self._store.labels.now()
         prediction = None
@@ -120,11 +141,11 @@ class CaseMasks:
         old = []
         for key, case in self._store.dataset.by_key.items():
             if (figures := self.figures.get(key)) is None:
-                if state.predictor or key in labels.index.volumes:
+                if state.predictor or key in labels.index.volumes or key in labels.proposals.by_key:
                     missing.append(case)
                 continue
-            has_other_labels = (figures.version, figures.classes_revision) != _labels_key(key, labels)
-            has_other_model = figures.doubt is None or figures.round not in (None, state.number)
+            has_other_labels = (figures.version, figures.classes_revision, figures.proposal) != _labels_key(key, labels)
+            has_other_model = not figures.is_labelled and figures.round != state.number
             if has_other_labels or (state.predictor and has_other_model):
                 old.append(case)
         return missing + old
@@ -162,6 +183,7 @@ class CaseMasks:
         key=lambda self, case, labels, prediction: (
             case.volume.key,
             prediction.round if prediction else 0,
+            labels.proposals.edition,
             *_labels_key(case.volume.key, labels),
         ),
         condition=lambda self: self._making,
@@ -171,34 +193,63 @@ class CaseMasks:
 
     def _make(self, case: Case, labels: LabelView, prediction: Prediction | None) -> CaseMask:
         volume = case.volume
+        if prediction:
+            labels = replace(labels, taken_over=prediction.taken_over)
         mask = complete_mask(labels, volume, lambda: prediction.mask if prediction else None)
-        errors = prediction.errors if prediction else gap_errors(planes(mask, volume.axis))
+        is_labelled = is_wholly_labelled(labels, volume)
+        is_proposed = not is_labelled and bool(proposed_classes(labels, volume))
+        if is_proposed:
+            errors = self._errors_with_proposal(volume, labels, prediction)
+        else:
+            errors = prediction.errors if prediction else gap_errors(planes(mask, volume.axis))
         doubts = slice_doubts(labels, volume, mask, errors)
-        is_complete = prediction is not None or is_wholly_labelled(labels, volume)
+        is_complete = prediction is not None or is_labelled or is_wholly_proposed(labels, volume)
         self.figures[volume.key] = figures = Figures(
             prediction.round if prediction else None,
             *_labels_key(volume.key, labels),
             voxel_counts(mask, labels.classes) if is_complete else None,
-            min(1.0, float(doubts.sum())) if is_complete else None,
+            min(1.0, float(doubts.sum())) if is_complete or is_proposed else None,
             voxel_ml(volume.layout),
+            is_labelled,
         )
-        return CaseMask(mask, labels, prediction, doubts, figures, volume)
+        return CaseMask(mask, labels, prediction, errors, doubts, figures, volume)
+
+    @cachedmethod(
+        lambda self: self._errors,
+        key=lambda self, volume, labels, prediction: (
+            volume.key,
+            prediction.round if prediction else 0,
+            labels.classes.revision,
+            labels.proposals.edition,
+        ),
+        condition=lambda self: self._making,
+    )
+    def _errors_with_proposal(self, volume: Volume, labels: LabelView, prediction: Prediction | None) -> Floats:
+        """The proposal's errors and the model's count by the share of the classes that each gives."""
+        numbers = proposed_classes(labels, volume)
+        proposal = labels.proposals.by_key[volume.key]
+        if prediction is None:
+            return proposal_errors(labels, proposal, numbers, None)
+        errors = proposal_errors(labels, proposal, numbers, planes(prediction.mask, volume.axis))
+        share = len(numbers) / len(labels.classes.classes)
+        return share * errors + (1 - share) * prediction.errors
 
 
 def _predict(case: Case, state: RoundState, labels: LabelView) -> Prediction:
     assert state.predictor
     mask, counts = state.predictor.of_case_with(case, labels.classes, pixel_counts)
-    return Prediction(state.number, mask, expected_errors(counts))
+    return Prediction(state.number, mask, expected_errors(counts), labels_under(state, labels).taken_over)
 
 
 def _prediction_key(case: Case, round_number: int | None, labels: LabelView) -> object:
     return case.volume.key, round_number, labels.classes.ids
 
 
-def _labels_key(key: str, labels: LabelView) -> tuple[int, int]:
-    """Return the volume's newest event, and the classes' revision."""
+def _labels_key(key: str, labels: LabelView) -> tuple[int, int, str | None]:
+    """Return the volume's newest event, the classes' revision, and its proposal's stamp."""
     known = labels.index.volumes.get(key)
-    return known.version if known else 0, labels.classes.revision
+    proposal = labels.proposals.by_key.get(key)
+    return known.version if known else 0, labels.classes.revision, proposal.stamp if proposal else None
 
 
 def _size(kept: Prediction | CaseMask) -> int:

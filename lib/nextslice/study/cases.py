@@ -60,7 +60,7 @@ class Cases:
 
     def list(self, query: CaseQuery) -> CaseList:
         self.want_figures()
-        has_model = self._scheduler.state.predictor is not None
+        has_model = bool(self._scheduler.state.predictor or self._store.labels.proposals.current.by_key)
         holders = {key: lease.holder or UNNAMED for key, lease in self._leases().items()}
         return case_list(self._store, self._masks, query, holders, has_model=has_model)
 
@@ -222,11 +222,10 @@ def _check_predicted(ref: ImageRef, seen: CaseMask, indices: Collection[int]) ->
 
 def _emptied(ref: ImageRef, seen: CaseMask) -> set[int]:
     """Return the unlabelled slices on which an end or a removed island has changed the prediction."""
-    if seen.prediction is None:
+    known = seen.labels.index.of(ref.volume.key)
+    if not known.removals or (before := seen.suggestion()) is None:
         return set()
     now = planes(seen.mask, ref.volume.axis)
-    before = planes(seen.prediction.mask, ref.volume.axis)
-    known = seen.labels.index.of(ref.volume.key)
     touched = set[int]()
     for removal in known.removals:
         touched.update(removal.slices if isinstance(removal, End) else seen.labels.stored(removal))

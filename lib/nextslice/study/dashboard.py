@@ -10,27 +10,39 @@ from nextslice.study.first_look import FirstLook, first_look
 from nextslice.study.images import StudyImages
 from nextslice.study.map_counts import MapCounts, map_counts
 from nextslice.study.overview import Overview, overview
+from nextslice.study.proposals import StudyProposals
 from nextslice.study.status import Status, status
 
 
 class Dashboard:
     """These views only read."""
 
-    def __init__(self, store: Store, scheduler: Scheduler, images: StudyImages, method: Method, setup: Setup) -> None:
+    def __init__(
+        self,
+        store: Store,
+        scheduler: Scheduler,
+        images: StudyImages,
+        proposals: StudyProposals,
+        method: Method,
+        setup: Setup,
+    ) -> None:
         self._store = store
         self._scheduler = scheduler
         self._images = images
+        self._proposals = proposals
         self._method = method
         self._setup = setup
 
     def status(self) -> Status:
-        found = status(self._store, self._scheduler, self._method, self._setup, self._images.skipped)
+        skipped = self._images.skipped + self._proposals.skipped
+        found = status(self._store, self._scheduler, self._method, self._setup, skipped)
         if message := self._when_labelled(found):
             return found.model_copy(update={"advice": replace(found.advice, message=message)})
         return found
 
     def overview(self) -> Overview:
-        return overview(self.status(), self._store, self._scheduler, self._method)
+        proposals = self._proposals.in_words(self._scheduler.state)
+        return overview(self.status(), self._store, self._scheduler, self._method, proposals)
 
     def first_look(self) -> FirstLook:
         return first_look(self._images, self._store.labels)

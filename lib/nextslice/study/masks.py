@@ -12,7 +12,8 @@ from nextslice.errors import NotFoundError
 from nextslice.images.slicing import planes
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.labels import LabelView
-from nextslice.labels.masks.layers import Layered, blank_stack, shown_mask, spans_volume
+from nextslice.labels.masks.layers import Layered, shown_mask, spans_volume
+from nextslice.labels.masks.proposed import blank_stack, proposed_names
 from nextslice.labels.restoring import history_if_restored
 from nextslice.labels.store import Store
 from nextslice.labels.uploads.served import served_mask
@@ -20,6 +21,7 @@ from nextslice.rounds.scheduler import Scheduler
 from nextslice.rounds.state import RoundState
 from nextslice.study.case_masks import CaseMasks
 from nextslice.study.model import Shown, StudyModel
+from nextslice.study.proposals import labels_under
 
 KEPT_VOLUMES = 4
 """A page asks for a volume's slices in several calls, and meanwhile for those of its next request."""
@@ -87,6 +89,12 @@ class Masks:
         round_number = state.number if state.predictor else None
         return Shown(mask, labels.classes, round_number, 0 if model else labels.index.latest)
 
+    def proposed(self, ref: ImageRef) -> list[str]:
+        """Return the names of the classes that `of_slices` takes from a proposal."""
+        if ref.is_blind:
+            return []
+        return proposed_names(labels_under(self._scheduler.state, self._store.labels.now()), ref.volume)
+
     def as_last_shown(self, ref: ImageRef, indices: Iterable[int]) -> Mask:
         """Return a volume with these slices as a viewer has them: blank, unless it has fetched their mask."""
         mask = np.zeros(ref.volume.layout.grid.shape, np.uint8, order="F")
@@ -133,6 +141,7 @@ class Masks:
             state.predictor is None,
             labels.index.of(case.volume.key).version,
             labels.classes.revision,
+            labels.proposals.edition,
         ),
         condition=lambda self: self._making,
     )
@@ -163,4 +172,4 @@ def _layered(case: Case, state: RoundState, labels: LabelView, wanted: range) ->
             return planes(state.predictor.of_case(case, labels.classes), volume.axis)
         return np.stack(state.predictor.of_slices(case, run.start, run.stop, labels.classes))
 
-    return shown_mask(labels, volume, predict, wanted)
+    return shown_mask(labels_under(state, labels), volume, predict, wanted)

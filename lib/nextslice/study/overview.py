@@ -65,6 +65,8 @@ class Overview(BaseModel, frozen=True):
     model: int | None
     choices: list[str]
     """What was chosen for the model, and why."""
+    proposals: list[str]
+    """Which masks come from proposals, and why."""
     labels_version: int
     classes_revision: int
     map_edition: str | None
@@ -81,7 +83,7 @@ class Overview(BaseModel, frozen=True):
     skipped_slices: Cards
 
 
-def overview(summary: Status, store: Store, scheduler: Scheduler, method: Method) -> Overview:
+def overview(summary: Status, store: Store, scheduler: Scheduler, method: Method, proposals: list[str]) -> Overview:
     """Gather what the dashboard shows."""
     state = scheduler.state
     dataset = store.dataset
@@ -109,6 +111,7 @@ def overview(summary: Status, store: Store, scheduler: Scheduler, method: Method
         progress=_progress(summary, scheduler),
         model=state.number if state.predictor else None,
         choices=list(state.predictor.card.choices.values()) if state.predictor else [],
+        proposals=proposals,
         labels_version=labels.index.latest,
         classes_revision=labels.classes.revision,
         map_edition=f"{state.number} {len(scores.slices)}" if "umap" in scores.arrays else None,

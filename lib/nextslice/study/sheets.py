@@ -14,6 +14,7 @@ from nextslice.labels.assignments import UNNAMED, Assignment, Holder, Offer, Pur
 from nextslice.labels.deciding import Annotation
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.labels import LabelView
+from nextslice.labels.masks.proposed import proposed_names
 from nextslice.labels.service import Sender
 from nextslice.labels.store import Store
 from nextslice.study.case_masks import CaseMask, CaseMasks
@@ -163,7 +164,9 @@ class Sheets:
 
     def release(self, holder: Holder, keep: Collection[str] = ()) -> int:
         """End a page's leases on frames, but for those in `keep`, and return how many that was."""
-        return self._release(lambda each: (each.holder, each.tab) == (holder.name, holder.tab) and each.name not in keep)
+        return self._release(
+            lambda each: (each.holder, each.tab) == (holder.name, holder.tab) and each.name not in keep
+        )
 
     def _sign(self, seen: SeenFrame, sender: Sender) -> None:
         ref = self._store.find(seen.image)
@@ -217,6 +220,8 @@ def _source(found: CaseMask) -> str:
         return "signed"
     if known.confirmed:
         return "labelled" if found.labels.is_whole(known.confirmed[0], 0) else "partly labelled"
+    if proposed_names(found.labels, found.volume):
+        return "proposal"
     return "predicted" if found.prediction else ""
 
 
@@ -231,4 +236,6 @@ def _obstacle(found: CaseMask) -> str | None:
         return "It needs a second look"
     if known.drafts:
         return "It has a draft"
-    return "It has no mask yet" if found.figures.doubt is None else None
+    if found.figures.voxels is None:
+        return "Its mask lacks a class" if found.mask.any() else "It has no mask yet"
+    return None

@@ -28,6 +28,7 @@ from nextslice.study.labels import StudyLabels
 from nextslice.study.masks import Masks
 from nextslice.study.model import StudyModel
 from nextslice.study.previews import Previews
+from nextslice.study.proposals import StudyProposals
 from nextslice.study.readings import SecondReadings
 from nextslice.study.rounds import StudyRounds
 from nextslice.study.sheets import Sheets
@@ -66,7 +67,8 @@ class Study:
         has_gpu = device.type == "cuda"
         recipe = configured_recipe(method.recipe(gpu=has_gpu), settings, start_model)
         recipe_elsewhere = configured_recipe(method.recipe(gpu=not has_gpu), settings, start_model)
-        may_hurry = reads_in_background and not (settings.import_labels or method.NEEDS_WHOLE_POOL)
+        needs_whole_pool = settings.import_labels or settings.proposals or method.NEEDS_WHOLE_POOL
+        may_hurry = reads_in_background and not needs_whole_pool
         self._store = store = Store(
             studies,
             settings,
@@ -90,6 +92,7 @@ class Study:
             )
             service = AnnotationService(store)
             self.images = StudyImages(store, service, settings)
+            self.proposals = StudyProposals(store, settings)
             self._queue = queue = SampleQueue(store, setup)
             executor = InlineExecutor(method.runner(setup)) if inline else WorkerExecutor(setup)
             self._scheduler = scheduler = Scheduler(
@@ -112,7 +115,7 @@ class Study:
         self.sheets = Sheets(store, self.cases, case_masks, self.readings)
         self.assignments = StudyAssignments(store, scheduler, queue, self.cases, self.readings, settings, self._wake)
         self.clicks = Clicks(store, scheduler, self.images, setup)
-        self.dashboard = Dashboard(store, scheduler, self.images, method, setup)
+        self.dashboard = Dashboard(store, scheduler, self.images, self.proposals, method, setup)
         self._threads["choose"] = Background("choose", self._choose_ahead)
 
     def start(self) -> None:
@@ -121,6 +124,9 @@ class Study:
         torch.set_num_threads(max(1, (self.settings.threads or torch.get_num_threads()) // 2))
         self._threads["predict"] = Background("predict", self._predict_ahead)
         self._threads["watch"] = Background("watch", self._scan, pause=self._seconds_to_next_scan)
+        if self.settings.proposals:
+            pause = self.proposals.seconds_to_next_update
+            self._threads["proposals"] = Background("proposals", self.proposals.update, pause=pause)
         if pacs_cache := self._store.pacs_cache:
             self._threads["pacs"] = Background("pacs", pacs_cache.update, pause=lambda: SECONDS_BETWEEN_PACS_CHECKS)
         self._scheduler.start()

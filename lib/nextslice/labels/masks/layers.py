@@ -9,16 +9,14 @@ from scipy import ndimage
 from nextslice.arrays import Array, Mask
 from nextslice.dataset.cases import Volume
 from nextslice.images.slicing import planes
-from nextslice.labels.compose import class_numbers, over_prediction
+from nextslice.labels.compose import over_prediction
 from nextslice.labels.events import End, Island
 from nextslice.labels.labels import LabelView
 from nextslice.labels.masks.neighbours import TOUCHING, improved, steps_of
+from nextslice.labels.masks.proposed import Predict, blank_stack, suggested
 
 QUICK_SLICES = 64
 """A volume of up to this many slices is quick to predict whole."""
-
-Predict = Callable[[range], Mask | None]
-"""Gives a new array with a model's class numbers on a run of slices, or None if there is no model."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,7 @@ def shown_mask(
     wanted = every if wanted is None else wanted
     spans = spans_volume(labels, volume, is_finishing=is_finishing)
     run = every if spans else wanted
-    suggestion = _proposed(labels, volume, run)
-    if suggestion is None:
-        suggestion = predict(run)
+    suggestion = suggested(labels, volume, predict, run)
     stack = blank_stack(volume, len(run)) if suggestion is None else suggestion
     if spans:
         _carry(labels, volume, stack, has_model=suggestion is not None)
@@ -96,24 +92,6 @@ def island_at(structure: Array, voxel: tuple[int, int, int]) -> Array:
     """Return flags for the connected part of a structure that holds this voxel."""
     parts, _ = ndimage.label(structure, TOUCHING)
     return parts == parts[voxel]
-
-
-def blank_stack(volume: Volume, count: int) -> Mask:
-    """Return blank slices, laid out in memory as a mask file has them."""
-    shape = list(volume.layout.grid.shape)
-    shape[volume.axis] = count
-    return planes(np.zeros(shape, np.uint8, order="F"), volume.axis)
-
-
-def _proposed(labels: LabelView, volume: Volume, run: range) -> Mask | None:
-    if (proposal := labels.index.of(volume.key).proposal) is None:
-        return None
-    stack = blank_stack(volume, len(run))
-    table = class_numbers(proposal, labels.classes)
-    for index, plane in labels.stored(proposal).items():
-        if index in run:
-            stack[index - run.start] = table[plane]
-    return stack
 
 
 def _can_carry(volume: Volume) -> bool:

@@ -16,10 +16,12 @@ from nextslice.images.image import Image
 from nextslice.images.summary import content_key
 from nextslice.labels.class_changes import configured
 from nextslice.labels.classes import ClassList
+from nextslice.labels.labels import LabelView
 from nextslice.labels.snapshot import Snapshot
 from nextslice.methods import stored_serving
 from nextslice.model.inference.model import Model, ModelClass, checkpoint_in, scan_for
 from nextslice.rounds.records import Rounds
+from nextslice.rounds.takeover import with_takeover
 
 
 def find_model(source: str, state_dir: Path | None, device: torch.device) -> tuple[Model, Snapshot | None]:
@@ -52,6 +54,16 @@ def newest_model(study: Snapshot, device: torch.device) -> Model:
     )
     about = {"classes": tuple(map(renamed, model.card.classes)), "plane": plane}
     return replace(model, card=model.card.model_copy(update=about))
+
+
+def under_newest_round(study: Snapshot, labels: LabelView) -> LabelView:
+    """Return a view that shows no proposal of a class in which the newest model is better, as the pages do."""
+    record = Rounds(study.database, study.paths.state).latest if labels.proposals.by_key else None
+    if record is None:
+        return labels
+    card = newest_model(study, torch.device("cpu")).card
+    numbers = [labels.classes.number_of(each.id, each.name) or 0 for each in card.classes]
+    return with_takeover(labels, record.renumbered(numbers))
 
 
 def own_classes(model: Model) -> ClassList:

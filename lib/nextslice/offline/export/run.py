@@ -11,6 +11,7 @@ from nextslice.errors import UserError
 from nextslice.images.dicom.pacs import Pacs
 from nextslice.labels.labels import LabelView
 from nextslice.labels.masks.layers import is_wholly_labelled
+from nextslice.labels.masks.proposed import is_wholly_proposed
 from nextslice.labels.snapshot import Snapshot
 from nextslice.offline.export.folder import filling
 from nextslice.offline.export.labelled import Labelled, completed, labelled
@@ -63,15 +64,16 @@ def export_labels(
 
 
 def _needs_model(labels: LabelView, volume: Volume) -> bool:
-    return not (is_wholly_labelled(labels, volume) or labels.index.of(volume.key).proposal)
+    return not (is_wholly_labelled(labels, volume) or is_wholly_proposed(labels, volume))
 
 
 def _completed(study: Snapshot, labels: LabelView, device: str) -> list[Labelled]:
     from nextslice.model.networks.devices import choose_device
-    from nextslice.offline.export.model import masks_of, newest_model
+    from nextslice.offline.export.model import masks_of, newest_model, under_newest_round
 
     if not study.dataset.cases:
         raise UserError(f"The study in {study.paths.state} has no images.")
+    labels = under_newest_round(study, labels)
     if not any(_needs_model(labels, case.volume) for case in study.dataset.cases):
         return completed(study, labels, lambda case: None)
     predict = masks_of(newest_model(study, choose_device(device)), labels.classes, study)

@@ -163,13 +163,14 @@ def _announce(study: Study) -> None:
     logger.info("%d image(s) with %d slices%s. %s.", len(dataset.cases), dataset.total_slices, rest, classes)
     if not dataset.cases:
         logger.warning("There is no usable image in %s. Is that the right place?", study.name)
-    for skipped in study.images.skipped[:SHOWN_FILES]:
+    left_out = study.images.skipped + study.proposals.skipped
+    for skipped in left_out[:SHOWN_FILES]:
         logger.warning(
             "Skipped %s: %s", "a file (see the dashboard)" if skipped.is_private else skipped.file, skipped.reason
         )
-    if len(study.images.skipped) > SHOWN_FILES:
-        logger.warning("The dashboard lists all %d skipped files", len(study.images.skipped))
-    if masks and not study.settings.import_labels:
+    if len(left_out) > SHOWN_FILES:
+        logger.warning("The dashboard lists all %d skipped files", len(left_out))
+    if masks and not (study.settings.import_labels or study.settings.proposals):
         logger.warning(
             "These look like masks, and are left alone: %s. To train on them, add --conf import_labels DIR",
             ", ".join(dict.fromkeys(Path(name).name for name in masks[:SHOWN_FILES])),

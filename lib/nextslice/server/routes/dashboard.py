@@ -55,6 +55,7 @@ def router(study: Study) -> APIRouter:
     @routes.post("/first-classes")
     def name_classes(body: FirstClasses, user: Annotated[User, ADMIN]) -> ClassSummaries:
         study.classes.name(body.labels, author=body.author_for(user))
+        study.proposals.update()
         return study.classes.summaries()
 
     @routes.get("/map")

@@ -40,6 +40,8 @@ class Sample(BaseModel, frozen=True):
     strategy: str | None
     is_blind: bool
     """Whether it is a second reading. Its slice then counts as confirmed only once it has been read."""
+    proposed: list[str]
+    """The names of the classes that come from a proposal."""
     signed_by: str | None
     confirmed: list[int]
     changed: dict[int, int]
@@ -149,6 +151,7 @@ def sample_of(study: Study, image: str) -> Sample:
         reason=assignment.reason if assignment else None,
         strategy=assignment.strategy if assignment else None,
         is_blind=ref.is_blind,
+        proposed=study.masks.proposed(ref),
         signed_by=signature.author if signature and not ref.is_blind else None,
         confirmed=sorted(labels.confirmed),
         changed={index: event.id for event in labels.mask_events for index in event.changed},

@@ -134,7 +134,7 @@ function show(reply) {
     !matching && (total ? "No case matches." : "There are no images yet. Copy some into the studies folder."),
   );
   const working = pending > 0 && `Working out the volumes and doubt of ${counted(pending, "case")}…`;
-  const legend = "Doubt is the Dice, in points, that the model expects to lose. Grey volumes are partly predicted.";
+  const legend = "Doubt is the Dice, in points, that a mask is expected to lose. Grey volumes are partly predicted.";
   say("#about", total > 0 && (working || (hasModel ? legend : "Volumes and doubt come with the first model.")));
   find("#pager").hidden = matching <= PAGE;
   say("#shown", `${figure(offset + 1)} to ${figure(offset + cases.length)} of ${figure(matching)}`);

@@ -15,14 +15,14 @@ import { showMap } from "./map.js";
 
 const SHOWN_FILES = 500;
 
-function showTiles({ status, progress, signed_cases: signed, conflicts: { count } }) {
+function showTiles({ status, progress, proposals, signed_cases: signed, conflicts: { count } }) {
   const conflicts = count ? ` ${counted(count, "conflict")} to settle.` : "";
   say("#setup", `${status.strategy} · ${status.recipe} recipe on ${status.device}`);
   say("#state", hasRight("admin") && `Labels and models are kept in ${status.state_dir}.`);
   say("#confirmed", status.confirmed_slices.toLocaleString("en"));
   say("#pool", `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${conflicts}`);
   const isLabelled = status.confirmed_slices + status.skipped_slices === status.total_slices;
-  const isTimeToSign = (status.advice.stop || isLabelled) && signed < status.volumes;
+  const isTimeToSign = (status.advice.stop || isLabelled || proposals.length > 0) && signed < status.volumes;
   find("#finish").hidden = !(isTimeToSign && mayWrite);
   say("#worker", status.busy ? "At work" : status.worker_ready ? "Idle" : "Starting");
   say("#activity", status.activity !== status.error && status.activity);
@@ -34,9 +34,11 @@ function showTiles({ status, progress, signed_cases: signed, conflicts: { count 
   find("#empty").hidden = status.volumes > 0;
 }
 
-function showChoices({ choices }) {
-  find("#choices").hidden = !choices.length;
-  list(find("#choices div"), choices, (sentence) => element("p", {}, sentence));
+function showSentences({ choices, proposals }) {
+  for (const [id, sentences] of Object.entries({ choices, proposals })) {
+    find(`#${id}`).hidden = !sentences.length;
+    list(find(`#${id} div`), sentences, (sentence) => element("p", {}, sentence));
+  }
 }
 
 function showAuthors({ authors, labelling_seconds: total }) {
@@ -79,7 +81,7 @@ async function update() {
   const parts = [
     showTiles,
     showEstimate,
-    showChoices,
+    showSentences,
     showAuthors,
     showFiles,
     showCards,

@@ -6,6 +6,7 @@ import { hasRival } from "./conflicts.js";
 
 const NO_ROOM =
   "This browser's storage is full. Your work goes to the server, but keep this page open until you have sent it.";
+const NAMED_CLASSES = 3;
 
 /** The heading and the text that stand in for a slice. */
 export function placeholderOf({ task, queue: { end, isAsking, isFinishing }, study: { status }, wholeVolumes }) {
@@ -30,13 +31,17 @@ export function placeholderOf({ task, queue: { end, isAsking, isFinishing }, stu
   return ["The other slices are with annotators", `Unanswered ones return ${wait}.`];
 }
 
+const proposalInWords = ({ proposed }) =>
+  `The mask of ${proposed.length > NAMED_CLASSES ? `${proposed.length} classes` : proposed.join(", ")} is a proposal from elsewhere.`;
+
 function caseInWords(wholeCase, status) {
   const { signed, who, when, note, doubtful, round, confirmed_slices: confirmed, total_slices: total } = wholeCase;
   if (signed) return `Signed by ${who}, ${timeInWords(when)}. ${note ?? ""}`;
   if (note || confirmed === total) return note ?? "Every slice is confirmed. The case is ready to be signed.";
+  const count = `${confirmed} of ${counted(total, "slice")} confirmed.`;
+  if (wholeCase.proposed.length) return `${count} ${proposalInWords(wholeCase)}`;
   if (!round && status?.round) return "A model has come since this case was opened. Reload the page to see its mask.";
   if (!round) return "There is no model yet. The slices between those that you confirm are interpolated.";
-  const count = `${confirmed} of ${counted(total, "slice")} confirmed.`;
   return `${count} ${doubtful.length ? "Correct a slice and confirm it, and its neighbours follow." : "None is doubtful."}`;
 }
 
@@ -56,7 +61,8 @@ export function reasonOf({ task, slice, session }) {
     return !isChosen && sample.requested.includes(slice) ? `${why} ${effect}` : effect;
   }
   if (sample.skipped.includes(slice)) return "This slice was skipped. An answer brings it back.";
-  return sample.drafts.includes(slice) ? "This slice holds a draft." : why;
+  if (sample.drafts.includes(slice)) return "This slice holds a draft.";
+  return sample.proposed.length ? `${why ?? ""} ${proposalInWords(sample)}` : why;
 }
 
 /** The badge on the image, as its kind and its text. Where only one slice can be edited, that one needs none. */
@@ -77,7 +83,8 @@ export function badgeOf({ task, slice, mask, session, isWaiting }) {
     if (slice in origins)
       return ["success", `Slice ${slice} · ${origins[slice]}${mask.region ? " · only the box" : ""}`];
     const rank = doubtful.indexOf(slice);
-    const words = sample.drafts.includes(slice) ? "draft" : task.case.round ? "predicted" : "unlabelled";
+    const suggested = task.proposed.length ? "proposal" : task.case.round ? "predicted" : "unlabelled";
+    const words = sample.drafts.includes(slice) ? "draft" : suggested;
     return ["info", `Slice ${slice} · ${words}${rank === 0 ? " · the most doubtful" : ""}`];
   }
   const lists = { requested, confirmed: sample.confirmed, draft: sample.drafts, skipped: sample.skipped };

@@ -69,6 +69,11 @@ export class Task {
     return this.case ? this.case.signed : Boolean(this.sample.signed_by);
   }
 
+  /** The names of the classes that come from a proposal. */
+  get proposed() {
+    return (this.case ?? this.sample).proposed;
+  }
+
   /** The round 0 keeps a case without a prediction when the first model comes. */
   get caseQuery() {
     return this.case ? { image: this.name, round: this.case.round } : { image: this.name };
@@ -283,11 +288,12 @@ export class Task {
     }
     const area = labelMap.columns * labelMap.rows;
     const { confirmed, drafts, regions } = this.sample;
+    const isSuggested = hasModel || this.proposed.length > 0;
     return indices.map((index, at) => ({
       index,
       pixels: pixels.slice(at * area, (at + 1) * area),
       base,
-      isPrediction: hasModel && !confirmed.includes(index) && !drafts.includes(index),
+      isPrediction: isSuggested && !confirmed.includes(index) && !drafts.includes(index),
       region: regions[index] ?? null,
       servedHash: this.case?.hashes[index],
     }));

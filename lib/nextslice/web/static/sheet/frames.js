@@ -52,7 +52,15 @@ export class FrameTile extends Tile {
     const pixels = fromRuns(frame.runs);
     const { title, size, spacing, classes, source, round, obstacle } = frame;
     const isEmpty = frame.runs.length === 2 && !pixels[0];
-    this.fill({ title, note: source && isEmpty ? `${source}, empty` : source, picture, size, spacing, pixels, classes });
+    this.fill({
+      title,
+      note: source && isEmpty ? `${source}, empty` : source,
+      picture,
+      size,
+      spacing,
+      pixels,
+      classes,
+    });
     this.seen = { image: this.name, round, hash: crc32(pixels), classes: classes.map(({ id }) => id) };
     this.classes = classes;
     this.isSigned = source === "signed";
