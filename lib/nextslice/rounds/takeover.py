@@ -88,9 +88,9 @@ def _results(labels: LabelView, check: Check) -> Iterator[tuple[int, _Result]]:
         known = coverage.flags(number)
         true = label[known] == number
         proposed = plane[known] == number
-        size = np.count_nonzero(true) + np.count_nonzero(proposed)
+        size = int(true.sum() + proposed.sum())
         if size or model.predicted:
-            wrong = np.count_nonzero(true != proposed)
+            wrong = int((true != proposed).sum())
             yield number, _Result(key, (model.wrong, model.predicted + model.true), (wrong, size))
 
 

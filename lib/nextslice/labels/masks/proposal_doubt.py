@@ -34,7 +34,7 @@ def proposal_errors(labels: LabelView, proposal: Proposal, numbers: frozenset[in
     boxes = ndimage.find_objects(stack, max(numbers))
     by_class = []
     for number in numbers:
-        errors = np.zeros(volume.slices)
+        errors: Floats = np.zeros(volume.slices)
         if box := boxes[number - 1]:
             errors = _shape_errors(stack, number, box)
         else:
