@@ -92,7 +92,7 @@ def test_the_model_gives_the_classes_that_a_proposal_lacks(bench):
     assert (view(bench).proposed, view(bench).voxels) == (["organ"], None)
     predicts(bench, a=rod(8, centre=(10, 10)) + 2 * lesion)
     assert np.array_equal(shown(bench), organ + 2 * lesion)
-    assert "lesion: no proposal has it" in said(bench)
+    assert "lesion: in no proposal" in said(bench)
 
 
 def test_a_class_that_no_numbered_mask_shows_is_left_to_the_model(bench):

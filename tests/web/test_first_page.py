@@ -21,6 +21,8 @@ def test_a_new_study_shows_what_was_found_asks_for_classes_and_a_name_and_leads_
         ann.reads("look like masks")
         assert "<b>cut.nii.gz" in page.locator("#skipped").text_content()
         page.wait_for_function("document.querySelector('#examples img').naturalWidth")
+        assert page.get_by_label("Finished masks for these 2 scans").is_checked()
+        page.get_by_label("A model for many more").check()
         page.get_by_label("Your name").fill("Ann")
         page.get_by_label("What do you want to outline").fill("organ, Organ")
         page.keyboard.press("Enter")
@@ -31,6 +33,9 @@ def test_a_new_study_shows_what_was_found_asks_for_classes_and_a_name_and_leads_
         assert page.locator("#class-list span").all_inner_texts() == ["organ", "<i>lesion"]
         assert page.locator("#author").inner_text() == "Ann"
         second_tab.wait_for_selector("#labels:disabled")
+        second_tab.get_by_label("Your name").fill("Ann")
+        second_tab.get_by_role("button", name="Open the first case").click()
+        second_tab.get_by_role("button", name="Sign the case").wait_for()
         late = server.client.http.post("/nextslice/api/first-classes", json={"author": "Bo", "labels": "liver"})
         assert late.status_code == 409
         assert server.client.http.get("/").headers["location"] == "nextslice/"

@@ -154,6 +154,9 @@ def test_nothing_is_signed_that_was_not_looked_at(new_page, server, frames):
 def test_a_lost_reply_signs_once_a_changed_frame_comes_back_and_a_slip_is_reopened(new_page, server, frames):
     frames("a", "b")
     ann = Annotator(page := new_page(viewport=TWO_TILES))
+    page.goto("/nextslice/start/")
+    page.get_by_role("button", name="Start on the first sheet").click()
+    shows(page, "a", "b")
     page.goto("/nextslice/cases/")
     page.get_by_role("link", name="Sign frames on a sheet").click()
     shows(page, "a", "b")

@@ -45,7 +45,7 @@ class Dashboard:
         return overview(self.status(), self._store, self._scheduler, self._method, proposals)
 
     def first_look(self) -> FirstLook:
-        return first_look(self._images, self._store.labels)
+        return first_look(self._images, self._store.labels, has_proposals=bool(self._setup.settings.proposals))
 
     def map_counts(self) -> MapCounts:
         return map_counts(self._store, self._scheduler.state.selection.scores)

@@ -27,9 +27,10 @@ class FirstLook(BaseModel, frozen=True):
     skipped: int
     first_skipped: list[SkippedFile]
     like_masks: list[str]
+    has_proposals: bool
 
 
-def first_look(images: StudyImages, labels: Labels) -> FirstLook:
+def first_look(images: StudyImages, labels: Labels, *, has_proposals: bool) -> FirstLook:
     """Describe what was found."""
     cases = images.dataset.cases
     skipped = images.skipped
@@ -45,4 +46,5 @@ def first_look(images: StudyImages, labels: Labels) -> FirstLook:
         skipped=len(skipped),
         first_skipped=[SkippedFile(file=each.file, reason=each.reason) for each in skipped[:SHOWN]],
         like_masks=images.files_like_masks[:SHOWN],
+        has_proposals=has_proposals,
     )

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +20,7 @@ from nextslice.rounds.state import RoundState
 from nextslice.rounds.takeover import Contest, contests, with_takeover
 
 MIN_SECONDS_BETWEEN_LOOKS = 2
-NOT_PROPOSED = "no proposal has it, so it comes from the model."
+NOT_PROPOSED = "in no proposal, and left to the model."
 
 
 def labels_under(state: RoundState, labels: LabelView) -> LabelView:
@@ -69,14 +70,16 @@ class StudyProposals:
             return []
         cases = self._store.dataset.by_key
         present = [each for key, each in labels.proposals.by_key.items() if key in cases]
-        sentences = [f"{self._settings.proposals.resolve().name} has a mask for {len(present)} of {len(cases)} images."]
+        folder = self._settings.proposals.resolve().name
+        sentences = [f"The folder {folder} has a mask for {len(present)} of the {len(cases)} images."]
         if not present:
             return sentences
         proposed = frozenset[int]().union(*(labels.proposals.numbers(each, labels.classes) for each in present))
         found = contests(labels, state.record) if state.predictor else {}
+        names = defaultdict(list)
         for number, name in enumerate(labels.classes.names, 1):
-            source = _standing(found.get(number)) if number in proposed else NOT_PROPOSED
-            sentences.append(f"{name}: {source}")
+            names[_standing(found.get(number)) if number in proposed else NOT_PROPOSED].append(name)
+        sentences += [f"{', '.join(alike)}: {standing}" for standing, alike in names.items()]
         return [*sentences, "The estimated Dice is the model's, and says nothing about the proposals."]
 
     def _may_descend(self, folder: Path) -> bool:

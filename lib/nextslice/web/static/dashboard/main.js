@@ -22,7 +22,8 @@ function showTiles({ status, progress, proposals, signed_cases: signed, conflict
   say("#confirmed", status.confirmed_slices.toLocaleString("en"));
   say("#pool", `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${conflicts}`);
   const isLabelled = status.confirmed_slices + status.skipped_slices === status.total_slices;
-  const isTimeToSign = (status.advice.stop || isLabelled || proposals.length > 0) && signed < status.volumes;
+  const isTimeToSign =
+    (status.advice.stop || isLabelled || signed > 0 || proposals.length > 0) && signed < status.volumes;
   find("#finish").hidden = !(isTimeToSign && mayWrite);
   say("#worker", status.busy ? "At work" : status.worker_ready ? "Idle" : "Starting");
   say("#activity", status.activity !== status.error && status.activity);

@@ -85,7 +85,7 @@ export function badgeOf({ task, slice, mask, session, isWaiting }) {
     const rank = doubtful.indexOf(slice);
     const suggested = task.proposed.length ? "proposal" : task.case.round ? "predicted" : "unlabelled";
     const words = sample.drafts.includes(slice) ? "draft" : suggested;
-    return ["info", `Slice ${slice} · ${words}${rank === 0 ? " · the most doubtful" : ""}`];
+    return ["info", `Slice ${slice} · ${words}${rank === 0 && sample.size[2] > 1 ? " · the most doubtful" : ""}`];
   }
   const lists = { requested, confirmed: sample.confirmed, draft: sample.drafts, skipped: sample.skipped };
   const standing = Object.keys(lists).find((name) => lists[name].includes(slice));

@@ -13,6 +13,7 @@ import { Grid } from "./grid.js";
 import { memory } from "./memory.js";
 
 const TICK_MS = 100;
+const QUESTION = find("h1").textContent;
 const SLIP = "It was signed on a sheet by mistake.";
 
 const grid = new Grid(find("#grid"), "Wrong");
@@ -172,6 +173,7 @@ function showControls() {
   const { tiles, isFrozen } = grid;
   find("#placeholder").hidden = tiles.length > 0;
   if (sheet && !tiles.length) showEnd();
+  say("h1", tiles.length && tiles.every(({ reason }) => reason) ? "These frames need the editor" : QUESTION);
   say("#tally", standing && `${standing.signed.toLocaleString("en")} of ${counted(standing.total, "frame")} signed`);
   list(find("#legend"), tiles.find(({ isLoaded }) => isLoaded)?.classes ?? [], ({ name, colour }) =>
     element("span", {}, element("i", { className: "swatch", style: `background: ${colour}` }), name),

@@ -1,4 +1,4 @@
-// The first page. It shows what was found, asks for the classes and a name, and leads to the first slice.
+// The first page. It shows what was found, asks for the classes and a name, and leads to the first case or slice.
 // Until the classes are named, it is also served in place of the pages that need them, and then leads to those.
 
 import { authorName, hasRight, setAuthorName } from "../common/account.js";
@@ -7,6 +7,7 @@ import { element, find, list, say } from "../common/dom.js";
 import { keepUpdating } from "../common/updating.js";
 import { counted } from "../common/words.js";
 import { previewOf } from "../dashboard/slices.js";
+import { goalAddress, showGoal } from "./goal.js";
 
 function foundInWords({ frames, volumes, slices, unread_images: unread }) {
   const kinds = Object.entries(volumes).map(([plane, count]) => `${counted(count, "scan")} in ${plane} slices`);
@@ -27,6 +28,7 @@ const example = ({ key, slice, title }) =>
 async function update() {
   const look = await api.get("first-look");
   say("#found", foundInWords(look));
+  showGoal(look);
   list(find("#examples"), look.examples, example);
   const advice = "To learn from them, start again with --conf import_labels and their folder.";
   say(
@@ -53,7 +55,7 @@ find("form").onsubmit = async (event) => {
   try {
     if (!labels.disabled) await api.post("first-classes", { author: authorName(), labels: labels.value });
     if ("standIn" in find("form").dataset) location.reload();
-    else location.assign(api.address("nextslice/label/"));
+    else location.assign(goalAddress());
   } catch (error) {
     say("#problem", error.message);
   } finally {
