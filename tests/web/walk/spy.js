@@ -249,7 +249,7 @@
 
   function viewNow() {
     const { left, top, right, bottom } = document.querySelector("#viewport").getBoundingClientRect();
-    const { a, d, e, f } = image?.matrix ?? {};
+    const { a, d, e, f } = maskMatrix ?? image?.matrix ?? {};
     const { task } = editor;
     return {
       time: performance.timeOrigin + performance.now(),

@@ -67,7 +67,11 @@ def pixels_on_screen(tab, rng, count, *, reach=7, on_mask=False):
     x, y = point_of(tab, (columns, rows))
     reachable = (x > left + 5) & (x < right - 5) & (y > top + 5) & (y < bottom - 5)
     drawn = reachable & (tab.frame.plane > 0) & (tab.frame.plane < COVERED)
-    row, column = rng.choice(np.argwhere(drawn if on_mask and drawn.any() else reachable).tolist())
+    if on_mask and drawn.any():
+        parts, count = ndimage.label(drawn)
+        row, column = rng.choice(np.argwhere(parts == rng.randint(1, count)).tolist())
+    else:
+        row, column = rng.choice(np.argwhere(reachable).tolist())
     near = np.argwhere(reachable & (abs(rows - row) <= reach) & (abs(columns - column) <= reach)).tolist()
     return [(column, row), *(tuple(rng.choice(near)[::-1]) for _ in range(count - 1))]
 
@@ -250,8 +254,19 @@ key_step("skip", 0.5, lambda tab: tab.kind == "annotator" and has_task(tab), ["s
 key_step("view", 2, has_task, ["m", "r"])
 key_step("unhide", 20, lambda tab: has_task(tab) and tab.view["hidesMask"], ["m"])
 key_step("history", 2, has_task, ["h"])
-key_step("end_here", 5, has_case, ["l"], edits=True)
 key_step("sign", 6, has_case, ["g"])
+
+
+@step(3, lambda tab: has_case(tab) and tab.study.depth > 1)
+def end_here(walk, tab, rng):
+    """Near an end of the volume, where no label may be in the way."""
+    keys = [str(rng.randint(1, 2)), *rng.choice([["Home", "ArrowDown"], ["End", "ArrowUp"]])]
+    walk.say(f"{keys}")
+    for key in keys:
+        tab.page.keyboard.press(key)
+    tab.look("rest")
+    tab.may_edit = True
+    tab.page.keyboard.press("l")
 
 
 @step(2, lambda tab: tab.kind == "annotator" and has_task(tab))

@@ -17,6 +17,16 @@ AFFINE = np.diag([1.0, 1.0, 3.0, 1.0])
 API = "/nextslice/api"
 
 
+def with_islands(mask):
+    """A proposal with false parts on every slice, so that there is something to remove."""
+    proposal = mask.copy()
+    for index in range(mask.shape[2]):
+        left = 4 * (index % 2)
+        proposal[24 + left : 27 + left, 14:23, index] = 1 + index % 2
+        proposal[3 * index : 3 * index + 2, :2, index] = 1
+    return proposal
+
+
 def write_volumes(folder, rng):
     """Returns the first labels, as the arguments of `Server.put`."""
     x, y, z = np.indices((32, 24, 8))
@@ -24,9 +34,10 @@ def write_volumes(folder, rng):
     for number in range(4):
         mask = (np.hypot(x - 11 - number, y - 12) + 1.5 * abs(z - 2.5) < 9).astype(np.uint8)
         mask[23:28, 4 + number : 9 + number, :5] = 2
-        mask[25:30, 16:21, 6:] = mask[2:7, 1:5, 0] = 2  # islands, which can be removed
         voxels = rng.integers(0, 300, mask.shape) + np.array([0, 600, 1100])[mask]
         nib.save(nib.Nifti1Image(voxels.astype(np.int16), AFFINE), folder / f"v{number}.nii.gz")
+        if number % 2 == 0:
+            nib.save(nib.Nifti1Image(with_islands(mask), AFFINE), folder.parent / "proposals" / f"v{number}.nii.gz")
         if number < 2:
             slices = [1, 3 + number]
             mask *= np.isin(z, slices)
@@ -50,10 +61,11 @@ class Study:
 
     def __init__(self, folder, seed, *, is_crowded):
         (folder / "images").mkdir()
+        (folder / "proposals").mkdir()
         write = write_frames if is_crowded else write_volumes
         self._first_labels = write(folder / "images", np.random.default_rng(seed))
         self.names = sorted(path.name.partition(".")[0] for path in (folder / "images").iterdir())
-        self.server = Server(folder, CONF, fork=True)
+        self.server = Server(folder, CONF | {"proposals": folder / "proposals"}, fork=True)
         self.files = EventFiles(folder / "state" / "labels")
         self.codes = {}
         self._tables = {}
