@@ -5,7 +5,8 @@ import zlib
 import numpy as np
 import pytest
 
-from nextslice.images.masks.runs import from_runs
+from nextslice.dataset.screen import stack
+from nextslice.images.masks.runs import from_runs, to_runs
 from nextslice.labels.assignments import Holder
 from nextslice.labels.class_changes import AddClass
 from nextslice.labels.service import Sender
@@ -35,7 +36,8 @@ def seen(bench, *names):
     def as_the_page_has_it(name):
         frame = look(bench, name)
         checksum = zlib.crc32(from_runs(frame.runs, frame.size[::-1]))
-        return SeenFrame(image=name, round=frame.round, hash=checksum, classes=[each.id for each in frame.classes])
+        ids = [each.id for each in frame.classes]
+        return SeenFrame(image=name, round=frame.round, version=frame.version, hash=checksum, classes=ids)
 
     return [as_the_page_has_it(name) for name in names]
 
@@ -81,6 +83,17 @@ def test_a_frame_that_has_changed_is_refused_and_the_rest_are_signed(frames):
     assert np.array_equal(frames.final("a"), disc(5))
 
 
+def test_a_mask_from_a_box_is_signed_as_a_correction_and_replaces_no_label_that_was_not_seen(frames):
+    picture = np.ascontiguousarray(stack.pictures(frames.store.find("a").volume, disc(4))[0])
+    boxed = {"runs": to_runs(picture), "hash": zlib.crc32(picture)}
+    sheet = [each.model_copy(update=boxed) for each in seen(frames, "a", "b")]
+    frames.answer("b", 0, disc(5)[:, :, 0], author="bo")
+    assert frames.study.sheets.sign(sheet, Sender("ann", "id")).signed == ["a"]
+    assert [frames.final(name).sum() for name in "ab"] == [disc(4).sum(), disc(5).sum()]
+    assert np.array_equal(frames.final("a"), disc(4))
+    assert (frames.labels("a").supervision(0).origin, frames.labels("a").for_training) == ("corrected", {0})
+
+
 def test_a_class_that_came_after_the_look_is_not_signed_as_absent(frames):
     sheet = seen(frames, "a")
     frames.study.classes.change(AddClass(name="lesion"), author="bo")
@@ -95,7 +108,7 @@ def test_a_frame_with_no_mask_a_draft_or_a_dispute_needs_the_editor(bench):
     bench.answer("c", 0, disc(6)[:, :, 0], author="bo", base=0)
     bench.sign("d")
     bench.study.cases.reopen(bench.store.find("d"), Sender("a"), "too small")
-    obstacles = [look(bench, name).obstacle for name in "abcde"]
+    obstacles = [look(bench, name).obstacle or look(bench, name).gap for name in "abcde"]
     assert obstacles == ["It has no mask yet", "It has a draft", "It has two answers", "It needs a second look", None]
     assert bench.study.sheets.sign(seen(bench, *"abcde"), Sender("ann", "id")).signed == ["e"]
 

@@ -41,6 +41,7 @@ def frames(server):
         def write(folder):
             for at, name in enumerate(names):
                 noise = np.random.default_rng(next(_seeds)).integers(0, 90, (48, 64, 3), np.uint8)
+                noise[30:44, 46:60] = 140
                 PIL.Image.fromarray(noise).save(folder / f"{name}.png")
                 PIL.Image.fromarray(block(36 - 6 * at)).save(server.folder / "elsewhere" / f"{name}.png")
 
@@ -86,7 +87,7 @@ def test_one_key_signs_the_unmarked_and_the_marked_are_corrected_and_signed_in_t
     assert page.evaluate(OUT_OF_SIGHT, "body") == []
     picture = pixels_of(page.locator(".tile canvas").first.evaluate("canvas => canvas.toDataURL()"))
     rows, columns = np.nonzero(picture[..., 3] == 255)
-    outline = np.argwhere(picture[..., :3].max(axis=2) > 150) - (rows.min(), columns.min())
+    outline = np.argwhere(picture[..., :3].max(axis=2) > 180) - (rows.min(), columns.min())
     assert np.allclose(
         [outline.min(axis=0), outline.max(axis=0)] * np.array(64 / np.ptp(columns)), [[4, 8], [40, 44]], atol=1
     )
@@ -120,6 +121,38 @@ def test_one_key_signs_the_unmarked_and_the_marked_are_corrected_and_signed_in_t
     shows(page, "e")
     press(page, "Enter")
     ann.reads("Every frame is signed")
+
+
+def test_a_box_on_the_sheet_replaces_a_mask_and_is_signed_once_it_has_been_seen(new_page, server, frames):
+    def drag():
+        canvas = page.locator(".tile canvas").first.bounding_box()
+        scale = (canvas["width"] - 2) / 64
+        left, top = canvas["x"] + 1, canvas["y"] + canvas["height"] / 2 - 24 * scale
+        page.mouse.move(left + 44 * scale, top + 28 * scale)
+        page.mouse.down()
+        page.mouse.move(left + 62 * scale, top + 46 * scale, steps=3)
+        page.mouse.up()
+
+    frames("a", "b")
+    ann = Annotator(page := new_page(viewport=TWO_TILES))
+    page.goto("/nextslice/sheet/")
+    page.wait_for_selector(READY)
+    held = []
+    page.route("**/api/click", lambda route: held.append(route), times=1)
+    drag()
+    page.keyboard.press("Enter")
+    ann.reads("a box has no outline yet")
+    held[0].continue_()
+    ann.reads("your box")
+    page.keyboard.press("Control+z")
+    assert page.locator(".tile .note").all_inner_texts() == ["proposal"] * 2
+    drag()
+    ann.reads("your box")
+    press(page, "Enter")
+    ann.reads("Every frame is signed")
+    assert label(server, "a")[32:42, 48:58].all()
+    assert not label(server, "a")[:, :43].any()
+    assert np.array_equal(label(server, "b"), block(30) > 0)
 
 
 def test_nothing_is_signed_that_was_not_looked_at(new_page, server, frames):

@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Callable, Collection, Sequence
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from nextslice.dataset.cases import Case
 from nextslice.dataset.screen import stack
 from nextslice.errors import ConflictError, NotFoundError, UserError
-from nextslice.images.masks.runs import to_runs
+from nextslice.images.masks.runs import from_runs, to_runs
 from nextslice.labels.assignments import UNNAMED, Assignment, Holder, Offer, Purpose
-from nextslice.labels.deciding import Annotation
+from nextslice.labels.deciding import Annotation, SliceAnswer
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.labels import LabelView
 from nextslice.labels.masks.proposed import proposed_names
@@ -51,12 +51,16 @@ class SheetFrame(BaseModel, frozen=True):
     """Columns and rows."""
     spacing: tuple[float, float]
     round: int
+    version: int
+    """It shows the label events up to this one."""
     classes: list[ClassView]
     runs: list[int]
     source: str
     """Where the mask comes from, in a word."""
     obstacle: str | None
     """Why it cannot be signed on a sheet, and needs the editor."""
+    gap: str | None
+    """Why it cannot be signed as it is. A box mends that."""
 
 
 class SeenFrame(BaseModel, frozen=True):
@@ -66,6 +70,9 @@ class SeenFrame(BaseModel, frozen=True):
     round: int
     hash: int
     classes: list[str]
+    version: int = Field(ge=0)
+    runs: list[int] | None = Field(None, min_length=2)
+    """Its pixels, if the person has changed them."""
 
 
 class SignedSheet(BaseModel, frozen=True):
@@ -130,10 +137,8 @@ class Sheets:
 
     def frame(self, ref: ImageRef, *, person: str | None = None) -> SheetFrame:
         """Describe a frame. `person` will see its mask, and can then give no blind reading of its label."""
-        case = ref.on_disk()
+        case = _checked(ref)
         volume = case.volume
-        if not _fits_a_sheet(case):
-            raise UserError(f"{case.name} cannot go on a sheet. Open it in the case view.")
         found = self._masks.of(case)
         known = found.labels.index.of(volume.key)
         if person and known.confirmed:
@@ -144,10 +149,12 @@ class Sheets:
             size=volume.slicing.shape,
             spacing=volume.slicing.spacing_mm,
             round=found.figures.round or 0,
+            version=found.labels.index.latest,
             classes=[ClassView.of(each) for each in found.labels.classes.classes],
             runs=to_runs(stack.pictures(volume, found.mask)[0]),
             source=_source(found),
             obstacle=_obstacle(found),
+            gap=_gap(found),
         )
 
     def sign(self, frames: Sequence[SeenFrame], sender: Sender) -> SignedSheet:
@@ -170,10 +177,10 @@ class Sheets:
 
     def _sign(self, seen: SeenFrame, sender: Sender) -> None:
         ref = self._store.find(seen.image)
-        if obstacle := _obstacle(self._masks.of(ref.on_disk(), seen.round)):
+        found = self._masks.of(_checked(ref), seen.round)
+        if obstacle := _obstacle(found) or (seen.runs is None and _gap(found)):
             raise ConflictError(f"{ref.name} needs the editor. {obstacle}.")
-        no_edits = Annotation({}, seen.classes, seen.classes)
-        self._cases.sign(ref, sender, hashes=[seen.hash], edits=no_edits, round_number=seen.round)
+        self._cases.sign(ref, sender, hashes=[seen.hash], edits=_edits(seen, found), round_number=seen.round)
 
     def _surest_first(self, frames: list[Case], count: int) -> list[Case]:
         """Frames with no doubt yet come last. Their keys are hashes, so they come in no order of the folder's."""
@@ -209,6 +216,23 @@ def _fits_a_sheet(case: Case) -> bool:
     return case.volume.slices == 1 and math.prod(case.volume.plane_shape) <= MAX_PIXELS
 
 
+def _checked(ref: ImageRef) -> Case:
+    if not _fits_a_sheet(case := ref.on_disk()):
+        raise ConflictError(f"{case.name} cannot go on a sheet. Open it in the case view.")
+    return case
+
+
+def _edits(seen: SeenFrame, found: CaseMask) -> Annotation:
+    """Return what the person has changed. With no change, it still says under which classes they looked."""
+    if seen.runs is None:
+        return Annotation({}, seen.classes, seen.classes)
+    picture = from_runs(seen.runs, found.volume.slicing.shape[::-1])
+    if picture.max() > len(seen.classes):
+        raise UserError(f"The mask of {seen.image} holds {picture.max()}, and names {len(seen.classes)} class(es).")
+    answer = SliceAnswer("corrected" if _source(found) else "drawn", base=seen.version)
+    return Annotation({0: stack.from_pictures(found.volume, picture)}, seen.classes, seen.classes, {0: answer})
+
+
 def _is_signed(case: Case, labels: LabelView) -> bool:
     known = labels.index.volumes.get(case.volume.key)
     return known is not None and known.signed(labels.classes) is not None
@@ -236,6 +260,10 @@ def _obstacle(found: CaseMask) -> str | None:
         return "It needs a second look"
     if known.drafts:
         return "It has a draft"
-    if found.figures.voxels is None:
-        return "Its mask lacks a class" if found.mask.any() else "It has no mask yet"
     return None
+
+
+def _gap(found: CaseMask) -> str | None:
+    if found.figures.voxels is not None:
+        return None
+    return "Its mask lacks a class" if found.mask.any() else "It has no mask yet"

@@ -29,8 +29,34 @@ export async function persistently(call, onTrouble) {
 /** A tile that holds a frame. Once it is loaded, `seen` is what a signature says of it. */
 export class FrameTile extends Tile {
   seen = null;
-  classes = [];
+  /** The frame as the server described it. */
+  frame = null;
   isSigned = false;
+  /** The mask after each of the person's boxes: its `runs`, and the `value` of the box's class. */
+  boxes = [];
+
+  /** Whether the sheet may change its mask. */
+  get takesBoxes() {
+    return this.isLoaded && !this.isSigned && !this.frame.obstacle;
+  }
+
+  get runs() {
+    return (this.boxes.at(-1) ?? this.frame).runs;
+  }
+
+  /** Show the mask after the last box, or else the server's. */
+  showMask() {
+    const { classes, source, round, version, obstacle, gap } = this.frame;
+    const { runs } = this;
+    const isEdited = this.boxes.length > 0;
+    const pixels = fromRuns(runs);
+    const isEmpty = runs.length === 2 && !pixels[0];
+    this.setMask(pixels, classes, isEdited ? "your box" : `${source}${source && isEmpty ? ", empty" : ""}`);
+    const ids = classes.map(({ id }) => id);
+    this.seen = { image: this.name, round, version, hash: crc32(pixels), classes: ids, runs: isEdited ? runs : null };
+    this.reason = obstacle ?? (isEdited ? null : gap);
+    this.isMarked = Boolean(this.reason);
+  }
 
   async load() {
     for (let attempt = 1; !this.isLoaded && !this.problem; attempt++) {
@@ -49,23 +75,10 @@ export class FrameTile extends Tile {
     const frame = await api.get("frame", { image: this.name });
     const read = async (reply) => createImageBitmap(await reply.blob());
     const picture = await api.get("frame-picture", { key: frame.key }, { read });
-    const pixels = fromRuns(frame.runs);
-    const { title, size, spacing, classes, source, round, obstacle } = frame;
-    const isEmpty = frame.runs.length === 2 && !pixels[0];
-    this.fill({
-      title,
-      note: source && isEmpty ? `${source}, empty` : source,
-      picture,
-      size,
-      spacing,
-      pixels,
-      classes,
-    });
-    this.seen = { image: this.name, round, hash: crc32(pixels), classes: classes.map(({ id }) => id) };
-    this.classes = classes;
-    this.isSigned = source === "signed";
-    this.reason = obstacle;
-    if (obstacle) this.isMarked = true;
+    this.frame = frame;
+    this.isSigned = frame.source === "signed";
+    this.fill({ ...frame, picture });
+    this.showMask();
   }
 }
 

@@ -4,6 +4,7 @@
 import { closeDialog, isDialogOpen, openDialog } from "../common/dialog.js";
 import { element } from "../common/dom.js";
 import { isHasty, unsettle } from "../common/settling.js";
+import { GLANCE_MS } from "../editor/sight.js";
 import { Glances } from "./glances.js";
 
 /** The key that marks each place. */
@@ -55,7 +56,7 @@ export class Grid extends EventTarget {
 
   /** How much longer a tile has to be looked at. */
   timeLeft(tile, now) {
-    return this.#glances.timeLeft(tile, now);
+    return tile.isLoaded && !tile.isWaiting ? this.#glances.timeLeft(tile.content, now) : GLANCE_MS;
   }
 
   isInView(tile) {
@@ -106,7 +107,8 @@ export class Grid extends EventTarget {
 
   refresh() {
     for (const tile of this.tiles) tile.refresh(this.#word);
-    this.#glances.show(this.#onScreen(), performance.now());
+    const contents = this.#onScreen().map(({ content }) => content);
+    this.#glances.show(contents, performance.now());
     this.dispatchEvent(new Event("change"));
   }
 
@@ -141,7 +143,7 @@ export class Grid extends EventTarget {
   }
 
   #toggle(tile) {
-    if (this.isFrozen || !tile?.isLoaded || tile.reason) return;
+    if (this.isFrozen || !tile?.isLoaded || tile.reason || tile.isWaiting) return;
     tile.isMarked = !tile.isMarked;
     this.refresh();
   }

@@ -1,4 +1,4 @@
-// The sheet of frames. A person marks the wrong masks, and one key signs the rest and opens the marked ones.
+// The sheet of frames. A person mends or marks the wrong masks, and one key signs the rest and opens the marked ones.
 
 import { authorName, mayWrite, requireName, watchAccount } from "../common/account.js";
 import * as api from "../common/api.js";
@@ -8,6 +8,7 @@ import { deliberate } from "../common/settling.js";
 import { counted } from "../common/words.js";
 import { bequeath, holder } from "../editor/lease.js";
 import { GLANCE_MS } from "../editor/sight.js";
+import { Boxes } from "./boxes.js";
 import { loadFrames, persistently } from "./frames.js";
 import { Grid } from "./grid.js";
 import { memory } from "./memory.js";
@@ -30,6 +31,7 @@ let handedOn = [];
 
 const namesOf = (tiles) => tiles.map(({ name }) => name);
 const tell = (text) => say("#notice", text);
+const boxes = new Boxes(grid, find("#grid"), tell);
 
 function report(source, trouble) {
   troubles[source] = trouble;
@@ -75,6 +77,7 @@ async function working(work) {
 
 /** Why the unmarked frames cannot be signed at this time, or null. */
 function objection(time) {
+  if (boxes.isBusy) return "Nothing was signed, as a box has no outline yet.";
   if (grid.hidesMasks) {
     grid.hideMasks(false);
     return "Nothing was signed, as the masks were hidden. Here they are.";
@@ -92,6 +95,7 @@ async function signUnmarked() {
   const frames = unmarked.map(({ seen }) => seen);
   const before = standing.signed;
   const { signed, refused } = await post("sign-sheet", { id: uniqueId(), author: authorName(), frames });
+  for (const tile of unmarked) tile.isSigned = true;
   if (signed.length) memory.signedSheets = [...memory.signedSheets, signed];
   memory.passedOver = [...memory.passedOver, ...namesOf(tiles.filter(({ problem }) => problem))];
   const causes = Object.values(refused);
@@ -169,18 +173,31 @@ function showEnd() {
   find("#all-cases").hidden = false;
 }
 
+function showClasses() {
+  const classes = grid.tiles.find(({ isLoaded }) => isLoaded)?.frame.classes ?? [];
+  const items = classes.map(({ name, colour }, at) => ({ name, colour, value: at + 1, isOn: boxes.value === at + 1 }));
+  list(find("#legend"), items, ({ name, colour, value, isOn }) => {
+    function onclick() {
+      boxes.value = value;
+      showClasses();
+    }
+    const swatch = element("i", { className: "swatch", style: `background: ${colour}` });
+    return element("button", { ariaPressed: isOn, title: `A box outlines ${name}`, onclick }, swatch, name);
+  });
+}
+
 function showControls() {
   const { tiles, isFrozen } = grid;
   find("#placeholder").hidden = tiles.length > 0;
   if (sheet && !tiles.length) showEnd();
-  say("h1", tiles.length && tiles.every(({ reason }) => reason) ? "These frames need the editor" : QUESTION);
+  const areNew = tiles.length > 0 && tiles.every(({ frame }) => frame?.gap);
+  say("h1", areNew ? "Drag a box around each structure, or open the editor" : QUESTION);
   say("#tally", standing && `${standing.signed.toLocaleString("en")} of ${counted(standing.total, "frame")} signed`);
-  list(find("#legend"), tiles.find(({ isLoaded }) => isLoaded)?.classes ?? [], ({ name, colour }) =>
-    element("span", {}, element("i", { className: "swatch", style: `background: ${colour}` }), name),
-  );
+  showClasses();
+  find("#undo").disabled = isFrozen || !boxes.canUndo;
   say("#go-on span", tiles.length ? goOnInWords() : "Sign");
   for (const id of ["all", "hide", "go-on"]) find(`#${id}`).disabled = isFrozen || !tiles.length;
-  find("#back").disabled = isFrozen || !sheet || stepsBack >= memory.signedSheets.length;
+  find("#back").disabled = isFrozen || boxes.isBusy || !sheet || stepsBack >= memory.signedSheets.length;
   find("#hide").ariaPressed = grid.hidesMasks;
   showReadiness();
 }
@@ -188,6 +205,7 @@ function showControls() {
 const back = () => find("#back").disabled || goBack(stepsBack + 1);
 
 function onKey(event) {
+  if ((event.ctrlKey || event.metaKey) && event.key === "z" && !isDialogOpen()) return boxes.undo();
   // Enter is a link's or a button's own only if the keyboard has led there. On a frame, Space marks.
   const isForControl = event.target.matches(":is(header, footer, #placeholder) :is(a, button):focus-visible");
   const act = { Enter: !isForControl && goOn, Backspace: back }[event.key];
@@ -208,11 +226,17 @@ async function start() {
   grid.addEventListener("change", showControls);
   setInterval(showReadiness, TICK_MS);
   addEventListener("keydown", onKey);
+  addEventListener("beforeunload", (event) => {
+    const hasBoxes = sheet?.tiles.some((tile) => tile.boxes.length > 0 && !tile.isMarked && !tile.isSigned);
+    if (hasBoxes) event.preventDefault();
+  });
   addEventListener("pagehide", () => {
     api.post("leave-sheet", { ...holder(), keep: handedOn }, { keepalive: true }).catch(() => {});
   });
   // A click leaves the focus where it was, so that Enter still signs.
-  find("footer").onmousedown = (event) => event.target.closest("button") && event.preventDefault();
+  for (const bar of [find("#legend"), find("footer")])
+    bar.onmousedown = (event) => void (event.target.closest("button") && event.preventDefault());
+  find("#undo").onclick = () => boxes.undo();
   find("#go-on").onclick = deliberate(goOn);
   find("#back").onclick = deliberate(back);
   find("#all").onclick = deliberate(() => grid.markAll());

@@ -9,6 +9,8 @@ export class Tile {
   isMarked = false;
   /** Why it is marked for good, or null. */
   reason = null;
+  /** Whether its mask is about to change. */
+  isWaiting = false;
   /** Why it cannot be shown, or null. */
   problem = null;
   canvas = element("canvas");
@@ -26,7 +28,8 @@ export class Tile {
     this.#badge,
     element("figcaption", {}, this.key, this.#title, this.#note),
   );
-  #content = null;
+  /** What it shows. Another mask makes it another object, which has not been looked at. */
+  content = null;
 
   constructor(name) {
     this.name = name;
@@ -38,22 +41,39 @@ export class Tile {
   }
 
   get isLoaded() {
-    return this.#content !== null;
+    return this.content !== null;
   }
 
-  /** `picture` is a bitmap, which may be smaller than `size`. `pixels` is the mask, whose values stand for `classes`. */
-  fill({ title, note = "", picture, size, spacing, pixels, classes }) {
+  /** `picture` is a bitmap, which may be smaller than `size`. */
+  fill({ title, picture, size, spacing }) {
     this.#title.textContent = this.#title.title = title;
+    this.content = { picture, size, spacing };
+  }
+
+  /** The values of `pixels` stand for `classes`. `note` says where they come from. */
+  setMask(pixels, classes, note) {
     this.#note.textContent = note;
-    this.#content = { picture, size, spacing, mask: pixels && trace(pixels, size, classes) };
+    this.content = { ...this.content, mask: trace(pixels, this.content.size, classes) };
+  }
+
+  /** The column and row at a point of the window. */
+  pixelAt([x, y]) {
+    const { left, top } = this.canvas.getBoundingClientRect();
+    const inverse = this.#matrix(this.canvas).inverse();
+    const point = inverse.transformPoint({ x: x - left, y: y - top });
+    return [point.x - 0.5, point.y - 0.5];
+  }
+
+  #matrix(canvas) {
+    return fitted(canvas, [0, 0, ...this.content.size], this.content.spacing, 1);
   }
 
   /** Draw it on its own canvas, or on another. */
   draw({ hidesMask, canvas = this.canvas }) {
-    if (!this.#content) return;
-    const { picture, size, spacing, mask } = this.#content;
+    if (!this.content) return;
+    const { picture, size, mask } = this.content;
     const context = freshContext(canvas);
-    const matrix = fitted(canvas, [0, 0, ...size], spacing, 1);
+    const matrix = this.#matrix(canvas);
     context.imageSmoothingQuality = "high";
     drawBitmap(context, matrix.scale(size[0] / picture.width, size[1] / picture.height), picture);
     if (!mask || hidesMask) return;
@@ -65,7 +85,7 @@ export class Tile {
 
   /** Show how it stands. `word` says what a mark means. */
   refresh(word) {
-    const badge = this.problem ?? this.reason ?? (this.isMarked ? word : "");
+    const badge = this.isWaiting ? "Outlining…" : (this.problem ?? this.reason ?? (this.isMarked ? word : ""));
     Object.assign(this.#badge, { textContent: badge, hidden: !badge });
     Object.assign(this.button, {
       disabled: !this.isLoaded,
