@@ -34,9 +34,13 @@ def read_proposals(folder: Path, store: Store, legend: Legend, descend: Callable
     pairing = pair_masks(folder, dataset.targets, legend, not_masks=dataset.unused, descend=descend)
     reader = _Reader(folder, store, legend, pairing.sets)
     in_use = reader.read_all()
+    by_series = defaultdict(list)
+    for name, case in dataset.by_name.items():
+        if case.volume.key not in in_use:
+            by_series[series_of(name)].append(case)
     for proposal in [each for key, each in files.current.by_key.items() if key not in in_use]:
         if proposal.file_state and proposal.file_state == _file_state(folder / proposal.file):
-            in_use.update(_kept(proposal, store, in_use))
+            in_use.update(_kept(proposal, by_series[series_of(proposal.name)], store))
     files.keep_only(in_use)
 
     proposals = files.current.by_key.values()
@@ -135,7 +139,7 @@ def _known_slices(masks: MaskSet, drawing: Drawing, case: Case) -> list[int]:
     return [index for index, unknown in enumerate(planes(drawing.unknown, volume.axis)) if not unknown.any()]
 
 
-def _kept(proposal: Proposal, store: Store, in_use: set[str]) -> list[str]:
+def _kept(proposal: Proposal, successors: list[Case], store: Store) -> list[str]:
     """Return the key under which a proposal stays, if any, although its unchanged file fits no image any more.
 
     Its image may be away for a moment, as a series is while its files arrive. If that has grown, the proposal follows.
@@ -143,11 +147,10 @@ def _kept(proposal: Proposal, store: Store, in_use: set[str]) -> list[str]:
     key = proposal.volume.key
     if key in store.dataset.by_key:
         return [key] if proposal.has_followed else []
-    for name, case in store.dataset.by_name.items():
-        if series_of(name) == series_of(proposal.name) and case.volume.key not in in_use:
-            with suppress(UserError):  # it is changing again, and the next look at the folder sees to it
-                if _follow(proposal, case, store):
-                    return [case.volume.key]
+    for case in successors:
+        with suppress(UserError):  # it is changing again, and the next look at the folder sees to it
+            if _follow(proposal, case, store):
+                return [case.volume.key]
     return [key]
 
 
