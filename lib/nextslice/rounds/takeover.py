@@ -100,7 +100,7 @@ def _contest(results: list[_Result]) -> Contest:
     for result in results:
         by_case[result.key].append((result.model, result.proposal))
     wrong, size = np.array([np.sum(pairs, axis=0) for pairs in by_case.values()], float).T
-    model, proposal = 1 - wrong / np.maximum(size, 1)
+    model, proposal = (1 - wrong / np.maximum(size, 1)).clip(0, 1)
     has_won = False
     if len(results) >= MIN_CHECKS and len(by_case) >= MIN_CASES:
         gains = model - proposal
