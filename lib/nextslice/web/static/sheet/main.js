@@ -191,7 +191,7 @@ function showControls() {
   find("#placeholder").hidden = tiles.length > 0;
   if (sheet && !tiles.length) showEnd();
   const areNew = tiles.length > 0 && tiles.every(({ frame }) => frame?.gap);
-  say("h1", areNew ? "Drag a box around each structure, or open the editor" : QUESTION);
+  say("h1", areNew ? "Drag a box around each structure" : QUESTION);
   say("#tally", standing && `${standing.signed.toLocaleString("en")} of ${counted(standing.total, "frame")} signed`);
   showClasses();
   find("#undo").disabled = isFrozen || !boxes.canUndo;
