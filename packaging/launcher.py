@@ -56,9 +56,8 @@ def set_up(asked_build: str | None, needs_test_tools: bool) -> None:
         create_environment()
     wanted = fingerprint()
     if asked_build and asked_build != noted(torch_builds.NOTE):
-        # Builds share a version number, and their CUDA libraries share files.
         note("installed", "")
-        install(asked_build, "--reinstall")
+        install(asked_build)
     elif noted("installed") != wanted:
         install_for_this_machine()
     note("installed", wanted)
@@ -90,7 +89,7 @@ def borrowed_uv(folder: Path) -> Path:
 
 def install_for_this_machine() -> None:
     """Keep the build that is there. On a cluster, the machine that updates the environment may lack the card."""
-    if build := noted(torch_builds.NOTE):
+    if build := noted(torch_builds.NOTE) or installed_build():
         install(build)
         return
     card = torch_builds.best_card()
@@ -98,7 +97,7 @@ def install_for_this_machine() -> None:
         print(f"nextslice will use the CPU, as {obstacle}.", file=sys.stderr)
     build = torch_builds.build_for(card)
     try:
-        install(build, *(["--reinstall"] if card else []))  # an older launcher may have left another build
+        install(build)
     except subprocess.CalledProcessError:
         if build == torch_builds.GENERAL:
             raise
@@ -107,10 +106,20 @@ def install_for_this_machine() -> None:
 
 
 def install(build: str, *options: str) -> None:
+    if installed_build() not in (None, build):
+        options += ("--reinstall",)  # builds share a version number, and their CUDA libraries share files
     if build != torch_builds.GENERAL:
         options += ("--torch-backend", build)
     call(UV, "pip", "install", "--python", PYTHON, "--requirements", "requirements.txt", *options)
     note(torch_builds.NOTE, build)
+
+
+def installed_build() -> str | None:
+    """Return the build of PyTorch in the environment. It ends the version, as in 2.14.1+cu126, unless it is PyPI's."""
+    packages = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
+    for folder in VENV.glob(f"{packages}/torch-*.dist-info"):
+        return folder.stem.partition("+")[2] or torch_builds.GENERAL
+    return None
 
 
 def call(*words: str | Path, **variables: str) -> None:

@@ -26,6 +26,8 @@ case "$*" in
     venv*) mkdir -p .venv/bin; ln -s "{sys.executable}" .venv/bin/python ;;
     *" uv") cp "$0" .venv/bin/uv ;;
     *"${{FAILS:-never}}"*) exit 1 ;;
+    *)  build=$(echo "$*" | sed -n 's/.*--torch-backend /+/p')
+        rm -rf .venv/lib; mkdir -p ".venv/lib/python3/site-packages/torch-2.14.1$build.dist-info" ;;
 esac
 """
 
@@ -90,10 +92,17 @@ def test_test_tools_come_when_first_called_and_a_changed_lock_is_installed(run, 
 
 def test_an_old_card_gets_its_build_and_keeps_it_on_a_machine_without_the_card(run, cards):
     cards(V100)
-    assert run("true").installs == ["--reinstall --torch-backend cu126"]
+    assert run("true").installs == ["--torch-backend cu126"]
     cards("")
     (run.root / "requirements.lock").write_text("uv==1\n")
     assert run("true").installs == ["--torch-backend cu126"]
+
+
+def test_an_environment_of_an_earlier_release_keeps_its_build_and_fetches_nothing_anew(run):
+    assert run("true", NEXTSLICE_TORCH="general").installs == [""]
+    for name in ("installed", torch_builds.NOTE):
+        (run.root / ".venv" / name).unlink()
+    assert run("true").installs == [""]
 
 
 def test_an_index_out_of_reach_leads_to_the_general_build_unless_a_build_was_asked_for(run):
