@@ -5,14 +5,17 @@ import json
 import logging.config
 import os
 import queue
+import signal
 import sys
 import threading
+from typing import BinaryIO
 
 import torch
 
 from nextslice.logs import LOG_CONFIG
 from nextslice.methods import method_for, parse_settings
 from nextslice.model.scoring import embedding
+from nextslice.pipes import take_stdin
 from nextslice.rounds.messages import Job, Order, Report, Setup
 from nextslice.rounds.worker.reporting import run_and_report
 
@@ -25,12 +28,14 @@ def main() -> None:
     reports = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     logging.config.dictConfig(LOG_CONFIG)
-    if not (first_line := sys.stdin.buffer.readline()):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows sends the server's Ctrl-C here too
+    orders = take_stdin()
+    if not (first_line := orders.readline()):
         return
     stored = json.loads(first_line)
     setup = Setup.model_validate(stored | {"settings": parse_settings(stored["settings"])})
     jobs: queue.SimpleQueue[tuple[Job, threading.Event]] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(jobs,), daemon=True).start()
+    threading.Thread(target=_listen, args=(orders, jobs), daemon=True).start()
 
     def tell(report: Report) -> None:
         print(report.model_dump_json(), file=reports)
@@ -59,10 +64,10 @@ def _load_libraries(setup: Setup) -> None:
         embedding.warm_up()
 
 
-def _listen(jobs: queue.SimpleQueue[tuple[Job, threading.Event]]) -> None:
+def _listen(orders: BinaryIO, jobs: queue.SimpleQueue[tuple[Job, threading.Event]]) -> None:
     stop = threading.Event()
     try:
-        for line in sys.stdin.buffer:
+        for line in orders:
             if job := Order.model_validate_json(line).job:
                 stop = threading.Event()
                 jobs.put((job, stop))

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -82,7 +83,10 @@ class Case:
         if self.kept is None and len(paths) == 1 and not (self.image.is_dicom or self.image.part or self.image.data):
             link = home / (Path(self.name).name + split_suffix(paths[0].name)[1])
             if not link.exists():
-                link.symlink_to(paths[0].resolve())
+                try:
+                    link.symlink_to(paths[0].resolve())
+                except OSError:  # Windows keeps links for administrators, and some disks have none
+                    shutil.copyfile(paths[0], link)
             return link
         file = folder / f"{self.name}.nii"
         if not file.exists():

@@ -56,6 +56,7 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     evaluate_every: int = Field(1, ge=1)
     ceiling: bool = True
     tools: Literal["brush", "clicks"] = "brush"
+    distances: bool = True
 
     split: Literal["patient", "slice"] = "patient"
     folds: int = Field(1, ge=1)
@@ -117,7 +118,10 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def recorded(self) -> dict[str, object]:
         """Return the settings as `study.json` keeps them, for a resumed benchmark to compare with."""
         conf = {key: str(value) for key, value in sorted(self.conf.items())}
-        unrecorded = {*self.path_keys, *(["tools"] if self.tools == "brush" else [])}  # as in 0.2.0's records
+        unrecorded = set(self.path_keys)
+        for key in ("tools", "distances"):  # earlier releases' records lack them
+            if getattr(self, key) == type(self).model_fields[key].default:
+                unrecorded.add(key)
         return self.model_dump(mode="json", exclude=unrecorded) | {"conf": conf}
 
     def server_settings(self, *, source: str = "--conf") -> Settings:

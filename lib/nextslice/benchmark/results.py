@@ -24,7 +24,7 @@ CURVE = [*RUN, "round", "labelled_slices"]
 TEXT_COLUMNS = {"case": str, "class": str, "reason": str}
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
-RECIPE_EDITIONS = {"default": 6, "paper": 1}
+RECIPE_EDITIONS = {"default": 7, "paper": 1}
 """Counts up when a recipe trains differently, so that its runs never join earlier ones. Other recipes are at 3."""
 
 

@@ -45,11 +45,12 @@ class Workspace:
     def lending_cache(self, fold: Fold, state: Path) -> Iterator[None]:
         """Move the last run's cache into a state folder, and take it back afterwards.
 
-        It holds the pool on the network's grid and its ImageNet features, each filed under all that it depends on.
+        It holds the pool on the network's grid and its frozen features, each filed under all that it depends on.
         """
         kept = self._folder / f"cache-{fold.number}"
         lent = state / "cache"
-        if kept.exists() and state.exists() and not lent.exists():
+        if kept.exists() and not lent.exists():
+            state.mkdir(exist_ok=True)
             kept.rename(lent)
         yield
         if lent.exists() and not kept.exists():

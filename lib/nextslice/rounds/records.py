@@ -16,6 +16,7 @@ from nextslice.errors import UserError
 from nextslice.rounds.estimate.checks import CheckLog
 from nextslice.rounds.estimate.dice_estimate import Estimate
 from nextslice.rounds.estimate.label_issues import LabelIssue
+from nextslice.rounds.quick.trust import Teaching
 from nextslice.rounds.scores import Scores
 
 T = TypeVar("T")
@@ -80,6 +81,8 @@ class Round(BaseModel, frozen=True, extra="allow"):
     """Which set of classes it learnt. Its figures say nothing about another."""
     revisits: list[SliceId] = []
     """Slices that were labelled before a class was added, and on which its model finds that class."""
+    teaching: Teaching | None = None
+    """None unless this round or an earlier one had a quick model."""
 
     def renumbered(self, numbers: Sequence[int]) -> "Round":
         """Return the round with its figures under the numbers that its model's classes have today.

@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from nextslice.dataset.cases import SliceId
 from nextslice.errors import ConflictError, UnavailableError, UserError
 from nextslice.labels.store import Store
 from nextslice.rounds.adoption import Adoption
-from nextslice.rounds.ahead import Ahead
+from nextslice.rounds.ahead import PREDICTED_AHEAD, Ahead
 from nextslice.rounds.executors import Executor, WorkerDiedError
 from nextslice.rounds.jobs import JobPlanner
 from nextslice.rounds.messages import Report, Setup
@@ -147,6 +148,11 @@ class Scheduler:
     def has_scored(self, state: RoundState, needs: Collection[str]) -> bool:
         """Return whether a round has these arrays for every open slice."""
         return set(needs) <= state.selection.scores.arrays.keys() and state.selection.covers_pool()
+
+    def upcoming(self) -> list[SliceId]:
+        """Return the slices that the next few requests are likely to get."""
+        picks = self.state.selection.upcoming(self._planner.last_asked)
+        return [pick.slice_id for pick in picks[:PREDICTED_AHEAD]]
 
     def predict_ahead(self, *, whole_volumes: bool) -> None:
         """Predict the slices that are likely to be opened next. `whole_volumes` is for viewers that fetch those."""

@@ -78,6 +78,7 @@ def _with_settings(recipe: Recipe, settings: Settings, start: Model | None) -> R
         patch=settings.patch_size
         or (max(recipe.patch, size // 2 // SIZE_STEP * SIZE_STEP) if recipe.patch and size else None),
         loss=settings.loss,
+        has_quick_model=recipe.has_quick_model and settings.quick_model,
         validation=settings.validation,
         candidates_per_pick=settings.candidates / settings.batch_size if settings.candidates else None,
     )

@@ -12,6 +12,7 @@ from nextslice.study.map_counts import MapCounts, map_counts
 from nextslice.study.overview import Overview, overview
 from nextslice.study.proposals import StudyProposals
 from nextslice.study.status import Status, status
+from nextslice.study.suggestions import Suggestions
 
 
 class Dashboard:
@@ -23,6 +24,7 @@ class Dashboard:
         scheduler: Scheduler,
         images: StudyImages,
         proposals: StudyProposals,
+        suggestions: Suggestions,
         method: Method,
         setup: Setup,
     ) -> None:
@@ -30,12 +32,14 @@ class Dashboard:
         self._scheduler = scheduler
         self._images = images
         self._proposals = proposals
+        self._suggestions = suggestions
         self._method = method
         self._setup = setup
 
     def status(self) -> Status:
         skipped = self._images.skipped + self._proposals.skipped
         found = status(self._store, self._scheduler, self._method, self._setup, skipped)
+        found = found.model_copy(update={"suggestions": self._suggestions.revision})
         if message := self._when_labelled(found):
             return found.model_copy(update={"advice": replace(found.advice, message=message)})
         return found

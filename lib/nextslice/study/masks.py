@@ -1,7 +1,7 @@
 """Masks on their way out, to pages, viewers and scripts. `shown_mask` decides what is in them."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from cachetools import LRUCache, cachedmethod
@@ -22,6 +22,7 @@ from nextslice.rounds.state import RoundState
 from nextslice.study.case_masks import CaseMasks
 from nextslice.study.model import Shown, StudyModel
 from nextslice.study.proposals import labels_under
+from nextslice.study.suggestions import Suggestions
 
 KEPT_VOLUMES = 4
 """A page asks for a volume's slices in several calls, and meanwhile for those of its next request."""
@@ -30,29 +31,42 @@ KEPT_VOLUMES = 4
 class Masks:
     """Each method takes the name of the `person` who will see the mask, as they can then give no blind reading."""
 
-    def __init__(self, store: Store, scheduler: Scheduler, case_masks: CaseMasks, model: StudyModel) -> None:
+    def __init__(
+        self, store: Store, scheduler: Scheduler, case_masks: CaseMasks, model: StudyModel, suggestions: Suggestions
+    ) -> None:
         self.serves_whole_volumes = False
         self._store = store
         self._scheduler = scheduler
         self._case_masks = case_masks
         self._model = model
+        self._suggestions = suggestions
         self._kept: LRUCache[object, Layered] = LRUCache(KEPT_VOLUMES)
         self._making = threading.Condition()
 
-    def of_slices(self, ref: ImageRef, first: int = 0, stop: int | None = None, *, person: str | None = None) -> Shown:
-        """Return a run of slices, along the first axis, with the file's other axes."""
+    def of_slices(
+        self, ref: ImageRef, first: int = 0, stop: int | None = None, *, person: str | None = None, quick: bool = True
+    ) -> Shown:
+        """Return a run of slices, along the first axis, with the file's other axes.
+
+        Args:
+            quick: Whether a requested slice may show the quick model's outline. A whole volume's mask never has one.
+        """
         case = ref.on_disk()
         state = self._scheduler.state
         labels = self._store.labels.now()
         wanted = range(ref.volume.slices)[first:stop]
         if ref.is_blind:
             return Shown(blank_stack(ref.volume, len(wanted)), labels.classes, None, labels.index.latest)
-        if spans_volume(labels, ref.volume, is_finishing=False):
+        outlines = self._outlines(ref, state, labels, wanted) if quick else {}
+        if not spans_volume(labels, ref.volume, is_finishing=False):
+            stack = _with_outlines(_layered(case, state, labels, wanted).stack, wanted, outlines)
+        else:  # what the volume's own labels carry to a slice is worth more than an outline
             stack = self._whole(case, state, labels).stack[first:stop]
-        else:
-            stack = _layered(case, state, labels, wanted).stack
+            may_fill = not (state.predictor or labels.index.of(ref.volume.key).removals)
+            outlines = {i: mask for i, mask in outlines.items() if may_fill and not stack[i - wanted.start].any()}
+            stack = _with_outlines(stack.copy("K"), wanted, outlines) if outlines else stack
         self._note_seen(person, ref, labels, wanted)
-        return Shown(stack, labels.classes, state.number if state.predictor else None, labels.index.latest)
+        return Shown(stack, labels.classes, state.number if state.predictor or outlines else None, labels.index.latest)
 
     def of_case(
         self, ref: ImageRef, first: int, stop: int | None, round_number: int | None, *, person: str | None = None
@@ -104,7 +118,7 @@ class Masks:
                 if ref.is_for_signing:
                     shown = self.of_case(ref, index, index + 1, None)
                 else:
-                    shown = self.of_slices(ref, index, index + 1)
+                    shown = self.of_slices(ref, index, index + 1, quick=False)
                 planes(mask, ref.volume.axis)[index] = shown.mask[0]
         return mask
 
@@ -148,6 +162,15 @@ class Masks:
     def _whole(self, case: Case, state: RoundState, labels: LabelView) -> Layered:
         return _layered(case, state, labels, range(case.volume.slices))
 
+    def _outlines(self, ref: ImageRef, state: RoundState, labels: LabelView, wanted: range) -> dict[int, Mask]:
+        """The quick model's outlines for those of a request's slices that have nothing but a prediction to show."""
+        known = labels.index.of(ref.volume.key)
+        if not ref.assignment or ref.is_for_signing or proposed_names(labels_under(state, labels), ref.volume):
+            return {}
+        requested = [at for at in ref.assignment.slice_ids if at.slice in wanted]
+        untouched = [at for at in requested if at.slice not in known.confirmed and at.slice not in known.drafts]
+        return {at.slice: mask for at in untouched if (mask := self._suggestions.of(at, state, labels)) is not None}
+
     def _sent(
         self, ref: ImageRef, layered: Layered, labels: LabelView, person: str | None, *, has_labels: bool
     ) -> Mask:
@@ -173,3 +196,9 @@ def _layered(case: Case, state: RoundState, labels: LabelView, wanted: range) ->
         return np.stack(state.predictor.of_slices(case, run.start, run.stop, labels.classes))
 
     return shown_mask(labels_under(state, labels), volume, predict, wanted)
+
+
+def _with_outlines(stack: Mask, run: range, outlines: Mapping[int, Mask]) -> Mask:
+    for index, mask in outlines.items():
+        stack[index - run.start] = mask
+    return stack

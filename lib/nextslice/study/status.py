@@ -37,6 +37,8 @@ class Status(BaseModel, frozen=True):
     """Found in the folder, and not yet part of the pool."""
     labelled_volumes_gone: list[str]
     round: int
+    suggestions: int = 0
+    """Counts up whenever the quick model has new outlines."""
     busy: bool
     worker_ready: bool
     activity: str

@@ -32,6 +32,7 @@ from nextslice.study.proposals import StudyProposals
 from nextslice.study.readings import SecondReadings
 from nextslice.study.rounds import StudyRounds
 from nextslice.study.sheets import Sheets
+from nextslice.study.suggestions import SECONDS_BETWEEN_LOOKS, Suggestions
 
 MIN_SECONDS_BETWEEN_SCANS = 2
 SECONDS_A_SCAN = 2
@@ -107,7 +108,8 @@ class Study:
         self.classes = StudyClasses(store.labels, service, settings)
         self.labels = StudyLabels(store, service, scheduler)
         self.model = StudyModel(store, scheduler, method)
-        self.masks = Masks(store, scheduler, case_masks, self.model)
+        self._suggestions = suggestions = Suggestions(store, scheduler, setup)
+        self.masks = Masks(store, scheduler, case_masks, self.model, suggestions)
         self.previews = Previews(self.images, self.labels, self.masks, self.model)
         self.rounds = StudyRounds(store, scheduler, method, settings)
         self.cases = Cases(store, service, scheduler, case_masks)
@@ -115,7 +117,7 @@ class Study:
         self.sheets = Sheets(store, self.cases, case_masks, self.readings)
         self.assignments = StudyAssignments(store, scheduler, queue, self.cases, self.readings, settings, self._wake)
         self.clicks = Clicks(store, scheduler, self.images, setup)
-        self.dashboard = Dashboard(store, scheduler, self.images, self.proposals, method, setup)
+        self.dashboard = Dashboard(store, scheduler, self.images, self.proposals, suggestions, method, setup)
         self._threads["choose"] = Background("choose", self._choose_ahead)
 
     def start(self) -> None:
@@ -123,6 +125,8 @@ class Study:
         # Inference shares the cores with a training worker.
         torch.set_num_threads(max(1, (self.settings.threads or torch.get_num_threads()) // 2))
         self._threads["predict"] = Background("predict", self._predict_ahead)
+        if self._suggestions.is_enabled:
+            self._threads["quick"] = Background("quick", self._suggestions.update, pause=lambda: SECONDS_BETWEEN_LOOKS)
         self._threads["watch"] = Background("watch", self._scan, pause=self._seconds_to_next_scan)
         if self.settings.proposals:
             pause = self.proposals.seconds_to_next_update
@@ -133,6 +137,7 @@ class Study:
         self._wake()
 
     def close(self) -> None:
+        self._suggestions.is_closing = True
         self.cases.close()
         self.clicks.close()
         self._scheduler.close()

@@ -69,7 +69,9 @@ class RoundByRound:
 
         started = time.perf_counter()
         if protocol.is_evaluated(number):
-            self._record(about, session.evaluator.evaluate(slice_distances=is_last and self._draws_figures), is_last)
+            by_slice = protocol.distances and is_last and self._draws_figures
+            evaluation = session.evaluator.evaluate(distances=protocol.distances, slice_distances=by_slice)
+            self._record(about, evaluation, is_last)
         self._outcome.add("timings", about, timings | {"evaluate": correcting + time.perf_counter() - started})
 
     def _row(self, pick: _Pick) -> Row:

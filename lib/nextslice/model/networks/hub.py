@@ -1,5 +1,6 @@
 """The pretrained weights that nextslice uses, and where they come from. No image or label goes to the hub."""
 
+import math
 import shutil
 import threading
 import time
@@ -15,6 +16,7 @@ SECONDS_OF_SILENCE = 10.0
 """A download is waited for as long as bytes arrive, and this much longer."""
 SECONDS_OF_SILENCE_ON_RETRY = 2.0
 SECONDS_BETWEEN_LOOKS = 0.2
+SECONDS_BETWEEN_DOWNLOADS = 300
 CHUNK_BYTES = 2**14
 
 
@@ -42,6 +44,18 @@ class Pretrained:
             if not (weights / self.name / name).is_file():
                 raise FileNotFoundError(f"there is no {weights / self.name / name}")
         return weights / self.name
+
+    def is_at_hand(self) -> bool:
+        """Return whether it is in the hub's cache. If not, a download begins in the background, now and then."""
+        if self._cached():
+            return True
+        with _STARTING:
+            download = _DOWNLOADS.get(self)
+            is_due = time.monotonic() > _BEGUN.get(self, -math.inf) + SECONDS_BETWEEN_DOWNLOADS
+            if is_due and (download is None or download.done()):
+                _DOWNLOADS[self] = self._fetch_in_background()
+                _BEGUN[self] = time.monotonic()
+        return False
 
     def copy_to(self, weights: Path) -> None:
         """Put its files where `folder` looks for them."""
@@ -114,6 +128,8 @@ class Pretrained:
 
 _DOWNLOADS: dict[Pretrained, Future[Path]] = {}
 """This process's latest attempt at each."""
+_BEGUN: dict[Pretrained, float] = {}
+"""When each was last tried for with nobody waiting."""
 _STARTING = threading.Lock()
 
 SAM = Pretrained(
@@ -125,7 +141,7 @@ EVERY = (
     Pretrained(
         "timm/vit_small_patch14_dinov2.lvd142m",
         "4610ca143709d58a633b6397a74412c2c3842454",
-        "learning from image-level classes",
+        "the quick model, and learning from image-level classes",
     ),
     Pretrained(
         "timm/resnet18.a1_in1k",

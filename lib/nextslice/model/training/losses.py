@@ -33,9 +33,14 @@ def focal_dice(logits: Tensor, batch: Batch) -> Tensor:
 def frame_dice_ce(logits: Tensor, batch: Batch) -> Tensor:
     """Cross-entropy plus the Dice of each frame that has foreground, so that a small finding counts as a large one."""
     log_p, coverage = _known_part(logits, batch)
-    present = coverage[:, 1:].sum((2, 3)) > 0
-    missed = (1 - _dice(*_overlap(log_p, coverage))) * present
-    return _cross_entropy(log_p, coverage) + missed.sum() / present.sum().clamp(min=1)
+    return _cross_entropy(log_p, coverage) + _missed_where_present(log_p, coverage)
+
+
+def balanced_dice_ce(logits: Tensor, batch: Batch) -> Tensor:
+    """Like `frame_dice_ce`, with more weight on the pixels of rare classes. A short fit would never find those."""
+    log_p, coverage = _known_part(logits, batch)
+    weights = coverage.sum((0, 2, 3), keepdim=True).clamp(min=1).rsqrt()
+    return _cross_entropy(log_p, coverage * weights / weights.min()) + _missed_where_present(log_p, coverage)
 
 
 LOSSES: dict[LossName, Callable[[Tensor, Batch], Tensor]] = {
@@ -57,6 +62,12 @@ def _known_part(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
     known, coverage = known_only(logits, batch.coverage, batch.known)
     unknown = logits.masked_fill(known == logits, NEVER).logsumexp(dim=1, keepdim=True)
     return torch.logaddexp(known, unknown + coverage.log().clamp(min=NEVER)).log_softmax(dim=1), coverage
+
+
+def _missed_where_present(log_p: Tensor, coverage: Tensor) -> Tensor:
+    present = coverage[:, 1:].sum((2, 3)) > 0
+    missed = (1 - _dice(*_overlap(log_p, coverage))) * present
+    return missed.sum() / present.sum().clamp(min=1)
 
 
 def _overlap(log_p: Tensor, coverage: Tensor) -> tuple[Tensor, Tensor]:

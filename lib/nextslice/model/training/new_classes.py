@@ -58,6 +58,8 @@ def completed(examples: Sequence[Example], late: Collection[int], teacher: Netwo
     def winners(output: Output, rows: slice) -> Array:
         return output.logits.max(dim=1).indices.cpu().numpy()
 
+    if not examples:
+        return []
     images = [example.image for example in examples]
     batches = run_network(teacher.for_inference(), images, images[0].shape[-2:], winners, mixed=True)
     masks = chain.from_iterable(batches)

@@ -45,7 +45,9 @@ class Recipe(BaseModel, frozen=True):
     """Whether the grid is made finer than `max_size` where the labels are thin."""
     mirrors_by_evidence: bool = False
     first_steps: int | None = None
-    """Of a first round on few labels, after which an annotator is waiting for the first prediction."""
+    """Training steps in a first round on few labels that is not taught. They are fewer, so that it ends soon."""
+    has_quick_model: bool = False
+    """Whether a quick model suggests outlines between rounds, and helps to teach the network."""
     pretrained: "Recipe | None" = None
     """What takes this recipe's place in a study that gains from a pretrained encoder."""
 
@@ -105,5 +107,6 @@ def recipe_for(name: str, *, gpu: bool) -> Recipe:
         "pretrained_rate": 4e-4,
         "steps": 400 if gpu else 200,
         "first_steps": None if gpu else 40,
+        "has_quick_model": True,
     }
     return scratch.model_copy(update={"pretrained": scratch.model_copy(update=pretrained)})

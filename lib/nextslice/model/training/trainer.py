@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count, islice
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ from nextslice.model.training.graphs import Replayed
 from nextslice.model.training.losses import LOSSES
 from nextslice.model.training.muon import Muon, suits_muon
 from nextslice.model.training.recipes import Recipe
+
+T = TypeVar("T")
 
 MAX_START_EPOCHS = 50
 WARM_UP = 0.1
@@ -115,7 +118,7 @@ def _fit(
     can_reach_dice = first and not recipe.steps and any(example.has_foreground for example in examples)
     stop_dice = recipe.start_dice if can_reach_dice else None
     steps = recipe.steps or steps_an_epoch * (MAX_START_EPOCHS if stop_dice else recipe.epochs)
-    trainer, order = Trainer(network, recipe, steps, unseen), _reshuffled(examples, rng)
+    trainer, order = Trainer(network, recipe, steps, unseen), reshuffled(examples, rng)
     descend = Replayed(trainer.step, network.device) if network.device.type == "cuda" else trainer.step
 
     losses = []
@@ -136,6 +139,7 @@ def one_cycle(step: int, steps: int) -> float:
     return min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
 
 
-def _reshuffled(examples: Sequence[Example], rng: Generator) -> Iterator[Example]:
+def reshuffled(items: Sequence[T], rng: Generator) -> Iterator[T]:
+    """Yield the items without end, in a new order each time."""
     while True:
-        yield from (examples[index] for index in rng.permutation(len(examples)))
+        yield from (items[index] for index in rng.permutation(len(items)))

@@ -1,6 +1,6 @@
 """A sample of the pool's unlabelled slices with what a model predicts on them, and the audits drawn from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,17 +17,22 @@ ANYWHERE = 0.1
 """The share of audits that ignore the prediction, and so can find what the model misses altogether."""
 
 
-def sampled_slices(cases: Sequence[Case], labels: LabelIndex) -> list[SliceId]:
+def sampled_slices(cases: Sequence[Case], labels: LabelIndex, is_fair: Callable[[SliceId], bool]) -> list[SliceId]:
     """Return evenly spaced slices that no model has trained on, from the cases with the fewest labels.
 
     The sample changes little from round to round, so that estimates differ by what the model has learnt.
+
+    Args:
+        is_fair: Whether a slice may be among them.
     """
     found: list[SliceId] = []
     for volume in sorted((case.volume for case in cases), key=lambda v: (len(labels.of(v.key).confirmed), v.key)):
         known = labels.of(volume.key)
         trained = known.for_training if known.side == "training" else set()
         spaced = np.unique((np.arange(SLICES_A_CASE) + 0.5) * volume.slices // SLICES_A_CASE).astype(int).tolist()
-        found += [SliceId(volume.key, i) for i in spaced if i not in trained and i not in known.skipped]
+        found += filter(
+            is_fair, (SliceId(volume.key, i) for i in spaced if i not in trained and i not in known.skipped)
+        )
         if len(found) >= SAMPLED_SLICES:
             break
     return found

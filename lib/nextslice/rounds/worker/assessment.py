@@ -21,6 +21,7 @@ from nextslice.rounds.estimate.checks import MAX_CHECKS, Check, CheckLog, ClassC
 from nextslice.rounds.estimate.dice_estimate import estimate_dice
 from nextslice.rounds.estimate.label_issues import LabelIssue, PackedFlags, find_mistake, learnt_classes
 from nextslice.rounds.estimate.pool_sample import PoolSample, sampled_slices
+from nextslice.rounds.quick.teachable import is_teachable
 from nextslice.rounds.records import Assessment
 from nextslice.rounds.worker.labelled import LabelledSlices
 from nextslice.rounds.worker.measurer import Measurer
@@ -45,6 +46,8 @@ class Assessor:
     split: ValidationSplit
     seed: int
     caution: Caution
+    is_taught: bool = False
+    """Whether the model may have been taught on unlabelled slices. It is surer of those than of a new image."""
 
     def assess(self, measurer: Measurer, previous: Model | None) -> Assessment:
         split = self.split
@@ -52,7 +55,7 @@ class Assessor:
         wanted = [
             case for key, case in split.dataset.by_key.items() if key in self.slices and key not in split.unwanted
         ]
-        sample = self._sample(measurer, sampled_slices(wanted, split.label_index))
+        sample = self._sample(measurer, sampled_slices(wanted, split.label_index, self._is_fair))
         evidence = self._evidence(model, previous, sample.doubt)
         answers = len({split.label_index.supervision(at).version for at in self.labelled.training})
         estimate = estimate_dice(
@@ -73,6 +76,10 @@ class Assessor:
             issues=[issue for issue in self._issues(model, previous) if issue.slice_id not in cleared][:MAX_ISSUES],
             cleared=list(cleared.items()),
         )
+
+    def _is_fair(self, at: SliceId) -> bool:
+        """All teachable slices are left out. Without only the taught ones, the harder ones would remain."""
+        return not (self.is_taught and is_teachable(at, self.split))
 
     @cached_property
     def _rng(self) -> np.random.Generator:

@@ -17,6 +17,7 @@ from nextslice.labels.labels import Labels, LabelView
 from nextslice.labels.split import ValidationSplit
 from nextslice.model.inference.limits import Experience
 from nextslice.model.inference.model import Model
+from nextslice.model.quick.store import FeatureStore
 from nextslice.model.scoring.forward import MEASURES
 from nextslice.rounds.estimate.caution import Caution
 from nextslice.rounds.messages import Job, Report, Setup
@@ -31,6 +32,7 @@ from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.prepared import PreparedSlices
 from nextslice.rounds.worker.providers import PROVIDERS
 from nextslice.rounds.worker.scoring import Provider, ScoringPass, with_inputs
+from nextslice.rounds.worker.teaching import plan_teaching
 from nextslice.rounds.worker.training import fixed_steps, trained
 from nextslice.rounds.worker.trial import after_trial
 
@@ -38,7 +40,7 @@ from nextslice.rounds.worker.trial import after_trial
 class RoundRunner:
     """Reads the store, and writes only into the round's folder. The scheduler then commits the round.
 
-    It learns from confirmed slices alone. Another method overrides `DESIGNER`, `training_set` and `providers`.
+    Another method overrides `DESIGNER`, `training_set` and `providers`.
     """
 
     DESIGNER: ClassVar[type[Designer]] = Designer
@@ -50,7 +52,9 @@ class RoundRunner:
         self._labels = Labels(self._database, setup.state)
         self._slices: PreparedSlices | None = None
         self.rounds = Rounds(self._database, setup.state)
-        self.examples = Examples(setup.state / "cache")
+        cache = setup.state / "cache"
+        self.examples = Examples(cache)
+        self._features = FeatureStore(cache, setup.settings.imagenet_weights, self.device)
 
     @property
     def providers(self) -> Sequence[Provider]:
@@ -109,16 +113,20 @@ class RoundRunner:
 
         if not fixed_steps(context):
             start = after_trial(start, labelled, seed=seed, progress=context.progress_of("training"))
-        model, loss = trained(context, start, training_set)
         previous = None if start.is_new else start.model
-        choice = labelled.choose(model, previous)
-        kept = with_experience(choice.model, context, labelled, cases=training_set.cases, earlier=experience)
+        plan = plan_teaching(context, self._features, labelled, start)
+        result = trained(context, start, training_set, plan.teacher)
+        teaching = plan.record and plan.record.model_copy(update={"slices": len(result.taught)})
+        choice = labelled.choose(plan.described(result.model, len(result.taught)), previous)
+        cases = {*training_set.cases, *(at.key for at in result.taught)}
+        kept = with_experience(choice.model, context, labelled, cases=cases, earlier=experience)
         replace(kept, extras=training_set.extras).save(self.rounds.model_path(job.round))
         saved = time.perf_counter()
 
         measurer = self._measurer(context, choice.model)
         caution = Caution.of(self.setup.settings, training_set.passed_share)
-        assessment = Assessor(labelled, context.slices, context.split, seed, caution).assess(measurer, previous)
+        assessor = Assessor(labelled, context.slices, context.split, seed, caution, is_taught=teaching is not None)
+        assessment = assessor.assess(measurer, previous)
         revisits = labelled.revisits(choice.model, context.slices)
         return measurer, Round(
             number=job.round,
@@ -130,13 +138,14 @@ class RoundRunner:
             class_edition=job.classes.edition,
             training_slices=training_set.masks,
             validation_slices=len(labelled.validation),
-            loss=loss,
+            loss=result.loss,
             validation_dice=choice.counts.dice,
             previous_dice=choice.previous_dice,
             rejected_dice=choice.rejected_dice,
             seconds={"prepare": prepared - started, "train": saved - prepared, "review": time.perf_counter() - saved},
             assessment=assessment,
             revisits=revisits,
+            teaching=teaching,
             **training_set.notes,
         )
 

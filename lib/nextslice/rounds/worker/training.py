@@ -1,8 +1,10 @@
-"""Training a round's model from its start."""
+"""Training a round's model from its start: on the labels, and then on what the pair teaches too."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
+from nextslice.dataset.cases import SliceId
 from nextslice.model.inference.model import Model
 from nextslice.model.networks.base import Network
 from nextslice.model.training.examples import Example
@@ -11,43 +13,89 @@ from nextslice.model.training.trainer import train
 from nextslice.rounds.worker.context import RoundContext
 from nextslice.rounds.worker.design import Start
 from nextslice.rounds.worker.examples import TrainingSet
+from nextslice.rounds.worker.teaching import Teacher
+
+LATE_SHARE = 0.5
+"""Of a round's steps: how many more it takes while most labels lack a class."""
+UNTAUGHT_SHARE = 0.3
+"""Of a round's steps: those in which the network catches up with the new labels, before it helps to teach."""
+FIRST_TAUGHT_SHARE = 1.2
+"""A new network has more to take in from the pool. The quick model gives the outlines meanwhile."""
 
 
-def trained(context: RoundContext, start: Start, training_set: TrainingSet) -> tuple[Model, float]:
-    """Return the new model, and its loss at the end. The start's own network stays as it is."""
+@dataclass(frozen=True)
+class Trained:
+    """A round's new model, with its loss at the end."""
+
+    model: Model
+    loss: float
+    taught: Collection[SliceId] = ()
+
+
+class _Phases:
+    """Runs a round's spells of training, each a whole cycle of the learning rate, behind one progress bar."""
+
+    def __init__(self, context: RoundContext, start: Start, unseen: Collection[int], steps: Sequence[int]) -> None:
+        self._context = context
+        self._start = start
+        self._unseen = unseen
+        self._steps = steps
+        self._done = 0
+
+    def next(self, network: Network, examples: Sequence[Example]) -> tuple[Network, float]:
+        """Return a trained copy of a network, and its loss. A phase of 0 steps has the recipe's epochs."""
+        context = self._context
+        phase = self._done
+        before = sum(self._steps[:phase])
+        after = sum(self._steps[phase + 1 :])
+        self._done += 1
+        return train(
+            network,
+            examples,
+            self._start.recipe.model_copy(update={"steps": self._steps[phase] or None}),
+            seed=(context.setup.settings.seed, context.job.round, phase),
+            first=self._start.is_new,
+            unseen=self._unseen,
+            progress=lambda done, own: context.report_progress("training", before + done, before + own + after),
+        )
+
+
+def trained(context: RoundContext, start: Start, training_set: TrainingSet, teacher: Teacher | None) -> Trained:
+    """Train a round's model. The start's own network stays as it is."""
     card = start.model.card
     network = start.model.network
+    examples = list(training_set.examples)
     unseen = card.without_example
     first_shown = unseen & training_set.shown_classes
     knows_others = not start.is_new and len(unseen) < len(card.classes)
     if first_shown and knows_others:
-        network = with_new_classes(network, training_set.examples, first_shown)
-
-    def fitted(examples: Sequence[Example], steps: int | None) -> tuple[Network, float]:
-        return train(
-            network,
-            examples,
-            start.recipe.model_copy(update={"steps": steps}),
-            seed=(context.setup.settings.seed, context.job.round),
-            first=start.is_new,
-            unseen=unseen - first_shown,
-            progress=context.progress_of("training"),
-        )
-
-    examples = training_set.examples
-    steps = _steps(context, start, training_set)
-    if late := late_classes(examples):
-        knowing = [example for example in examples if late & example.target.known_classes]
-        older = [example for example in examples if not late & example.target.known_classes]
-        teacher, _ = fitted(knowing, steps and math.ceil(steps / 2))
-        examples = completed(knowing, late, teacher) * max(1, len(older) // len(knowing))
-        examples += completed(older, late, teacher) if older else []
-    network, loss = fitted(examples, steps)
+        network = with_new_classes(network, examples, first_shown)
     classes = tuple(
         each.model_copy(update={"has_example": each.has_example or number in first_shown})
         for number, each in enumerate(card.classes, 1)
     )
-    return Model(card.model_copy(update={"classes": classes}), network), loss
+    card = card.model_copy(update={"classes": classes})
+
+    late = late_classes(examples)
+    steps = _steps(context, start, training_set, is_taught=teacher is not None)
+    shares = [LATE_SHARE] if late else []
+    if teacher:
+        shares += [UNTAUGHT_SHARE, FIRST_TAUGHT_SHARE if start.is_new else 1 - UNTAUGHT_SHARE]
+    else:
+        shares += [1]
+    phases = _Phases(context, start, card.without_example, [math.ceil(share * steps) for share in shares])
+
+    if late:
+        knowing = [example for example in examples if late & example.target.known_classes]
+        older = [example for example in examples if not late & example.target.known_classes]
+        specialist, _ = phases.next(network, knowing)
+        examples = _half_and_half(completed(knowing, late, specialist), completed(older, late, specialist))
+    network, loss = phases.next(network, examples)
+    if not teacher:
+        return Trained(Model(card, network), loss)
+    lessons = teacher.lessons(Model(card, network))
+    network, loss = phases.next(network, _half_and_half(examples, list(lessons.values())))
+    return Trained(Model(card, network), loss, lessons.keys())
 
 
 def fixed_steps(context: RoundContext) -> int | None:
@@ -55,7 +103,13 @@ def fixed_steps(context: RoundContext) -> int | None:
     return context.job.steps or context.setup.settings.steps
 
 
-def _steps(context: RoundContext, start: Start, training_set: TrainingSet) -> int | None:
+def _half_and_half(few: list[Example], many: list[Example]) -> list[Example]:
+    """Return both, with the first repeated until they are about as many as the second."""
+    return few * max(1, round(len(many) / len(few))) + many
+
+
+def _steps(context: RoundContext, start: Start, training_set: TrainingSet, *, is_taught: bool) -> int:
+    """0 leaves it to the recipe's epochs."""
     learns_all_anew = start.is_new or start.has_new_grid
     new_slices = training_set.masks if learns_all_anew else context.job.new_slices
-    return fixed_steps(context) or start.recipe.steps_for(new_slices, first=start.is_new)
+    return fixed_steps(context) or start.recipe.steps_for(new_slices, first=start.is_new and not is_taught) or 0

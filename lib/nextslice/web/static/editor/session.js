@@ -16,6 +16,8 @@ import { TaskQueue } from "./task-queue.js";
 import { Trail } from "./trail.js";
 
 const POLL_MS = 2000;
+/** The quick model takes about this long to learn from a study's first answer. */
+const FIRST_OUTLINE_MS = 900;
 const POLLS_BETWEEN_RETRIES = 3;
 
 /** Sends "change" whenever its state has, and "poll" every few seconds. */
@@ -91,6 +93,7 @@ export class Session extends EventTarget {
   /** Send the task in hand, and go on to the next. */
   answer() {
     this.outbox.add("answer", { ...this.task.answer, page: this.page });
+    if (!this.study.status?.confirmed_slices) pause(FIRST_OUTLINE_MS).then(() => this.#poll());
     this.study.hasAnswered = true;
     this.leave();
   }
@@ -189,7 +192,9 @@ export class Session extends EventTarget {
 
   async #poll() {
     const before = this.study.classes;
+    const suggestions = this.study.status?.suggestions;
     await this.study.update();
+    if (suggestions !== undefined && suggestions !== this.study.status.suggestions) await this.#takeFirstOutline();
     const { classes } = this.study;
     // At every poll, since a task may have been loading when the classes changed.
     for (const task of this.queue.tasks) task.labelMap?.setClasses(latestClasses());
@@ -199,6 +204,15 @@ export class Session extends EventTarget {
     this.queue.putNext(this.#resume(this.work.refused()));
     if (this.task?.lease?.heldBy) this.renew({ isUrgent: true });
     this.dispatchEvent(new Event("poll"));
+  }
+
+  async #takeFirstOutline() {
+    try {
+      await this.task?.takeFirstOutline();
+      this.#changed();
+    } catch (error) {
+      if (!(error instanceof api.ServerError)) throw error;
+    }
   }
 
   #delivered({ write, reply, refusal } = {}) {

@@ -9,11 +9,14 @@ export class StudyWatch {
   /** Whether this page has given an answer, which the status may not count yet. */
   hasAnswered = false;
 
-  /** The study's round. Its first label counts as one too, as that shows whether slices are too crowded to label whole. */
+  /**
+   * A name for the study's round and the quick model's outlines in it. The first label changes it too, as that shows
+   * whether slices are too crowded to label whole.
+   */
   get round() {
     if (!this.status) return null;
-    if (this.status.round) return this.status.round;
-    return this.status.confirmed_slices || this.hasAnswered ? -1 : 0;
+    const { round, suggestions, confirmed_slices: confirmed } = this.status;
+    return `${round} ${suggestions} ${Boolean(round || confirmed || this.hasAnswered)}`;
   }
 
   /** After a failure all stays as it was. The check of the login tells the person. */

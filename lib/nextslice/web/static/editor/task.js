@@ -182,6 +182,19 @@ export class Task {
     this.labelMap = null;
   }
 
+  /** Give the open slice an outline that has come since it was loaded, if it has had none and nobody has drawn on it. */
+  async takeFirstOutline() {
+    const { labelMap, index } = this;
+    const before = labelMap?.get(index);
+    const isBare = () => {
+      const isSame = this.labelMap === labelMap && labelMap.get(index) === before;
+      return isSame && !this.isEdited && !before.isPrediction && !before.prompts.length && !before.pixels.some(Boolean);
+    };
+    if (!before || this.case || !this.requested.includes(index) || !isBare()) return;
+    const { pixels, ...about } = await this.served(index);
+    if (isBare() && about.isPrediction && pixels.some(Boolean)) labelMap.load(index, pixels, about);
+  }
+
   /** Fetch how the case stands. Resolves to the slices whose mask has changed on the server. */
   refreshCase() {
     const refresh = async () => {
