@@ -209,3 +209,21 @@ def test_a_list_of_classes_that_comes_late_changes_no_stroke(ann, page, pool, se
         route.fulfill(response=response)
     ann.accept()
     assert pool.final().max() == artery["value"]
+
+
+def test_an_open_case_gets_a_class_back_when_its_merge_is_undone_at_once(ann, page, pool, server):
+    for name in ("bone", "rib"):
+        change(server, action="add", name=name)
+    bone, rib = classes_of(server)["classes"][-2:]
+    pool.holds()
+    server.put(pool.name, drawn(0, value=rib["value"], shape=SHAPE), AFFINE, slices=[0])
+    page.goto(f"/nextslice/case/?case={pool.name}&slice=0")
+    ann.is_in("drawing")
+    before = ann.canvas(".ns-mask")
+    page.route("**/api/case?*", lambda route: route.abort())
+    change(server, action="merge", id=rib["id"], into=bone["id"])
+    page.locator("#class-list").get_by_text("rib").wait_for(state="detached")
+    change(server, action="unmerge", id=rib["id"])
+    page.locator("#class-list").get_by_text("rib").wait_for()
+    page.unroute("**/api/case?*")
+    eventually(lambda: np.array_equal(ann.canvas(".ns-mask"), before))

@@ -77,7 +77,7 @@ class Tab:
         """How the page stood at the last look. spy.js lists its fields."""
         self.frame = None
         self.served = defaultdict(list)
-        """The masks that the page has fetched, by the id that it asked with and the slice."""
+        """The masks that the page has fetched, with their checksums, by the id that it asked with and the slice."""
         self.may_edit = False
         """Whether the step under way is one that may change or drop unsent edits."""
         self.agrees = True
@@ -183,8 +183,9 @@ class Tab:
             self.person.acknowledged.add(entry["params"]["id"])
         elif route in ("mask", "case-mask"):
             planes = self.study.planes_in(b64decode(entry["bytes"]), entry["revision"])
-            for index, plane in enumerate(planes, int(query["first"])):
-                self.served[query["image"], index].append(plane)
+            numbers = np.frombuffer(b64decode(entry["bytes"]), np.uint8).reshape(planes.shape)
+            for index, (plane, own) in enumerate(zip(planes, numbers, strict=True), int(query["first"])):
+                self.served[query["image"], index].append((plane, zlib.crc32(own)))
         elif route == "case":
             self.person.checksums |= {(query["image"], *each) for each in enumerate(entry["hashes"])}
         elif route == "version":
@@ -201,7 +202,10 @@ class Tab:
     # Judging the page
 
     def _check_screen(self):
-        """The canvas shows the unsent edits. A slice that has none shows a mask that the server sent for it."""
+        """The canvas shows the unsent edits. A slice that has none shows a mask that the server sent for it.
+
+        In a case at rest, that is the one which the server last gave as the present one.
+        """
         if self.state == "gesture" or self.frame.place[0] != self.view["name"]:
             return
         shown = self.frame.plane
@@ -209,8 +213,13 @@ class Tab:
             f"{self} shows a colour that is no class's.{side_by_side(shown=shown)}"
         )
         unsent = self.unsent
-        served = self.served[self.view["image"], self.frame.place[1]]
-        assert served, f"{self} shows a mask for {self.frame.place}, and has fetched none."
+        index = self.frame.place[1]
+        fetched = self.served[self.view["image"], index]
+        if unsent is None and self.view["hashes"] and self.state in ("drawing", "viewing", "conflict"):
+            served = [plane for plane, checksum in fetched if checksum == self.view["hashes"][index]]
+        else:
+            served = [plane for plane, _ in fetched]
+        assert served, f"{self} shows a mask for {self.frame.place}, and has not fetched the present one."
         assert any(self.study.is_same(shown, plane) for plane in (served if unsent is None else [unsent])), (
             f"{self} shows neither the server's mask for {self.frame.place} nor the edits to it."
             + side_by_side(shown=shown, served=served[-1], unsent=unsent)

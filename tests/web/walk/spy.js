@@ -257,6 +257,7 @@
       name: task?.name ?? null,
       image: task?.image ?? null,
       round: task?.case?.round ?? null,
+      hashes: running || held.length ? null : (task?.case?.hashes ?? null),
       work: JSON.parse(localStorage.getItem(workKey(task?.id))),
       notice: text("#notice") + text("#trouble"),
       saving: text("#saving"),

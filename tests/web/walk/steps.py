@@ -9,23 +9,24 @@ from tests.web.walk.study import COLOURS
 
 STEPS = []
 """Each step with its weight, and a test of whether a tab can take it."""
-FAULTS = ("delay reply", "delay reply", "delay request", "lose request", "lose reply")
-ROUTES = (
-    ["answer"],
-    ["answer", "restore", "discard", "skip", "sign"],
-    ["mask", "case-mask"],
-    ["case"],
-    ["sample"],
-    ["slice"],
-    ["click"],
-    ["classes"],
-    ["status"],
-    ["end", "island", "undo-removal", "sign", "reopen"],
-    ["next", "next-case", "open", "renew", "hold-case"],
-    ["history", "version"],
-    ["keep-unsent", "delete-unsent", "unsent"],
-    ["answer", "mask", "case-mask", "case", "sample", "slice", "click", "status", "valid", "next", "sign"],
-)
+FAULTS = ("delay reply", "delay request", "lose request", "lose reply")
+LOADING = ["sample", "slice", "mask", "case-mask", "case"]
+CALLS = {
+    "enter": ["answer", "answer", "answer", "next", *LOADING],
+    "choose": ["sign", "sign", "restore", "discard", "reopen", "case"],
+    "sign": ["case", "sample"],
+    "remove_island": ["island", "island", "case", "case-mask"],
+    "end_here": ["end", "end", "case", "case-mask"],
+    "undo": ["undo-removal", "case"],
+    "click": ["click"],
+    "scroll": LOADING,
+    "back": ["open", *LOADING],
+    "leave": ["next", "next-case", *LOADING],
+    "history": ["history", "version"],
+    "change_classes": ["classes", "status", *LOADING],
+}
+"""The routes that a step may call. One of them is often disturbed just before."""
+OTHER_CALLS = ["valid", "renew", "hold-case", "skip", "unsent", "keep-unsent", "delete-unsent"]
 INTERRUPTIONS = [None] * 6 + ["Escape", "Control+z", "Enter"]
 
 
@@ -180,17 +181,14 @@ def polygon(walk, tab, rng):
 
 @step(7, can_edit)
 def click(walk, tab, rng):
-    """A click, a box or a scribble. Its answer may be held back, and a key may follow at once."""
+    """A click, a box or a scribble. A key may follow at once."""
     tool = rng.choice("aaaqk")
     if not take_tool(tab, tool):
         return
     pixels = pixels_on_screen(tab, rng, rng.randint(1, 2), on_mask=tool == "q")
-    is_delayed = rng.random() < 0.4
     meanwhile = rng.choice([None, None, None, "Enter"])
     then = rng.choice([None, None, None, "Enter", "Enter", "Control+z", "Escape"])
-    walk.say(f"key {tool}, at {pixels}, delayed: {is_delayed}, meanwhile {meanwhile}, then {then}")
-    if is_delayed:
-        tab.spy("disturb", {"kind": "delay reply", "routes": ["click"], "count": 1})
+    walk.say(f"key {tool}, at {pixels}, meanwhile {meanwhile}, then {then}")
     drag(tab, pixels, meanwhile)
     if then:
         tab.spy("rest")
@@ -357,11 +355,16 @@ def copy_tab(walk, tab, rng):
 # The network, and the study
 
 
-@step(6)
-def disturb(walk, tab, rng):
-    fault = {"kind": rng.choice(FAULTS), "routes": rng.choice(ROUTES), "count": rng.choice([1, 1, 2, 4])}
-    walk.say(f"{fault}")
+def disturb(walk, tab, rng, routes):
+    fault = {"kind": rng.choice(FAULTS), "routes": routes, "count": rng.choice([1, 1, 1, 2, 4])}
+    walk.say(f"[{fault['count']} × {fault['kind']} for {', '.join(routes)}]")
     tab.spy("disturb", fault)
+
+
+@step(2)
+def disturb_any(walk, tab, rng):
+    routes = sorted({*OTHER_CALLS, *(route for routes in CALLS.values() for route in routes)})
+    disturb(walk, tab, rng, rng.sample(routes, 5))
 
 
 @step(35, lambda tab: tab.view["held"])

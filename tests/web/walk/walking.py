@@ -7,7 +7,7 @@ from collections import Counter
 
 from tests.web.walk.people import Person
 from tests.web.walk.planes import COVERED, side_by_side
-from tests.web.walk.steps import STEPS, train
+from tests.web.walk.steps import CALLS, STEPS, disturb, train
 from tests.web.walk.stored import Stored
 from tests.web.walk.study import Study
 
@@ -67,6 +67,8 @@ class Walk:
             if number == steps // 10:
                 step = train
             self.lines.append(f"{number:4} {tab}, {tab.state} on {tab.frame and tab.frame.place}: {step.__name__}")
+            if step.__name__ in CALLS and rng.random() < 0.35:
+                disturb(self, tab, rng, [rng.choice(CALLS[step.__name__])])
             step(self, tab, rng)
             self._check(tab, "rest" if rng.random() < 0.8 else None)
             self.say(f"-> {tab.state} {tab.view['notice']}")

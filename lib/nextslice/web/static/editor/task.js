@@ -219,7 +219,9 @@ export class Task {
     const arrived = this.clashes.filter((index) => labelMap.hashOf(index) === this.case.hashes[index]);
     for (const index of labelMap.loaded) {
       const { isEdited, base, servedHash } = labelMap.get(index);
-      const isOutdated = servedHash !== this.case.hashes[index] || sample.changed[index] > base;
+      // A merge of classes that was undone has changed the page's pixels, and left the server's as they were.
+      const isOther = [servedHash, labelMap.hashOf(index)].some((hash) => hash !== this.case.hashes[index]);
+      const isOutdated = isOther || sample.changed[index] > base;
       if ((isOutdated && !isEdited) || arrived.includes(index)) labelMap.unload(index);
     }
     return arrived.length > 0;
