@@ -1,47 +1,50 @@
-"""A simulated annotator takes a study from no label to every case signed, over HTTP, in the product's own order.
+"""A simulated annotator takes a study from no label to every case signed, through the pages' own routes.
 
     python benchmarks/finishing.py DATA/promise12 prostate --last 15
-    python benchmarks/finishing.py DATA/msd_heart atrium --rounds 2 --train-every 99
+    python benchmarks/finishing.py DATA/msd_heart atrium --no-model
 
-It answers the first requests, and then takes the most doubtful case. There it ends the structure and removes false
-islands, and goes from one doubtful slice to the next. It accepts a slice that reaches the target, redraws any other,
-and signs once the case does. It knows the reference, so it never signs too early or works too long.
+It begins with the cases, and looks at every slice of each. Where a structure is poorly shown it drags a box on its
+largest slice, with each side off by 5% of its size, and marks its ends. It ends structures and removes false islands,
+and then goes from one doubtful slice to the next. It accepts a slice that reaches 0.95, corrects any other with clicks
+and the brush, and signs once the case reaches 0.95. It knows the reference, so it never signs too early or works too
+long. A round runs between two cases once 8 slices are new, and its model serves from the case after the next: the
+annotator does not wait for it.
 
-It corrects with clicks and the brush. Its time comes from the cost model in docs/benchmark.md. Beside it stand drawing
-every slice by hand, and clicking on every slice with SAM 2.1 tiny alone.
+Its time comes from the cost model in docs/benchmark.md. Beside it stand drawing every slice, and interpolating
+between drawn slices.
 """
 
-import itertools
+import json
 import tempfile
-import time
+import uuid
 from collections import defaultdict
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from clicks import Tool, picture_of, sam_alone
 from options import parser_for
-from scipy import ndimage, stats
+from scipy import ndimage
 
 from nextslice.arrays import Array, Mask
+from nextslice.benchmark.annotator import AUTHOR, SimulatedAnnotator
 from nextslice.benchmark.cases import Case, lay_out, pair
 from nextslice.benchmark.client import Client
 from nextslice.benchmark.interface import ServerError
 from nextslice.benchmark.local_server import LocalServer
-from nextslice.benchmark.robot import Robot, corrected
+from nextslice.benchmark.robot import Robot
 from nextslice.benchmark.splits import hold_out
-from nextslice.images.slicing import Slicing, planes, turned
+from nextslice.images.region import Region
+from nextslice.labels.masks.between import sections_between
 from nextslice.labels.masks.neighbours import TOUCHING
-from nextslice.model.networks.sam import SIDE
 from nextslice.strategies.effort import SECONDS_AN_ACTION, SECONDS_TO_LOOK, Effort, brushing
 
-TARGET = 0.95
-AUTHOR = "simulated annotator"
-SAM_SLICES = 3
-"""Of each case, evenly spread, on which SAM alone is timed. They stand for all of its slices with foreground."""
+TARGETS = (0.90, 0.95)
+POORLY_SHOWN = 0.8
+BOX_ERROR = 0.05
+BATCH = 8
 
 
 def dice(mask: Array, truth: Array) -> float:
@@ -49,168 +52,194 @@ def dice(mask: Array, truth: Array) -> float:
     return float(np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs])) if pairs else 1.0
 
 
-def seconds_with_sam(sam: Tool, case: Case, index: int) -> float:
-    """Return what one slice of one class takes from nothing, with SAM's clicks and the brush."""
-    blank, clicked = sam(case, index)
-    true, rng = picture_of(case, index, case.truth()), np.random.default_rng(index)
-    return corrected(
-        lambda mask, value, clicks: clicked(clicks).view(np.uint8), blank.view(np.uint8), true, rng
-    ).seconds
+def seconds_to_look_and_sign(truth: Mask) -> float:
+    return SECONDS_TO_LOOK * len(truth) + SECONDS_AN_ACTION
 
 
-class Finisher:
-    """Works on a server's cases, and counts what it does to each."""
+def seconds_by_hand(truth: Mask) -> float:
+    """Return what it takes to draw every slice."""
+    drawing = [(Effort(slices=1) + brushing(0 * plane, plane)).seconds for plane in truth if plane.any()]
+    return sum(drawing) + SECONDS_TO_LOOK * (len(truth) - len(drawing))
 
-    def __init__(self, client: Client, cases: list[Case]) -> None:
-        self.client, self.cases = client, {case.name: case for case in cases}
-        self.truths = {case.name: case.truth() for case in cases}
-        self.counts: dict[str, dict[str, float]] = {name: defaultdict(float) for name in self.cases}
-        self._ids, self._rng = itertools.count(), np.random.default_rng(0)
-        self._sam = sam_alone(SIDE)
 
-    def train(self) -> int:
-        self.client.call("POST", "/train/?run_sync=true")
-        return self.client.wait().round
+def seconds_by_interpolation(truth: Mask, steps_mm: list[float], target: float) -> float:
+    """Draw each class's first and last slice, and then correct the slice that is furthest from a drawn one."""
+    seconds = seconds_to_look_and_sign(truth)
+    for value in np.unique(truth[truth > 0]):
+        inside = truth == value
+        first, last = np.flatnonzero(inside.any(axis=(1, 2)))[[0, -1]].tolist()
+        shown = np.zeros_like(inside)
+        drawn: dict[int, Array] = {}
+        while dice(shown, inside) < target:
+            index = max(range(first, last + 1), key=lambda at: min((abs(at - each) for each in drawn), default=0))
+            seconds += (Effort(slices=1) + brushing(shown[index], inside[index])).seconds
+            drawn[index] = inside[index]
+            shown[:] = False
+            for section in sections_between(drawn, steps_mm, is_one=True):
+                shown[section.index][section.region.pixels] |= section.depth > 0
+            shown[list(drawn)] = inside[list(drawn)]
+    return seconds
 
-    def answer_a_request(self) -> None:
-        sample = self.client.next_request()
-        assert sample
-        self._answer(sample.volume, self.client.infer(sample.id), sample.slices[0], always_redraws=True)
 
-    def listed(self) -> Any:
-        """Return the list of cases, once all of its figures are from the newest model."""
-        while (reply := self.client.call("GET", "/nextslice/case-list?limit=1000").json())["pending"]:
-            time.sleep(0.5)
-        return reply["cases"]
+class CaseWork:
+    """The work on one case. Its masks are (slices, rows, columns), turned as on screen."""
 
-    def ranking(self) -> float:
-        """Return the Spearman correlation of the list's doubt with what each case's mask truly lacks."""
-        for row in self.listed():
-            reply = self.client.call("GET", "/nextslice/api/case-mask", params={"image": row["name"]})
-            truth = turned(self._slicing(row["name"]).stack(self.truths[row["name"]]))
-            found = dice(np.frombuffer(reply.content, np.uint8).reshape(truth.shape), truth)
-            self.counts[row["name"]] |= {"doubt": row["doubt"], "first_dice": found}
-        return -stats.spearmanr([(each["doubt"], each["first_dice"]) for each in self.counts.values()])[0]
+    def __init__(self, client: Client, annotator: SimulatedAnnotator, case: Case, round_number: int) -> None:
+        self.truth = annotator.pictures(case.name)
+        self.counts: dict[str, float] = defaultdict(float, seconds=seconds_to_look_and_sign(self.truth))
+        self._client = client
+        self._annotator = annotator
+        self._case = case
+        self._query: dict[str, Any] = {"image": case.name, "round": round_number}
+        self._rng = np.random.default_rng(list(case.name.encode()))
+        self._look()
 
-    def finish_a_case(self) -> bool:
-        if not (sample := self.client.next_request("sign-off")):
-            return False
-        name, axis = sample.volume, sample.axis
-        truth, counts = self.truths[name], self.counts[name]
-        counts["seconds"] += SECONDS_TO_LOOK * truth.shape[axis] + SECONDS_AN_ACTION
-        while dice(mask := self._trimmed(name, sample.id), truth) < TARGET:
-            errors = planes(mask != truth, axis).sum(axis=(1, 2))
-            order = self._view(name)["doubtful"]
-            counts["out_of_order"] += not order
-            self._answer(name, mask, order[0] if order else int(errors.argmax()), always_redraws=not order)
-        self.client.submit(sample.id, mask, self.cases[name].served_layout)
-        assert self._view(name)["signed"]
-        drawn = [index for index, plane in enumerate(planes(truth, axis)) if plane.any()]
-        by_hand = [(Effort(slices=1) + brushing(0 * plane, plane)).seconds for plane in planes(truth, axis)[drawn]]
-        with_sam = [seconds_with_sam(self._sam, self.cases[name], index) for index in evenly(drawn, SAM_SLICES)]
-        looking = SECONDS_TO_LOOK * (truth.shape[axis] - len(drawn))
-        counts |= {"dice": dice(mask, truth), "foreground": len(drawn), "seconds_by_hand": looking + sum(by_hand)}
-        counts["seconds_with_sam"] = looking + len(drawn) * float(np.mean(with_sam))
-        print(name, dict(counts), flush=True)
-        return True
+    def finish(self) -> None:
+        self.counts["first_dice"] = dice(self._mask, self.truth)
+        for value, class_id in enumerate(self._case.classes, 1):
+            inside = self.truth == value
+            if inside.any() and dice(self._mask == value, inside) < POORLY_SHOWN:
+                self._try("hint", self._box_around(inside) | {"class_id": class_id}, actions=4)
+        self.counts["boxed_dice"] = dice(self._mask, self.truth)
+        tried: list[tuple[str, dict[str, Any]]] = []
+        while dice(self._mask, self.truth) < TARGETS[-1]:
+            if removal := next((each for each in self._removals() if each not in tried), None):
+                tried.append(removal)
+                self._try(*removal, actions=1)
+            else:
+                self._answer()
+        self._sign()
 
-    def _answer(self, name: str, mask: Mask, index: int, *, always_redraws: bool) -> None:
-        case, counts = self.cases[name], self.counts[name]
-        shown, truth = planes(mask, case.axis)[index], planes(self.truths[name], case.axis)[index]
-        is_edited = not np.array_equal(shown, truth) and (always_redraws or dice(shown, truth) < TARGET)
-        counts["edited" if is_edited else "accepted"] += 1
-        effort = Effort(slices=1)
-        if is_edited:
-            ours, true = (turned(self._slicing(name).upright(plane)) for plane in (shown, truth))
-            effort = Robot(self.client, name, index, case.classes).correct(ours, true, self._rng)
-            shown[:] = truth
-        counts["seconds"] += effort.seconds
-        self.client.submit(name, mask, case.served_layout, slices=[index])
+    def _look(self) -> None:
+        self._view = self._client.call("GET", "/nextslice/api/case", params=self._query).json()
+        reply = self._client.call("GET", "/nextslice/api/case-mask", params=self._query)
+        self._mask: Mask = np.frombuffer(reply.content, np.uint8).reshape(self.truth.shape)
+        for target in TARGETS:
+            if dice(self._mask, self.truth) >= target:
+                self.counts.setdefault(f"seconds_to_{target:.2f}", self.counts["seconds"])
 
-    def _trimmed(self, name: str, request: str) -> Mask:
-        """Return the case's mask, once nothing is left that one action would remove."""
-        slicing, tried = self._slicing(name), list[tuple[str, dict[str, Any]]]()
-        truth, classes = turned(slicing.stack(self.truths[name])), self.cases[name].classes
-        while True:
-            mask = self.client.infer(request)
-            shown, actions = turned(slicing.stack(mask)), list[tuple[str, dict[str, Any]]]()
-            for value, key in enumerate(classes, 1):
-                true, seen = (np.flatnonzero((each == value).any(axis=(1, 2))).tolist() for each in (truth, shown))
-                ends = [true[0]] * (seen[0] < true[0]) + [true[-1]] * (seen[-1] > true[-1]) if true and seen else []
-                actions += [("end", {"index": index, "class_id": key}) for index in ends]
-                parts, count = ndimage.label(shown == value, TOUCHING)
-                for part in set(range(1, count + 1)) - set(np.unique(parts[truth == value])):
+    def _box_around(self, inside: Array) -> dict[str, Any]:
+        areas = inside.sum(axis=(1, 2))
+        region = Region.around(inside[areas.argmax()])
+        sides = np.add(region, BOX_ERROR * np.repeat(region.shape, 2) * self._rng.normal(size=4)) - [0, 1, 0, 1]
+        top, bottom, left, right = np.rint(sides).clip(0, np.repeat(inside.shape[1:], 2) - 1).astype(int).tolist()
+        box = {"kind": "box", "points": [(left, top), (right, bottom)]}
+        index = int(areas.argmax())
+        Robot(self._client, self._case.name, index, self._case.classes).prepare()
+        return {"index": index, "prompt": box, "ends": np.flatnonzero(areas)[[0, -1]].tolist()}
+
+    def _removals(self) -> list[tuple[str, dict[str, Any]]]:
+        """List the ends that a structure runs past, and its false islands."""
+        found: list[tuple[str, dict[str, Any]]] = []
+        for value, class_id in enumerate(self._case.classes, 1):
+            true, seen = (
+                np.flatnonzero((each == value).any(axis=(1, 2))).tolist() for each in (self.truth, self._mask)
+            )
+            if true and seen and seen[0] < true[0]:
+                found.append(("end", {"index": true[0], "class_id": class_id}))
+            if true and seen and seen[-1] > true[-1]:
+                found.append(("end", {"index": true[-1], "class_id": class_id}))
+            parts, count = ndimage.label(self._mask == value, TOUCHING)
+            sizes = np.bincount(parts.ravel())
+            for part in set(range(1, count + 1)) - set(np.unique(parts[self.truth == value])):
+                if sizes[part] > 0.002 * sizes[1:].sum():  # a speck is not worth an action
                     index, row, column = np.argwhere(parts == part)[0].tolist()
-                    actions.append(("island", {"index": index, "row": row, "column": column}))
-            if dice(shown, truth) >= TARGET or not (action := next((a for a in actions if a not in tried), None)):
-                return mask
-            tried.append(action)
-            with suppress(ServerError):  # it would reach into a label
-                version = self._post(name, *action)["version"]
-                self.counts[name]["removals"] += 1
-                self.counts[name]["seconds"] += SECONDS_AN_ACTION
-                if dice(self.client.infer(request), self.truths[name]) < dice(shown, truth):
-                    self._post(name, "undo-removal", {"version": version})
+                    found.append(("island", {"index": index, "row": row, "column": column}))
+        return found
 
-    def _slicing(self, name: str) -> Slicing:
-        return Slicing.of(self.cases[name].layout.grid, self.cases[name].axis)
+    def _try(self, route: str, fields: dict[str, Any], *, actions: int) -> None:
+        """Make a change to the whole case, and undo it if it made the mask worse."""
+        before = dice(self._mask, self.truth)
+        self.counts["seconds"] += actions * SECONDS_AN_ACTION
+        self.counts[f"{route}s"] += 1
+        with suppress(ServerError):  # it would reach into a label, or SAM found nothing
+            version = self._post(route, fields)["version"]
+            if dice(self._mask, self.truth) < before:
+                self.counts["seconds"] += SECONDS_AN_ACTION
+                self._post("undo-removal", {"version": version})
 
-    def _view(self, name: str) -> Any:
-        return self.client.call("GET", "/nextslice/api/case", params={"image": name}).json()
+    def _answer(self) -> None:
+        """Accept or correct the most doubtful slice. If none is doubtful, correct the worst."""
+        doubtful = self._view["doubtful"]
+        index = doubtful[0] if doubtful else int((self._mask != self.truth).sum(axis=(1, 2)).argmax())
+        shown = self._mask[index]
+        true = self.truth[index]
+        before = dice(self._mask, self.truth)
+        if doubtful and dice(shown, true) >= TARGETS[-1]:
+            self.counts["accepted"] += 1
+            self.counts["seconds"] += Effort(slices=1).seconds
+            self._annotator.send(self._case.name, {index: shown})
+        else:
+            robot = Robot(self._client, self._case.name, index, self._case.classes)
+            self.counts["edited"] += 1
+            self.counts["seconds"] += robot.correct(shown, true, self._rng).seconds
+            self._annotator.send(self._case.name, {index: true})
+        self._look()
+        self.counts["setbacks"] += dice(self._mask, self.truth) < before - 0.005
 
-    def _post(self, name: str, route: str, fields: dict[str, Any]) -> Any:
-        about = {"id": f"{next(self._ids)}", "author": AUTHOR, "image": name, "edition": self._view(name)["edition"]}
-        return self.client.call("POST", f"/nextslice/api/{route}", json=about | fields).json()
+    def _post(self, route: str, fields: dict[str, Any]) -> Any:
+        about = {"id": uuid.uuid4().hex, "author": AUTHOR, "edition": self._view["edition"], **self._query}
+        reply = self._client.call("POST", f"/nextslice/api/{route}", json=about | fields).json()
+        self._look()
+        return reply
+
+    def _sign(self) -> None:
+        about = {"id": uuid.uuid4().hex, "author": AUTHOR, "hashes": self._view["hashes"], **self._query}
+        params = json.dumps(about | {"classes": self._case.classes, "slices": []})
+        self._client.call("POST", "/nextslice/api/sign", data={"params": params}, files={"pixels": ("pixels", b"")})
+        self.counts["dice"] = dice(self._mask, self.truth)
 
 
-def evenly(items: list[int], count: int) -> set[int]:
-    count = min(count, len(items))
-    return {items[(2 * n + 1) * len(items) // (2 * count)] for n in range(count)}
+def baselines(case: Case, truth: Mask) -> dict[str, float]:
+    spacing = case.layout.grid.spacing_mm
+    steps_mm = [spacing[case.axis], *[float(np.delete(spacing, case.axis).mean())] * 2]
+    interpolating = {
+        f"interpolating_to_{each:.2f}": seconds_by_interpolation(truth, steps_mm, each) for each in TARGETS
+    }
+    return {"foreground": truth.any(axis=(1, 2)).sum(), "seconds_by_hand": seconds_by_hand(truth), **interpolating}
+
+
+def finish_all(client: Client, cases: list[Case], *, trains: bool) -> pd.DataFrame:
+    annotator = SimulatedAnnotator(client, cases)
+    rows = {}
+    new_slices = 0.0
+    serving = 0
+    for case in cases:
+        work = CaseWork(client, annotator, case, serving)
+        if trains and new_slices >= BATCH:
+            client.train(score=False)
+            serving = client.wait().round
+            new_slices = 0
+        work.finish()
+        new_slices += work.counts["edited"] + work.counts["accepted"]
+        rows[case.name] = work.counts | baselines(case, work.truth)
+        print(case.name, {name: round(float(value), 2) for name, value in rows[case.name].items()}, flush=True)
+    return pd.DataFrame.from_dict(rows, orient="index").fillna(0).sort_index(axis=1)
 
 
 def main() -> None:
     parser = parser_for(__doc__, "a folder with images/ and labels/")
     parser.add_argument("--last", type=int, help="use the last N cases, rather than the benchmark's pool")
-    parser.add_argument("--rounds", type=int, default=4, help="of 8 requested slices, before the first case")
-    parser.add_argument("--train-every", type=int, default=3, help="cases between later rounds")
-    parser.add_argument("--keep", type=Path, help="a new folder in which the study stays")
+    parser.add_argument("--no-model", action="store_true", help="run no round")
     arguments = parser.parse_args()
     every = pair(arguments.data / "images", arguments.data / "labels", arguments.classes.split(","))
     cases = every[-arguments.last :] if arguments.last else hold_out(every)[0]
-    with nullcontext(arguments.keep) if arguments.keep else tempfile.TemporaryDirectory() as name:
-        images, state = lay_out(cases, Path(name, "images")), Path(name, "state")
+    with tempfile.TemporaryDirectory() as name:
         conf = {
             "labels": arguments.classes,
-            "state_dir": state,
+            "state_dir": Path(name, "state"),
             "auto_train": False,
             "draw_map": False,
+            "predict_ahead": False,
             "threads": torch.get_num_threads(),
         }
-        with LocalServer(images, conf, log=Path(name, "log")) as server:
-            finisher = Finisher(server.client, cases)
-            for _ in range(arguments.rounds):
-                for _ in range(8):
-                    finisher.answer_a_request()
-                finisher.train()
-            print(f"Spearman of the list's order with true Dice: {finisher.ranking():.2f}", flush=True)
-            for done in itertools.count(1):
-                if not finisher.finish_a_case():
-                    break
-                if done % arguments.train_every == 0 and done < len(cases):
-                    finisher.train()
-                    finisher.listed()
-        table = pd.DataFrame.from_dict(finisher.counts, orient="index").fillna(0).sort_index(axis=1)
-        out = Path(__file__).parent / "results" / f"finishing-{arguments.data.name}.csv"
-        table.round(3).to_csv(out, index_label="case")
-        shares, total = table.edited / table.foreground, table.sum()
-        print(
-            f"Edited {total.edited:.0f} of {total.foreground:.0f} foreground slices. Least Dice: {table.dice.min():.3f}"
-        )
-        print(
-            f"At most a third in {(shares <= 1 / 3).sum()} of {len(table)} cases, and {shares.max():.0%} in the worst."
-        )
-        ours, by_hand, with_sam = total[["seconds", "seconds_by_hand", "seconds_with_sam"]] / 60
-        print(f"Simulated minutes: {ours:.0f}, against {by_hand:.0f} by hand and {with_sam:.0f} with SAM.", flush=True)
+        with LocalServer(lay_out(cases, Path(name, "images")), conf, log=Path(name, "log")) as server:
+            table = finish_all(server.client, cases, trains=not arguments.no_model)
+    out = Path(__file__).parent / "results" / f"finishing-{arguments.data.name}{'-no-model' * arguments.no_model}.csv"
+    table.round(3).to_csv(out, index_label="case")
+    print("Simulated minutes:", (table.filter(regex="seconds_|interpolating").sum() / 60).round(1).to_dict())
+    print(table[["edited", "accepted", "setbacks", "foreground"]].sum().to_dict())
+    print(table[["first_dice", "boxed_dice"]].agg(["mean", "min"]).round(3).to_dict())
 
 
 if __name__ == "__main__":

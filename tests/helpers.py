@@ -103,7 +103,7 @@ class Bench:
         def predict(run):
             return None if prediction is None else planes(prediction.copy(), ref.volume.axis)
 
-        layered = shown_mask(labels, ref.volume, predict)
+        layered = shown_mask(labels, ref.volume, lambda: ref.case.read().voxels, predict)
         return self.study.masks._sent(ref, layered, labels, client, has_labels=True)
 
     def sign(self, name, author="a"):

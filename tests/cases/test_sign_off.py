@@ -16,7 +16,8 @@ from nextslice.labels.class_changes import AddClass
 from nextslice.labels.classes import ClassList
 from nextslice.labels.deciding import Annotation, SliceAnswer
 from nextslice.labels.masks import layers
-from nextslice.labels.masks.neighbours import improved
+from nextslice.labels.masks.body import Scan
+from nextslice.labels.masks.carrying import improved
 from nextslice.labels.service import Sender
 from nextslice.offline.maintenance.check import check
 from nextslice.study.case_list import CaseQuery
@@ -45,6 +46,9 @@ class Foretold:
 
     def of_case(self, case, classes):
         return self.masks[case.name].copy()
+
+    def classes_with_examples(self, classes):
+        return []
 
     def of_slices(self, case, first, stop, classes):
         return list(np.moveaxis(self.masks[case.name], 2, 0)[first:stop])
@@ -111,8 +115,8 @@ def test_a_small_finding_far_from_any_label_stays(case):
 def test_a_prediction_is_untouched_without_labels_and_takes_a_labels_own_shape(seed, index, step_mm):
     stack, other = np.random.default_rng(seed).integers(0, 3, (2, 6, 9, 7), np.uint8)
     classes, steps = ClassList.of(["a", "b"]), (step_mm, 1, 1.5)
-    assert np.array_equal(improved(stack, {}, classes, steps, has_model=True), stack)
-    moved = improved(stack, {index: (other[0], {1, 2})}, classes, steps, has_model=True)
+    assert np.array_equal(improved(stack, {}, classes, Scan(steps), has_model=True), stack)
+    moved = improved(stack, {index: (other[0], {1, 2})}, classes, Scan(steps), has_model=True)
     assert np.array_equal(moved[index], other[0])
 
 
@@ -234,8 +238,8 @@ def test_a_large_structure_is_moved_on_a_coarser_grid_and_keeps_its_detail_witho
     small, large = ((np.hypot(x - 150, y - 130) < radius).astype(np.uint8) for radius in (100, 110))
     stack, classes = np.array([small] * 5), ClassList.of(["a"])
     stack[:, 3, 4] = 1
-    assert np.array_equal(improved(stack, {}, classes, (2, 1, 1), has_model=True), stack)
-    assert dice(improved(stack, {2: (large, {1})}, classes, (2, 1, 1), has_model=True)[3], large) > 0.99
+    assert np.array_equal(improved(stack, {}, classes, Scan((2, 1, 1)), has_model=True), stack)
+    assert dice(improved(stack, {2: (large, {1})}, classes, Scan((2, 1, 1)), has_model=True)[3], large) > 0.99
 
 
 def edits(bench, base=0, **planes):
@@ -308,7 +312,10 @@ def test_pages_viewers_previews_and_exports_show_one_mask(case, monkeypatch, is_
     for index in range(12):
         assert np.array_equal(study.masks.of_slices(ref, index, index + 1).mask[0], mask[..., index])
     assert np.array_equal(study.masks.of_volume(ref).mask, mask)
-    assert np.array_equal(layers.complete_mask(case.store.labels.now(), ref.volume, lambda: prediction), mask)
+    assert np.array_equal(
+        layers.complete_mask(case.store.labels.now(), ref.volume, lambda: ref.case.read().voxels, lambda: prediction),
+        mask,
+    )
     assert not np.array_equal(study.previews.picture(ref.case, 3, "shown"), with_island)
 
 

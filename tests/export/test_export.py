@@ -381,7 +381,8 @@ def downloaded(study, client_sends="http.request"):
         return {"type": client_sends}
 
     request = Request({"type": "http"}, receive)
-    return anyio.run(anyio.to_thread.run_sync, download.exported, study, "confirmed", "nifti", request)
+    with anyio.from_thread.start_blocking_portal() as portal:  # Playwright may have a loop in this thread
+        return portal.call(anyio.to_thread.run_sync, download.exported, study, "confirmed", "nifti", request)
 
 
 def test_a_download_is_made_inside_the_state_where_a_start_deletes_what_a_kill_has_left(labelled, monkeypatch):

@@ -6,7 +6,9 @@ from scipy import ndimage
 
 from nextslice.labels.class_changes import EditClass, edited
 from nextslice.labels.classes import ClassList
-from nextslice.labels.masks.neighbours import TOUCHING, improved
+from nextslice.labels.masks.body import Scan
+from nextslice.labels.masks.carrying import improved
+from nextslice.labels.masks.neighbours import TOUCHING
 
 SHAPE = (24, 80, 80)
 STEPS_MM = (4, 1.25, 1.25)
@@ -20,7 +22,7 @@ def disc(row, column, radius):
 
 def filled(labels, classes=CLASSES):
     anchors = {index: (label.astype(np.uint8), {1, 2}) for index, label in labels.items()}
-    return improved(np.zeros(SHAPE, np.uint8), anchors, classes, STEPS_MM, has_model=False)
+    return improved(np.zeros(SHAPE, np.uint8), anchors, classes, Scan(STEPS_MM), has_model=False)
 
 
 def shown_on(stack):

@@ -160,12 +160,17 @@ def test_a_volume_opened_by_name_is_edited_with_a_key_chosen_in_0_2_0_and_signed
     server.put(pool.name, mask, pool.affine, slices=[3])
     chosen = [{"keys": ["q"], "label": "Eraser", "commandName": "useTool", "commandOptions": {"toolName": "Erase"}}]
     annotator.page.evaluate("keys => localStorage.setItem('hotkey-definitions', keys)", json.dumps(chosen))
-    annotator.page.goto(f"{annotator.url}/ohif?image={pool.name}")
+    annotator.page.goto(f"{annotator.url}/ohif?image={pool.name}&slice=3")
     annotator.is_on(3, "drawn")
     annotator.type("q")
     annotator.drag(MIDDLE)
     annotator.press("Submit Label")
     assert pool.labels()["confirmed"] == [3]
+    annotator.page.wait_for_selector("#section-1 figcaption:not(:empty)")
+    annotator.type("Home", "Shift+A")
+    annotator.drag(np.subtract(MIDDLE, 40), np.add(MIDDLE, 40))
+    annotator.type("Enter", "ArrowDown", "Enter")
+    annotator.reads("Suggested zone on slices 0 to")
     size = annotator.page.viewport_size
     annotator.page.set_viewport_size({"width": 1366, "height": 625})
     out_of_sight = annotator.page.evaluate(OUT_OF_SIGHT, "#classes .grid")

@@ -18,7 +18,7 @@ test("nothing acts under a dialog", () => {
 });
 
 test("while something is under way, Undo and Esc drop it rather than an edit or the slice", () => {
-  for (const state of ["gesture", "polygon", "waiting"]) {
+  for (const state of ["gesture", "polygon", "waiting", "pointing"]) {
     for (const row of ["undo", "escape"]) assert.match(cellOf(row, state), /^drop/);
   }
 });

@@ -34,6 +34,10 @@ class Region(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return self.first_stop - self.first_start, self.second_stop - self.second_start
 
+    def widened(self, margin: int, shape: tuple[int, ...]) -> "Region":
+        """Return it with a margin on each side, as far as a slice of this shape reaches."""
+        return Region(*np.add(self, [-margin, margin, -margin, margin]).clip(0, np.repeat(shape, 2)).tolist())
+
     def overlap(self, other: "Region") -> "Region | None":
         starts, stops = np.maximum(self[::2], other[::2]).tolist(), np.minimum(self[1::2], other[1::2]).tolist()
         return (

@@ -209,7 +209,7 @@ class Discard(SlicesEvent, frozen=True):
 
     kind: Literal["discard"] = "discard"
     conflict: int | None = None
-    """The event whose side of a conflict is given up, or the `End` or `Island` that is taken back."""
+    """The event whose side of a conflict is given up, or the `End`, `Island` or `Hint` that is taken back."""
 
     def with_event_ids(self, new_id: Callable[[int], int]) -> Self:
         return self if self.conflict is None else self.replaced(conflict=new_id(self.conflict))
@@ -253,6 +253,24 @@ class Island(MaskEvent, frozen=True):
     @property
     def class_id(self) -> str:
         return self.classes[0]
+
+
+class Hint(MaskEvent, frozen=True):
+    """An outline in one plane, made from a prompt, that the shown mask follows. It is nobody's drawing."""
+
+    kind: Literal["hint"] = "hint"
+    covers: dict[int, Region]
+    """The slices that the structure lies on, each with the part in which it may lie."""
+    is_section: bool = False
+    """Whether its plane cuts across the slices. It then covers that line of each slice, and says nothing of ends."""
+
+    @property
+    def class_id(self) -> str:
+        return self.classes[0]
+
+    def moved(self, name: str, volume: Volume, places: Places) -> Self:
+        covers = dict(place for index, region in self.covers.items() for place in places(index, region))
+        return super().moved(name, volume, places).replaced(covers=covers)
 
 
 class Overlap(BaseModel, frozen=True):
@@ -305,5 +323,5 @@ class Review(SlicesEvent, frozen=True):
 Removal = End | Island
 Labelling = Answer | Draft | Restore | Import | Signature
 """The events that give slices labels, drafts or conflicts."""
-Event = Labelling | Removal | SplitMark | Skip | Discard | Reopen | Reading | Review
+Event = Labelling | Removal | Hint | SplitMark | Skip | Discard | Reopen | Reading | Review
 EVENTS: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

@@ -13,6 +13,7 @@ from nextslice.labels.events import (
     Discard,
     End,
     Event,
+    Hint,
     Island,
     MaskEvent,
     Reading,
@@ -48,6 +49,7 @@ class VolumeLabels:
     reopened: Reopen | None = None
     """What ended the last signature, until there is a new one."""
     removals: tuple[Removal, ...] = ()
+    hints: tuple[Hint, ...] = ()
     readings: dict[int, Reading] = field(default_factory=dict)
     reviews: dict[int, Review] = field(default_factory=dict)
 
@@ -59,6 +61,11 @@ class VolumeLabels:
     def version(self) -> int:
         """The id of its newest event."""
         return self.events[-1].id if self.events else 0
+
+    @property
+    def reshapings(self) -> list[Removal | Hint]:
+        """What people have done to the unlabelled slices' mask, and can take back. The oldest comes first."""
+        return sorted([*self.removals, *self.hints], key=lambda event: event.id)
 
     @property
     def differences(self) -> dict[int, Reading]:
@@ -127,6 +134,8 @@ class VolumeLabels:
                 return {"signature": None, "reopened": event}
             case End() | Island():
                 return {"removals": (*self.removals, event)}
+            case Hint():
+                return {"hints": (*self.hints, event)}
             case Reading():
                 counted = dict.fromkeys(event.drafts, event) if event.is_blind else {}
                 return {"readings": counted | self.readings}
@@ -150,7 +159,8 @@ class VolumeLabels:
             elif others := tuple(each for each in conflicts.pop(index, ()) if each.id != event.conflict):
                 conflicts[index] = others
         removals = tuple(each for each in self.removals if each.id != event.conflict)
-        return {"drafts": drafts, "conflicts": conflicts, "removals": removals}
+        hints = tuple(each for each in self.hints if each.id != event.conflict)
+        return {"drafts": drafts, "conflicts": conflicts, "removals": removals, "hints": hints}
 
     def _labelling(self, event: MaskEvent) -> dict[str, Any]:
         confirmed = dict(self.confirmed)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextslice.errors import ConflictError, UserError
 from nextslice.labels.deciding import Annotation, SliceAnswer
-from nextslice.labels.events import Entry, Event, Island, MaskEvent
+from nextslice.labels.events import Entry, Event, Hint, Island, MaskEvent
 from nextslice.labels.index import VolumeLabels, stacked
 from nextslice.labels.labels import LabelView
 from nextslice.labels.supervision import SliceHistory
@@ -58,7 +58,7 @@ def history_if_restored(known: VolumeLabels, index: int, number: int) -> SliceHi
 
 
 def _with_label(event: Event) -> MaskEvent:
-    if not isinstance(event, MaskEvent) or isinstance(event, Island):
+    if not isinstance(event, MaskEvent) or isinstance(event, Island | Hint):
         raise UserError(f"Version {event.id} is of the kind `{event.kind}`, and holds no label.")
     return event
 

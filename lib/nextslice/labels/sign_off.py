@@ -1,22 +1,33 @@
 """Signing and reopening a case, taking false parts out of its prediction, and settling its second readings."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from nextslice.arrays import Array, Mask
 from nextslice.errors import ConflictError
+from nextslice.images.region import Region
 from nextslice.images.slicing import planes
 from nextslice.labels.compose import over_prediction
 from nextslice.labels.deciding import Annotation, SliceAnswer
-from nextslice.labels.events import Discard, End, Event, Island, Reopen, Review, Signature
+from nextslice.labels.events import Discard, End, Event, Hint, Island, Reopen, Review, Signature
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.index import VolumeLabels
 from nextslice.labels.labels import Labels, LabelView
 from nextslice.labels.service import AnnotationService, Sender
 from nextslice.labels.slice_hashes import drawn_slices
+
+
+@dataclass(frozen=True)
+class Hinted:
+    """What a `Hint` is made from. `pixels` are flags."""
+
+    class_id: str
+    pixels: Mapping[int, Array]
+    covers: dict[int, Region]
+    is_section: bool = False
 
 
 class SignOff:
@@ -57,10 +68,17 @@ class SignOff:
         pixels = {index: inside[index].astype(np.uint8) for index in drawn_slices(inside, 0)}
         return self._service.add_mask(Island, ref, Annotation(pixels, [class_id], [class_id]), sender)
 
+    def hint(self, ref: ImageRef, hinted: Hinted, sender: Sender) -> Event:
+        self._service.check_unsigned(ref)
+        class_id = self._labels.classes.get(hinted.class_id).id
+        pixels = {index: inside.astype(np.uint8) for index, inside in hinted.pixels.items() if inside.any()}
+        annotation = Annotation(pixels, [class_id], [class_id])
+        return self._service.add_mask(Hint, ref, annotation, sender, covers=hinted.covers, is_section=hinted.is_section)
+
     def undo_removal(self, ref: ImageRef, number: int, sender: Sender) -> Event:
         self._service.check_unsigned(ref)
-        if number not in [each.id for each in self._known(ref).removals]:
-            raise ConflictError("That removal has been taken back already.")
+        if number not in [each.id for each in self._known(ref).reshapings]:
+            raise ConflictError("That has been taken back already.")
         return self._service.add(Discard, ref, sender, slices=(), conflict=number)
 
     def settle(

@@ -19,6 +19,7 @@ from nextslice.labels.standing import Standing, State, standing
 from nextslice.labels.store import Store
 from nextslice.study.case_masks import CaseMask, CaseMasks, Figures
 from nextslice.study.classes import ClassView
+from nextslice.study.missing import Expected
 
 STATES: tuple[State, ...] = ("needs a second look", "in progress", "untouched", "signed")
 MIN_DOUBT = 0.02
@@ -56,6 +57,8 @@ class CaseRow(BaseModel, frozen=True):
     voxels: list[int] | None
     ml: list[float] | None
     doubt: float | None
+    missing: list[str]
+    """The ids of the classes that nearly every case has, and that this one's mask lacks. Its doubt is then 1."""
 
 
 class CaseList(BaseModel, frozen=True):
@@ -73,10 +76,10 @@ class CaseList(BaseModel, frozen=True):
 
 
 class RemovalView(BaseModel, frozen=True):
-    """Something that was taken out of a case's prediction, and can be put back."""
+    """A removal or a hint, which can be taken back."""
 
     version: int
-    kind: Literal["end", "island"]
+    kind: Literal["end", "island", "hint"]
     class_name: str
     author: str
 
@@ -107,6 +110,7 @@ def ordered(store: Store, masks: CaseMasks, query: CaseQuery) -> tuple[list[Case
     volumes = labels.index.volumes
     by_key = store.dataset.by_key
     figures = masks.figures
+    expected = Expected(figures, labels)
     untouched = Standing()
     stands = {key: standing(known, labels.classes) for key, known in volumes.items() if key in by_key}
     signed = {key for key in stands if volumes[key].signed(labels.classes)}
@@ -128,7 +132,7 @@ def ordered(store: Store, masks: CaseMasks, query: CaseQuery) -> tuple[list[Case
         return query.state in (None, state)
 
     values: dict[str, Callable[[str], Any]] = {
-        "doubt": lambda key: figures[key].doubt if key in figures else None,
+        "doubt": lambda key: _doubt(figures.get(key), expected.missing_in(key, figures.get(key))),
         "name": lambda key: by_key[key].name.casefold(),
         "state": lambda key: -STATES.index(stands.get(key, untouched).state),
         "confirmed": lambda key: len(volumes[key].confirmed) if key in volumes else 0,
@@ -154,6 +158,7 @@ def case_list(
     cases, counts = ordered(store, masks, query)
     labels = store.labels.now()
     shown = cases[query.offset : query.offset + query.limit]
+    expected = Expected(masks.figures, labels)
     return CaseList(
         classes=[ClassView.of(each) for each in labels.classes.classes],
         total=len(store.dataset.cases),
@@ -161,17 +166,20 @@ def case_list(
         matching=len(cases),
         pending=pending,
         has_model=has_model,
-        cases=[_row(case, masks.figures.get(case.volume.key), labels, holders.get(case.volume.key)) for case in shown],
+        cases=[
+            _row(case, masks.figures.get(case.volume.key), labels, expected, holders.get(case.volume.key))
+            for case in shown
+        ],
     )
 
 
-def case_view(case: Case, found: CaseMask, held_by: str | None) -> CaseView:
+def case_view(case: Case, found: CaseMask, expected: Expected, held_by: str | None) -> CaseView:
     """Describe a case with its slices."""
     classes = found.labels.classes
     known = found.labels.index.of(case.volume.key)
     least = MIN_DOUBT * found.errors.max()
     return CaseView(
-        **dict(_row(case, found.figures, found.labels, held_by)),
+        **dict(_row(case, found.figures, found.labels, expected, held_by)),
         round=found.figures.round or 0,
         proposed=proposed_names(found.labels, case.volume),
         edition=found.edition,
@@ -182,7 +190,7 @@ def case_view(case: Case, found: CaseMask, held_by: str | None) -> CaseView:
         areas=found.areas,
         removals=[
             RemovalView(version=each.id, kind=each.kind, class_name=classes.get(each.class_id).name, author=each.author)
-            for each in known.removals
+            for each in known.reshapings
             if each.class_id in classes.numbers
         ],
     )
@@ -207,9 +215,16 @@ def _sizes(figures: Figures | None, labels: LabelView) -> tuple[list[int] | None
     return figures.voxels, [size_ml * count for count in figures.voxels] if size_ml else None
 
 
-def _row(case: Case, figures: Figures | None, labels: LabelView, held_by: str | None) -> CaseRow:
+def _doubt(figures: Figures | None, missing: list[str]) -> float | None:
+    if missing:
+        return 1
+    return figures.doubt if figures else None
+
+
+def _row(case: Case, figures: Figures | None, labels: LabelView, expected: Expected, held_by: str | None) -> CaseRow:
     known = labels.index.of(case.volume.key)
     voxels, ml = _sizes(figures, labels)
+    missing = expected.missing_in(case.volume.key, figures)
     return CaseRow(
         name=case.name,
         title=case.display.title,
@@ -221,5 +236,6 @@ def _row(case: Case, figures: Figures | None, labels: LabelView, held_by: str | 
         total_slices=case.volume.slices,
         voxels=voxels,
         ml=ml,
-        doubt=figures.doubt if figures else None,
+        doubt=_doubt(figures, missing),
+        missing=missing,
     )

@@ -195,7 +195,9 @@ class CaseMasks:
         volume = case.volume
         if prediction:
             labels = replace(labels, taken_over=prediction.taken_over)
-        mask = complete_mask(labels, volume, lambda: prediction.mask if prediction else None)
+        mask = complete_mask(
+            labels, volume, lambda: self._store.voxels.of(case), lambda: prediction.mask if prediction else None
+        )
         is_labelled = is_wholly_labelled(labels, volume)
         is_proposed = not is_labelled and bool(proposed_classes(labels, volume))
         if is_proposed:

@@ -16,13 +16,14 @@ from nextslice.labels.events import End, Event
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.masks.layers import island_at
 from nextslice.labels.service import AnnotationService, Sender
-from nextslice.labels.sign_off import SignOff
+from nextslice.labels.sign_off import Hinted, SignOff
 from nextslice.labels.slice_hashes import drawn_slices
 from nextslice.labels.store import Store
 from nextslice.rounds.scheduler import Scheduler
 from nextslice.study.background import Background
 from nextslice.study.case_list import CaseList, CaseQuery, CaseView, case_list, case_view, ordered
 from nextslice.study.case_masks import CaseMask, CaseMasks
+from nextslice.study.missing import Expected
 from nextslice.study.saved import Saved, saved, slices_in_words
 
 SECONDS_TO_RANK = 5
@@ -66,7 +67,8 @@ class Cases:
 
     def view(self, ref: ImageRef, round_number: int | None = None) -> CaseView:
         case = ref.on_disk()
-        return case_view(case, self.mask(ref, round_number), self.holder_of(case))
+        found = self.mask(ref, round_number)
+        return case_view(case, found, Expected(self._masks.figures, found.labels), self.holder_of(case))
 
     def mask(self, ref: ImageRef, round_number: int | None = None) -> CaseMask:
         """Return a case's complete mask: on the given round's prediction while that is kept, else on the newest."""
@@ -159,6 +161,45 @@ class Cases:
 
         return self._on_mask(ref, sender, round_number, remove)
 
+    def deny(self, ref: ImageRef, class_id: str, sender: Sender, *, edition: str, round_number: int | None) -> Saved:
+        """Say that a case has none of a class. It goes from every slice, and nobody is asked about it again."""
+
+        def deny(seen: CaseMask) -> Event:
+            _check_edition(ref, seen, edition)
+            classes = seen.labels.classes
+            chosen = classes.get(class_id)
+            structure = classes.pixels_of(seen.mask, classes.numbers[chosen.id])
+            _check_predicted(ref, seen, drawn_slices(structure, ref.volume.axis))
+            return self._sign_off.end(ref, chosen.id, range(ref.volume.slices), sender)
+
+        return self._on_mask(ref, sender, round_number, deny)
+
+    def hint(
+        self,
+        ref: ImageRef,
+        sender: Sender,
+        make: Callable[[], Hinted],
+        *,
+        edition: str | None = None,
+        round_number: int | None = None,
+    ) -> Saved:
+        """Store a hint. One that was made from the case's mask names that mask's `edition`."""
+        known = self._store.labels.index.of(ref.volume.key)
+        if stored := known.with_answer_id(sender.answer_id):
+            return saved(stored, ref, known)
+        self._service.check_unsigned(ref)
+        if ref.volume.slices == 1:
+            raise UserError(f"{ref.name} has only one slice. Outline the structure with Add.")
+        hinted = make()  # it waits for SAM, which other people's answers must not do
+
+        def checked(seen: CaseMask) -> Event:
+            _check_edition(ref, seen, edition)
+            return self._sign_off.hint(ref, hinted, sender)
+
+        if edition is None:
+            return self._stored(ref, sender, lambda: self._sign_off.hint(ref, hinted, sender))
+        return self._on_mask(ref, sender, round_number, checked)
+
     def undo_removal(self, ref: ImageRef, version: int, sender: Sender) -> Saved:
         return self._stored(ref, sender, lambda: self._sign_off.undo_removal(ref, version, sender))
 
@@ -190,7 +231,7 @@ def _changed(ref: ImageRef) -> ConflictError:
     return ConflictError(f"The mask of {ref.name} has changed since you saw it. Look at it again.")
 
 
-def _check_edition(ref: ImageRef, seen: CaseMask, edition: str) -> None:
+def _check_edition(ref: ImageRef, seen: CaseMask, edition: str | None) -> None:
     if seen.edition != edition:
         raise _changed(ref)
 

@@ -59,7 +59,7 @@ class Masks:
             return Shown(blank_stack(ref.volume, len(wanted)), labels.classes, None, labels.index.latest)
         outlines = self._outlines(ref, state, labels, wanted) if quick else {}
         if not spans_volume(labels, ref.volume, is_finishing=False):
-            stack = _with_outlines(_layered(case, state, labels, wanted).stack, wanted, outlines)
+            stack = _with_outlines(self._layered(case, state, labels, wanted).stack, wanted, outlines)
         else:  # what the volume's own labels carry to a slice is worth more than an outline
             stack = self._whole(case, state, labels).stack[first:stop]
             may_fill = not (state.predictor or labels.index.of(ref.volume.key).removals)
@@ -98,7 +98,7 @@ class Masks:
             labels = found.labels
             layered = Layered(planes(found.mask, ref.volume.axis), {}, has_suggestion=True)
         else:
-            layered = _layered(case, state, labels, range(ref.volume.slices))
+            layered = self._layered(case, state, labels, range(ref.volume.slices))
         mask = self._sent(ref, layered, labels, person, has_labels=not model)
         round_number = state.number if state.predictor else None
         return Shown(mask, labels.classes, round_number, 0 if model else labels.index.latest)
@@ -160,7 +160,7 @@ class Masks:
         condition=lambda self: self._making,
     )
     def _whole(self, case: Case, state: RoundState, labels: LabelView) -> Layered:
-        return _layered(case, state, labels, range(case.volume.slices))
+        return self._layered(case, state, labels, range(case.volume.slices))
 
     def _outlines(self, ref: ImageRef, state: RoundState, labels: LabelView, wanted: range) -> dict[int, Mask]:
         """The quick model's outlines for those of a request's slices that have nothing but a prediction to show."""
@@ -184,18 +184,17 @@ class Masks:
         if person and (labelled := labels.index.of(ref.volume.key).confirmed.keys() & slices):
             self._store.sightings.add(person, ref.volume.key, labelled)
 
+    def _layered(self, case: Case, state: RoundState, labels: LabelView, wanted: range) -> Layered:
+        volume = case.volume
 
-def _layered(case: Case, state: RoundState, labels: LabelView, wanted: range) -> Layered:
-    volume = case.volume
+        def predict(run: range) -> Mask | None:
+            if state.predictor is None or not run:
+                return None
+            if len(run) == volume.slices:
+                return planes(state.predictor.of_case(case, labels.classes), volume.axis)
+            return np.stack(state.predictor.of_slices(case, run.start, run.stop, labels.classes))
 
-    def predict(run: range) -> Mask | None:
-        if state.predictor is None or not run:
-            return None
-        if len(run) == volume.slices:
-            return planes(state.predictor.of_case(case, labels.classes), volume.axis)
-        return np.stack(state.predictor.of_slices(case, run.start, run.stop, labels.classes))
-
-    return shown_mask(labels_under(state, labels), volume, predict, wanted)
+        return shown_mask(labels_under(state, labels), volume, lambda: self._store.voxels.of(case), predict, wanted)
 
 
 def _with_outlines(stack: Mask, run: range, outlines: Mapping[int, Mask]) -> Mask:

@@ -83,7 +83,7 @@ def _summary(event: Event, ref: ImageRef, known: VolumeLabels) -> str:
         case Reading():
             return "You have been shown this slice's label, so your answer is kept but is no second reading."
         case Discard(slices=()):
-            return "Put back what was removed."
+            return "Took it back."
         case Discard():
             what = "the draft" if event.conflict is None else "the later answer"
             return f"Discarded {what} on {slices_in_words(event.slices)}."

@@ -23,6 +23,7 @@ from nextslice.study.cases import Cases
 from nextslice.study.classes import StudyClasses
 from nextslice.study.clicks import Clicks
 from nextslice.study.dashboard import Dashboard
+from nextslice.study.hints import Hints
 from nextslice.study.images import StudyImages
 from nextslice.study.labels import StudyLabels
 from nextslice.study.masks import Masks
@@ -117,6 +118,7 @@ class Study:
         self.sheets = Sheets(store, self.cases, case_masks, self.readings)
         self.assignments = StudyAssignments(store, scheduler, queue, self.cases, self.readings, settings, self._wake)
         self.clicks = Clicks(store, scheduler, self.images, setup)
+        self.hints = Hints(store, self.images, self.clicks, self.cases)
         self.dashboard = Dashboard(store, scheduler, self.images, self.proposals, suggestions, method, setup)
         self._threads["choose"] = Background("choose", self._choose_ahead)
 

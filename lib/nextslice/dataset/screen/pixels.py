@@ -75,15 +75,25 @@ class Pixels:
 
     def brightness(self, index: int, channel: int, limits: tuple[float, float] | None = None) -> Array:
         """From 0 for black to 1 for white. `limits` are the values that show so, if not the channel's own."""
-        values, own = self._values(index, channel).astype(np.float32), self.windows[channel]
-        low, high = limits or (own.low, own.high)
-        return ((values - low) / (high - low)).clip(0, 1)
+        return self._brightness(self._values(index, channel), channel, limits)
 
     def section(self, along: Literal["row", "column"], at: int, channel: int) -> bytes:
         """One row or one column of every slice, as a picture with a row for each slice."""
-        return self._encoded(
-            stack.section(stack.pictures(self.volume, self.voxels), along, at).swapaxes(0, 1), channel
-        ).tobytes()
+        return self._section(along, at, channel).tobytes()
+
+    def section_brightness(
+        self, along: Literal["row", "column"], at: int, channel: int, limits: tuple[float, float] | None
+    ) -> Array:
+        """A `section`, as `brightness` gives a slice."""
+        return self._brightness(self._section(along, at, channel), channel, limits)
+
+    def _section(self, along: Literal["row", "column"], at: int, channel: int) -> Array:
+        return self._encoded(stack.section(stack.pictures(self.volume, self.voxels), along, at).swapaxes(0, 1), channel)
+
+    def _brightness(self, values: Array, channel: int, limits: tuple[float, float] | None) -> Array:
+        own = self.windows[channel]
+        low, high = limits or (own.low, own.high)
+        return ((values.astype(np.float32) - low) / (high - low)).clip(0, 1)
 
     def _values(self, index: int, channel: int) -> Array:
         if not 0 <= index < self.volume.slices:

@@ -1,4 +1,4 @@
-"""A structure's shape between its labelled slices, for a study that has no model yet.
+"""A structure's shape between its labelled slices, and from them to its ends, by geometry alone.
 
 The islands of one labelled slice are matched with those that continue them on the next. From one to the other the
 contour blends and the area changes evenly, so no slice between them is empty. An island with no match tapers off.
@@ -32,18 +32,24 @@ class Section:
     """For each pixel of the region, its millimetres inside the shape. They are negative outside."""
 
 
-def sections_between(labelled: Mapping[int, Array], steps_mm: Sequence[float]) -> Iterator[Section]:
+def sections_between(
+    labelled: Mapping[int, Array], steps_mm: Sequence[float], *, is_one: bool = False
+) -> Iterator[Section]:
     """Yield a structure's shapes on the slices between the labelled ones.
 
     Args:
         labelled: For each labelled slice, flags for where the structure is.
         steps_mm: From slice to slice, and then along a slice's own two axes.
+        is_one: Whether all of it is known to be one structure, however far apart its sections are.
     """
     for low, high in pairwise(sorted(labelled)):
         if high - low == 1:
             continue
         gap_mm = (high - low) * steps_mm[0]
-        for below, above in _matched(labelled[low], labelled[high], gap_mm, steps_mm[1:]):
+        pairs = list(_matched(labelled[low], labelled[high], gap_mm, steps_mm[1:]))
+        if is_one and pairs and not any(below.any() and above.any() for below, above in pairs):
+            pairs = [(labelled[low], labelled[high])]
+        for below, above in pairs:
             region = Region.around(below | above)
             start = below[region.pixels]
             end = above[region.pixels]
@@ -55,6 +61,19 @@ def sections_between(labelled: Mapping[int, Array], steps_mm: Sequence[float]) -
                 depths = _blended(start, end, range(low + 1, high), steps_mm[1:])
             for index, depth in depths:
                 yield Section(index, region, depth)
+
+
+def sections_to_end(inside: Array, index: int, end: int, steps_mm: Sequence[float]) -> Iterator[Section]:
+    """Yield the shapes from a labelled slice to the structure's last one. Their areas fall as an ellipsoid's do."""
+    if not inside.any():
+        return
+    region = Region.around(inside)
+    area = np.count_nonzero(inside)
+    depth = signed_depth(np.pad(inside[region.pixels], 1), steps_mm[1:])[1:-1, 1:-1]
+    length = abs(end - index)
+    for distance in range(1, length + 1):
+        left = math.ceil(area * (1 - (distance / (length + 0.5)) ** 2))
+        yield Section(index + distance if end > index else index - distance, region, with_area(depth, left))
 
 
 def _matched(below: Array, above: Array, gap_mm: float, pixel_mm: Sequence[float]) -> Iterator[tuple[Array, Array]]:
@@ -102,7 +121,7 @@ def _tapered(inside: Array, gap: range, steps_mm: Sequence[float]) -> Iterator[t
     depth = signed_depth(np.pad(inside, 1), steps_mm[1:])[1:-1, 1:-1]
     for distance, index in enumerate(gap, 1):
         if (left := round(area * (1 - distance / length))) > 0:
-            yield index, _with_area(depth, left)
+            yield index, with_area(depth, left)
 
 
 def _blended(start: Array, end: Array, gap: range, pixel_mm: Sequence[float]) -> Iterator[tuple[int, Floats]]:
@@ -122,7 +141,7 @@ def _blended(start: Array, end: Array, gap: range, pixel_mm: Sequence[float]) ->
         share = distance / (len(gap) + 1)
         depth = (1 - share) * moved(start_depth, share * travel) + share * moved(end_depth, (share - 1) * travel)
         area = (1 - share) * np.count_nonzero(start) + share * np.count_nonzero(end)
-        yield index, _with_area(depth, round(area))
+        yield index, with_area(depth, round(area))
 
 
 def signed_depth(inside: Array, steps: Sequence[float] | Floats) -> Floats:
@@ -133,7 +152,7 @@ def signed_depth(inside: Array, steps: Sequence[float] | Floats) -> Floats:
     return np.where(inside, inwards - half, half - outwards).astype(np.float32)
 
 
-def _with_area(depth: Floats, area: int) -> Floats:
+def with_area(depth: Floats, area: int) -> Floats:
     """Move a contour in or out until it holds this many pixels."""
     level = np.partition(depth, -area, axis=None)[-area]
     return depth - level + np.float32(1e-3)

@@ -4,18 +4,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextslice.arrays import Floats, Mask
+from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Volume
 from nextslice.images.slicing import planes
 from nextslice.labels.events import End
 from nextslice.labels.labels import LabelView
-from nextslice.labels.masks.neighbours import radius_mm, steps_of
+from nextslice.labels.masks.carrying import steps_of
+from nextslice.labels.masks.window import radius_mm
 from nextslice.labels.slice_hashes import drawn_slices
 
 SURE = 0.01
 """A smaller chance counts as none, or the background's sheer size would decide."""
 FEW_PIXELS = 10
 """Added to each structure's size, so that a speck in an empty image is no certain failure."""
+HINT_ERROR = 0.15
+"""The Dice that a structure may be expected to lack when it has only been pointed out."""
 
 
 @torch.inference_mode()
@@ -63,4 +66,15 @@ def slice_doubts(labels: LabelView, volume: Volume, mask: Mask, errors: Floats) 
         up = np.exp(-2 * rate * (ends[after + 1] - indices))
         left = (1 - down) * (1 - up) / (1 - down * up)
     beyond = [index for each in known.removals if isinstance(each, End) for index in each.slices]
+    for hint in known.hints:
+        if not hint.is_section:
+            errors = _with_hint(errors, list(hint.covers), areas)
     return errors * left * ~(np.isin(indices, beyond) & (areas == 0))
+
+
+def _with_hint(errors: Floats, slices: list[int], areas: Array) -> Floats:
+    """A pointed-out structure's slices are guesses, however sure a model is that there is nothing."""
+    outlines = np.zeros(len(errors))
+    outlines[slices] = np.sqrt(areas[slices])
+    is_past_end = np.isin(np.arange(len(errors)), [min(slices) - 1, max(slices) + 1]) & (areas == 0)
+    return errors * ~is_past_end + HINT_ERROR * outlines / max(1, outlines.sum())

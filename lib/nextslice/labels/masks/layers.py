@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import ndimage
@@ -12,11 +13,17 @@ from nextslice.images.slicing import planes
 from nextslice.labels.compose import over_prediction
 from nextslice.labels.events import End, Island
 from nextslice.labels.labels import LabelView
-from nextslice.labels.masks.neighbours import TOUCHING, improved, steps_of
+from nextslice.labels.masks.body import Scan
+from nextslice.labels.masks.carrying import improved, steps_of
+from nextslice.labels.masks.hints import hints_of
+from nextslice.labels.masks.neighbours import TOUCHING
 from nextslice.labels.masks.proposed import Predict, blank_stack, suggested
 
 QUICK_SLICES = 64
 """A volume of up to this many slices is quick to predict whole."""
+
+Voxels = Callable[[], Array]
+"""Gives a volume's (C, X, Y, Z). It is called only if labels are to be carried through the image."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +42,15 @@ class Layered:
 
 
 def shown_mask(
-    labels: LabelView, volume: Volume, predict: Predict, wanted: range | None = None, *, is_finishing: bool = False
+    labels: LabelView,
+    volume: Volume,
+    voxels: Voxels,
+    predict: Predict,
+    wanted: range | None = None,
+    *,
+    is_finishing: bool = False,
 ) -> Layered:
-    """Lay the layers in order: prediction or proposal, what is carried from other slices, removals, drafts, labels.
+    """Lay the layers in order: prediction or proposal, what labels and hints carry, removals, drafts, labels.
 
     Args:
         wanted: The slices to show. By default, all.
@@ -50,7 +63,7 @@ def shown_mask(
     suggestion = suggested(labels, volume, predict, run)
     stack = blank_stack(volume, len(run)) if suggestion is None else suggestion
     if spans:
-        _carry(labels, volume, stack, has_model=suggestion is not None)
+        _carry(labels, volume, scan_of(volume, voxels), stack, has_model=suggestion is not None)
         _remove(labels, volume, stack)
         stack = stack[wanted.start : wanted.stop]
     has_suggestion = suggestion is not None or bool(spans and stack.any())
@@ -62,15 +75,15 @@ def spans_volume(labels: LabelView, volume: Volume, *, is_finishing: bool) -> bo
     """Return whether one slice's mask depends on the others, and so takes a prediction of the whole volume.
 
     A long volume takes too long to predict for the sake of one requested slice. So there, labels are carried to
-    other slices only once the case is being finished: in its view, or after a removal.
+    other slices only once the case is being finished: in its view, or after a removal or a hint.
     """
     known = labels.index.of(volume.key)
-    if known.removals:
+    if known.removals or known.hints:
         return True
-    return _can_carry(volume) and bool(known.confirmed) and (is_finishing or volume.slices <= QUICK_SLICES)
+    return volume.slices > 1 and bool(known.confirmed) and (is_finishing or volume.slices <= QUICK_SLICES)
 
 
-def complete_mask(labels: LabelView, volume: Volume, prediction: Callable[[], Mask | None]) -> Mask:
+def complete_mask(labels: LabelView, volume: Volume, voxels: Voxels, prediction: Callable[[], Mask | None]) -> Mask:
     """Return a finished case's mask with the file's own axes. `prediction` is not called if labels cover it all."""
     if is_wholly_labelled(labels, volume):
         return labels.final(volume)
@@ -79,7 +92,7 @@ def complete_mask(labels: LabelView, volume: Volume, prediction: Callable[[], Ma
         mask = prediction()
         return None if mask is None else planes(mask.copy("K"), volume.axis)
 
-    return shown_mask(labels, volume, predict, is_finishing=True).as_stored(volume)
+    return shown_mask(labels, volume, voxels, predict, is_finishing=True).as_stored(volume)
 
 
 def is_wholly_labelled(labels: LabelView, volume: Volume) -> bool:
@@ -94,24 +107,33 @@ def island_at(structure: Array, voxel: tuple[int, int, int]) -> Array:
     return parts == parts[voxel]
 
 
-def _can_carry(volume: Volume) -> bool:
-    """The frames of a loop have no distance between them, and its structures move."""
-    return volume.layout.is_placed and volume.slices > 1
+def scan_of(volume: Volume, voxels: Voxels) -> Scan:
+    """Describe a volume for carrying. Its image is read once, and only if it is needed."""
+    read = cache(lambda: np.moveaxis(voxels(), 1 + volume.axis, 0))
+    return Scan(steps_of(volume), read, is_clip=not volume.layout.is_placed)
 
 
-def _carry(labels: LabelView, volume: Volume, stack: Mask, *, has_model: bool) -> None:
+def _carry(labels: LabelView, volume: Volume, scan: Scan, stack: Mask, *, has_model: bool) -> None:
+    if volume.slices == 1:
+        return
     anchors = {
         index: (labels.label(history, index), labels.coverage(history, index).whole)
         for index, history in labels.index.of(volume.key).confirmed.items()
     }
-    if _can_carry(volume) and any(whole for _, whole in anchors.values()):
-        stack[:] = improved(stack, anchors, labels.classes, steps_of(volume), has_model=has_model)
+    hints = list(hints_of(labels, volume.key))
+    is_open = sum(len(whole) for _, whole in anchors.values()) < volume.slices * len(labels.classes.classes)
+    if is_open and (hints or any(whole for _, whole in anchors.values())):
+        stack[:] = improved(stack, anchors, labels.classes, scan, has_model=has_model, hints=hints)
 
 
 def _remove(labels: LabelView, volume: Volume, stack: Mask) -> None:
-    """A removal was made on the mask as people saw it, so its parts are told apart with their work laid over."""
+    """A removal was made on the mask as people saw it, so its parts are told apart with their work laid over.
+
+    It spares a structure that was pointed out after it.
+    """
     classes = labels.classes
-    removals = [each for each in labels.index.of(volume.key).removals if each.class_id in classes.numbers]
+    known = labels.index.of(volume.key)
+    removals = [each for each in known.removals if each.class_id in classes.numbers]
     if not removals:
         return
     seen = stack.copy("K")
@@ -120,6 +142,10 @@ def _remove(labels: LabelView, volume: Volume, stack: Mask) -> None:
         number = classes.numbers[removal.class_id]
         structure = classes.pixels_of(seen, number)
         gone = _beyond(structure, removal) if isinstance(removal, End) else _islands(structure, removal, labels)
+        for hint in known.hints:
+            if hint.id > removal.id and not hint.is_section and classes.numbers.get(hint.class_id) == number:
+                for index, region in hint.covers.items():
+                    gone[index][region.pixels] = False
         seen[gone] = stack[gone] = next(iter(classes.outer_classes(number)), 0)
 
 

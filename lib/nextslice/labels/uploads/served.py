@@ -17,6 +17,7 @@ from nextslice.labels.slice_hashes import SliceHash, SliceHashes, restricted, sl
 
 KEPT_MASKS = 16
 """For each volume. Of older ones only the slices' hashes are kept, so that uploads stay quick as a study ages."""
+ADD_SLICE = "INSERT OR IGNORE INTO served_slices VALUES (?, ?, ?)"
 
 
 class ServedMask(BaseModel, frozen=True):
@@ -74,12 +75,20 @@ class ServedMasks:
     def add(self, key: str, served: ServedMask) -> None:
         record = served.model_dump_json()
         digest = hashlib.sha256(record.encode()).hexdigest()
-        slices = [(key, index, json.dumps(hashes, sort_keys=True)) for index, hashes in served.shown.items()]
         newest = "SELECT id FROM sent WHERE key = ?1 ORDER BY id DESC LIMIT ?2"
         with self._database.transaction() as sql:
             sql.execute("REPLACE INTO sent (key, digest, record) VALUES (?, ?, ?)", (key, digest, record))
             sql.execute(f"DELETE FROM sent WHERE key = ?1 AND id NOT IN ({newest})", (key, KEPT_MASKS))
-            sql.executemany("INSERT OR IGNORE INTO served_slices VALUES (?, ?, ?)", slices)
+            sql.executemany(ADD_SLICE, _slice_rows(key, served.shown))
+
+    def add_suggestion(self, key: str, request: str | None, suggested: SliceHashes) -> None:
+        """Note that a viewer has laid a suggestion into its mask. A slice that comes back so is nobody's drawing."""
+        if fetched := next((each for each in self.latest(key) if each.request == request), None):
+            predicted = {index: hashes for index, hashes in suggested.items() if index not in fetched.overlaid}
+            self.add(key, fetched.model_copy(update={"predicted": predicted}))
+        else:
+            with self._database.transaction() as sql:
+                sql.executemany(ADD_SLICE, _slice_rows(key, suggested))
 
     def forget(self, keys: Collection[str]) -> None:
         with self._database.transaction() as sql:
@@ -95,3 +104,7 @@ class ServedMasks:
         """Return whether this very slice was ever sent, going by the classes in `ids`."""
         rows = self._database.rows("SELECT hash FROM served_slices WHERE key = ? AND slice = ?", key, index)
         return any(restricted(json.loads(sent), ids) == hashes for (sent,) in rows)
+
+
+def _slice_rows(key: str, slices: SliceHashes) -> list[tuple[str, int, str]]:
+    return [(key, index, json.dumps(hashes, sort_keys=True)) for index, hashes in slices.items()]

@@ -112,7 +112,7 @@ def completed(study: Snapshot, labels: LabelView, predict: Callable[[Case], Mask
     """List every case of the pool, with people's work over its prediction."""
 
     def mask_of(case: Case) -> Mask:
-        return complete_mask(labels, case.volume, lambda: predict(_present(case)))
+        return complete_mask(labels, case.volume, lambda: _present(case).read().voxels, lambda: predict(_present(case)))
 
     return [
         Labelled(case.name, case.volume, labels.classes, "complete", partial(mask_of, case), case, labels.index.of(key))

@@ -1,6 +1,7 @@
 """3D Slicer's SmartEdit and scribbles panels.
 
-A result is never remembered as a mask that was served, so it counts as the person's own edit when it comes back.
+A click's result is never remembered as a mask that was served, so it counts as the person's own edit when it comes
+back. The structure in a 3D box is remembered: it is a suggestion.
 
 SmartEdit does not send the segments, and the plugin has two ways to take in a reply. One of a 3D model replaces the
 segment. One of a 2D model is added to it, and takes its voxels from the other segments: the plugin means to clear the
@@ -20,7 +21,7 @@ from nextslice.interaction.prompts import Prompt, islands_at
 from nextslice.interaction.unsubmitted import Unsubmitted
 from nextslice.labels.classes import ClassList
 from nextslice.labels.image_ref import ImageRef
-from nextslice.server.monailabel.prompts import from_points, from_scribbles
+from nextslice.server.monailabel.prompts import BySlice, box_in_volume, from_points, from_scribbles
 from nextslice.server.params import ClickParams
 from nextslice.server.replies import Inferred, Json
 from nextslice.server.transfer import mask_file
@@ -32,7 +33,7 @@ REPLACING = "clicks-any-plane"
 SCRIBBLES = "scribbles"
 KINDS = {
     ADDING: (InferType.DEEPGROW, 2, "Click to add. What you have painted stays"),
-    REPLACING: (InferType.DEEPGROW, 3, "Click to add or remove. It replaces this label's unsubmitted strokes"),
+    REPLACING: (InferType.DEEPGROW, 3, "Click, or box a whole structure. It replaces this label's unsubmitted strokes"),
     SCRIBBLES: (InferType.SCRIBBLES, 3, "Scribble to add or remove. The rest of the segment stays"),
 }
 MAX_PROMPTS = 64
@@ -62,6 +63,8 @@ class Clicking(InferTask):
         number = classes.numbers[chosen.id]
         if self._name == SCRIBBLES:
             mask, prompts = from_scribbles(ref, params, label, classes)
+        elif self._name == REPLACING and (boxed := box_in_volume(ref, params)):
+            mask, prompts = self._with_structure(ref, params, *boxed, chosen.id)
         else:
             prompts = from_points(ref, params)
             slices = list(prompts) if self._name == ADDING else range(ref.volume.slices)
@@ -87,6 +90,21 @@ class Clicking(InferTask):
             pictures(ref.volume, segment)[index] = added if self._name == ADDING else added | kept
         about = Inferred(round=None, axis=ref.volume.axis, version=0, label_names={chosen.name: 1})
         return mask_file(self._study.folder, segment, ref.volume.layout, params.result_extension), about
+
+    def _with_structure(
+        self, ref: ImageRef, params: ClickParams, index: int, box: Prompt, ends: range, class_id: str
+    ) -> tuple[Mask, BySlice]:
+        """Return the viewer's mask with the structure in a box, and the points that this does not obey yet."""
+        mask = self._study.masks.as_last_shown(ref, range(ref.volume.slices))
+        self._study.hints.suggest_in_viewer(ref, _canvas(self._study, ref, index), box, ends, class_id, mask)
+        if not (params.foreground or params.background):
+            return mask, {}
+        inside = pictures(ref.volume, mask) == self._study.classes.current.numbers[class_id]
+        prompts = {
+            at: [each for each in given if inside[at][each.pixels].all() != each.adds]
+            for at, given in from_points(ref, params.model_copy(update={"roi": ()})).items()
+        }
+        return mask, prompts
 
     def _answered(
         self, ref: ImageRef, index: int, mask: Mask, classes: ClassList, number: int, prompts: Sequence[Prompt]

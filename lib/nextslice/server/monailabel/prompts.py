@@ -48,6 +48,23 @@ def from_points(ref: ImageRef, params: ClickParams) -> BySlice:
     return prompts
 
 
+def box_in_volume(ref: ImageRef, params: ClickParams) -> tuple[int, Prompt, range] | None:
+    """Return the slice to outline, the box on it and its ends, if there is a box that spans several slices.
+
+    That slice is the one of the first foreground point in the box, or else its middle one.
+    """
+    if not params.roi:
+        return None
+    corners = np.array([_on_screen(ref.volume, params.roi[first::2]) for first in (0, 1)])
+    low = corners.min(axis=0)
+    high = corners.max(axis=0)
+    if low[0] == high[0]:
+        return None
+    points = (np.array(_on_screen(ref.volume, point)) for point in params.foreground)
+    index = next((point[0] for point in points if (low <= point).all() and (point <= high).all()), corners[:, 0].mean())
+    return int(index), Prompt("box", corners[:, 1:]), range(low[0], high[0] + 1)
+
+
 def from_scribbles(ref: ImageRef, params: ClickParams, label: Path | None, classes: ClassList) -> tuple[Mask, BySlice]:
     """Return the viewer's mask and its scribbles. These hide what is under them, which is taken from beside them."""
     if not (label and params.label_info):

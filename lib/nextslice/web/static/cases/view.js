@@ -4,9 +4,9 @@ import { showEdges } from "../annotator/edges.js";
 import { Viewport } from "../annotator/viewport.js";
 import { address } from "../common/api.js";
 import { find } from "../common/dom.js";
+import { showSections } from "../editor/sections.js";
 import { createEditor } from "../editor/start.js";
 import { SIGN_OFF } from "../editor/task-queue.js";
-import { showSections } from "./sections.js";
 
 const options = { page: "case", ahead: 0, wholeVolumes: true, asksAtOnce: true };
 const editor = createEditor(new Viewport(find("#viewport")), options);

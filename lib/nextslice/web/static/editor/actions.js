@@ -5,6 +5,7 @@ import { isHasty } from "../common/settling.js";
 import { accept, comeBack, sendTo } from "./answering.js";
 import { goToDoubtful, isOpenCase } from "./case.js";
 import { settleConflict } from "./conflicts.js";
+import { denyMissing, dropEnd, markEnd, missingClass, pointAtMissing } from "./hints.js";
 import { clearBox } from "./painting.js";
 import { endHere, isRemovalNext, undoRemoval } from "./removals.js";
 import { mayReopen, reopen, sign } from "./signing.js";
@@ -93,13 +94,13 @@ const bannerButton = (can, run) => ({
   },
 });
 
-const useTool = ([name, { label, key }]) => [
+const useTool = ([name, { label, key, can = () => true }]) => [
   name,
   {
     label,
     keys: [key],
     row: "tool",
-    can: () => true,
+    can,
     isOn: ({ tool }) => tool === name,
     run: (editor) => editor.useTool(name),
   },
@@ -193,11 +194,13 @@ export const ACTIONS = {
   ends: {
     label: "The chosen class ends here: remove it beyond this slice",
     keys: ["l"],
-    row: "decide",
+    row: "end",
     decides: true,
     can: (editor) => isOpenCase(editor) && isStack(editor),
     run: endHere,
   },
+  pointAtMissing: { keys: [], row: "decide", can: missingClass, run: pointAtMissing },
+  denyMissing: { keys: [], row: "decide", decides: true, can: missingClass, run: denyMissing },
   sign: { label: "Sign the case", keys: ["g"], row: "sign", decides: true, can: isOpenCase, run: sign },
   reopen: { keys: [], row: "review", decides: true, can: mayReopen, run: reopen },
   ...Object.fromEntries(Object.entries(TOOLS).map(useTool)),
@@ -281,6 +284,9 @@ const SUBSTITUTES = {
   dropCorner: { run: dropCorner },
   dropClick: { run: dropClick },
   dropClicks: { run: dropClicks },
+  markEnd: { can: ({ isLoading }) => !isLoading, run: markEnd },
+  dropEnd: { run: dropEnd },
+  dropPointing: { run: (editor) => editor.change({ pointing: null }) },
 };
 
 /** The function that an action runs in this state, or null. */

@@ -28,7 +28,7 @@ export class Clicks {
   send(kind, points) {
     const { task, slice: index, currentClass } = this.#editor;
     const prompt = { kind, points, classId: currentClass.id };
-    const place = this.#place(task, index);
+    const place = this.placeOf(task, index);
     this.waiting.push({ prompt, task, index, place, edits: task.labelMap.edits, call: new AbortController() });
     this.#editor.change({});
     this.#askInTurn();
@@ -77,8 +77,8 @@ export class Clicks {
     const { task, slice, tool, canEdit, session } = this.#editor;
     if (!canEdit || !TOOLS[tool].isClick) return;
     const ahead = session.queue.tasks.slice(1).filter(({ labelMap }) => labelMap);
-    const behind = ahead.map((other) => ({ ...this.#place(other, other.index), view: null, later: true }));
-    const bodies = [this.#place(task, slice), ...behind];
+    const behind = ahead.map((other) => ({ ...this.placeOf(other, other.index), view: null, later: true }));
+    const bodies = [this.placeOf(task, slice), ...behind];
     const known = this.#prepared;
     const keys = bodies.map((body) => JSON.stringify(body));
     this.#prepared = new Set(keys);
@@ -86,7 +86,7 @@ export class Clicks {
   }
 
   /** What the person sees: the slice, its window, and the box of pixels that is on screen. */
-  #place(task, index) {
+  placeOf(task, index) {
     const { viewport, greyWindow } = this.#editor;
     const channel = Math.min(this.#editor.channel, task.sample.windows.length - 1);
     const { clientWidth, clientHeight } = viewport.element;

@@ -117,7 +117,7 @@ function showTexts(editor) {
   find("#saving").classList.toggle("waiting", Boolean(session.trouble));
   say("#trouble", troubleOf(editor));
   say("#notice", session.notices.text ?? (session.task?.refusal && `Not saved. ${session.task.refusal}`));
-  for (const [id, words] of Object.entries(bannersOf(session))) {
+  for (const [id, words] of Object.entries(bannersOf(editor))) {
     find(`#${id}`).hidden = !words;
     say(`#${id} span`, words);
   }

@@ -46,6 +46,8 @@ export class Editor extends EventTarget {
   locked = new Set();
   /** The line that a tool shows before it edits, or null. */
   sketch = null;
+  /** The prompt that waits for its structure's ends, or null. */
+  pointing = null;
   /** The grey values or colours of the slice on screen. */
   values = null;
   clicks = new Clicks(this);
@@ -113,6 +115,10 @@ export class Editor extends EventTarget {
 
   get isWaiting() {
     return this.clicks.waiting.length > 0;
+  }
+
+  get isPointing() {
+    return Boolean(this.pointing);
   }
 
   get isIdle() {
@@ -349,6 +355,7 @@ export class Editor extends EventTarget {
     this.task.labelMap?.end();
     this.task.sight.hide(performance.now());
     this.clicks.dropAll();
+    this.pointing = null;
     this.task = null;
     this.trouble = null;
     this.#drag = null;
@@ -420,7 +427,7 @@ export class Editor extends EventTarget {
     if (task !== this.#next) return;
     this.size ??= clamp(Math.round(Math.max(size[0], size[1]) / BRUSHES_ACROSS), 2, 40);
     Object.assign(this, { task, channel, hidesMask: false });
-    if (this.tool === "island") this.tool = recall().tool;
+    if (["island", "volume"].includes(this.tool)) this.tool = recall().tool;
     task.labelMap.locked = this.locked;
     const { region } = this.mask ?? {};
     if (region) this.#frame(region);

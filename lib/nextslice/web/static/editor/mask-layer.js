@@ -63,10 +63,11 @@ export class MaskLayer {
     this.#drawSketches(context, matrix);
   }
 
-  /** The line under way, and the clicks that wait for their answer. */
+  /** The line under way, the clicks that wait for their answer, and a box that waits for its ends. */
   #drawSketches(context, matrix) {
-    const { task, slice, sketch, clicks, currentClass } = this.#editor;
+    const { task, slice, sketch, clicks, pointing, currentClass } = this.#editor;
     const waiting = clicks.waiting.filter((each) => each.task === task && each.index === slice);
+    if (pointing) waiting.push(pointing);
     const marks = waiting.map(({ prompt: { kind, points } }) => ({
       points: kind === "box" ? cornersOf(...points) : points,
       isClosed: kind === "box",

@@ -3,6 +3,7 @@
 import { authorName } from "../common/account.js";
 import { counted, slicesInWords, timeInWords, waitInWords } from "../common/words.js";
 import { hasRival } from "./conflicts.js";
+import { missingClass } from "./hints.js";
 
 const NO_ROOM =
   "This browser's storage is full. Your work goes to the server, but keep this page open until you have sent it.";
@@ -41,7 +42,9 @@ function caseInWords(wholeCase, status) {
   const count = `${confirmed} of ${counted(total, "slice")} confirmed.`;
   if (wholeCase.proposed.length) return `${count} ${proposalInWords(wholeCase)}`;
   if (!round && status?.round) return "A model has come since this case was opened. Reload the page to see its mask.";
-  if (!round) return "There is no model yet. The slices between those that you confirm are interpolated.";
+  if (!round && total > 1 && !doubtful.length && !confirmed)
+    return "There is no model yet. Begin with Box in 3D, on a slice that shows the structure well.";
+  if (!round) return "There is no model yet. The other slices follow those that you confirm.";
   return `${count} ${doubtful.length ? "Correct a slice and confirm it, and its neighbours follow." : "None is doubtful."}`;
 }
 
@@ -66,11 +69,15 @@ export function reasonOf({ task, slice, session }) {
 }
 
 /** The badge on the image, as its kind and its text. Where only one slice can be edited, that one needs none. */
-export function badgeOf({ task, slice, mask, session, isWaiting }) {
+export function badgeOf({ task, slice, mask, session, isWaiting, pointing }) {
   if (slice === null) return [];
   const { requested, sample } = task;
   if (!mask) return ["info", `Slice ${slice}: loading its mask…`];
   if (isWaiting) return ["info", "Waiting for the answer to your click…"];
+  if (pointing) {
+    const which = pointing.ends.length ? "the other end" : "one end";
+    return ["warning", `Slice ${slice} · scroll to ${which} of the ${pointing.of.name}, and press Enter`];
+  }
   if (!session.wholeVolumes) {
     if (!requested.includes(slice))
       return ["warning", `Looking at slice ${slice}. Enter returns to slice ${task.index}.`];
@@ -83,7 +90,8 @@ export function badgeOf({ task, slice, mask, session, isWaiting }) {
     if (slice in origins)
       return ["success", `Slice ${slice} · ${origins[slice]}${mask.region ? " · only the box" : ""}`];
     const rank = doubtful.indexOf(slice);
-    const suggested = task.proposed.length ? "proposal" : task.case.round ? "predicted" : "unlabelled";
+    const unpredicted = task.case.areas[slice] ? "suggested" : "unlabelled";
+    const suggested = task.proposed.length ? "proposal" : task.case.round ? "predicted" : unpredicted;
     const words = sample.drafts.includes(slice) ? "draft" : suggested;
     return ["info", `Slice ${slice} · ${words}${rank === 0 && sample.size[2] > 1 ? " · the most doubtful" : ""}`];
   }
@@ -123,11 +131,14 @@ function holderInWords(task) {
 }
 
 /** The texts of the banners over the image, by their ids. */
-export function bannersOf({ task, outbox, work }) {
+export function bannersOf(editor) {
+  const { task, outbox, work } = editor.session;
+  const missing = editor.tool !== "volume" && missingClass(editor);
   const [write] = outbox.setAside;
   const [offer] = work.offers;
   return {
     holder: holderInWords(task),
+    missing: missing && `Nearly every scan has ${missing.name}, and this mask has none. Where is it?`,
     "set-aside": write && `Not saved yet: ${workInWords(write)}. ${write.cause} It is kept, and tried again.`,
     offer: offer && `You left unsent strokes on ${workInWords(offer)}, in another browser or at another address.`,
   };

@@ -10,7 +10,7 @@ import { working } from "./case.js";
 import { floodFill, islandAt } from "./painting.js";
 import { changedSlices } from "./task.js";
 
-/** The removal that Undo would take back: this person's last. */
+/** The removal or hint that Undo would take back: this person's last. */
 export const lastRemoval = ({ task }) => task?.case?.removals.findLast(({ author }) => author === authorName());
 
 /** Whether that removal is what Undo takes back next, rather than a stroke. */
@@ -23,7 +23,7 @@ export function isRemovalNext(editor) {
 }
 
 /** Make one change on the server, and say what it did. `describe` is given the slices whose mask has changed. */
-function change(editor, route, fields, describe) {
+export function reshape(editor, route, fields, describe) {
   return working(editor, async (task) => {
     const before = task.case;
     const { edition, round } = before;
@@ -45,7 +45,7 @@ function change(editor, route, fields, describe) {
 export function endHere(editor) {
   const { id, name } = editor.currentClass;
   const describe = (slices) => `Removed ${name} from ${slicesInWords(slices)}. Undo puts it back.`;
-  return change(editor, "end", { index: editor.slice, class_id: id }, describe);
+  return reshape(editor, "end", { index: editor.slice, class_id: id }, describe);
 }
 
 /** In a case the island goes from every slice, unless the server knows it in another shape. */
@@ -63,17 +63,18 @@ export function removeIsland(editor, point) {
     shapeIn(mask.pixels) === shapeIn(mask.original);
   if (task.case && isAsServed) {
     const describe = (slices) => `Removed an island from ${slicesInWords(slices)}. Undo puts it back.`;
-    return change(editor, "island", { index: slice, column, row }, describe);
+    return reshape(editor, "island", { index: slice, column, row }, describe);
   }
   editor.paintOnce((target) => floodFill(target, [column, row], task.labelMap.outerOf(value), { touch: true }));
   if (task.case) session.tell("The island was removed from this slice only, as your edits here are not confirmed.");
 }
 
 export function undoRemoval(editor) {
-  const { version, class_name: name } = lastRemoval(editor);
-  const describe = (slices) =>
-    slices.length
-      ? `Put the removed part of ${name} back.`
-      : `Took back a removal of ${name}. No slice has changed, as none had anything left to put back.`;
-  return change(editor, "undo-removal", { version }, describe);
+  const { version, kind, class_name: name } = lastRemoval(editor);
+  function describe(slices) {
+    if (kind === "hint") return `Took back a suggestion of ${name}.`;
+    if (slices.length) return `Put the removed part of ${name} back.`;
+    return `Took back a removal of ${name}. No slice has changed, as none had anything left to put back.`;
+  }
+  return reshape(editor, "undo-removal", { version }, describe);
 }

@@ -54,6 +54,11 @@ export const pointOrScribble =
 
 export function pointOrBox(editor, start, keys) {
   if (keys.isReversed) return pointOrScribble(true)(editor, start, keys);
+  return boxOrPoint(editor, start, (kind, points) => send(editor, kind, points));
+}
+
+/** `finish` gets "box" with two corners, or "add" with one point. */
+export function boxOrPoint(editor, start, finish) {
   const first = editor.pixelAt(start);
   /** The opposite corner, while the drag is more than a click that has slipped. */
   let last = null;
@@ -64,8 +69,8 @@ export function pointOrBox(editor, start, keys) {
     },
     end() {
       editor.sketch = null;
-      if (last) send(editor, "box", [first, last]);
-      else if (!isSecondOfDoubleClick(start)) send(editor, "add", [first]);
+      if (last) finish("box", [first, last]);
+      else if (!isSecondOfDoubleClick(start)) finish("add", [first]);
     },
   };
 }

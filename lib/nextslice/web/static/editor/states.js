@@ -11,6 +11,8 @@ const FACTS = {
   polygon: "hasOpenPolygon",
   /** A click, box or scribble has no answer yet. */
   waiting: "isWaiting",
+  /** A structure has been pointed at, and waits for its two ends. */
+  pointing: "isPointing",
   /** There is nothing to show, and nothing is coming. */
   idle: "isIdle",
   /** The slice or its mask is on its way, or a change to the whole case is. */
@@ -31,28 +33,29 @@ const _ = null;
 // Any other cell names one of actions.js's SUBSTITUTES, which runs in the action's place.
 // prettier-ignore
 export const STATES =
-           ["drawing", "conflict", "viewing",  "gesture",       "polygon",      "waiting",    "loading", "idle",     "dialog"];
+           ["drawing", "conflict", "viewing",  "gesture",       "polygon",      "waiting",    "pointing",     "loading", "idle",     "dialog"];
 // prettier-ignore
 export const TABLE = {
-  accept:  [OWN,       "settle",   "comeBack", "sayUnfinished", "closePolygon", "sayPending", "retreat", "sendWork", _],
-  sign:    [OWN,       "settle",   _,          _,               _,              "sayPending", _,         _,          _],
-  escape:  [OWN,       OWN,        OWN,        "dropGesture",   "dropPolygon",  "dropClicks", OWN,       OWN,        _],
-  undo:    [OWN,       OWN,        OWN,        "dropGesture",   "dropCorner",   "dropClick",  _,         _,          _],
-  redo:    [OWN,       OWN,        OWN,        _,               _,              _,            _,         _,          _],
+  accept:  [OWN,       "settle",   "comeBack", "sayUnfinished", "closePolygon", "sayPending", "markEnd",      "retreat", "sendWork", _],
+  sign:    [OWN,       "settle",   _,          _,               _,              "sayPending", _,              _,         _,          _],
+  escape:  [OWN,       OWN,        OWN,        "dropGesture",   "dropPolygon",  "dropClicks", "dropPointing", OWN,       OWN,        _],
+  undo:    [OWN,       OWN,        OWN,        "dropGesture",   "dropCorner",   "dropClick",  "dropEnd",      _,         _,          _],
+  redo:    [OWN,       OWN,        OWN,        _,               _,              _,            _,              _,         _,          _],
   /** Next, Back, and the buttons in a banner. */
-  move:    [OWN,       OWN,        OWN,        _,               _,              "sayPending", OWN,       OWN,        _],
-  /** Skip, and Ends here. */
-  decide:  [OWN,       _,          _,          _,               _,              _,            _,         _,          _],
+  move:    [OWN,       OWN,        OWN,        _,               _,              "sayPending", _,              OWN,       OWN,        _],
+  end:     [OWN,       _,          _,          _,               _,              _,            "markEnd",      _,         _,          _],
+  /** Skip, and the answers to where a class is. */
+  decide:  [OWN,       _,          _,          _,               _,              _,            _,              _,         _,          _],
   /** History, and Reopen. */
-  review:  [OWN,       OWN,        OWN,        _,               _,              _,            _,         _,          _],
-  clear:   [OWN,       OWN,        _,          _,               _,              _,            _,         _,          _],
+  review:  [OWN,       OWN,        OWN,        _,               _,              _,            _,              _,         _,          _],
+  clear:   [OWN,       OWN,        _,          _,               _,              _,            _,              _,         _,          _],
   /** Putting down a tool that edits. */
-  paint:   [OWN,       OWN,        _,          _,               OWN,            OWN,          _,         _,          _],
-  tool:    [OWN,       OWN,        OWN,        _,               OWN,            OWN,          OWN,       OWN,        _],
+  paint:   [OWN,       OWN,        _,          _,               OWN,            OWN,          _,              _,         _,          _],
+  tool:    [OWN,       OWN,        OWN,        _,               OWN,            OWN,          _,              OWN,       OWN,        _],
   /** The class, its lock, the brush's size, and the zoom. */
-  setting: [OWN,       OWN,        OWN,        OWN,             OWN,            OWN,          OWN,       _,          _],
+  setting: [OWN,       OWN,        OWN,        OWN,             OWN,            OWN,          OWN,            OWN,       _,          _],
   /** Another slice or channel, and hiding the mask. */
-  look:    [OWN,       OWN,        OWN,        _,               OWN,            OWN,          OWN,       _,          _],
+  look:    [OWN,       OWN,        OWN,        _,               OWN,            OWN,          OWN,            OWN,       _,          _],
 };
 
 /** What the actions of a row do in a state: OWN, a substitute's name, or null. */

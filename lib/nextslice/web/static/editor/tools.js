@@ -4,6 +4,7 @@
 // when it `end`s. Points are CSS pixels in the viewport, and `isReversed` says that Shift or Alt is held. All that a
 // tool which `edits` does in between is one step to undo. One that `sketches` shows a line, and edits when it ends.
 
+import { canPoint, pointAt } from "./hints.js";
 import { floodFill, paintLine } from "./painting.js";
 import { removeIsland } from "./removals.js";
 import { lasso, pointOrBox, pointOrScribble, polygon } from "./sketching.js";
@@ -89,6 +90,13 @@ export const TOOLS = {
   add: { ...CLICK, label: "Add: click a structure, or drag a box around it", key: "a", start: pointOrBox },
   remove: { ...CLICK, label: "Remove: click or scribble on a false part", key: "q", start: pointOrScribble(false) },
   scribble: { ...CLICK, label: "Scribble on a structure to add it", key: "k", start: pointOrScribble(true) },
+  volume: {
+    ...CLICK,
+    label: "Box in 3D: drag a box around a structure, and mark its two ends",
+    key: "shift+a",
+    can: canPoint,
+    start: pointAt,
+  },
   brush: {
     ...BRUSH,
     label: "Brush",

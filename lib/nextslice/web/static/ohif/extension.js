@@ -2,6 +2,7 @@
 
 import { say } from "../common/dom.js";
 import { ACTIONS, runAction } from "../editor/actions.js";
+import { showSections } from "../editor/sections.js";
 import { createEditor } from "../editor/start.js";
 import { registerImages } from "./images.js";
 import { takeOverKeys } from "./keys.js";
@@ -40,6 +41,7 @@ export function createExtension() {
       replacePrefetch();
       const keysOf = takeOverKeys(hotkeysManager);
       editor = createEditor(new Viewport(services), { page: "ohif", ahead: 0, wholeVolumes: true, keysOf });
+      showSections(editor);
       let { tool } = editor;
       editor.addEventListener("change", () => {
         if (tool !== editor.tool) services.toolbarService.refreshToolbarState({ viewportId: VIEWPORT });

@@ -1,9 +1,13 @@
 // The two other planes of a case: one row and one column of every slice. A click in either goes to that place.
+// With the tool for boxes in 3D, a drag there outlines a structure, and a click corrects it.
 
 import { sideOf } from "../annotator/edges.js";
 import * as api from "../common/api.js";
 import { find } from "../common/dom.js";
-import { drawBitmap, drawMask, fitted, freshContext, shade, trace } from "../editor/rendering.js";
+import { promptAcross } from "./hints.js";
+import { cornersOf, isBox, promptWithin } from "./prompts.js";
+import { drawBitmap, drawMask, drawSketch, fitted, freshContext, shade, trace } from "./rendering.js";
+import { cellOf } from "./states.js";
 
 const PLANES = ["Sagittal", "Coronal", "Axial"];
 const MARGIN = 8;
@@ -22,12 +26,17 @@ class Section {
   /** What was last loaded, and the `key` of what it was asked for with. */
   #shown = null;
   #isLoading = false;
+  /** A prompt under way: the points on the canvas `from` which and `to` which the pointer has gone. */
+  #drag = null;
 
   /** `across` is 0 if the picture's columns run across this plane, and 1 if its rows do. */
   constructor(editor, across, cross) {
     Object.assign(this, { editor, across, cross, figure: find(`#section-${across}`) });
     this.canvas = this.figure.querySelector("canvas");
-    this.canvas.onpointerdown = this.canvas.onpointermove = (event) => event.buttons && this.#pick(event);
+    this.canvas.onpointerdown = (event) => this.#press(event);
+    this.canvas.onpointermove = (event) => event.buttons && this.#follow(event);
+    this.canvas.onpointerup = (event) => this.#release(event);
+    this.canvas.onpointercancel = () => (this.#drag = null);
     this.canvas.onwheel = (event) => {
       event.preventDefault();
       if (this.#shown) cross.move(1 - across, cross.at[1 - across] + Math.sign(event.deltaY));
@@ -54,7 +63,7 @@ class Section {
     const [values, mask] = [new api.ARRAYS[task.sample.encoding](bytes.slice(0, split)), new Uint8Array(bytes, split)];
     const { classes } = task.labelMap;
     if (mask.every((value) => value <= classes.length)) {
-      this.#shown = { key, task, size, values, traced: trace(mask, size, classes) };
+      this.#shown = { key, query, task, size, values, traced: trace(mask, size, classes) };
       this.update();
     }
   }
@@ -68,12 +77,46 @@ class Section {
     return isUpwards ? whole.translate(0, size[1]).flipY() : whole;
   }
 
-  #pick({ offsetX: x, offsetY: y, pointerId }) {
-    if (!this.#shown) return;
-    this.canvas.setPointerCapture(pointerId);
+  get #canPrompt() {
+    const { tool, canEdit, state } = this.editor;
+    return tool === "volume" && canEdit && Boolean(cellOf("paint", state)) && this.#shown?.task === this.editor.task;
+  }
+
+  /** The [place along the plane, slice] under a point of the canvas, whole at a pixel's centre. */
+  #pixelAt([x, y]) {
     const pixel = this.#matrix.inverse().transformPoint({ x, y });
-    this.editor.goTo(Math.floor(pixel.y));
-    this.cross.move(this.across, pixel.x);
+    return [pixel.x - 0.5, pixel.y - 0.5];
+  }
+
+  #press(event) {
+    if (!this.#shown) return;
+    this.canvas.setPointerCapture(event.pointerId);
+    if (this.#canPrompt && !event.button) this.#drag = { from: [event.offsetX, event.offsetY] };
+    this.#follow(event);
+  }
+
+  #follow({ offsetX, offsetY }) {
+    if (!this.#shown) return;
+    if (this.#drag) {
+      this.#drag.to = [offsetX, offsetY];
+      return this.#draw();
+    }
+    const [along, slice] = this.#pixelAt([offsetX, offsetY]);
+    this.editor.goTo(Math.round(slice));
+    this.cross.move(this.across, along + 0.5);
+  }
+
+  #release({ shiftKey, altKey }) {
+    const drag = this.#drag;
+    this.#drag = null;
+    this.#draw();
+    if (!drag || !this.#canPrompt) return;
+    const clickKind = shiftKey || altKey ? "remove" : "add";
+    const kind = isBox(drag.from, drag.to) ? "box" : clickKind;
+    const drawn = (kind === "box" ? [drag.from, drag.to] : [drag.from]).map((point) => this.#pixelAt(point));
+    const points = promptWithin([0, 0, ...this.#shown.size], kind, drawn);
+    const { along, at } = this.#shown.query;
+    if (points.length) promptAcross(this.editor, { along, at }, { kind, points });
   }
 
   #draw() {
@@ -86,6 +129,10 @@ class Section {
     if (`${range}` !== shown.range) [shown.range, shown.bitmap] = [`${range}`, shade(shown.values, shown.size, range)];
     drawBitmap(context, matrix, shown.bitmap);
     if (!editor.hidesMask) drawMask(context, matrix, shown.traced);
+    if (this.#drag && isBox(this.#drag.from, this.#drag.to)) {
+      const points = cornersOf(this.#pixelAt(this.#drag.from), this.#pixelAt(this.#drag.to));
+      drawSketch(context, matrix, { points, isClosed: true }, editor.currentClass.colour);
+    }
     const top = sideOf(steps[2].map((mm) => (matrix.d < 0 ? mm : -mm)));
     if (!photograph) caption.textContent = `${PLANES[mainAxis(steps[1 - across])]} · ${top} at the top`;
     const { x, y } = matrix.transformPoint({ x: this.cross.at[across] + 0.5, y: editor.slice + 0.5 });
@@ -114,7 +161,11 @@ export function showSections(editor) {
     for (const section of sections) section.update();
   }
   editor.addEventListener("change", update);
-  editor.viewport.element.addEventListener("pointerup", ({ button, offsetX, offsetY }) => {
-    if (editor.task && !button) editor.pixelAt([offsetX, offsetY]).forEach((to, axis) => cross.move(axis, to + 0.5));
+  editor.addEventListener("pointed", ({ detail }) => detail.forEach((to, axis) => cross.move(axis, to + 0.5)));
+  addEventListener("pointerup", ({ button, target, clientX, clientY }) => {
+    const { element } = editor.viewport;
+    if (!editor.task?.case || button || editor.pointing || !element?.contains(target)) return;
+    const { left, top } = element.getBoundingClientRect();
+    editor.pixelAt([clientX - left, clientY - top]).forEach((to, axis) => cross.move(axis, to + 0.5));
   });
 }
