@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import Comparison
 from nextslice.benchmark.results import Results
+from nextslice.offline.evaluation import pictures
 
 HERE = Path(__file__).parent
 LOWEST = {"heart": 0.7, "hippocampus": 0.75}
 
 
-@mpl.rc_context(plots.STYLE)
+@mpl.rc_context(pictures.STYLE)
 def main() -> None:
     figure = Figure(figsize=(9, 3.3), layout="constrained")
     for axes, (name, lowest) in zip(figure.subplots(1, 2), LOWEST.items(), strict=True):

@@ -15,6 +15,7 @@ from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import Comparison, MeanOverSeeds
 from nextslice.benchmark.results import Results
 from nextslice.benchmark.standard.paper_table import paper_table
+from nextslice.offline.evaluation import pictures
 from nextslice.offline.evaluation.metrics import NAMES
 
 HERE = Path(__file__).parent
@@ -52,7 +53,7 @@ def print_single_runs(results: Results) -> None:
     print(f"Rank correlation with the paper's Dice: {table['dice'].corr(table['published'], method='spearman'):.2f}")
 
 
-@mpl.rc_context(plots.STYLE)
+@mpl.rc_context(pictures.STYLE)
 def main() -> None:
     figure = Figure(figsize=(9, 3.3), layout="constrained")
     for axes, (name, title) in zip(figure.subplots(1, 2), STUDIES.items(), strict=True):

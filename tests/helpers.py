@@ -69,10 +69,10 @@ class Bench:
             save(self.images / f"{name}.nii.gz", noise(list(name.encode()), shape))
         return self
 
-    def open(self, studies=None, *, reads_in_background=False, **conf):
+    def open(self, studies=None, *, reads_in_background=False, inline=False, **conf):
         self.close()
         settings = parse_settings({"state_dir": self.state, "device": "cpu", **conf})
-        self.study = Study(studies or self.images, settings, reads_in_background=reads_in_background)
+        self.study = Study(studies or self.images, settings, reads_in_background=reads_in_background, inline=inline)
         self.store, self.scheduler, self.setup = self.study._store, self.study._scheduler, self.study._setup
         return self
 

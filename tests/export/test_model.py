@@ -1,5 +1,6 @@
 """Taking the model away. Untrained networks do here: their masks are full of edges that any slip would move."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -111,6 +112,7 @@ def test_predict_and_monai_alone_give_the_servers_masks(bench, card, fill):
     words += ["--dataset_dir", bench.images, "--output_dir", bench.folder / "theirs"]
     subprocess.run([sys.executable, "-c", WITHOUT_NEXTSLICE, "run", *words], check=True, cwd=bench.folder)
     theirs = masks_in(bench.folder / "theirs")
+    tables = (bench.folder / "ours/volumes.csv", bench.folder / "theirs/doubts.csv")
 
     assert len(ours) == len(bench.store.dataset.cases)
     assert theirs.keys() == ours.keys()
@@ -118,6 +120,9 @@ def test_predict_and_monai_alone_give_the_servers_masks(bench, card, fill):
         assert len(np.unique(mask.voxels)) > 1, name
         assert np.array_equal(theirs[name].voxels, mask.voxels), name
         assert np.allclose(theirs[name].layout.grid.matrix, mask.layout.grid.matrix, atol=1e-4), name
+    doubts = [{row["case"]: row["doubt"] for row in csv.DictReader(path.read_text().splitlines())} for path in tables]
+    assert doubts[0] == doubts[1]
+    assert "It has not been scored on a test set." in (bundle / "docs/MODEL_CARD.md").read_text()
     assert f"torch=={torch.__version__.partition('+')[0]}" in (bundle / "requirements.txt").read_text().split()
     outputs = json.loads((bundle / "configs/metadata.json").read_text())["network_data_format"]["outputs"]
     assert outputs["pred"]["channel_def"]["1"] == "liver"
@@ -148,7 +153,12 @@ def test_predict_names_what_it_cannot_segment_and_does_the_rest(bench, capsys):
     save(bench.images / "two.nii", noise(0, (8, 8, 3, 2)))
     with pytest.raises(SystemExit, match=r"(?s)2 could not.*junk: it is damaged.*two: it has 2 channel"):
         run(bench, "predict", "--model", str(bench.scheduler.rounds.model_path(1)), out="out")
-    assert {path.name for path in (bench.folder / "out").iterdir()} == {"good.nii.gz", "volumes.csv", "README.txt"}
+    assert {path.name for path in (bench.folder / "out").iterdir()} == {
+        "good.nii.gz",
+        "volumes.csv",
+        "objects.csv",
+        "README.txt",
+    }
     assert "1 is liver, 2 is $tumour" in capsys.readouterr().out
     for out, cause in (("out", "not empty"), ("images/masks", "inside the folder of images")):
         with pytest.raises(SystemExit, match=cause):

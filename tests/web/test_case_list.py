@@ -113,3 +113,16 @@ def test_cancel_stops_a_download(ann, page, pool):
     with page.expect_event("requestfailed", lambda request: "/export?" in request.url):
         ann.click("Cancel")
     ann.dialog.wait_for(state="detached")
+
+
+def test_a_reviewer_locks_a_case_as_a_test_case_and_opens_the_report(ann, page, pool, server):
+    pool.holds()
+    page.goto("/nextslice/cases/")
+    ann.click(f"Test case: {pool.name}")
+    page.get_by_role("dialog").get_by_role("button", name="Add").click()
+    page.get_by_role("button", name="Test set 1").wait_for()
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Report").click()
+    assert "1 case was locked away" in opened.value.locator("#methods").inner_text()
+    page.get_by_role("link", name=pool.name).click()
+    ann.reads("This is a test case, so the model's mask is hidden")

@@ -1,9 +1,6 @@
 """The report's figures, each as a data URI."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -13,22 +10,12 @@ from matplotlib.ticker import MaxNLocator
 
 from nextslice.arrays import Array
 from nextslice.benchmark.comparison import Comparison, MeanOverSeeds
+from nextslice.offline.evaluation.pictures import INK, SOFT, STYLE, TwoMasks, data_uri, draw_outlines
 
-INK, SOFT = "#1d242b", "#6b7480"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b5ea7")
 """Okabe and Ito's, which colour-blind readers can tell apart, and a purple."""
 DASHES = ("-", "--", ":")
 CLUSTER_COLOURS = np.concatenate([mpl.colormaps["tab10"](np.arange(10)), mpl.colormaps["tab20b"](np.arange(0, 20, 2))])
-TRUTH, PREDICTED = "#35e08a", "#ff5fa8"
-STYLE: dict[Any, object] = {
-    "font.size": 9.5,
-    "text.parse_math": False,  # a $ in a file's name is text
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": SOFT,
-    "axes.titlesize": 10,
-    "legend.frameon": False,
-}
 
 
 def colours(comparison: Comparison) -> dict[str, tuple[str, str]]:
@@ -101,31 +88,11 @@ def contours(runs: Mapping[str, Mapping[str, Array]]) -> str:
     for row, title in enumerate(titles):
         grid[row, 0].set_ylabel(title.replace(", slice", "\nslice"), fontsize=8)
         for axes, (name, arrays) in zip(grid[row], runs.items(), strict=True):
-            image = arrays[f"image_{row}"]
-            axes.imshow(
-                image if image.ndim == 3 else image.astype(float), cmap="gray", aspect=float(arrays[f"aspect_{row}"])
-            )
-            for mask, colour in ((arrays[f"truth_{row}"], TRUTH), (arrays[f"predicted_{row}"], PREDICTED)):
-                for value in np.unique(mask[mask > 0]):
-                    padded, (height, width) = np.pad(mask == value, 1), mask.shape
-                    axes.contour(
-                        range(-1, width + 1), range(-1, height + 1), padded, [0.5], colors=colour, linewidths=1
-                    )
-            _zoom(axes, first[f"truth_{row}"])
-            axes.set(xticks=[], yticks=[], title=name if row == 0 else "")
-            axes.spines[:].set_visible(False)
+            image, truth, predicted = (arrays[f"{kind}_{row}"] for kind in ("image", "truth", "predicted"))
+            shown = TwoMasks(image, truth, predicted, float(arrays[f"aspect_{row}"]))
+            draw_outlines(axes, shown, around=first[f"truth_{row}"])
+            axes.set(title=name if row == 0 else "")
     return data_uri(figure, "png")
-
-
-def _zoom(axes: Axes, truth: Array) -> None:
-    """To the structure and its surroundings, if it is small in the slice."""
-    found = np.argwhere(truth)
-    centre, reach = (found.min(axis=0) + found.max(axis=0)) / 2, max(24, 1.2 * np.ptp(found, axis=0).max())
-    (top, left), (bottom, right) = (
-        np.maximum(centre - reach, 0),
-        np.minimum(centre + reach, np.subtract(truth.shape, 1)),
-    )
-    axes.set(xlim=(left - 0.5, right + 0.5), ylim=(bottom + 0.5, top - 0.5))
 
 
 def _band(axes: Axes, slices: Array, values: Array, style: Sequence[str], label: str | None = None) -> None:
@@ -135,9 +102,3 @@ def _band(axes: Axes, slices: Array, values: Array, style: Sequence[str], label:
     axes.plot(
         slices, mean, color=style[0], linestyle=style[1], marker="o" if len(slices) < 15 else "", ms=3, label=label
     )
-
-
-def data_uri(figure: Figure, kind: str) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=150)
-    return f"data:image/{'svg+xml' if kind == 'svg' else kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

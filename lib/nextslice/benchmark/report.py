@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import ALPHA, Comparison, MeanOverSeeds
@@ -28,7 +28,7 @@ def write_report(folder: Path, page: Path) -> str:
     lines = conclusions(comparison, read_ground_truth=experiment.read_ground_truth)
     parts = experiment.report(results, table, comparison, ceiling)
 
-    loader = PackageLoader("nextslice", "benchmark")
+    loader = ChoiceLoader([PackageLoader("nextslice", folder) for folder in ("benchmark", "offline/evaluation")])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"number": _number, "p_value": _p_value}
     html = environment.get_template(experiment.template).render(

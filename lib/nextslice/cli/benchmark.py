@@ -1,4 +1,4 @@
-"""The commands that compare strategies."""
+"""The command that compares strategies."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -73,15 +73,3 @@ def benchmark(
         study, {key: value for key, value in options.items() if value is not None and key not in not_settings}
     )
     driver.benchmark(protocol, out, jobs_at_once=jobs, ray=ray, replay=replay)
-
-
-@commands.command()
-def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A benchmark's --out.")],
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: DIR/report.html.")] = None,
-) -> None:
-    """Write a benchmark's conclusions and figures as one HTML page."""
-    from nextslice.benchmark.report import write_report
-
-    page = out or folder / "report.html"
-    print(write_report(folder, page), f"The report is in {page}", sep="\n")

@@ -43,6 +43,13 @@ def validated(model: type[M], values: Mapping[str, object], *, source: str | Non
         raise UserError(f"{quoted}: {as_clause(problem)}.") from None
 
 
+def _share_in(text: str) -> float | None:
+    """Read `20%`, `0.2` or `0,2`. Any other text may name cases."""
+    if percent := re.fullmatch(r"(-?\d+(?:[.,]\d+)?) ?%", text.strip()):
+        return float(percent[1].replace(",", ".")) / 100
+    return float(text.replace(",", ".")) if re.fullmatch(r"0?\.\d+|0,\d+", text.strip()) else None
+
+
 class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True):
     """The settings that every study has. A method's own are in a subclass, which `methods` chooses.
 
@@ -69,6 +76,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
     """`axial`, `coronal` or `sagittal`: the plane sliced unless a volume has [thick slices](images.md#slices)."""
     reslice: bool = False
     """At start-up, [move](images.md#slices) the volumes that have no label to the plane that a new volume would get."""
+
+    test_cases: str | None = None
+    """The [test set](publishing.md#the-test-set): a share of the patients, such as `20%`, or the names of cases, with
+    commas between them. Default: only the cases that are marked in their list."""
+    test_blind: bool = True
+    """Hide the model's prediction on test cases."""
 
     strategy: str = DEFAULT_STRATEGY
     """What `default` stands for; see [strategies](strategies.md). Default: `entropy-cover`; `entropy-umap` for `paper`;
@@ -159,6 +172,19 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
         return self.strategy == DEFAULT_STRATEGY if self.draw_map is None else self.draw_map
 
     @property
+    def test_share(self) -> float | None:
+        """The share of the patients that `test_cases` asks for, if it does not list cases."""
+        return _share_in(self.test_cases or "")
+
+    @property
+    def test_names(self) -> tuple[str, ...]:
+        """The cases that `test_cases` lists. A file's lines do as well as commas."""
+        if self.test_share is not None:
+            return ()
+        names = (name.strip().strip('"') for name in re.split(r"[,\n]", (self.test_cases or "").lstrip("\ufeff")))
+        return tuple(filter(None, names))
+
+    @property
     def arrays(self) -> frozenset[str]:
         """The arrays that a round of this recipe can give."""
         return ARRAYS - METHOD_ARRAYS
@@ -197,6 +223,14 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
         if len(keys) > Settings.MAX_CLASSES:
             raise ValueError(f"there are more than {Settings.MAX_CLASSES} classes")
         return names
+
+    @field_validator("test_cases", mode="before")
+    @classmethod
+    def _share_or_names(cls, value: object) -> object:
+        text = str(value) if isinstance(value, float) else value
+        if isinstance(text, str) and not 0 <= (_share_in(text) or 0) < 1:
+            raise ValueError("a share must be at least 0 and below 100%")
+        return text
 
     @field_validator("plane", "strategy", "recipe", "network", "loss", "device", "import_as", mode="before")
     @classmethod

@@ -196,6 +196,8 @@ class SplitMark(BaseEvent, frozen=True):
 
     kind: Literal["test mark"] = "test mark"
     is_test: bool
+    is_blind: bool = False
+    """Whether the model's prediction is hidden from those who label it."""
 
 
 class Skip(SlicesEvent, frozen=True):

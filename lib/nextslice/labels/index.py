@@ -45,6 +45,8 @@ class VolumeLabels:
     side: Split | None = None
     """Fixed for good by the first confirmed slice."""
     is_test_case: bool = False
+    hides_prediction: bool = False
+    """Whether it is a test case that is labelled without the model's help."""
     signature: Signature | None = None
     reopened: Reopen | None = None
     """What ended the last signature, until there is a new one."""
@@ -142,7 +144,7 @@ class VolumeLabels:
             case Review():
                 return {"reviews": self.reviews | dict.fromkeys(event.slices, event)}
             case SplitMark():
-                return {"is_test_case": event.is_test}
+                return {"is_test_case": event.is_test, "hides_prediction": event.is_blind}
         changes = self._labelling(event)
         if isinstance(event, Signature) and len(changes["confirmed"]) == event.volume.slices and not event.flagged:
             changes.update(signature=event, reopened=None)

@@ -52,7 +52,7 @@ class Labels:
     @property
     def has_classes(self) -> bool:
         """Whether anyone has named a class, or has labelled with the one that stands in."""
-        return bool(self.classes.configured or self.classes.revision > 1 or self.index.volumes)
+        return bool(self.classes.configured or self.classes.revision > 1 or any(self._mask_events()))
 
     def now(self, classes: ClassList | None = None) -> "LabelView":
         """Return the labels and classes of this moment, which later changes do not affect."""

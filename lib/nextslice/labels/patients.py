@@ -19,6 +19,8 @@ class Patients:
         groups: dict[object, list[str]] = {}
         for key, case in sorted(dataset.by_key.items()):
             groups.setdefault(_patient_of(case.source, case.signature), []).append(key)
+        self.groups = list(groups.values())
+        """The sorted keys of each patient's volumes."""
         self.count = len(groups)
         self._groups = {key: group for group in groups.values() for key in group}
 

@@ -30,7 +30,7 @@ class CaseQuery(BaseModel, frozen=True):
     """Which cases to list, and in what order."""
 
     search: str = Field(default="", max_length=200)
-    state: State | Literal["unsigned"] | None = None
+    state: State | Literal["unsigned", "test"] | None = None
     sort: Literal["doubt", "name", "state", "confirmed", "size", "when"] = "doubt"
     of_class: int = Field(default=0, ge=0)
     """The class whose size is sorted by, by its place in the list."""
@@ -50,6 +50,8 @@ class CaseRow(BaseModel, frozen=True):
     when: datetime | None
     note: str | None
     signed: bool
+    is_test_case: bool
+    hides_prediction: bool
     held_by: str | None
     """Who has it for signing."""
     confirmed_slices: int
@@ -68,6 +70,7 @@ class CaseList(BaseModel, frozen=True):
     total: int
     counts: dict[State, int]
     """Over the whole pool. A signed case that needs a second look counts as both, as its signature stands."""
+    test_cases: int
     matching: int
     pending: int
     """How many cases' figures are missing or old. They are being worked on."""
@@ -127,6 +130,8 @@ def ordered(store: Store, masks: CaseMasks, query: CaseQuery) -> tuple[list[Case
         state = stands.get(key, untouched).state
         if query.state == "signed":
             return key in signed
+        if query.state == "test":
+            return labels.index.of(key).is_test_case
         if query.state == "unsigned":
             return state != "signed"
         return query.state in (None, state)
@@ -163,6 +168,9 @@ def case_list(
         classes=[ClassView.of(each) for each in labels.classes.classes],
         total=len(store.dataset.cases),
         counts={state: counts[state] for state in STATES},
+        test_cases=sum(
+            known.is_test_case for key, known in labels.index.volumes.items() if key in store.dataset.by_key
+        ),
         matching=len(cases),
         pending=pending,
         has_model=has_model,
@@ -231,6 +239,8 @@ def _row(case: Case, figures: Figures | None, labels: LabelView, expected: Expec
         key=case.volume.key,
         **standing(known, labels.classes)._asdict(),
         signed=known.signed(labels.classes) is not None,
+        is_test_case=known.is_test_case,
+        hides_prediction=known.hides_prediction,
         held_by=held_by,
         confirmed_slices=len(known.confirmed),
         total_slices=case.volume.slices,

@@ -17,12 +17,13 @@ from nextslice.dataset.volume_cache import volume_cache
 from nextslice.errors import UserError
 from nextslice.images.slicing import planes
 from nextslice.labels.labels import LabelView
-from nextslice.labels.masks.doubt import expected_errors, gap_errors, pixel_counts, slice_doubts
+from nextslice.labels.masks.doubt import gap_errors, slice_doubts
 from nextslice.labels.masks.layers import complete_mask, is_wholly_labelled
 from nextslice.labels.masks.proposal_doubt import proposal_errors
 from nextslice.labels.masks.proposed import is_wholly_proposed, proposed_classes, suggested
 from nextslice.labels.standing import voxel_counts, voxel_ml
 from nextslice.labels.store import Store
+from nextslice.model.inference.doubt import expected_errors, pixel_counts
 from nextslice.rounds.scheduler import Scheduler
 from nextslice.rounds.state import RoundState
 from nextslice.study.proposals import labels_under
@@ -125,7 +126,7 @@ class CaseMasks:
         """
         labels = self._store.labels.now()
         prediction = None
-        if round_number != 0 and not is_wholly_labelled(labels, case.volume):
+        if round_number != 0 and _takes_prediction(labels, case.volume):
             with self._making:
                 prediction = self._predictions.get(_prediction_key(case, round_number, labels))
             state = self._scheduler.state
@@ -145,7 +146,8 @@ class CaseMasks:
                     missing.append(case)
                 continue
             has_other_labels = (figures.version, figures.classes_revision, figures.proposal) != _labels_key(key, labels)
-            has_other_model = not figures.is_labelled and figures.round != state.number
+            is_hidden = key in labels.index.volumes and labels.index.of(key).hides_prediction
+            has_other_model = not (figures.is_labelled or is_hidden) and figures.round != state.number
             if has_other_labels or (state.predictor and has_other_model):
                 old.append(case)
         return missing + old
@@ -165,7 +167,7 @@ class CaseMasks:
             labels = self._store.labels.now()
             state = self._scheduler.state
             try:
-                needs_model = state.predictor and not is_wholly_labelled(labels, case.volume)
+                needs_model = state.predictor and _takes_prediction(labels, case.volume)
                 self._make(case, labels, _predict(case, state, labels) if needs_model else None)
             except UserError:  # whoever opens the case is told why
                 self.figures[case.volume.key] = Figures(state.number, *_labels_key(case.volume.key, labels), None, 1)
@@ -235,6 +237,10 @@ class CaseMasks:
         errors = proposal_errors(labels, proposal, numbers, planes(prediction.mask, volume.axis))
         share = len(numbers) / len(labels.classes.classes)
         return share * errors + (1 - share) * prediction.errors
+
+
+def _takes_prediction(labels: LabelView, volume: Volume) -> bool:
+    return not (is_wholly_labelled(labels, volume) or labels.index.of(volume.key).hides_prediction)
 
 
 def _predict(case: Case, state: RoundState, labels: LabelView) -> Prediction:

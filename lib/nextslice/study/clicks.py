@@ -171,6 +171,8 @@ class Clicks:
         predictor = self._scheduler.state.predictor
         if canvas.is_blind or not predictor or number not in predictor.classes_with_examples(classes):
             return None
+        if self._store.labels.index.of(canvas.case.volume.key).hides_prediction:
+            return None
         logits = predictor.logits_of_slice(canvas.case, canvas.picture.index)
         is_own = torch.from_numpy(np.isin(predictor.numbers_in(classes), classes.with_inner(number)))
         against = turned((logits[is_own].logsumexp(dim=0) - logits[~is_own].logsumexp(dim=0)).numpy())

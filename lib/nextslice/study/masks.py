@@ -91,6 +91,7 @@ class Masks:
             blank = Layered(blank_stack(ref.volume, ref.volume.slices), {}, has_suggestion=False)
             return Shown(self._sent(ref, blank, labels, person, has_labels=False), labels.classes, None)
         if model:
+            self._model.check_not_hidden(case)
             other = self._model.segment(case.read(), ref.volume.axis, model=model)
             layered = Layered(planes(other.mask, ref.volume.axis), {}, has_suggestion=True)
         elif ref.is_for_signing:
@@ -165,7 +166,9 @@ class Masks:
     def _outlines(self, ref: ImageRef, state: RoundState, labels: LabelView, wanted: range) -> dict[int, Mask]:
         """The quick model's outlines for those of a request's slices that have nothing but a prediction to show."""
         known = labels.index.of(ref.volume.key)
-        if not ref.assignment or ref.is_for_signing or proposed_names(labels_under(state, labels), ref.volume):
+        if not ref.assignment or ref.is_for_signing or known.hides_prediction:
+            return {}
+        if proposed_names(labels_under(state, labels), ref.volume):
             return {}
         requested = [at for at in ref.assignment.slice_ids if at.slice in wanted]
         untouched = [at for at in requested if at.slice not in known.confirmed and at.slice not in known.drafts]
@@ -188,7 +191,7 @@ class Masks:
         volume = case.volume
 
         def predict(run: range) -> Mask | None:
-            if state.predictor is None or not run:
+            if state.predictor is None or not run or labels.index.of(volume.key).hides_prediction:
                 return None
             if len(run) == volume.slices:
                 return planes(state.predictor.of_case(case, labels.classes), volume.axis)

@@ -58,6 +58,7 @@ class StudyModel:
 
     def predict_slice(self, case: Case, index: int) -> Shown:
         """Return one slice's prediction, with the file's own axes."""
+        self.check_not_hidden(case)
         classes = self._store.labels.classes
         [mask] = self._predictor().of_slices(case, index, index + 1, classes)
         return Shown(mask, classes, self._scheduler.state.number)
@@ -73,11 +74,18 @@ class StudyModel:
 
     def probabilities(self, case: Case, index: int) -> Floats:
         """Return the model's (1 + K, rows, columns) on one slice, turned as `Slicing` has it."""
+        self.check_not_hidden(case)
         return self._predictor().probabilities(case, index)
 
     def overlay(self, kind: str, case: Case) -> Floats:
         """Return one of the method's maps, from 0 to 1 on the image's grid."""
+        self.check_not_hidden(case)
         return self._method.overlay(kind, self._store, self._scheduler.state, case.read())
+
+    def check_not_hidden(self, case: Case) -> None:
+        """Refuse to show what a model makes of a test case that is labelled blind."""
+        if self._store.labels.index.of(case.volume.key).hides_prediction:
+            raise ConflictError(f"{case.name} is a test case, so the model's prediction is hidden.")
 
     def _predictor(self) -> Predictor:
         if (predictor := self._scheduler.state.predictor) is None:

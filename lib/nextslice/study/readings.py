@@ -1,7 +1,6 @@
 """Second readings: which slices wait for one, how well they agree, and settling those that differ."""
 
 import hashlib
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
@@ -11,8 +10,8 @@ from pydantic import BaseModel
 
 from nextslice.dataset.cases import SliceId
 from nextslice.dataset.settings import Settings
-from nextslice.labels.agreement import overlaps
-from nextslice.labels.events import Overlap, Restore, lowest_dice
+from nextslice.labels.agreement import Agreement, agreement_of, overlaps
+from nextslice.labels.events import Restore, lowest_dice
 from nextslice.labels.image_ref import ImageRef
 from nextslice.labels.index import AGREED_DICE, VolumeLabels
 from nextslice.labels.labels import LabelView
@@ -23,18 +22,6 @@ from nextslice.labels.supervision import SliceHistory, supervision
 from nextslice.study.saved import Saved, saved
 
 LISTED = 48
-
-
-class Agreement(BaseModel, frozen=True):
-    """Dice between first and second readings of one class, over the pixels of all their slices."""
-
-    class_name: str
-    first_reader: str | None
-    second_reader: str | None
-    """Both are None in the row for all readers."""
-    slices: int
-    """Those on which either drew the class."""
-    dice: float
 
 
 class Difference(BaseModel, frozen=True):
@@ -118,7 +105,7 @@ class SecondReadings:
             agreed_dice=AGREED_DICE,
             read_slices=sum(len(known.readings) for known in present.values()),
             waiting_slices=sum(1 for _ in self._waiting(labels)),
-            agreement=_agreement(labels, list(present.values())),
+            agreement=agreement_of(labels, list(present.values())),
             differences=len(unsettled),
             open=sorted((self._difference(labels, at) for _, at in unsettled[:LISTED]), key=lambda each: each.dice),
             settled=[self._difference(labels, at) for _, at in reversed(settled[-LISTED:])],
@@ -185,24 +172,3 @@ def _authors(known: VolumeLabels, index: int) -> set[str]:
     """Return the people who have answered for a slice, or signed its case."""
     events = (event for event in known.mask_events if event.is_whole or index in event.entries)
     return {event.author.casefold() for event in events}
-
-
-def _agreement(labels: LabelView, volumes: list[VolumeLabels]) -> list[Agreement]:
-    sums: dict[tuple[int, str, str], Overlap] = defaultdict(Overlap)
-    slices = Counter[tuple[int, str, str]]()
-    for reading in (each for known in volumes for each in known.readings.values()):
-        for key, overlap in reading.overlaps.items():
-            number = labels.classes.numbers[key]
-            for row in ((number, "", ""), (number, reading.first_reader, reading.author)):
-                sums[row] += overlap
-                slices[row] += 1
-    return [
-        Agreement(
-            class_name=labels.classes.names[row[0] - 1],
-            first_reader=row[1] or None,
-            second_reader=row[2] or None,
-            slices=slices[row],
-            dice=sums[row].dice or 0,
-        )
-        for row in sorted(sums)
-    ]

@@ -34,6 +34,7 @@ from nextslice.study.readings import SecondReadings
 from nextslice.study.rounds import StudyRounds
 from nextslice.study.sheets import Sheets
 from nextslice.study.suggestions import SECONDS_BETWEEN_LOOKS, Suggestions
+from nextslice.study.test_set import TestSet
 
 MIN_SECONDS_BETWEEN_SCANS = 2
 SECONDS_A_SCAN = 2
@@ -47,7 +48,7 @@ class Study:
         studies: The folder of images, or a DICOMweb address.
         model_folder: Where `start_weights` is looked for first.
         reads_in_background: Open after a few seconds of reading images, and read the rest once started. Importing
-            masks, and a method that needs the whole pool, still wait for all of them.
+            masks, a test set, and a method that needs the whole pool still wait for all of them.
         inline: Run rounds in this process, rather than in a worker.
     """
 
@@ -69,7 +70,9 @@ class Study:
         has_gpu = device.type == "cuda"
         recipe = configured_recipe(method.recipe(gpu=has_gpu), settings, start_model)
         recipe_elsewhere = configured_recipe(method.recipe(gpu=not has_gpu), settings, start_model)
-        needs_whole_pool = settings.import_labels or settings.proposals or method.NEEDS_WHOLE_POOL
+        needs_whole_pool = (
+            settings.import_labels or settings.proposals or settings.test_cases or method.NEEDS_WHOLE_POOL
+        )
         may_hurry = reads_in_background and not needs_whole_pool
         self._store = store = Store(
             studies,
@@ -100,6 +103,7 @@ class Study:
             self._scheduler = scheduler = Scheduler(
                 store, setup, start_weights, method=method, executor=executor, on_swap=self._wake
             )
+            self.test_set = TestSet(store, service, scheduler, settings)
             if not store.catalog.unread:  # picks are made on the whole pool unless someone asks sooner
                 scheduler.state.selection.prime(settings.strategy)
         except BaseException:
@@ -168,6 +172,7 @@ class Study:
         started = time.thread_time()
         before = self._store.dataset
         self.images.rescan()
+        self.test_set.update()
         if self._store.dataset is before:
             self._scan_seconds = time.thread_time() - started
         self._scheduler.train_if_due()

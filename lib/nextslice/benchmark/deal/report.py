@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nextslice.arrays import Array
-from nextslice.benchmark import plots
 from nextslice.benchmark.comparison import Comparison
 from nextslice.benchmark.deal.claims import claims
 from nextslice.benchmark.deal.variants import MASKS_ONLY, SERVED, VARIANTS, WITHOUT_CAMS
 from nextslice.benchmark.experiment import ReportParts
 from nextslice.benchmark.results import Results
+from nextslice.offline.evaluation import pictures
 
 COLUMNS = {
     "frame": "Frame",
@@ -48,7 +48,7 @@ def parts(results: Results, table: pd.DataFrame, comparison: Comparison, ceiling
     )
 
 
-@mpl.rc_context(plots.STYLE)
+@mpl.rc_context(pictures.STYLE)
 def _side_by_side(arrays: Mapping[str, Array]) -> str:
     titles = arrays["titles"].tolist()
     figure = Figure(figsize=(0.5 + 1.6 * len(COLUMNS), 0.3 + 1.6 * len(titles)), layout="constrained")
@@ -59,7 +59,7 @@ def _side_by_side(arrays: Mapping[str, Array]) -> str:
             if kind == "cam":
                 axes.imshow(arrays[kind][row], cmap="turbo", vmin=0, vmax=255, alpha=0.55)
             elif kind != "frame" and (inside := arrays[kind][row] > 127).any():
-                axes.contour(inside, [0.5], colors=plots.TRUTH if kind == "truth" else "#4dd2ff", linewidths=1.2)
+                axes.contour(inside, [0.5], colors=pictures.TRUTH if kind == "truth" else "#4dd2ff", linewidths=1.2)
             axes.set(xticks=[], yticks=[], title=heading if row == 0 else "")
             axes.spines[:].set_visible(False)
-    return plots.data_uri(figure, "png")
+    return pictures.data_uri(figure, "png")

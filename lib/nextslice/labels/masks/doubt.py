@@ -1,8 +1,6 @@
 """How likely a case's mask is to be wrong, and on which slices."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Volume
@@ -13,30 +11,8 @@ from nextslice.labels.masks.carrying import steps_of
 from nextslice.labels.masks.window import radius_mm
 from nextslice.labels.slice_hashes import drawn_slices
 
-SURE = 0.01
-"""A smaller chance counts as none, or the background's sheer size would decide."""
-FEW_PIXELS = 10
-"""Added to each structure's size, so that a speck in an empty image is no certain failure."""
 HINT_ERROR = 0.15
 """The Dice that a structure may be expected to lack when it has only been pointed out."""
-
-
-@torch.inference_mode()
-def pixel_counts(logits: Tensor) -> Tensor:
-    """Return, for each class on one slice, the pixels that a model expects to have wrong, and those that it finds."""
-    chances = logits.float().softmax(dim=0)[1:]
-    wrong = torch.minimum(chances, 1 - chances)
-    return torch.stack([(wrong * (wrong > SURE)).sum(dim=(1, 2)), (chances > 0.5).sum(dim=(1, 2))])
-
-
-def expected_errors(counts: list[Tensor]) -> Floats:
-    """Return each slice's part of the Dice that a model expects to lose, as a mean over the classes that it sees.
-
-    Errors count against the size of their structure. Entropy for each voxel would mostly measure that size.
-    """
-    errors, sizes = torch.stack(counts, dim=1).cpu().numpy().astype(float)
-    shares = errors / (2 * sizes.sum(axis=0) + errors.sum(axis=0) + FEW_PIXELS)
-    return shares.sum(axis=1) / max(1, np.count_nonzero(errors.sum(axis=0)))
 
 
 def gap_errors(stack: Mask) -> Floats:

@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.labels.labels import LabelView
-from nextslice.labels.masks.doubt import FEW_PIXELS
 from nextslice.labels.masks.proposed import proposed_stack
 from nextslice.labels.proposals import Proposal
+from nextslice.model.inference.doubt import FEW_PIXELS
 
 SIDE = 64
 """A structure's shape is judged on at most about this many pixels a side."""

@@ -38,7 +38,7 @@ def suggested(labels: LabelView, volume: Volume, predict: Predict, run: range) -
 def proposed_classes(labels: LabelView, volume: Volume) -> frozenset[int]:
     """Return the numbers of the classes that a volume's mask takes from a proposal."""
     proposal = labels.proposals.by_key.get(volume.key)
-    if proposal is None or proposal.volume.axis != volume.axis:
+    if proposal is None or proposal.volume.axis != volume.axis or labels.index.of(volume.key).hides_prediction:
         return frozenset()
     return labels.proposals.numbers(proposal, labels.classes) - labels.taken_over
 

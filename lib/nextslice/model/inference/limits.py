@@ -1,12 +1,14 @@
 """Whether a scan is one that a model can be trusted on. What can be put right is; the rest is refused or warned of."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 
 import numpy as np
 
+from nextslice.arrays import Array
 from nextslice.errors import UserError
 from nextslice.images.intensity import Intensity
 from nextslice.model.inference.likeness import Likeness, Traits, described_slices, traits_of
@@ -37,7 +39,7 @@ class Experience:
     channel_names: tuple[str, ...]
     """Empty if the study's files do not name their channels."""
     cases: tuple[str, ...]
-    """The first digits of the key of every volume that it or a forerunner was trained, taught or validated on."""
+    """The sorted first digits of the keys of all that it or a forerunner was trained, taught or validated on."""
     labelled_cases: int
     labelled_slices: int
     scans: tuple[Traits, ...]
@@ -45,7 +47,8 @@ class Experience:
     """The share of the study's scans whose darkest values are those of air in a CT."""
 
     def has_learnt_from(self, key: str) -> bool:
-        return key[:KEY_DIGITS] in self.cases
+        place = bisect_left(self.cases, key[:KEY_DIGITS])
+        return self.cases[place : place + 1] == (key[:KEY_DIGITS],)
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Fitted:
     """A scan as the model should be given it."""
 
     scan: Scan
+    measured: Array
+    """Its channels in the model's order, with their values as the file has them."""
     warnings: tuple[str, ...] = ()
     """Sentences that say why its mask should not be trusted unseen."""
     changes: tuple[str, ...] = ()
@@ -97,12 +102,14 @@ class Limits:
     def _by_name(self, scan: Scan, names: list[str]) -> Fitted:
         wanted = list(self._names)
         if not (names and wanted) or names == wanted:
-            return Fitted(scan)
+            return Fitted(scan, scan.voxels)
         if set(wanted) <= set(names):
             chosen = _with_channels(scan, [names.index(name) for name in wanted])
-            return Fitted(chosen, changes=(f"Its channels were taken by name: {', '.join(wanted)}.",))
+            return Fitted(chosen, chosen.voxels, changes=(f"Its channels were taken by name: {', '.join(wanted)}.",))
         if len(names) == len(wanted) == 1:  # people call one kind of scan by many names, such as mri and t2
-            return Fitted(scan, warnings=(f"It is named {names[0]}, and the model learnt from {wanted[0]}.",))
+            return Fitted(
+                scan, scan.voxels, warnings=(f"It is named {names[0]}, and the model learnt from {wanted[0]}.",)
+            )
         raise UserError(f"its channels are {', '.join(names)}, and the model takes {', '.join(wanted)}")
 
     def _in_scale(self, fitted: Fitted) -> Fitted:

@@ -26,7 +26,7 @@ IN_BUNDLE = Path("models", "model.safetensors")
 
 def checkpoint_in(path: Path) -> Path:
     """Return the safetensors file that a bundle's folder, or any of its model files, stands for."""
-    beside = path.with_suffix(IN_BUNDLE.suffix) if path.suffix in (".pt", ".ts") else path / IN_BUNDLE
+    beside = path.with_suffix(IN_BUNDLE.suffix) if path.suffix in (".pt", ".pt2", ".ts") else path / IN_BUNDLE
     return beside if beside.is_file() else path
 
 

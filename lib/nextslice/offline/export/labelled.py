@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from nextslice.arrays import Mask
+from nextslice.arrays import Array, Mask
 from nextslice.dataset.cases import Case, Volume
 from nextslice.errors import UserError
 from nextslice.images.masks.record import Holds, Part, Record
@@ -24,6 +24,15 @@ ONLY_SIGNED = "only_signed"
 
 
 @dataclass(frozen=True)
+class Predicted:
+    """What `predict` knows of a mask besides its pixels."""
+
+    voxels: Array
+    doubt: float
+    warning: str
+
+
+@dataclass(frozen=True)
 class Labelled:
     """One volume's mask, on its way into a file."""
 
@@ -35,6 +44,24 @@ class Labelled:
     """Makes the mask of class numbers, with 0 where nothing is known."""
     _case: Case | None
     known: VolumeLabels = field(default_factory=VolumeLabels)
+    predicted: Predicted | None = None
+
+    @property
+    def present_case(self) -> Case | None:
+        """The case, unless its image has changed or gone."""
+        return self._case if self._case and self._case.is_current else None
+
+    def voxels(self) -> Array | None:
+        """Return the image with its channels first, unless it has changed or gone."""
+        if self.predicted:
+            return self.predicted.voxels
+        return case.read().voxels if (case := self.present_case) else None
+
+    def slices_that_know(self, number: int) -> list[int]:
+        """List the slices on which the mask says everywhere whether a pixel has this class."""
+        if self.holds in ("complete", "predicted"):
+            return list(range(self.volume.slices))
+        return [index for index, coverage in self.coverage.items() if number in coverage.whole]
 
     @property
     def case(self) -> Case:

@@ -20,6 +20,7 @@ from nextslice.labels.labels import LabelView
 from nextslice.labels.snapshot import Snapshot
 from nextslice.methods import stored_serving
 from nextslice.model.inference.model import Model, ModelClass, checkpoint_in, scan_for
+from nextslice.model.inference.prediction import Segmenter
 from nextslice.rounds.records import Rounds
 from nextslice.rounds.takeover import with_takeover
 
@@ -72,14 +73,19 @@ def own_classes(model: Model) -> ClassList:
     return configured(ClassList.of(list(values)), tuple(values), tuple(values.values()), labelled=())
 
 
-def masks_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callable[[Image, int], Mask]:
-    """Return a function from an image and its slicing axis to a mask of these classes' numbers."""
+def segmenters_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callable[[Image], Segmenter | None]:
+    """Return a function that gives an image's segmenter for these classes, or None if it is known to show none."""
     values = [classes.number_of(each.id, each.name) or 0 for each in model.card.classes]
     serving = stored_serving(model, values, Rounds(study.database, study.paths.state) if study else None)
+    return lambda image: serving.for_image(content_key(image)) if serving.knows_images else serving.for_any_image
+
+
+def masks_of(model: Model, classes: ClassList, study: Snapshot | None) -> Callable[[Image, int], Mask]:
+    """Return a function from an image and its slicing axis to a mask of these classes' numbers."""
+    segmenter_of = segmenters_of(model, classes, study)
 
     def mask_of(image: Image, axis: int) -> Mask:
-        segmenter = serving.for_image(content_key(image)) if serving.knows_images else serving.for_any_image
-        if segmenter is None:
+        if (segmenter := segmenter_of(image)) is None:
             return np.zeros(image.layout.grid.shape, np.uint8)
         return segmenter.mask(scan_for(model.card.plan, image, axis))
 

@@ -1,6 +1,6 @@
 """`nextslice predict`: a mask for every image in a folder."""
 
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +13,54 @@ from nextslice.images.discover import Listing, discover
 from nextslice.images.formats.detached import data_files
 from nextslice.images.formats.files import format_of, reading, split_suffix
 from nextslice.images.grid import Plane
+from nextslice.images.image import Image
+from nextslice.images.slicing import Slicing
 from nextslice.images.source import Source
 from nextslice.images.summary import content_key, intensities
+from nextslice.labels.classes import ClassList
 from nextslice.labels.snapshot import Snapshot
+from nextslice.model.inference.doubt import mask_and_doubt
+from nextslice.model.inference.limits import Limits
 from nextslice.model.inference.model import Model
+from nextslice.model.inference.prediction import Scan
 from nextslice.offline.export.folder import filling
-from nextslice.offline.export.labelled import Labelled
-from nextslice.offline.export.model import masks_of, own_classes
+from nextslice.offline.export.labelled import Labelled, Predicted
+from nextslice.offline.export.model import own_classes, segmenters_of
 from nextslice.offline.export.writer import DICOM_FORMATS, Format, MaskWriter
+
+
+@dataclass
+class Remarks:
+    """What is to be said about the masks, by the names of their cases."""
+
+    warnings: dict[str, str] = field(default_factory=dict)
+    changes: dict[str, str] = field(default_factory=dict)
+
+
+class _Predictor:
+    """Segments images, each once it has been checked against the model's limits."""
+
+    def __init__(self, model: Model, study: Snapshot | None, classes: ClassList) -> None:
+        self.remarks = Remarks()
+        self._classes = classes
+        self._segmenter_of = segmenters_of(model, classes, study)
+        self._limits = Limits(model.card.plan, model.card.experience)
+
+    def labelled(self, case: Case, image: Image) -> Labelled:
+        volume = case.volume
+        scan = Scan(image.voxels, Slicing.of(image.layout.grid, volume.axis), volume.intensity)
+        fitted = self._limits.fit(scan, (), is_placed=image.layout.is_placed)
+        if segmenter := self._segmenter_of(image):
+            mask, doubt = mask_and_doubt(segmenter, fitted.scan)
+        else:
+            mask, doubt = np.zeros(image.layout.grid.shape, np.uint8), 0.0
+        warning = " ".join(fitted.warnings)
+        if warning:
+            self.remarks.warnings[case.name] = warning
+        if fitted.changes:
+            self.remarks.changes[case.name] = " ".join(fitted.changes)
+        predicted = Predicted(fitted.measured, doubt, warning)
+        return Labelled(case.name, volume, self._classes, "predicted", lambda: mask, case, predicted=predicted)
 
 
 def predict_folder(
@@ -31,11 +71,11 @@ def predict_folder(
     *,
     kind: Format | None = None,
     plane: Plane | None = None,
-) -> MaskWriter:
+) -> tuple[MaskWriter, Remarks]:
     """Segment a folder or a file. By default, each mask has its image's own format."""
     classes = study.labels.classes if study else own_classes(model)
     listing = _listing(images)
-    predict = masks_of(model, classes, study)
+    predictor = _Predictor(model, study, classes)
     for note in (skipped for skipped in listing.skipped if skipped.is_note):
         print(f"{note.file}: {note.reason}.")
     with (
@@ -45,21 +85,24 @@ def predict_folder(
         writer = MaskWriter(folder, out, kind, "predicted", classes, model.card.plan.channels)
         writer.problems += [f"{each.file}: {each.reason}." for each in listing.skipped if not each.is_note]
         for source in progress.track(listing.sources, description="Segmenting"):
-            signature = source.signature()
             try:
-                image = source.read()
+                item = predictor.labelled(*_read(source, plane or model.card.plane or "axial", kind))
             except UserError as error:
                 writer.problems.append(f"{source.name}: {error}.")
-                continue
-            axis = image.layout.grid.slicing_axis(plane or model.card.plane or "axial")
-            # Hashing and measuring take as long as a small network does, and only some formats need them.
-            key = content_key(image) if kind in (*DICOM_FORMATS, "nnunet") else ""
-            intensity = intensities(image) if kind == "nnunet" else ()
-            volume = Volume(key=key, layout=image.layout, axis=axis, intensity=intensity)
-            case = Case(source, signature, volume, np.empty(0))
-            writer.add(Labelled(source.name, volume, classes, "predicted", partial(predict, image, axis), case))
-        writer.finish()
-    return writer
+            else:
+                writer.add(item)
+        writer.finish(f"{name}: {change}" for name, change in predictor.remarks.changes.items())
+    return writer, predictor.remarks
+
+
+def _read(source: Source, plane: Plane, kind: Format | None) -> tuple[Case, Image]:
+    signature = source.signature()
+    image = source.read()
+    # Hashing takes as long as a small network does, and only some formats need it.
+    key = content_key(image) if kind in (*DICOM_FORMATS, "nnunet") else ""
+    axis = image.layout.grid.slicing_axis(plane)
+    volume = Volume(key=key, layout=image.layout, axis=axis, intensity=intensities(image))
+    return Case(source, signature, volume, np.empty(0)), image
 
 
 def _listing(images: Path) -> Listing:

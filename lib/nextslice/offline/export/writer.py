@@ -1,13 +1,12 @@
 """Writing masks in one format, with a table of their volumes and a note that says what they are."""
 
-import csv
-import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
+import PIL.Image
 from pydicom import Dataset
 
 from nextslice import __version__
@@ -21,12 +20,15 @@ from nextslice.images.formats import nrrd
 from nextslice.images.formats.files import OWN_MASK_SUFFIX, write_mask
 from nextslice.images.image import Layout
 from nextslice.images.masks.record import Holds, Record, record_path
+from nextslice.images.slicing import planes
 from nextslice.labels.classes import ClassList
 from nextslice.labels.events import Origin
 from nextslice.labels.standing import standing, voxel_counts, voxel_ml
+from nextslice.offline.export import objects
 from nextslice.offline.export.labelled import ONLY_SIGNED, Labelled
 from nextslice.offline.export.nnunet import DataSet
-from nextslice.spreadsheets import as_text
+from nextslice.offline.export.scale import is_clip
+from nextslice.spreadsheets import as_table, as_text
 
 Format = Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet"]
 
@@ -40,6 +42,10 @@ MEANINGS: dict[Holds, str] = {
     "signed": "only signed cases, each as it was signed",
     "predicted": "the model's own predictions, without any corrections. Nobody has checked them",
 }
+DOUBT = (
+    "Its `doubt` is the Dice that the model expects to lose on a case, and its `warning` says why a mask should not "
+    "be trusted. A mask without a warning can still be wrong."
+)
 
 
 class MaskWriter:
@@ -73,11 +79,16 @@ class MaskWriter:
         self._kind = kind
         self._pacs = pacs
         self._data_set = DataSet(folder, out, classes, channels) if kind == "nnunet" else None
-        self._rows: list[Iterable[object]] = [(*COLUMNS, *(f"{origin}_slices" for origin in ORIGINS))]
+        self._channels = channels
+        self._is_predicted = holds == "predicted"
+        heading = (*COLUMNS, *(f"{origin}_slices" for origin in ORIGINS))
+        self._rows: list[Iterable[object]] = [(*heading, "doubt", "warning") if self._is_predicted else heading]
+        self._objects: list[Iterable[object]] = [objects.columns(channels)]
 
     def add(self, item: Labelled) -> None:
         try:
             mask = item.mask()
+            measured = list(objects.object_rows(item, mask, self._channels))
             if self._data_set:
                 self._data_set.add(item, mask.copy("K"))
             else:
@@ -89,12 +100,13 @@ class MaskWriter:
         else:
             self.count += 1
             self._rows += _volumes(item, mask)
+            self._objects += measured
 
-    def finish(self) -> None:
+    def finish(self, remarks: Iterable[str] = ()) -> None:
+        """Write the tables, and a README that has these further lines."""
         self.notes = self._data_set.finish() if self._data_set else []
-        table = io.StringIO()
-        csv.writer(table, lineterminator="\n").writerows(self._rows)
-        write_text(self._folder / "volumes.csv", table.getvalue())
+        write_text(self._folder / "volumes.csv", as_table(self._rows))
+        write_text(self._folder / "objects.csv", as_table(self._objects))
         lines = [
             f"{self.count} mask(s) from nextslice {__version__}, which is for research and is not a medical device.",
             self.holds,
@@ -103,7 +115,11 @@ class MaskWriter:
             f"`{ONLY_SIGNED}` means that it was accepted as shown, with the signature of its case.",
             "volumes.csv gives each class's volume, with the classes inside it. It is blank where a class is unknown "
             "on some slice, and for images with no depth.",
+            *([DOUBT] if self._is_predicted else []),
+            "objects.csv measures each connected structure, in a clip frame by frame. Objects of one class that "
+            "touch, even at a corner, count as one.",
             *self.notes,
+            *remarks,
             *(["", "Left out:", *self.problems] if self.problems else []),
         ]
         write_text(self._folder / "README.txt", "\n".join([*lines, ""]))
@@ -111,6 +127,17 @@ class MaskWriter:
     def _write(self, item: Labelled, mask: Mask) -> None:
         layout = item.volume.layout
         path = self._folder / (item.name + (SUFFIXES[self._kind] if self._kind else OWN_MASK_SUFFIX[layout.format]))
+        if self._kind == "png" and is_clip(item.volume):
+            _write_frames(self._folder / item.name, item, mask)
+        else:
+            self._write_file(path, item, mask)
+        if item.holds != "predicted":
+            write_text(record_path(path), item.record(with_values=self._kind not in DICOM_FORMATS).model_dump_json())
+        if self._pacs:
+            self._pacs.store(path)
+
+    def _write_file(self, path: Path, item: Labelled, mask: Mask) -> None:
+        layout = item.volume.layout
         with replacing(path) as temporary:
             if self._kind and self._kind in DICOM_FORMATS:
                 _as_dicom(item, mask, self._kind).save_as(temporary, enforce_file_format=True)
@@ -118,10 +145,14 @@ class MaskWriter:
                 _write_segments(temporary, mask, layout, item.classes)
             else:
                 write_mask(temporary, item.classes.with_values(mask), layout)
-        if item.holds != "predicted":
-            write_text(record_path(path), item.record(with_values=self._kind not in DICOM_FORMATS).model_dump_json())
-        if self._pacs:
-            self._pacs.store(path)
+
+
+def _write_frames(folder: Path, item: Labelled, mask: Mask) -> None:
+    """Write a PNG for each frame of a clip. One that nobody has labelled gets none, as it would pass for empty."""
+    folder.mkdir(parents=True, exist_ok=True)
+    frames = planes(item.classes.with_values(mask), item.volume.axis)
+    for index in item.coverage if item.holds == "confirmed" else range(len(frames)):
+        PIL.Image.fromarray(frames[index].T).save(folder / f"frame_{index:05d}.png")
 
 
 def _values_in_words(classes: ClassList, kind: Format | None) -> str:
@@ -183,9 +214,10 @@ def _volumes(item: Labelled, mask: Mask) -> Iterator[Iterable[object]]:
     )
     origins = Counter(item.origins.values())
     about_slices = (len(item.coverage), item.volume.slices, as_text(item.title), *(origins[each] for each in ORIGINS))
+    judged = (f"{item.predicted.doubt:.4f}", as_text(item.predicted.warning)) if item.predicted else ()
     size_ml = voxel_ml(item.volume.layout)
     unknown = item.unknown_classes
     for number, (name, count) in enumerate(zip(item.classes.names, voxel_counts(mask, item.classes), strict=True), 1):
         voxels = "" if number in unknown else count
         ml = "" if number in unknown or size_ml is None else f"{count * size_ml:.6g}"
-        yield as_text(item.name), as_text(name), ml, *about_case, voxels, *about_slices
+        yield as_text(item.name), as_text(name), ml, *about_case, voxels, *about_slices, *judged

@@ -29,8 +29,8 @@ function ask(changes) {
 }
 
 /** A signed case that needs a second look is in two of the counts. */
-function showCounts({ total, counts }) {
-  const filters = [["", total], ...STATES.map((state) => [state, counts[state]])];
+function showCounts({ total, counts, test_cases: testCases }) {
+  const filters = [["", total], ...STATES.map((state) => [state, counts[state]]), ["test", testCases]];
   list(
     find("#states"),
     filters.map(([state, count]) => ({ state, count, isOn: state === query.state })),
@@ -38,7 +38,7 @@ function showCounts({ total, counts }) {
       element(
         "button",
         { ariaPressed: isOn, onclick: () => ask({ state }) },
-        capital(state || "all"),
+        state === "test" ? "Test set" : capital(state || "all"),
         element("span", { className: "count" }, figure(count)),
       ),
   );
@@ -57,11 +57,13 @@ function showHeadings({ classes }) {
     ...classes.map(({ name, colour }, at) => ({ title: name, colour, sort: "size", at, isNumber: true })),
     { title: "Doubt", sort: "doubt" },
     { title: "Last change", sort: "when" },
+    { title: "Test set" },
   ].map((column) => {
     const isOn = column.sort === query.sort && `${column.at ?? query.of_class}` === query.of_class;
     return { ...column, order: isOn ? (query.descending === "true" ? "descending" : "ascending") : null };
   });
   list(find("#cases thead tr"), columns, ({ title, colour, sort, at = 0, isNumber, order }) => {
+    if (!sort) return element("th", {}, title);
     const descending = `${order ? order === "ascending" : sort !== "name"}`;
     const swatch = colour ? element("i", { className: "swatch", style: `background: ${colour}` }) : null;
     const button = element("button", { onclick: () => ask({ sort, of_class: `${at}`, descending }) }, swatch, title);
@@ -82,6 +84,27 @@ function askToFree({ name, title, held_by: holder }) {
     isAsked = true;
     refresh();
   });
+}
+
+function askToMark({ name, title, is_test_case: isTest }) {
+  const text = isTest
+    ? "Models will learn from it and from its patient's other cases, and it can then never be a test case again. " +
+      "The study's report says that it was taken out."
+    : "No model will learn from it or from its patient's other cases. Label and sign it to score the model. " +
+      "This is refused if a model has learnt from it already.";
+  const [heading, verb] = isTest ? [`Take ${title} out of the test set`, "Take out"] : [`Test on ${title}`, "Add"];
+  askInDialog(heading, verb, [element("p", {}, text)], async () => {
+    await post("test-case", { image: name, is_test: !isTest, author: await requireName() });
+    isAsked = true;
+    refresh();
+  });
+}
+
+function testMarkOf(item) {
+  if (!hasRight("review")) return item.is_test_case ? "Test case" : "";
+  const onclick = deliberate(() => askToMark(item));
+  const about = { className: "test-mark", ariaLabel: `Test case: ${item.title}`, ariaPressed: item.is_test_case };
+  return element("button", { ...about, onclick }, item.is_test_case ? "Test case" : "Add");
 }
 
 function stateOf(item) {
@@ -112,7 +135,8 @@ function row(item) {
     cell("number", `${item.confirmed_slices}`, element("span", { className: "soft" }, ` of ${item.total_slices}`)),
     ...item.sizes.map((size) => cell(isEstimate ? "number soft" : "number", size)),
     cell("doubt", ...doubtOf(item)),
-    cell("soft", item.when ? `${item.who}, ${timeInWords(item.when)}` : ""),
+    cell("soft when", item.when ? `${item.who}, ${timeInWords(item.when)}` : ""),
+    cell("", testMarkOf(item)),
   );
 }
 

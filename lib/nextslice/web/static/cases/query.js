@@ -7,7 +7,7 @@ const LONGEST_SEARCH = 200;
 const oneOf = (choices) => (value) => choices.includes(value);
 const isCount = (value) => /^(0|[1-9]\d{0,8})$/.test(value);
 const IS_USABLE = {
-  state: oneOf([...STATES, "unsigned"]),
+  state: oneOf([...STATES, "unsigned", "test"]),
   sort: oneOf(["doubt", "name", "state", "confirmed", "size", "when"]),
   of_class: isCount,
   descending: oneOf(["true", "false"]),

@@ -41,6 +41,7 @@ function caseInWords(wholeCase, status) {
   if (note || confirmed === total) return note ?? "Every slice is confirmed. The case is ready to be signed.";
   const count = `${confirmed} of ${counted(total, "slice")} confirmed.`;
   if (wholeCase.proposed.length) return `${count} ${proposalInWords(wholeCase)}`;
+  if (wholeCase.hides_prediction) return "This is a test case, so the model's mask is hidden. Draw it yourself.";
   if (!round && status?.round) return "A model has come since this case was opened. Reload the page to see its mask.";
   if (!round && total > 1 && !doubtful.length && !confirmed)
     return "There is no model yet. Begin with Box in 3D, on a slice that shows the structure well.";
