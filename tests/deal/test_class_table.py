@@ -78,3 +78,18 @@ def test_what_cannot_be_used_is_named(tmp_path):
 def test_a_table_that_says_nothing_is_refused(tmp_path, content, cause):
     with pytest.raises(UserError, match=f"classes.csv .*{cause}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "cell", ["Ulcer|Bleeding", '"ulcer, bleeding"', "bleeding; ulcer", "\"['ulcer', 'bleeding']\""]
+)
+def test_a_cell_may_list_several_findings(tmp_path, cell):
+    found, skipped = read(tmp_path, f"image,findings\nÉté,{cell}\n7,no bleeding|ulcer\nc,ulcer + bleeding\n")
+    assert (found, skipped) == (EXPECTED | {"second": "no bleeding"}, {})
+
+
+def test_a_row_for_a_folder_is_for_all_its_images_but_those_with_a_row_of_their_own(tmp_path):
+    images = {name: name for name in ("p1/s50/1", "p1/s50/2", "p1/s51/1", "p2/s52/1", "p2/s52/2")}
+    found, skipped = read(tmp_path, "subject,study,Bleeding\n1,50,1.0\n1,s51,0\n2,p2/s52/,0\n2,s52/2,1\n", images)
+    assert [name for name, each in found.items() if each == "bleeding"] == ["p2/s52/2", "p1/s50/2", "p1/s50/1"]
+    assert (len(found), skipped) == (5, {})

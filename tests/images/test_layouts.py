@@ -68,10 +68,11 @@ def picture(path, pixels, **options):
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_a_layout_gives_its_cases_with_their_channels_and_masks(bench, name):
     channels = lay_out(bench.images, name)
-    assert np.array_equal(imported(bench), [np.roll(BOTH, case, 0) for case in (1, 2)])
+    labels = "liver=1,tumour=4" if name == "brats" else "liver,tumour"
+    assert np.array_equal(imported(bench, labels=labels), [np.roll(BOTH, case, 0) for case in (1, 2)])
     assert bench.store.dataset.channels == channels
     versions = bench.store.labels.index.latest
-    imported(bench)
+    imported(bench, labels=labels)
     assert bench.store.labels.index.latest == versions
 
 

@@ -3,6 +3,7 @@
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.cli.demo.phantoms import write_phantoms
 from nextslice.dataset.state.accounts import Accounts
+from tests.helpers import drawn, noise, save
 from tests.servers import Server
 from tests.web.annotator import Annotator
 
@@ -83,3 +84,30 @@ def test_until_the_classes_are_named_every_page_asks_an_admin_and_tells_others_w
         bob.get_by_role("button", name="Continue").click()
         assert Annotator(bob).slice == 3
         assert bob.locator("#class-list span").all_inner_texts() == ["organ"]
+
+
+def test_masks_whose_values_nothing_names_are_shown_and_asked_about_before_they_are_imported(browser, tmp_path):
+    save(tmp_path / "images/a.nii.gz", noise(0))
+    save(tmp_path / "masks/a.nii.gz", drawn(0, 1, 2) + 5 * drawn(3, 4, 5))
+    with (
+        Server(tmp_path, {"sam": False, "auto_train": False, "import_labels": tmp_path / "masks"}, fork=True) as server,
+        browser.new_context(base_url=server.client.url) as context,
+    ):
+        page = context.new_page()
+        page.goto("/")
+        page.get_by_label("Your name").fill("Ann")
+        page.get_by_label("What do you want to outline").fill("liver, <i>spleen")
+        page.keyboard.press("Enter")
+        page.get_by_text("none of them is imported yet").wait_for()
+        page.wait_for_function("document.querySelector('#values img').naturalWidth")
+        assert server.client.http.get("/").headers["location"] == "nextslice/start/"
+        assert server.client.http.get("/nextslice/status").json()["confirmed_slices"] == 0
+        assert page.get_by_label("The value 5").input_value() == "<i>spleen"
+        page.get_by_label("The value 1").select_option("<i>spleen")
+        page.get_by_label("The value 5").select_option("liver")
+        page.get_by_role("button", name="Import the masks").click()
+        page.get_by_text("are imported as below").wait_for()
+        page.reload()
+        assert page.get_by_label("The value 5").input_value() == "liver"
+        assert server.client.http.get("/nextslice/status").json()["confirmed_slices"] == 6
+        assert server.client.http.get("/").headers["location"] == "nextslice/"

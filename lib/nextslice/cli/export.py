@@ -44,7 +44,7 @@ def export(
         typer.Option(help="People's slices alone; the prediction with their work over it; or signed cases alone."),
     ] = None,
     format: Annotated[
-        Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet", "bundle"],
+        Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet", "coco", "bundle"],
         typer.Option(help="What to write."),
     ] = "nifti",
     to_pacs: Annotated[
@@ -107,7 +107,7 @@ def predict(
     ] = None,
     device: Device = "auto",
     format: Annotated[
-        Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet"] | None,
+        Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet", "coco"] | None,
         typer.Option(help="Default: each image's own."),
     ] = None,
 ) -> None:

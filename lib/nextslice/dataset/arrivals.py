@@ -37,6 +37,6 @@ class Arrivals:
 def _age(source: Source) -> float:
     """Return the seconds since a file last changed. Copying can preserve mtime, but not ctime."""
     try:
-        return max(0, time.time() - max(path.stat().st_ctime for path in source.paths))
+        return max(0, time.time() - max(path.stat().st_ctime for path in source.files))
     except OSError:
         return 0

@@ -29,6 +29,8 @@ class Volume(BaseModel, frozen=True):
     layout: Layout
     axis: int
     intensity: tuple[Intensity, ...]
+    members: tuple[str, ...] = ()
+    """The key that each scan has by itself, if several were joined into it. That of its grid comes first."""
 
     @property
     def slices(self) -> int:

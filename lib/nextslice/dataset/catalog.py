@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Container, Sequence
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from nextslice.images.dicom.stacks import DamagedFilesError
 from nextslice.images.discover import discover
 from nextslice.images.earlier import EarlierReading
 from nextslice.images.grid import Plane
+from nextslice.images.resample import parallel_axis
 from nextslice.images.source import Skipped, Source
 
 logger = logging.getLogger(__name__)
@@ -35,6 +37,7 @@ class Catalog:
         database: The study's database.
         root: The folder of images.
         plane: How a volume is sliced when it is first seen.
+        channels: The scans that make a case. With None, a study keeps those that it has.
         ignored: Folders below `root` to leave out.
         index: A cache of the DICOM files' headers.
         labelled_axis: Gives the axis along which a series of this name has been labelled, if one has. A series
@@ -47,6 +50,7 @@ class Catalog:
         root: Path,
         *,
         plane: Plane,
+        channels: tuple[str, ...] | None = None,
         ignored: Container[Path] = (),
         index: HeaderIndex | None = None,
         labelled_axis: Callable[[str], int | None] = lambda name: None,
@@ -58,6 +62,7 @@ class Catalog:
         """How many new or changed images the last scan had no time for."""
         self._database = database
         self._plane = plane
+        self._channels = channels
         self._labelled_axis = labelled_axis
         self._ignored = ignored
         self._index = index
@@ -137,7 +142,11 @@ class Catalog:
         started = time.monotonic()
         is_first = self._is_first_scan
         listing = discover(
-            self.root, exclude=lambda f: is_state_folder(f) or f.resolve() in self._ignored, index=self._index
+            self.root,
+            exclude=lambda f: is_state_folder(f) or f.resolve() in self._ignored,
+            index=self._index,
+            channels=self._channels or self._joined_channels(),
+            labelled=self._labelled_axes(labelled),
         )
         self.check_available()  # it may have gone during the walk
         gone = self._known.keys() - {source.name for source in listing.sources}
@@ -148,7 +157,7 @@ class Catalog:
         ]
         if self._arrivals:
             unchecked = listing.sources if self._is_first_scan else changed
-            match_privacy(self._database.folder, (path for source in unchecked for path in source.paths))
+            match_privacy(self._database.folder, (path for source in unchecked for path in source.files))
             waiting = self._arrivals.unsettled([source for source in changed if self._may_be_arriving(source)])
             changed = [source for source in changed if source.name not in waiting]
             gone |= waiting & self._known.keys()
@@ -165,6 +174,15 @@ class Catalog:
             self.dataset = build_dataset(self._known, self.root, listing.skipped, labelled)
             self._unlisted = listing.skipped
         self.unread = unread
+
+    def _joined_channels(self) -> tuple[str, ...] | None:
+        """Return the channels that scans have been joined as. A patient whose scans are still arriving undoes none."""
+        counts = Counter(each.record.channel_names for each in self._known.values() if each.record.members)
+        return counts.most_common(1)[0][0] if counts else None
+
+    def _labelled_axes(self, labelled: Container[str]) -> dict[str, int]:
+        volumes = {name: each.record.volume for name, each in self._known.items()}
+        return {name: volume.axis for name, volume in volumes.items() if volume and volume.key in labelled}
 
     def _read_until(self, deadline: float, sources: Sequence[Source], labelled: Container[str]) -> int:
         """Read at least one image, and more until the deadline. Returns how many were read."""
@@ -195,25 +213,28 @@ class Catalog:
             del self._known[name]
 
     def _read(self, source: Source, labelled: Container[str]) -> Known:
-        def axis_of(key: str, earlier: Sequence[EarlierReading]) -> int:
+        def axis_of(key: str, earlier: Sequence[EarlierReading], members: Sequence[str]) -> int:
             """Keep the plane in which this image, or what it was before, has been sliced."""
             if seen := self.volume(key):
                 return seen.axis
             for each in earlier:
                 if each.key in labelled and (old := self.volume(each.key)):
                     return each.order.index(old.axis)
+            for old in (self.volume(member) for member in members if member in labelled):
+                if old and (axis := parallel_axis(old.layout.grid, old.axis, image.layout.grid)) is not None:
+                    return axis
             axis = self._labelled_axis(source.name) if source.is_dicom and not earlier else None
             return image.layout.grid.slicing_axis(self._plane) if axis is None else axis
 
         record = FileRecord.of(source, self.root)
         try:
             image = source.read()
+            return Known.measured(record, source, image, axis_of)
         except UserError as error:
             self.check_available()
             if isinstance(error, DamagedFilesError) and self._index and source.is_dicom:
                 self._index.damaged.update(error.paths)
             return Known(record.model_copy(update={"problem": str(error)}))
-        return Known.measured(record, source, image, axis_of)
 
     def _remember(self, read: dict[str, Known]) -> None:
         with self._database.transaction() as sql:

@@ -66,12 +66,17 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
     state_dir: Path | None = None
     """Where labels, models and the database are kept. Default: [beside the images](state.md#where-it-lives)."""
     import_labels: Path | None = None
-    """A folder of finished masks to [import](labels.md#importing-masks), or `pacs` for a DICOMweb study's SEGs."""
+    """A folder of masks or outlines to [import](importing.md), or `pacs` for a DICOMweb study's SEGs."""
     import_as: Literal["auto", "complete", "partial"] = "auto"
     """`auto`, `complete` or `partial`: how much of each imported mask counts as
-    [labelled](labels.md#importing-masks)."""
+    [labelled](importing.md#how-much-counts-as-labelled)."""
+    import_again: bool = False
+    """Let an imported mask [move](importing.md#correcting-an-import) to the image that its file now names."""
     proposals: Path | None = None
     """A folder of masks from another model, which are [shown to be checked](proposals.md) in place of predictions."""
+    channels: tuple[str, ...] | None = None
+    """The [scans that make a case](images.md#several-scans-of-a-patient), such as `t2,adc`; `none` keeps them apart.
+    Default: those that the study has, or else those that most patients have."""
     plane: Plane = "axial"
     """`axial`, `coronal` or `sagittal`: the plane sliced unless a volume has [thick slices](images.md#slices)."""
     reslice: bool = False
@@ -231,6 +236,16 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
         if isinstance(text, str) and not 0 <= (_share_in(text) or 0) < 1:
             raise ValueError("a share must be at least 0 and below 100%")
         return text
+
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _channel_names(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        names = [" ".join(name.lower().split()) for name in re.split(r"[,;+]", value.strip().rstrip(","))]
+        if not all(re.search(r"[^\W_]", name) for name in names) or len(set(names)) < len(names):
+            raise ValueError("give each channel's name once, with commas between them, such as t2,adc")
+        return names
 
     @field_validator("plane", "strategy", "recipe", "network", "loss", "device", "import_as", mode="before")
     @classmethod

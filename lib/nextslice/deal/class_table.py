@@ -3,11 +3,12 @@
 import csv
 import difflib
 import io
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from charset_normalizer import from_bytes
 
@@ -22,6 +23,7 @@ ROWS_TRIED = 200
 CLASS_HEADINGS = ("class", "label", "category", "diagnosis", "finding")
 YES, NO = ("1", "1.0", "yes", "y", "true", "x"), ("0", "0.0", "no", "n", "false")
 NEARLY_THE_SAME = 0.87
+BETWEEN_FINDINGS = re.compile(r"[|;,/+&\n]|\band\b")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class _Claim:
     where: str
     images: set[str]
     name: str
+    is_of_folder: bool = False
 
 
 def read_classes(table: Path | None, images: Mapping[str, str], target: str, targets: Sequence[str] = ()) -> Classes:
@@ -53,11 +56,13 @@ def read_classes(table: Path | None, images: Mapping[str, str], target: str, tar
         raise UserError(f"targets names {absent[0]}, and the classes in {source} are {', '.join(sorted(known)[:10])}.")
     by_image: dict[str, list[_Claim]] = defaultdict(list)
     for claim in claims:
-        by_image[next(iter(claim.images))].append(claim)
+        for image in claim.images:
+            by_image[image].append(claim)
 
     classes = {}
     for image, name in {image: name for name, image in reversed(list(images.items()))}.items():
-        said = {wanted[0] if claim.name in wanted else claim.name: claim.where for claim in by_image[image]}
+        own = [claim for claim in by_image[image] if not claim.is_of_folder] or by_image[image]
+        said = {wanted[0] if claim.name in wanted else claim.name: claim.where for claim in own}
         if len(said) == 1:
             classes[image] = name_key(target) if _key(target) in said else next(iter(said))
         elif said:
@@ -93,13 +98,24 @@ def _from_table(table: Path, images: Mapping[str, str], wanted: Sequence[str]) -
         sample = rows[:: max(1, len(rows) // ROWS_TRIED)]
         return Counter(n for row in sample if len(row) > 1 for n, cell in enumerate(row) if find(cell))
 
-    rows = max(map(rows_with, SEPARATORS), key=lambda rows: hits(rows).total())
+    # A `|` between two findings is no separator, so of two that find the images, that which gives even rows wins.
+    rows = max(
+        map(rows_with, SEPARATORS), key=lambda rows: (hits(rows).total(), -len(set(map(len, filter(None, rows)))))
+    )
     if not (found := hits(rows)):
         raise UserError(f"{table} has no row with the name of an image, such as {next(iter(images))}, and a class.")
     width = max(map(len, rows))
     rows = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in rows]
+
     # A running number can pass for the names of numbered frames, but unlike a name it has no suffix.
-    column = max(found, key=lambda n: (sum(bool(split_suffix(row[n])[1]) for row in rows), found[n], n))
+    # Classes and patients can pass for folders, but there are fewer of those than of the table's own subjects.
+    def rank(n: int) -> tuple[int, ...]:
+        cells = [row[n] for row in rows]
+        with_suffix = sum(bool(split_suffix(cell)[1]) for cell in cells)
+        subjects = {frozenset(find(cell)) for cell in set(cells)} - {frozenset()}
+        return with_suffix, len(subjects), sum(len(find.image(cell)) == 1 for cell in cells), n
+
+    column = max(found, key=rank)
     first = next(number for number, row in enumerate(rows) if find(row[column]))
     values = _class_column(table, rows, first, column, wanted)
 
@@ -112,10 +128,10 @@ def _from_table(table: Path, images: Mapping[str, str], wanted: Sequence[str]) -
         for name in difflib.get_close_matches(target, others, n=len(known), cutoff=NEARLY_THE_SAME)
     }
     for number, (row, value) in enumerate(zip(rows, values, strict=True)):
-        claim = _Claim(f"row {number + 1}", find(row[column]), value)
+        claim = _Claim(f"row {number + 1}", find(row[column]), value, len(find.image(row[column])) != 1)
         if not (row[column] or value) or (number < first and value not in known):
             continue  # blank, or a title or heading
-        if len(claim.images) != 1:
+        if not claim.images or (len(claim.images) > 1 and not find.folder(row[column])):
             problem = f"{'several images fit' if claim.images else 'no image has'} the name {row[column]!r}"
         elif not value:
             problem = f"{row[column]} has no class"
@@ -134,7 +150,11 @@ def _class_column(
     table: Path, rows: Sequence[list[str]], first: int, image_column: int, wanted: Sequence[str]
 ) -> list[str]:
     """Each row's class. The column holds the classes' names, or is headed by the target's and holds yes or no."""
-    columns = [[_key(cell) for cell in cells] for n, cells in enumerate(zip(*rows, strict=True)) if n != image_column]
+    columns = [
+        [_finding(cell, wanted) for cell in cells]
+        for n, cells in enumerate(zip(*rows, strict=True))
+        if n != image_column
+    ]
     target, offered = wanted[0], [cells for cells in columns if "class" in cells[:first]] or columns
     if named := [cells for cells in offered if not set(wanted).isdisjoint(cells[first:])]:
         return max(named, key=lambda c: (not set(CLASS_HEADINGS).isdisjoint(c[:first]), sum(map(c.count, wanted))))
@@ -147,6 +167,18 @@ def _class_column(
         f"{table} does not say which images show {target}; its classes seem to be {', '.join(sorted(fewest)[:10])}. "
         f"Name those that show it with --conf targets, or head a column of yes and no with {target}."
     )
+
+
+def _finding(cell: str, wanted: Sequence[str]) -> str:
+    """Return a cell's class. Of several findings, that is the target if it is among them, and else the first."""
+    if (whole := _key(cell)) in wanted:
+        return whole
+    parts = [key for part in BETWEEN_FINDINGS.split(cell.lower()) if (key := _key(part.strip(" []{}'\"")))]
+    for target in wanted:
+        if near := difflib.get_close_matches(target, parts, n=1, cutoff=NEARLY_THE_SAME) if len(parts) > 1 else ():
+            return near[0]
+    is_list = "|" in cell or ";" in cell or whole.startswith("[")
+    return (parts[0] if parts else "no finding") if is_list else whole
 
 
 def _text(table: Path) -> str:
@@ -162,16 +194,36 @@ def _text(table: Path) -> str:
 
 
 class _Finder:
-    """The images that a cell names: in any case, with or without suffix, and with more or fewer of its folders."""
+    """The images that a cell names: in any case, with or without suffix, and with more or fewer of its folders.
+
+    A folder's name stands for all images in and below it.
+    """
 
     def __init__(self, images: Mapping[str, str]) -> None:
         self._exact = images
+        self._by_folder: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self._by_ending: dict[str, set[str]] = defaultdict(set)
         for name, image in images.items():
             for ending in _endings(name):
                 self._by_ending[ending].add(image)
+            for folder in map(str, PurePosixPath(name).parents[:-1]):
+                # MIMIC's tables give the study in `s50414267/` as 50414267.
+                for ending in {*_endings(folder), *_endings(re.sub(r"^(.*/)?[^\W\d]+[-_]?(?=\d+$)", "", folder))}:
+                    self._by_folder[ending][folder].add(image)
+
+    def folder(self, cell: str) -> set[str]:
+        """Return the images of the one folder that a cell names."""
+        endings = _endings(cell.strip().replace("\\", "/").rstrip("/"))
+        folders = next((self._by_folder[ending] for ending in endings if ending in self._by_folder), {})
+        if len(folders) != 1 or cell.strip().lower() in ("image", "images"):  # that is a heading
+            return set()
+        return next(iter(folders.values()))
 
     def __call__(self, cell: str) -> set[str]:
+        images = self.image(cell)
+        return images if len(images) == 1 else self.folder(cell) or images
+
+    def image(self, cell: str) -> set[str]:
         name = split_suffix(cell.strip().replace("\\", "/"))[0]
         if name in self._exact:
             return {self._exact[name]}

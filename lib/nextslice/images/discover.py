@@ -3,20 +3,33 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nextslice.errors import TooLargeError, UserError
-from nextslice.images.channels import join_modalities, join_numbered
+from nextslice.images.channels import join_numbered
+from nextslice.images.dicom import headers as dicom
 from nextslice.images.dicom.header_index import Contents, HeaderIndex, Part
+from nextslice.images.dicom.sequences import SeriesFacts, series_facts
 from nextslice.images.dicom.stacks import part_of, sort_series
 from nextslice.images.formats import archive, detached, nifti, tiff
 from nextslice.images.formats.dataset_json import DatasetJson
 from nextslice.images.formats.files import format_of, is_tiff_stack, read_grid, reading, split_suffix
-from nextslice.images.formats.unread import why_unread
-from nextslice.images.names import MASK_FOLDER, MASK_STEM, SURE_MASK_WORDS, case_words, hints_at_mask, words
+from nextslice.images.formats.unread import SLIDE, why_unread
+from nextslice.images.grid import Grid
+from nextslice.images.joining import Joining, file_groups, join_scans, onto_one_grid, series_groups
+from nextslice.images.names import (
+    MASK_FOLDER,
+    MASK_STEM,
+    SURE_MASK_WORDS,
+    case_words,
+    hints_at_mask,
+    previews_among,
+    words,
+)
+from nextslice.images.outlines.sniffing import MAY_BE_ANNOTATIONS, looks_like_annotation
 from nextslice.images.source import Packed, Skipped, Source, shown
 from nextslice.images.summary import looks_like_mask
 
@@ -41,15 +54,23 @@ class Listing:
 
 
 def discover(
-    root: Path, *, exclude: Callable[[Path], bool] = lambda folder: False, index: HeaderIndex | None = None
+    root: Path,
+    *,
+    exclude: Callable[[Path], bool] = lambda folder: False,
+    index: HeaderIndex | None = None,
+    channels: tuple[str, ...] | None = None,
+    labelled: Mapping[str, int] | None = None,
 ) -> Listing:
     """List the images in and below `root`. Voxels are read only where a name leaves open whether it is a mask.
 
     Args:
         exclude: Says which folders to leave out.
         index: What earlier scans learnt from the files' headers.
+        channels: The scans that make a case, as the setting of that name gives them.
+        labelled: The axis of each image that has labels, by its name. Scans are joined only if those can follow.
     """
-    return _Scan(root, exclude, index or HeaderIndex(), opens_archives=True).run()
+    joining = Joining(channels or None, labelled or {})
+    return _Scan(root, exclude, index or HeaderIndex(), joining, opens_archives=True).run()
 
 
 def walk(
@@ -71,10 +92,12 @@ def walk(
 
 class _Scan:
     def __init__(
-        self, root: Path, exclude: Callable[[Path], bool], index: HeaderIndex, *, opens_archives: bool
+        self, root: Path, exclude: Callable[[Path], bool], index: HeaderIndex, joining: Joining, *, opens_archives: bool
     ) -> None:
         self._root, self._exclude, self._index, self._opens_archives = root, exclude, index, opens_archives
+        self._joining = joining
         self._listing = Listing()
+        self._placed: list[tuple[Source, SeriesFacts]] = []
         self._data: set[str] = set()
 
     def run(self) -> Listing:
@@ -84,18 +107,37 @@ class _Scan:
                 raise TooLargeError(f"{self._root} holds more than the limit of {MAX_FILES:,} files.")
             files += self._files(known)
             others += unknown
-        images = join_numbered(self._without_masks(files), listing.skipped)
-        for source in join_modalities(images, listing.skipped, lambda each: self._ask("grid", each, _grid).grid):
-            may_split = len(source.paths) == 1 and split_suffix(source.paths[0].name)[1] in MAY_HOLD_SEVERAL
-            if may_split:
+        images = join_numbered(self._without_masks(self._without_previews(files)), listing.skipped)
+        for source in self._series(path for path in others if os.path.normpath(path) not in self._data):
+            self._add(source, self._ask("series", source, _series_parts))
+        for source in self._joined(images):
+            is_one_file = len(source.paths) == 1 and not source.members
+            if is_one_file and split_suffix(source.paths[0].name)[1] in MAY_HOLD_SEVERAL:
                 self._add(source, self._ask("parts", source, _file_parts))
             else:
                 listing.sources.append(source)
-        for source in self._series(path for path in others if os.path.normpath(path) not in self._data):
-            self._add(source, self._ask("series", source, _series_parts))
         self._index.keep()
         listing.sources.sort(key=lambda source: source.name)
         return listing
+
+    def _joined(self, files: list[Source]) -> list[Source]:
+        """Join the scans that are one case, among these files and the series that have a place in the patient."""
+        groups = file_groups(files, self._joining.channels or (), self._grid_of)
+        grouped = {scan.source for group in groups for scan in group.scans}
+        others = [source for source in files if source not in grouped]
+        if self._joining.may_resample:
+            others = [onto_one_grid(source, self._grid_of) for source in others]
+        return others + join_scans(groups + series_groups(self._placed), others, self._joining, self._listing.skipped)
+
+    def _grid_of(self, source: Source) -> Grid | None:
+        return self._ask("grid", source, _grid).grid
+
+    def _without_previews(self, files: list[Source]) -> list[Source]:
+        previews = previews_among([source.name for source in files])
+        if previews:
+            reason = f"{len(previews)} picture(s) such as this only show another with its mask, and are left out"
+            self._listing.skipped.append(Skipped(min(previews), reason, is_note=True))
+        return [source for source in files if source.name not in previews]
 
     def _skip(self, path: Path, reason: str, *, is_private: bool = False) -> None:
         self._listing.skipped.append(Skipped(shown(path, self._root), reason, is_private))
@@ -172,6 +214,10 @@ class _Scan:
         series: dict[str, list[Path]] = defaultdict(list)
         for path in paths:
             name = shown(path, self._root)
+            may_annotate = path.name.lower().endswith(MAY_BE_ANNOTATIONS)
+            if may_annotate and self._ask("annotation", Source(name, (path,)), _annotation).is_mask:
+                self._listing.masks.append(name)
+                continue
             if archive.is_archive(path) and self._opens_archives and self._root / name == path:
                 self._add(Source("", (path,)), inside := self._ask("packed", Source(name, (path,)), _archive_parts))
                 self._listing.masks += [ARCHIVED] if inside.is_mask and ARCHIVED not in self._listing.masks else []
@@ -179,13 +225,15 @@ class _Scan:
             member = self._index.look_up(path, Source("", (path,)).signature())
             if member.kind == "damaged":
                 self._skip(path, "it is damaged, or not DICOM", is_private=True)
+            elif member.kind == "slide":
+                self._skip(path, SLIDE, is_private=True)
             elif member.kind == "dose":
                 self._listing.skipped.append(Skipped(name, "it is a dose grid, not an image to label", True, True))
             elif member.kind == "image" and self._root / name != path:
                 self._skip(path, "its name is not valid UTF-8; rename it", is_private=True)
             elif member.kind == "image":
                 series[member.series].append(path)
-            elif member.kind == "segmentation" and SEG_FILES not in self._listing.masks:
+            elif member.kind in ("segmentation", "annotation") and SEG_FILES not in self._listing.masks:
                 self._listing.masks.append(SEG_FILES)
             elif member.kind == "other" and (reason := why_unread(path)):
                 self._skip(path, reason, is_private=True)
@@ -200,13 +248,19 @@ class _Scan:
         for part in contents.parts:
             paths = tuple(whole.paths[number] for number in part.files) if whole.is_dicom else whole.paths
             siblings = whole.paths if whole.is_dicom else whole.siblings
-            self._listing.sources.append(
-                replace(whole, name=whole.name + part.ending, paths=paths, part=part.part, siblings=siblings)
-            )
+            source = replace(whole, name=whole.name + part.ending, paths=paths, part=part.part, siblings=siblings)
+            if part.facts:
+                self._placed.append((source, part.facts))
+            else:
+                self._listing.sources.append(source)
 
 
 def _grid(source: Source) -> Contents:
     return Contents(grid=read_grid(source.paths[0]))
+
+
+def _annotation(source: Source) -> Contents:
+    return Contents(is_mask=looks_like_annotation(source.paths[0]))
 
 
 def _values(source: Source) -> Contents:
@@ -237,14 +291,19 @@ def _series_parts(source: Source) -> Contents:
         files = sorted({numbers[frame.path] for frame in stack.frames})
         with suppress(OSError, UserError):  # a file has just changed, and the next scan sees to it
             part = part_of(stack, [source.paths[number] for number in files])
-            parts.append(Part(ending=f"-{count}" if count > 1 else "", files=tuple(files), part=part))
+            first = stack.frames[0]
+            is_placed = first.is_placed and len(stack.slices) > 1
+            facts = series_facts(dicom.header(first.path), stack.grid) if is_placed else None
+            parts.append(Part(ending=f"-{count}" if count > 1 else "", files=tuple(files), part=part, facts=facts))
     return Contents(parts=tuple(parts), notes=tuple(series.notes))
 
 
 def _archive_parts(source: Source) -> Contents:
     try:
         with reading(source.paths[0], quote=False), archive.unpacked(source.paths[0]) as folder:
-            inside = _Scan(folder, lambda inner: False, HeaderIndex(), opens_archives=False).run()
+            inside = _Scan(
+                folder, lambda inner: False, HeaderIndex(), Joining(may_resample=False), opens_archives=False
+            ).run()
     except UserError as error:
         return Contents(notes=(str(error),))
 

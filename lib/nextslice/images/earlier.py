@@ -20,7 +20,7 @@ from nextslice.images.dicom import headers as dicom
 from nextslice.images.dicom.frames import Frame, frames_of
 from nextslice.images.dicom.pixels import is_misread_by_gdcm, through_gdcm
 from nextslice.images.dicom.stacks import Stack, by_place, main_stack
-from nextslice.images.formats import archive, itk, picture, tiff, video
+from nextslice.images.formats import archive, itk, nifti, picture, tiff, video
 from nextslice.images.formats.files import TIFF, format_of, is_tiff_stack, read_file, read_image, reading, split_suffix
 from nextslice.images.grid import Grid, place
 from nextslice.images.image import Image, Layout, check_size, loop_grid
@@ -77,7 +77,7 @@ def earlier_readings(source: Source, image: Image, key: str) -> tuple[EarlierRea
 
 
 def _other_spacing(source: Source, image: Image) -> Iterator[EarlierReading]:
-    """Video had square pixels, and a TIFF's unit was millimetres unless it was one of `EARLIER_UNITS`."""
+    """Video had square pixels. A NIfTI file's unit was millimetres, as was a TIFF's if not one of `EARLIER_UNITS`."""
     name = source.paths[0].name
     if archive.is_archive(source.paths[0]):
         name = Packed.model_validate_json(source.part).files[0]
@@ -85,6 +85,9 @@ def _other_spacing(source: Source, image: Image) -> Iterator[EarlierReading]:
     grid = image.layout.grid
     if suffix in video.SUFFIXES:
         grid = loop_grid(grid.shape, (1, 1))
+    elif nifti.unit_mm(image.layout) != 1:
+        with source.unpacked() as plain:
+            grid = nifti.unscaled_grid(plain.paths[0])
     elif suffix in TIFF:
         with source.unpacked() as plain:
             path = plain.paths[0]

@@ -55,6 +55,10 @@ class Grid(BaseModel, frozen=True):
         affine[:, 3] = affine @ [*start, 1]
         return Grid.of(shape, affine)
 
+    def scaled(self, factor: float) -> "Grid":
+        """Return the grid with every length multiplied, as a change of unit does."""
+        return Grid.of(self.shape, np.diag([factor, factor, factor, 1]) @ self.matrix)
+
     def unsheared(self) -> "Grid":
         """Return the grid with its third axis at right angles to the slices, as ITK reads a tilted gantry's series."""
         first, second, third = self.directions.T

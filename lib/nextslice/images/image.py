@@ -42,11 +42,18 @@ class Layout(BaseModel, frozen=True):
     """Whether viewers get the image as NRRD, since they would read its own file differently, or not at all."""
     exif_orientation: int = 1
     """How the stored pixels have been turned upright."""
+    has_voxel_size: bool = False
+    """Whether a stack that has no position states all three sides of its voxels, in a unit of length."""
 
     @property
     def is_placed(self) -> bool:
         """Whether the grid is a place in space. If not, a mask's pixels match the image's by their indices."""
         return self.has_position and self.format != "picture"
+
+    @property
+    def has_depth(self) -> bool:
+        """Whether its voxels have a known volume. Frames and loops have none."""
+        return (self.is_placed or self.has_voxel_size) and min(self.grid.shape) > 1
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,23 @@
 """What the names of files and folders say: which case, which modality, and whether it is a mask."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from nextslice.images.masks.legend import name_key
 
 MASK_FOLDER = re.compile(
     r"(?i)(labels?|masks?|segmentations?|annotations?|ground[ _-]?truth|gt)(t[rs])?"
-    r"|(labels|masks)[ _-].*|.*[ _-](labels|masks)|Segmentation(Class|Object)"
+    r"|(labels|masks)[ _-].*|.*[ _-](labels|masks)|Segmentation(Class|Object)(PNG|Npy|Aug)?"
 )
 MASK_STEM = re.compile(r"(?i)(?:(.*)[ _.-])?(seg|segmentation|mask|label|labels|gt|dseg|probseg)")
 MASK_WORDS = frozenset(
     {"seg", "segs", "segm", "segmentation", "segmentations", "segmented", "dseg", "probseg", "aseg"}
     | {"mask", "masks", "msk", "label", "labels", "labelstr", "labelsts", "labelmap", "lbl", "roi", "rois"}
     | {"desc", "gt", "ground", "truth", "groundtruth", "manual", "annotation", "annotations", "instance", "instances"}
+    | {"cp", "roiset"}  # Cellpose's `_cp_masks`, and ImageJ's list of outlines
 )
 IMAGE_WORDS = frozenset(
-    {"image", "images", "imagestr", "imagests", "img", "imaging", "volume", "volumes", "vol", "scan"}
+    {"image", "images", "imagestr", "imagests", "img", "imaging", "volume", "volumes", "vol", "scan", "ome"}
 )
 MODALITY_STEM = re.compile(
     r"(?i)(?:(.*?)[ _.-]+)?"
@@ -24,8 +25,12 @@ MODALITY_STEM = re.compile(
 )
 CHANNEL_STEM = re.compile(r"(.+)_(\d{4})")
 MASK_WORD = re.compile(rf"(?i)(?<![a-z])({'|'.join(sorted(MASK_WORDS))})(?![a-z])")
-SURE_MASK_WORDS = frozenset({"seg", "segmentation", "mask", "label", "labels", "gt"})
+SURE_MASK_WORDS = frozenset({"seg", "segmentation", "mask", "masks", "label", "labels", "labelmap", "instances", "gt"})
 """With one of these, a file that is otherwise named as an image is its mask. With `roi`, it may be a crop of it."""
+PREVIEW = re.compile(
+    r"(?i)[ _.-]*(visuali[sz]ations?|(?<![a-z])(viz|overlays?|overlaid|previews?|cp_output|outlines|flows))(?![a-z])"
+)
+"""What tools call the pictures of an image with its mask drawn over it."""
 Words = tuple[str, ...]
 
 
@@ -46,6 +51,13 @@ def telling(some: Iterable[str]) -> Words:
 def hints_at_mask(name: str) -> bool:
     """Whether some word of a name is one that masks have. An image may have it too, as `label_free_01` does."""
     return bool(MASK_WORD.search(name))
+
+
+def previews_among(names: Collection[str]) -> set[str]:
+    """Return those of these paths, without suffixes, that are only a picture of another with its mask."""
+    marked = {name for name in names if PREVIEW.search(name)}
+    plain = {case_words(name.rpartition("/")[2]) for name in names if name not in marked} if marked else set()
+    return {name for name in marked if case_words(PREVIEW.sub("", name.rpartition("/")[2])) in plain}
 
 
 def without_mask_ending(stem: str) -> str:

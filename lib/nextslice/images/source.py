@@ -8,13 +8,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 from cachetools import LRUCache, cached
 from pydantic import BaseModel
 
+from nextslice.arrays import Array
 from nextslice.images.dicom.headers import series_of
+from nextslice.images.dicom.stacks import main_stack
 from nextslice.images.formats import archive
-from nextslice.images.formats.files import read_image, reading, split_suffix
-from nextslice.images.image import Image
+from nextslice.images.formats.files import read_grid, read_image, reading, split_suffix
+from nextslice.images.grid import Grid
+from nextslice.images.image import Image, check_size
+from nextslice.images.resample import resampled
 
 KEPT_CINE_BYTES = 2**27
 
@@ -40,6 +45,20 @@ class Source:
     """The files that hold the voxels of detached headers."""
     siblings: tuple[Path, ...] = field(default=(), compare=False)
     """All files of the series or numbered run that it is one volume of, or nothing."""
+    members: tuple["Source", ...] = ()
+    """The scans that are resampled to be its channels, if any. `paths` are then those of the finest."""
+    channel_names: tuple[str, ...] = field(default=(), compare=False)
+    """What each of its files or members shows, such as `t2`, if that is known."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that it is read from."""
+        return tuple(path for each in self.members or (self,) for path in (*each.paths, *each.data))
+
+    @property
+    def lead(self) -> "Source":
+        """The member that gives it its grid; or itself."""
+        return next((each for each in self.members if (each.paths, each.part) == (self.paths, self.part)), self)
 
     @property
     def is_dicom(self) -> bool:
@@ -66,13 +85,15 @@ class Source:
     def signature(self) -> str:
         """Return a text that changes whenever one of the files does."""
         try:
-            stats = [(path.name, path.stat()) for path in (*self.paths, *self.data)]
+            stats = [(path.name, path.stat()) for path in self.files]
         except OSError:
             return ""
         text = ";".join(f"{name}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for name, s in stats)
         return hashlib.sha256(os.fsencode(text)).hexdigest() if self.is_dicom else text
 
     def read(self) -> Image:
+        if self.members:
+            return self._read_members()
         with self.unpacked() as source:
             if (frame := source.cine_frame) is None:
                 image = read_image(source.paths, source.part, source.data)
@@ -80,6 +101,25 @@ class Source:
                 whole = _read_cine(source.paths, source.data, source.signature())
                 image = Image(whole.voxels[frame : frame + 1].copy(order="K"), whole.layout)
         return image.converted() if self.part else image
+
+    def header_grid(self) -> Grid | None:
+        """Return the grid of a series or a single file, without reading its voxels."""
+        if not self.is_dicom:
+            return read_grid(self.paths[0])
+        with reading(self.paths[0], quote=False):
+            return main_stack(self.paths, self.part).grid
+
+    def _read_members(self) -> Image:
+        lead = self.lead.read()
+        grid = lead.layout.grid
+        channels: list[Array] = []
+        for member in self.members:
+            image = lead if member == self.lead else member.read()
+            check_size((len(channels) + len(image.voxels), *grid.shape), np.float32().itemsize)
+            for channel in image.voxels:
+                darkest = float(np.nan_to_num(channel).min())
+                channels.append(resampled(channel, image.layout.grid, grid, is_smooth=True, outside=darkest))
+        return Image(np.stack(channels), lead.layout).converted()
 
     def inside(self, folder: Path) -> "Source":
         """Return the source that this one in an archive is, once that has been unpacked to `folder`."""
@@ -110,6 +150,8 @@ class Skipped:
     """The names of DICOM files and folders are often the patient's, and stay out of logs."""
     is_note: bool = False
     """Whether it is only worth knowing, and no reason for a command to fail."""
+    needs_choice: bool = False
+    """Whether a setting should decide it before anyone labels. The first page shows these openly."""
 
 
 def shown(path: Path, root: Path) -> str:

@@ -4,8 +4,9 @@ import hashlib
 
 import numpy as np
 import PIL.Image
+from scipy import ndimage
 
-from nextslice.arrays import Floats
+from nextslice.arrays import Array, Floats
 from nextslice.images.image import Image
 from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
@@ -15,6 +16,10 @@ MAX_MASK_VALUES = 128
 FEW_VALUES = 16
 MIN_FLATNESS_OF_FEW, MIN_FLATNESS_OF_MANY = 0.6, 0.85
 """The share of a mask's drawn voxels that have the same value as their neighbour. A dark picture is quite flat too."""
+MIN_BACKGROUND = 0.02
+MIN_FILL = 0.25
+"""The least share of its box that a typical numbered object fills. A grey value is scattered over a far larger one."""
+MAX_OBJECTS = 2**20
 
 
 def content_key(image: Image) -> str:
@@ -33,9 +38,27 @@ def content_key(image: Image) -> str:
 
 
 def looks_like_mask(image: Image) -> bool:
-    """Whether an image is a few whole numbers on a background of 0, each of which fills areas."""
+    """Whether an image is whole numbers on a background of 0: a few that fill areas, or one for each object."""
     if len(image.voxels) not in (1, 3) or image.layout.format == "dicom":
         return False
+    return _has_few_flat_values(image) or (len(image.voxels) == 1 and _has_numbered_objects(image.voxels[0]))
+
+
+def _has_numbered_objects(voxels: Array) -> bool:
+    middle = voxels[:, :, voxels.shape[2] // 2]
+    drawn = middle != 0
+    flat = drawn[1:] & (middle[1:] == middle[:-1])
+    if not 0 < drawn.mean() <= 1 - MIN_BACKGROUND or flat.sum() < MIN_FLATNESS_OF_FEW * drawn.sum():
+        return False
+    if not 0 <= middle.min() <= middle.max() <= MAX_OBJECTS or (middle % 1).any():
+        return False
+    numbers = middle.astype(np.int32)
+    sizes = np.bincount(numbers.ravel())
+    fills = [sizes[number] / numbers[box].size for number, box in enumerate(ndimage.find_objects(numbers), 1) if box]
+    return len(fills) > FEW_VALUES and bool(np.quantile(fills, 0.2) >= MIN_FILL)
+
+
+def _has_few_flat_values(image: Image) -> bool:
     if len(np.unique(image.voxels[0, ::5, ::5, image.voxels.shape[3] // 2])) > MAX_MASK_VALUES + 1:
         return False
     values: set[float] = set()

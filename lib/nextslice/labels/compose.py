@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextslice.arrays import Array, Mask
+from nextslice.images.masks.legend import VOID
 from nextslice.images.region import Region
 from nextslice.labels.classes import ClassList
 from nextslice.labels.events import MaskEvent
@@ -19,6 +20,8 @@ class Coverage:
 
     shape: tuple[int, int]
     regions: dict[int, list[Region]]
+    void: Array | None = None
+    """The pixels at which no class is known, if there are any. Only `LabelView.taught` gives them."""
 
     @classmethod
     def of(cls, history: SliceHistory, index: int, classes: ClassList) -> "Coverage":
@@ -47,6 +50,8 @@ class Coverage:
     @property
     def whole(self) -> set[int]:
         """The classes that are known on the whole slice."""
+        if self.void is not None:
+            return set()
         return {number for number, regions in self.regions.items() if Region.whole(self.shape) in regions}
 
     @property
@@ -58,12 +63,20 @@ class Coverage:
         known = np.zeros(self.shape, bool)
         for region in self.regions.get(number, ()):
             known[region.pixels] = True
-        return known
+        return known if self.void is None else known & ~self.void
 
 
 def class_numbers(event: MaskEvent, classes: ClassList) -> Mask:
     """Return the table from the values in an event's file to today's class numbers."""
-    return np.array([0, *(classes.numbers[key] if key in event.answered else 0 for key in event.classes)], np.uint8)
+    table = np.zeros(1 + VOID, np.uint8)
+    table[1 : 1 + len(event.classes)] = [classes.numbers[key] if key in event.answered else 0 for key in event.classes]
+    return table
+
+
+def void_pixels(event: MaskEvent, pixels: Mask) -> Array | None:
+    """Return where an event says of a slice that it does not know, or None if that is nowhere."""
+    void = pixels == VOID
+    return void if len(event.classes) < VOID and void.any() else None
 
 
 def compose(history: SliceHistory, index: int, classes: ClassList, pixels_of: Callable[[MaskEvent], Mask]) -> Mask:
@@ -106,7 +119,7 @@ def _what_is_left(event: MaskEvent, later: SliceHistory, index: int, classes: Cl
         left[region] = class_numbers(event, classes)[pixels[region]]
         return left
     for value in np.unique(pixels[region]).tolist():
-        if not value or (key := event.classes[value - 1]) not in event.answered:
+        if not 0 < value <= len(event.classes) or (key := event.classes[value - 1]) not in event.answered:
             continue
         # A pixel that is no longer tumour is still the liver that the tumour was in.
         outer = [classes.ids[number - 1] for number in classes.outer_classes(classes.numbers[key])]

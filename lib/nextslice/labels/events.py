@@ -189,6 +189,18 @@ class Import(MaskEvent, frozen=True):
     imported_sha256: str
     caveat: str | None = None
     """Why the mask was not taken as complete, if it was not."""
+    source: str | None = None
+    """The mask's path, from the name of the folder of masks on."""
+    reading: str = ""
+    """A hash of the settings and tables that said what its values mean. It is empty if there were none."""
+    import_as: Literal["auto", "complete", "partial"] = "auto"
+    said: dict[int, str] | None = None
+    """The class that the user named for each value of the folder's masks, if they were asked."""
+    replaces: tuple[int, ...] = ()
+    """The earlier imports that it takes back, on the slices that no person has answered for."""
+
+    def with_event_ids(self, new_id: Callable[[int], int]) -> Self:
+        return super().with_event_ids(new_id).replaced(replaces=tuple(map(new_id, self.replaces)))
 
 
 class SplitMark(BaseEvent, frozen=True):

@@ -1,4 +1,4 @@
-"""Let labels follow their slices when an image is replaced by a larger one, as when a DICOM series grows."""
+"""Let labels follow their slices when an image grows, is read differently, or is joined with other scans."""
 
 import logging
 import math
@@ -20,6 +20,7 @@ from nextslice.labels.copying import Stamp, not_yet_copied, stamp
 from nextslice.labels.event_files import Planes
 from nextslice.labels.events import Event, Signature
 from nextslice.labels.index import LabelIndex, VolumeLabels
+from nextslice.labels.regridding import Regridding
 from nextslice.labels.rereading import Rereading
 from nextslice.labels.service import AnnotationService
 from nextslice.labels.store import Store
@@ -49,6 +50,7 @@ class LabelFollower:
         for case in self._store.dataset.cases:
             for earlier in case.earlier:
                 self._follow_rereading(case, earlier)
+        self._follow_joining()
         pairs = _replacements(self._store.labels.index, self._store.dataset)
         # Of a series that grew twice, the larger version goes first: its history has the smaller one's in order.
         for known, case in sorted(pairs, key=lambda pair: -_size(pair[0])):
@@ -65,6 +67,30 @@ class LabelFollower:
         logger.info("%s is now read differently, and its labels follow", case.name)
         moved = (rereading.moved(event, labels.files.read(event)) for event in events)
         self._service.copy(events, (copy for copy in moved if copy[0].id in missing))
+
+    def _follow_joining(self) -> None:
+        """Copy labels from scans to the case that they have been joined into, and back once they are parted."""
+        dataset = self._store.dataset
+        gone = [key for key in self._store.labels.index.volumes if key not in dataset.by_key]
+        with_scan = defaultdict(list)
+        for case in dataset.cases if gone else ():
+            for key in _scans(case.volume):
+                with_scan[key].append(case)
+        leads = {case.volume.members[0] for case in dataset.cases if case.volume.members} if gone else set()
+        for key in sorted(gone, key=lambda key: key not in leads):  # of two answers, that on the case's grid stands
+            known = self._store.labels.index.of(key)
+            old = self._store.catalog.volume(key) or known.events[0].volume
+            near = {case.name: case for scan in _scans(old) for case in with_scan[scan]}.values()
+            ways = [(case, Regridding(old, case)) for case in near if _is_same_patient(known, old, case)]
+            for case, regridding in [way for way in ways if way[1].is_same_grid] or ways:
+                self._regrid(known, case, regridding)
+
+    def _regrid(self, known: VolumeLabels, case: Case, regridding: Regridding) -> None:
+        labels = self._store.labels
+        missing = not_yet_copied(known.events, labels.index.of(case.volume.key))
+        if missing and regridding.is_possible:
+            logger.info("%s now has other channels, and its labels follow", case.name)
+            self._service.copy(known.events, (regridding.moved(event, labels.files.read(event)) for event in missing))
 
     def _follow(self, known: VolumeLabels, case: Case) -> None:
         labels = self._store.labels
@@ -104,6 +130,19 @@ def _replacements(index: LabelIndex, dataset: Dataset) -> Iterator[tuple[VolumeL
         if key not in dataset.by_key:
             for name in sorted({series_of(event.name) for event in known.events} & by_series.keys()):
                 yield from ((known, case) for case in by_series[name])
+
+
+def _scans(volume: Volume) -> tuple[str, ...]:
+    return volume.members or (volume.key,)
+
+
+def _is_same_patient(known: VolumeLabels, old: Volume, case: Case) -> bool:
+    """One shared scan is not enough: files may have been swapped, and a blank stand-in is the same in many cases."""
+    before = _scans(old)
+    now = _scans(case.volume)
+    if set(before) <= set(now) or set(now) <= set(before):
+        return True
+    return before[0] == now[0] and case.name == known.events[-1].name
 
 
 def _size(known: VolumeLabels) -> int:

@@ -14,6 +14,7 @@ from nextslice.labels.events import (
     End,
     Event,
     Hint,
+    Import,
     Island,
     MaskEvent,
     Reading,
@@ -164,8 +165,18 @@ class VolumeLabels:
         hints = tuple(each for each in self.hints if each.id != event.conflict)
         return {"drafts": drafts, "conflicts": conflicts, "removals": removals, "hints": hints}
 
+    def _without_imports(self, ids: tuple[int, ...]) -> dict[int, SliceHistory]:
+        """Return the slices' labels less these imports. An import that a person's answer lies on stays."""
+        confirmed = {}
+        for index, history in self.confirmed.items():
+            if all(isinstance(event, Import) for event in history):
+                history = tuple(event for event in history if event.id not in ids)
+            if history:
+                confirmed[index] = history
+        return confirmed
+
     def _labelling(self, event: MaskEvent) -> dict[str, Any]:
-        confirmed = dict(self.confirmed)
+        confirmed = self._without_imports(event.replaces) if isinstance(event, Import) else dict(self.confirmed)
         drafts = dict(self.drafts)
         conflicts = dict(self.conflicts)
         for index, entry in event.entries.items():

@@ -3,7 +3,7 @@
 import logging
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import cast
@@ -16,13 +16,14 @@ from nextslice.dataset.state.database import Database
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.slicing import planes
 from nextslice.labels import class_changes
+from nextslice.labels.boxes import doubtful_pixels
 from nextslice.labels.class_changes import AddClass, ClassChange, EditClass, MergeClass
 from nextslice.labels.class_effects import Effect, effect_of
 from nextslice.labels.class_log import ClassLog
 from nextslice.labels.classes import DEFAULT_NAMES, ClassList
-from nextslice.labels.compose import Coverage, class_numbers, compose
+from nextslice.labels.compose import Coverage, class_numbers, compose, void_pixels
 from nextslice.labels.event_files import E, EventFiles, Planes
-from nextslice.labels.events import EVENTS, BaseEvent, Event, MaskEvent
+from nextslice.labels.events import EVENTS, BaseEvent, Event, Import, MaskEvent
 from nextslice.labels.index import LabelIndex
 from nextslice.labels.proposals import ProposalFiles, Proposals
 from nextslice.labels.supervision import SliceHistory
@@ -162,7 +163,8 @@ class Labels:
                 values = {
                     v for i in event.confirmed for v in np.flatnonzero(np.bincount(self.pixels(event, i).ravel()))
                 }
-                self._drawn[event.id] = {event.classes[value - 1] for value in values if value} & set(event.answered)
+                drawn = {key for value, key in enumerate(event.classes, 1) if value in values}
+                self._drawn[event.id] = drawn & set(event.answered)
         return set[str]().union(*list(self._drawn.values()))
 
     @property
@@ -210,7 +212,13 @@ class LabelView:
     def taught(self, at: SliceId) -> tuple[Mask, Coverage]:
         """Return what a model may learn from a slice that has a weight: its label, and where each class is known."""
         answers = self.index.supervision(at).answers
-        return self.label(answers, at.slice), self.coverage(answers, at.slice)
+        label = self.label(answers, at.slice)
+        last = answers[-1]
+        void = void_pixels(last, self.pixels(last, at.slice))
+        if isinstance(last, Import) and last.entries[at.slice].is_rough:
+            void = doubtful_pixels(label) if void is None else void | doubtful_pixels(label)
+            label[void] = 0
+        return label, replace(self.coverage(answers, at.slice), void=void)
 
     def coverage(self, history: SliceHistory, index: int) -> Coverage:
         return Coverage.of(history, index, self.classes)

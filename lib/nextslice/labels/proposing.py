@@ -13,9 +13,9 @@ import numpy as np
 from nextslice.dataset.cases import Case
 from nextslice.errors import UnavailableError, UserError
 from nextslice.images.dicom.headers import series_of
+from nextslice.images.masks.drawing import Drawing
 from nextslice.images.masks.legend import Legend
 from nextslice.images.masks.pairing import pair_masks
-from nextslice.images.masks.reading import Drawing
 from nextslice.images.masks.sets import MaskSet, fitted_legend
 from nextslice.images.slicing import planes
 from nextslice.images.source import Skipped
@@ -121,7 +121,7 @@ class _Reader:
             answered=tuple(each for name in sorted(names) for each in classes.named(name).ids),
             has_names=drawing.has_names,
             values=legend.values,
-            note=note or drawing.note,
+            note=note or next(iter(drawing.notes), None),
             found=tuple(classes.ids[number - 1] for number in np.unique(drawing.mask[drawing.mask > 0]).tolist()),
             slices=tuple(slices),
         )
@@ -136,7 +136,7 @@ def _known_slices(masks: MaskSet, drawing: Drawing, case: Case) -> list[int]:
         return record.confirmed
     if drawing.unknown is None:
         return list(range(volume.slices))
-    return [index for index, unknown in enumerate(planes(drawing.unknown, volume.axis)) if not unknown.any()]
+    return [index for index, unknown in enumerate(planes(drawing.unknown, volume.axis)) if not unknown.all()]
 
 
 def _kept(proposal: Proposal, successors: list[Case], store: Store) -> list[str]:

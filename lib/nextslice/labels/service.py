@@ -111,7 +111,7 @@ class AnnotationService:
 
         return self.once(ref, sender, add)
 
-    def import_mask(self, ref: ImageRef, annotation: Annotation, *, sha256: str, caveat: str | None) -> Event | None:
+    def import_mask(self, ref: ImageRef, annotation: Annotation, **fields: Any) -> Event | None:
         """Store an existing mask, but for the slices that someone has confirmed here. None if that leaves none."""
         with self._lock:
             known = self._known(ref)
@@ -122,10 +122,10 @@ class AnnotationService:
                 for index, answer in annotation.answers.items()
                 if all(isinstance(event, Import) for event in known.confirmed.get(index, ()))
             }
-            if not answers:
+            if not (answers or fields.get("replaces")):
                 return None
             annotation = replace(annotation, answers=answers)
-            return self.add_mask(Import, ref, annotation, Sender("import"), imported_sha256=sha256, caveat=caveat)
+            return self.add_mask(Import, ref, annotation, Sender("import"), **fields)
 
     def copy(self, source: Sequence[Event], copies: Iterable[tuple[Event, Planes]]) -> None:
         """Store copies of some of the `source` events, which have been moved to another volume."""

@@ -45,8 +45,7 @@ def voxel_counts(mask: Mask, classes: ClassList) -> list[int]:
 
 def voxel_ml(layout: Layout) -> float | None:
     """Return a voxel's volume, or None for frames and loops, which have no depth."""
-    has_depth = layout.is_placed and min(layout.grid.shape) > 1
-    return abs(float(np.linalg.det(layout.grid.matrix[:3, :3]))) / 1000 if has_depth else None
+    return abs(float(np.linalg.det(layout.grid.matrix[:3, :3]))) / 1000 if layout.has_depth else None
 
 
 def _reasons_to_look_again(known: VolumeLabels, classes: ClassList) -> Iterator[str]:

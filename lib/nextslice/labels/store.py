@@ -72,6 +72,7 @@ class Store:
                 self.database,
                 paths.images,
                 plane=settings.plane,
+                channels=settings.channels,
                 ignored=ignored,
                 index=index,
                 labelled_axis=self._labelled_axis,

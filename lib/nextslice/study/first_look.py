@@ -28,12 +28,19 @@ class FirstLook(BaseModel, frozen=True):
     first_skipped: list[SkippedFile]
     like_masks: list[str]
     has_proposals: bool
+    channels: tuple[str, ...]
+    """The names of the scans that each case is joined from."""
+    undecided: list[SkippedFile]
+    """What a setting should decide before anyone labels."""
+    is_asking: bool
+    """Whether the import waits to be told what its masks show."""
 
 
 def first_look(images: StudyImages, labels: Labels, *, has_proposals: bool) -> FirstLook:
     """Describe what was found."""
     cases = images.dataset.cases
-    skipped = images.skipped
+    skipped = [each for each in images.skipped if not each.needs_choice]
+    undecided = [each for each in images.dataset.skipped if each.needs_choice]
     volumes = [case.volume for case in cases if case.volume.slices > 1]
     return FirstLook(
         has_classes=labels.has_classes,
@@ -45,6 +52,9 @@ def first_look(images: StudyImages, labels: Labels, *, has_proposals: bool) -> F
         examples=[Card.of(case, case.volume.slices // 2) for case in cases[:: max(1, len(cases) // SHOWN)][:SHOWN]],
         skipped=len(skipped),
         first_skipped=[SkippedFile(file=each.file, reason=each.reason) for each in skipped[:SHOWN]],
-        like_masks=images.files_like_masks[:SHOWN],
         has_proposals=has_proposals,
+        like_masks=[] if images.imports.is_configured else images.files_like_masks[:SHOWN],
+        channels=cases[0].source.channel_names if cases else (),
+        undecided=[SkippedFile(file=each.file, reason=each.reason) for each in undecided],
+        is_asking=images.imports.is_asking,
     )

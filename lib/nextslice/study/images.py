@@ -13,9 +13,9 @@ from nextslice.images.source import Skipped
 from nextslice.interaction.views import Picture
 from nextslice.labels.following import LabelFollower
 from nextslice.labels.image_ref import ImageRef
-from nextslice.labels.importing import import_labels
 from nextslice.labels.service import AnnotationService
 from nextslice.labels.store import Store
+from nextslice.study.imports import StudyImports
 from nextslice.study.reslicing import reslice
 
 
@@ -28,7 +28,7 @@ class StudyImages:
         self._follower.follow()
         if settings.reslice:
             reslice(store)
-        self._not_imported = import_labels(store.imports, store, service, settings) if store.imports else []
+        self.imports = StudyImports(store, service, settings)
 
     @property
     def folder(self) -> Path:
@@ -46,7 +46,7 @@ class StudyImages:
     @property
     def skipped(self) -> list[Skipped]:
         """Every file that is left out, with the reason."""
-        return [*self._store.dataset.skipped, *self._not_imported, *self._store.screening.skipped]
+        return [*self._store.dataset.skipped, *self.imports.skipped, *self._store.screening.skipped]
 
     @property
     def files_like_masks(self) -> list[str]:

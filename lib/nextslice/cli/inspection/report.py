@@ -7,8 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from nextslice.cli.inspection.survey import Found, Survey
-from nextslice.images.formats.files import split_suffix
-from nextslice.images.names import MODALITY_STEM
 from nextslice.images.slicing import PLANES
 
 LISTED_CASES, LISTED_FILES, LISTED_CLASSES = 30, 3, 6
@@ -45,7 +43,7 @@ def _row(found: Found) -> tuple[str, ...]:
     source, volume = found.case.source, found.case.volume
     grid, axes = volume.layout.grid, 2 if volume.layout.grid.shape[2] == 1 else 3
     plane = PLANES[int(np.abs(grid.directions[:, volume.axis]).argmax())] if volume.layout.is_placed else ""
-    modalities = [named[2] for path in source.paths if (named := MODALITY_STEM.fullmatch(split_suffix(path.name)[0]))]
+    modalities = source.channel_names
     return (
         found.case.display.title,
         " × ".join(map(str, grid.shape[:axes])),

@@ -15,11 +15,12 @@ from nextslice.dataset.settings import Settings
 from nextslice.dataset.state.paths import is_state_folder
 from nextslice.errors import UserError
 from nextslice.images.discover import discover
-from nextslice.images.formats.detached import data_files
+from nextslice.images.masks.contents import Contents
 from nextslice.images.masks.legend import Legend, name_key
+from nextslice.images.masks.meanings import in_words, interpret, question_in_words
 from nextslice.images.masks.pairing import pair_masks
-from nextslice.images.masks.reading import values_in
-from nextslice.images.masks.sets import MaskSet, Target, fitted_legend
+from nextslice.images.masks.sets import MaskSet, Target
+from nextslice.images.masks.values import COLOURS
 from nextslice.images.slicing import planes
 from nextslice.images.source import Skipped, Source, shown
 from nextslice.labels.classes import DEFAULT_NAMES, MAX_CLASSES
@@ -60,8 +61,10 @@ def survey(root: Path, settings: Settings, *, seconds: float) -> Survey:
     for folder in (root, settings.import_labels):
         if folder and not folder.is_dir():
             raise UserError(f"{folder} is not a folder.")
-    ignored = settings.import_labels and settings.import_labels.resolve()
-    listing = discover(root, exclude=lambda folder: is_state_folder(folder) or folder.resolve() == ignored)
+    ignored = {folder.resolve() for folder in (settings.import_labels, settings.proposals) if folder}
+    listing = discover(
+        root, exclude=lambda folder: is_state_folder(folder) or folder.resolve() in ignored, channels=settings.channels
+    )
     known, deadline = dict[str, Known](), time.monotonic() + seconds
     for index in np.random.default_rng(0).permutation(len(listing.sources)):
         source = listing.sources[index]
@@ -87,9 +90,9 @@ def _read(source: Source, root: Path, settings: Settings) -> Known:
     record = FileRecord.of(source, root)
     try:
         image = source.read()
+        return Known.measured(record, source, image, lambda *_: image.layout.grid.slicing_axis(settings.plane))
     except UserError as error:
         return Known(record.model_copy(update={"problem": str(error)}))
-    return Known.measured(record, source, image, lambda key, earlier: image.layout.grid.slicing_axis(settings.plane))
 
 
 def _with_masks(result: Survey, folder: Path, dataset: Dataset, *, has_classes: bool) -> Survey:
@@ -109,8 +112,7 @@ def _with_masks(result: Survey, folder: Path, dataset: Dataset, *, has_classes: 
     if not has_classes and (own := _own_classes(sets, passed_over)):
         legend = own
         sets, said, _ = paired(legend)
-    legend, note = fitted_legend(sets, legend)
-    said += [Skipped(".", note)] if note else []
+    legend = _interpreted(sets, replace(legend, is_lenient=True), said)
     by_key = defaultdict(list)
     for each in sets:
         by_key[each.target.key].append(each)
@@ -118,15 +120,41 @@ def _with_masks(result: Survey, folder: Path, dataset: Dataset, *, has_classes: 
     return replace(result, found=found, skipped=result.skipped + list(dict.fromkeys(said)), legend=legend)
 
 
+def _contents(sets: list[MaskSet], legend: Legend) -> list[Contents]:
+    contents = []
+    for each in sets:
+        with suppress(UserError):  # it is reported when it is read
+            contents += each.contents(legend)
+    return contents
+
+
+def _interpreted(sets: list[MaskSet], legend: Legend, said: list[Skipped]) -> Legend:
+    """Return the legend that a study would read the masks with, or the guess that it would ask about."""
+    found = interpret(_contents(sets, legend), legend)
+    meanings = found.legend.meanings
+    if found.is_guess:
+        guess = f". The table shows the guess {in_words(meanings)}" if max(meanings) < COLOURS else ""
+        said.append(Skipped(".", question_in_words(meanings) + guess))
+    elif found.note:
+        said.append(Skipped(".", found.note))
+    return found.legend
+
+
 def _own_classes(sets: list[MaskSet], named_for: set[str]) -> Legend | None:
     """Make classes of the structures that the masks name, or else of their values."""
-    names, values = sorted(named_for - {""}), set[int]()
+    names = sorted(named_for - {""})
+    unnamed = []
     for each in sets:
         with suppress(UserError):  # it is reported when it is read
             names += (own := each.names())
-            values |= set() if own else values_in(each.path, data_files(each.path, each.root))
-    if 0 < len(values) <= MAX_UNNAMED and 0 < min(values) <= max(values) <= MAX_CLASSES and values != {MAX_CLASSES}:
-        return Legend(tuple(f"class {value}" for value in sorted(values)), tuple(sorted(values)))
+            unnamed += [] if own else [each]
+    one_class = Legend.of(DEFAULT_NAMES)
+    contents = _contents(unnamed, one_class)
+    values = sorted({value for each in contents for value in each.values})
+    if unnamed and not names and not interpret(contents, one_class).is_guess and len(values) > 1:
+        return None  # they number the objects of one class
+    if 0 < len(values) <= MAX_UNNAMED and 0 < values[0] <= values[-1] <= MAX_CLASSES and values != [MAX_CLASSES]:
+        return Legend(tuple(f"class {value}" for value in values), tuple(values))
     unique = {name_key(name): name for name in Legend.of([]).unknown(names)}
     return Legend.of(list(unique.values())[:MAX_CLASSES]) if unique else None
 
@@ -143,7 +171,7 @@ def _found(case: Case, sets: list[MaskSet], legend: Legend, said: list[Skipped])
         files += [str(PurePosixPath(each.archive, shown(file.path, each.root))) for file in each.files]
         answered.update(drawing.classes)
         said += [Skipped(".", f"its masks also hold {name}, which is no class") for name in drawing.passed_over]
-        said += [Skipped(".", drawing.note)] if drawing.note else []
+        said += [Skipped(each.shown, note) for note in drawing.notes]
     stack, counts = planes(mask, case.volume.axis), np.bincount(mask[mask > 0], minlength=len(legend.names) + 1)
     index = int(np.count_nonzero(stack, axis=(1, 2)).argmax()) if counts.any() else case.volume.slices // 2
     voxels = {name: int(counts[number]) for number, name in enumerate(legend.names, 1) if name in answered}

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
+from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 
 from nextslice.durable import write_text
 from nextslice.images.dicom import headers as dicom
+from nextslice.images.dicom.sequences import SeriesFacts
 from nextslice.images.grid import Grid
 
 
@@ -15,7 +17,7 @@ class Member(BaseModel, frozen=True):
     """What one file of no known suffix is. It holds for as long as the file keeps its `signature`."""
 
     signature: str
-    kind: Literal["image", "segmentation", "dose", "damaged", "other"]
+    kind: Literal["image", "segmentation", "annotation", "dose", "slide", "no image", "damaged", "other"]
     series: str = ""
     made: str = ""
     """A segmentation's date and time, as text that sorts."""
@@ -29,6 +31,8 @@ class Part(BaseModel, frozen=True):
     files: tuple[int, ...] = (0,)
     """Its files, by their places among those of the whole."""
     part: str = ""
+    facts: SeriesFacts | None = None
+    """For a stack of slices that has a place in the patient."""
 
 
 class Contents(BaseModel, frozen=True):
@@ -44,7 +48,7 @@ class Contents(BaseModel, frozen=True):
 
 
 class _Entries(BaseModel):
-    format: Literal[2]
+    format: Literal[3]
     members: dict[str, Member] = {}
     contents: dict[str, Contents] = {}
 
@@ -56,7 +60,7 @@ class HeaderIndex:
         self.damaged: set[Path] = set()
         """Files that have turned out to be damaged when their pixels were read. The next scan leaves them out."""
         self._cache = cache
-        self._known, self._asked = _Entries(format=2), _Entries(format=2)
+        self._known, self._asked = _Entries(format=3), _Entries(format=3)
         if cache and cache.exists():
             try:
                 self._known = _Entries.model_validate_json(cache.read_bytes())
@@ -84,7 +88,7 @@ class HeaderIndex:
         """Save the index at the end of a scan. Files that the scan did not look up are forgotten."""
         if self._cache and self._asked != self._known:
             write_text(self._cache, self._asked.model_dump_json())
-        self._known, self._asked = self._asked, _Entries(format=2)
+        self._known, self._asked = self._asked, _Entries(format=3)
 
 
 def _identify(path: Path, signature: str) -> Member:
@@ -103,8 +107,14 @@ def _identify(path: Path, signature: str) -> Member:
         if dataset.get("Modality") in ("SEG", "RTSTRUCT"):
             made = [dataset.get(f"Content{key}") or dataset.get(f"StructureSet{key}") for key in ("Date", "Time")]
             return Member(signature=signature, kind="segmentation", made=f"{made[0]}{made[1]}")
+        if kind == VLWholeSlideMicroscopyImageStorage or "TotalPixelMatrixColumns" in dataset:
+            return Member(signature=signature, kind="slide")
         if not (rest and "Rows" in dataset):
-            return Member(signature=signature, kind="damaged" if kind and "Image" in kind.name else "other")
+            if kind and "Image" in kind.name:
+                return Member(signature=signature, kind="damaged")
+            has_shapes = any(each.keyword == "GraphicData" for each in dataset.iterall())
+            is_annotation = has_shapes or dataset.get("Modality") == "ANN"
+            return Member(signature=signature, kind="annotation" if is_annotation else "no image")
         series = dicom.series_name(dataset.get("SeriesInstanceUID") or f"folder {path.parent.name!a}")
         return Member(
             signature=signature, kind="dose" if dataset.get("Modality") == "RTDOSE" else "image", series=series

@@ -1,4 +1,4 @@
-"""DICOM RT Structure Sets, for import and export. scikit-image fills and traces their contours."""
+"""DICOM RT Structure Sets, for import and export."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,13 +28,15 @@ from nextslice.images.dicom.derived import (
 from nextslice.images.formats import itk
 from nextslice.images.grid import Grid
 from nextslice.images.masks.contours import polygons
+from nextslice.images.masks.drawing import Drawing
 from nextslice.images.masks.legend import Legend
-from nextslice.images.masks.reading import Drawing
+from nextslice.images.outlines.shapes import Shape, fill
 
 SERIES_NUMBER = 901
 STUDY_COMPONENT = "1.2.840.10008.3.1.2.3.2"
-OFF_SLICE = 0.3
-"""How far a contour may lie from its slice, in slices. Planning systems round their coordinates."""
+MAX_TILT = 0.6
+"""By how many slices a contour may climb. Planning systems round their coordinates."""
+SAME_PLANE = 0.05
 MAX_CORNERS = 1800
 """DICOMweb takes only explicit VR, in which a list of numbers has at most 64 kB. A corner takes up to 36 bytes."""
 
@@ -59,36 +61,65 @@ class StructureSet(DerivedFile):
 
     def drawing(self, grid: Grid, classes: Legend | Sequence[str], *, is_part: bool = False) -> Drawing:
         """Fill the contours of the structures that are named as classes. `is_part` passes over those off the grid."""
-        from skimage.draw import polygon2mask
-
         legend = Legend.of(classes)
         names = self.names
         numbers = legend.numbers(list(names.values()))
-        to_indices = np.linalg.inv(grid.matrix) @ itk.LPS
-        mask = np.zeros(grid.shape, np.uint8, order="F")
+        by_slice: dict[int, list[tuple[Shape, int]]] = defaultdict(list)
         answered = set()
+        notes = []
         for structure in self.dataset.get("ROIContourSequence") or ():
             name = names[int(structure.ReferencedROINumber)]
-            if not (number := numbers[name]):
-                continue
-            inside: dict[int, Array] = defaultdict(lambda: np.zeros(grid.shape[:2], bool))
-            for contour in structure.get("ContourSequence") or ():
-                if not str(contour.ContourGeometricType).startswith("CLOSED"):
-                    continue
-                points = _points(contour) @ to_indices[:3, :3].T + to_indices[:3, 3]
-                index = round(points[:, 2].mean())
-                if 0 <= index < grid.shape[2] and np.abs(points[:, 2] - index).max() <= OFF_SLICE:
-                    inside[index] ^= polygon2mask(grid.shape[:2], points[:, :2])  # a contour inside another is a hole
-                elif not is_part:
-                    raise UserError(f"a contour of its structure {name} lies on no slice of the image")
-                answered.add(number)  # a structure with no contour was planned, but never drawn
-            for index, plane in inside.items():
-                legend.add_segments(mask[:, :, index], plane * np.uint8(number))
+            if not numbers[name] or not (contours := _in_indices(structure, grid)):
+                continue  # a structure with no contour was planned, but never drawn
+            answered.add(numbers[name])
+            if not is_part:
+                notes += _check_fit(name, contours, grid)
+            for index, rings in _by_slice(contours, grid).items():
+                by_slice[index].append((Shape(name, rings, may_trace_pixels=True), numbers[name]))
         if self.record:  # in ours, a structure with no contour was looked for and not found
             answered = set(numbers.values())
         if not answered:
             raise UserError("none of its structures that are named as classes has a closed contour")
-        return Drawing(mask, legend.named(answered), has_names=True, passed_over=legend.unknown(names.values()))
+        if notes and not by_slice:
+            raise UserError("its contours lie on no slice of the image")
+        mask = np.zeros(grid.shape, np.uint8, order="F")
+        for index, shapes in by_slice.items():
+            mask[:, :, index] = fill(shapes, grid.shape[:2], legend)
+        return Drawing(mask, legend.named(answered), True, legend.unknown(names.values()), notes=tuple(notes))
+
+
+def _in_indices(structure: Dataset, grid: Grid) -> list[Array]:
+    """Return a structure's closed contours, in the image's indices."""
+    to_indices = np.linalg.inv(grid.matrix) @ itk.LPS
+    contours = structure.get("ContourSequence") or ()
+    closed = [each for each in contours if str(each.ContourGeometricType).startswith("CLOSED") and each.ContourData]
+    return [_points(contour) @ to_indices[:3, :3].T + to_indices[:3, 3] for contour in closed]
+
+
+def _check_fit(name: str, contours: Sequence[Array], grid: Grid) -> list[str]:
+    """Raise if a contour crosses slices, and say if some lie beyond the first or the last."""
+    if any(np.ptp(points[:, 2]) > MAX_TILT for points in contours):
+        raise UserError(f"a contour of its structure {name} lies on no slice of the image")
+    beyond = sum(not 0 <= round(points[:, 2].mean()) < grid.shape[2] for points in contours)
+    return (
+        [f"{beyond} contour(s) of its structure {name} lie beyond the end of the scan, and are left out"]
+        if beyond
+        else []
+    )
+
+
+def _by_slice(contours: Sequence[Array], grid: Grid) -> dict[int, tuple[Array, ...]]:
+    """Give each slice the contours of the nearest plane. Those of two planes would cut holes into each other."""
+    near = defaultdict(list)
+    for points in contours:
+        height = float(points[:, 2].mean())
+        if 0 <= round(height) < grid.shape[2] and np.ptp(points[:, 2]) <= MAX_TILT:
+            near[round(height)].append((height, points[:, :2] + 0.5))
+    by_slice = {}
+    for index, found in near.items():
+        _, nearest = min((abs(height - index), height) for height, _ in found)
+        by_slice[index] = tuple(ring for height, ring in found if abs(height - nearest) <= SAME_PLANE)
+    return by_slice
 
 
 def _points(contour: Dataset) -> Array:

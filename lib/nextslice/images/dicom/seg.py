@@ -27,13 +27,17 @@ from nextslice.images.dicom.derived import (
     finish,
     referred_to,
 )
-from nextslice.images.grid import Grid, overlap, place
+from nextslice.images.grid import TOLERANCE_VOXELS, Grid, overlap, place
 from nextslice.images.image import check_size
+from nextslice.images.masks.drawing import Drawing
 from nextslice.images.masks.legend import Legend
-from nextslice.images.masks.reading import Drawing
+from nextslice.images.masks.reading import RESAMPLED
+from nextslice.images.resample import resampled
 
 DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
 SERIES_NUMBER = 900
+SAME_PLACE_MM = 0.01
+BEYOND = "a part of it lies beyond the scan, and is left out"
 TISSUE = Code("85756007", "SCT", "Tissue")
 ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
 LESION = Code("49755003", "SCT", "Morphologically Abnormal Structure")
@@ -62,34 +66,78 @@ class Seg(DerivedFile):
 
     def drawing(self, grid: Grid, classes: Legend | Sequence[str], *, is_part: bool = False) -> Drawing:
         """Place frames by their geometry, and make classes of segments by name. `is_part` skips frames off the grid."""
-        dataset = self.dataset
         legend = Legend.of(classes)
         names = self.names
         numbers = legend.numbers(list(names.values()))
         values = {segment: numbers[name] for segment, name in names.items()}
-        half = int(dataset.get("MaximumFractionalValue") or 0) // 2
+        frames = self._frames()
+        grids = [dicom.frame_grid(self.dataset, number) for number in range(len(frames))]
+        drawn = [number for number, frame in enumerate(frames) if frame.any()]
+        has_own_pixels = not np.allclose(np.sort(grids[0].spacing_mm[:2]), np.sort(grid.spacing_mm[:2]), rtol=0.01)
+        if all(_is_aligned(grids[number], grid) for number in drawn) or (is_part and not has_own_pixels):
+            mask, is_cut = self._placed(frames, grids, grid, values, legend)
+            is_lost = is_cut and not mask.any()
+            notes = [BEYOND] if is_cut else []
+        else:
+            own = self._own_grid(grids, grid)
+            own_mask, is_cut = self._placed(frames, grids, own, values, legend)
+            mask = resampled(own_mask, own, grid)
+            is_lost = is_cut or bool(own_mask.any() and not mask.any())
+            notes = [RESAMPLED]
+        if is_lost and not is_part:
+            raise UserError("its frames do not lie on the image's grid")
+        said = () if is_part else tuple(notes)
+        return Drawing(mask, legend.named(values.values()), True, legend.unknown(names.values()), notes=said)
+
+    def _placed(
+        self, frames: Array, grids: Sequence[Grid], grid: Grid, values: dict[int, int], legend: Legend
+    ) -> tuple[Mask, bool]:
+        """Put the frames onto a grid voxel for voxel. Returns the mask, and whether any of a class did not fit."""
         mask = np.zeros(grid.shape, np.uint8, order="F")
-        for number, frame in enumerate(self._frames()):
-            own = dicom.frame_grid(dataset, number)
-            pixels = frame.T[:, :, None]
-            box = overlap(own, grid)  # a blank margin may reach beyond the image
+        is_cut = False
+        for number, (frame, own) in enumerate(zip(frames, grids, strict=True)):
+            pixels = self._class_numbers(frame, number, values).T[:, :, None]
+            if not pixels.any():
+                continue
+            box = overlap(own, grid)
             inside = pixels[box]
             at = (
                 place(own.part([part.start for part in box], inside.shape), grid, cropped=True) if inside.size else None
             )
-            if not at and (is_part or not pixels.any()):
-                continue
-            if not at or np.count_nonzero(inside) < np.count_nonzero(pixels):
-                raise UserError(f"its frame {number + 1} does not lie on the image's grid")
-            pixels = at.turn(inside)
-            if dataset.SegmentationType == "LABELMAP":
-                parts = {value: pixels == segment for segment, value in values.items()}
-            else:
-                segment = dicom.frame_item(dataset, number, "SegmentIdentificationSequence").ReferencedSegmentNumber
-                parts = {values[segment]: pixels > half}
-            for value, drawn in parts.items():
-                legend.add_segments(mask[at.region], drawn * np.uint8(value))
-        return Drawing(mask, legend.named(values.values()), True, legend.unknown(names.values()))
+            is_cut |= not at or bool(np.count_nonzero(inside) < np.count_nonzero(pixels))
+            if at:
+                legend.add_segments(mask[at.region], at.turn(inside))
+        return mask, is_cut
+
+    def _class_numbers(self, frame: Array, number: int, values: dict[int, int]) -> Mask:
+        dataset = self.dataset
+        if dataset.SegmentationType == "LABELMAP":
+            table = np.zeros(1 + max(int(frame.max()), *values), np.uint8)
+            table[list(values)] = list(values.values())
+            return table[frame]
+        segment = dicom.frame_item(dataset, number, "SegmentIdentificationSequence").ReferencedSegmentNumber
+        return (frame > int(dataset.get("MaximumFractionalValue") or 0) // 2) * np.uint8(values[segment])
+
+    def _own_grid(self, grids: Sequence[Grid], image: Grid) -> Grid:
+        """Return the grid that all frames lie on. Blank ones may be left out, so the gaps need not be its step."""
+        normal = grids[0].directions[:, 2]
+        heights = np.array([each.matrix[:3, 3] @ normal for each in grids])
+        offsets = np.unique(heights - heights.min())
+        gaps = np.diff(offsets)
+        image_step = float(np.abs(normal @ image.matrix[:3, :3]).max())
+        gap = float(gaps[gaps > SAME_PLACE_MM].min(initial=np.inf))
+        measures = dicom.frame_item(self.dataset, 0, "PixelMeasuresSequence")
+        stated = [abs(float(measures.get(key) or 0)) for key in ("SpacingBetweenSlices", "SliceThickness")]
+        steps = [gap if gap < 1.5 * image_step else 0, stated[0], image_step, stated[1], gap]
+        for step in (each for each in steps if 0 < each < np.inf):
+            if np.abs(offsets / step - np.round(offsets / step)).max() <= TOLERANCE_VOXELS:
+                count = round(offsets[-1] / step) + 1
+                lowest = grids[int(heights.argmin())].matrix
+                highest = grids[int(heights.argmax())].matrix
+                lowest[:3, 2] = (highest[:3, 3] - lowest[:3, 3]) / (count - 1) if count > 1 else normal * step
+                check_size(shape := (*grids[0].shape[:2], count))
+                return Grid.of(shape, lowest)
+        raise UserError("its frames lie neither on the image's grid nor on one of their own")
 
     def _frames(self) -> Array:
         dataset = self.dataset
@@ -110,6 +158,13 @@ class Seg(DerivedFile):
         stored = np.stack(frames)
         values = np.unpackbits(stored, 1, pixels, "little") if bits == 1 else stored.view(f"<u{bits // 8}")
         return values.reshape(shape)
+
+
+def _is_aligned(frame: Grid, image: Grid) -> bool:
+    """Whether a frame's pixels are voxels of an image's grid, were that grid to go on without end."""
+    reach = max(frame.shape)
+    start = np.linalg.solve(image.matrix, frame.matrix)[:3, 3].round() - reach
+    return place(frame, image.part(start, (2 * reach + 1,) * 3), cropped=True) is not None
 
 
 def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -> Dataset:

@@ -8,7 +8,7 @@ from typing import Any, Self
 FILE_NAME = "dataset.json"
 MAX_BYTES = 2**26
 MAX_DEPTH = 3
-IGNORE = "ignore"
+NORMALISATIONS = {"zscore", "nonorm", "rescale_to_0_1", "rgb_to_0_1", "nonct"}
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,10 @@ class DatasetJson:
     """What a data set says about its channels and its masks' values."""
 
     channels: int | None
-    names: dict[int, str]
-    """What each value of its masks means."""
+    regions: dict[str, tuple[int, ...]]
+    """The values that each name stands for in its masks. nnU-Net's regions have several."""
+    channel_names: tuple[str, ...] = ()
+    """In lower case. There are none where they only name a normalisation."""
 
     @classmethod
     def above(cls, folder: Path) -> Self | None:
@@ -27,7 +29,10 @@ class DatasetJson:
                 if path.stat().st_size <= MAX_BYTES:
                     content = json.loads(path.read_bytes())
                     channels = content.get("channel_names") or content.get("modality") or ()
-                    return cls(len(channels) if isinstance(channels, dict) else None, _names(content.get("labels", {})))
+                    regions = _regions(content.get("labels", {}))
+                    if not isinstance(channels, dict):
+                        return cls(None, regions)
+                    return cls(len(channels), regions, _channel_names(channels))
             except FileNotFoundError:
                 continue
             except (OSError, ValueError, TypeError, AttributeError):
@@ -35,10 +40,12 @@ class DatasetJson:
         return None
 
 
-def _names(labels: dict[str, Any]) -> dict[int, str]:
+def _regions(labels: dict[str, Any]) -> dict[str, tuple[int, ...]]:
     if all(key.isdecimal() and isinstance(name, str) for key, name in labels.items()):  # the Decathlon's way round
-        return {int(value): name for value, name in labels.items() if int(value)}
-    # A value that is in several of nnU-Net's regions stands for the smallest.
-    regions = {name: values if isinstance(values, list) else [values] for name, values in labels.items()}
-    by_size = sorted(regions, key=lambda name: -len(regions[name]))
-    return {int(value): name for name in by_size for value in regions[name] if int(value)}
+        return {name: tuple(int(key) for key in labels if labels[key] == name) for name in labels.values()}
+    return {name: tuple(map(int, values if isinstance(values, list) else [values])) for name, values in labels.items()}
+
+
+def _channel_names(channels: dict[str, Any]) -> tuple[str, ...]:
+    names = tuple(str(channels.get(str(number), number)).strip().lower() for number in range(len(channels)))
+    return () if any(name in NORMALISATIONS or name.isdecimal() for name in names) else names

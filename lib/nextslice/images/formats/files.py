@@ -103,7 +103,10 @@ def is_tiff_stack(path: Path) -> bool:
     if split_suffix(path.name)[1] not in TIFF:
         return False
     with path.open("rb") as file:
-        return file.read(2) in (b"II", b"MM") and not tiff.is_frame(path)
+        if file.read(2) not in (b"II", b"MM"):
+            return False
+    tiff.refuse_slide(path)
+    return not tiff.is_frame(path)
 
 
 def read_grid(path: Path) -> Grid | None:
@@ -115,6 +118,18 @@ def read_grid(path: Path) -> Grid | None:
         if suffix.endswith((".nrrd", ".mha")) and not detached.named_files(path):
             return itk.grid_of(itk.open_header(path, "MetaImageIO" if suffix in METAIMAGE else "NrrdImageIO"))
     return None
+
+
+def header_texts(path: Path) -> dict[str, str]:
+    """Return the free text in a volume's header, by its keys. Other files, and damaged ones, have none."""
+    suffix = split_suffix(path.name)[1]
+    with suppress(UserError), reading(path):
+        if suffix in (".nii", ".nii.gz"):
+            return nifti.extensions(path)
+        if suffix.endswith(".nrrd") and not detached.named_files(path):
+            header = itk.open_header(path, "NrrdImageIO")
+            return {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()}
+    return {}
 
 
 def read_image(paths: Sequence[Path], part: str = "", data: Container[Path] = ()) -> Image:

@@ -23,6 +23,10 @@ GEOMETRY_FIELDS = (
 BYTES_AT_ONCE = 2**22
 MAX_HEADER_BYTES = 2**26
 MIN_CINE_FRAMES = 3
+MM_PER_UNIT = {1: 1e3, 3: 1e-3}
+"""By NIfTI's codes for metres and micrometres. Millimetres and no unit at all count as they are."""
+MAX_SPACING_M = 0.05
+"""A file that gives more than this in metres has the wrong unit, and means millimetres."""
 
 
 def read(path: Path, check: SizeCheck) -> Image:
@@ -55,6 +59,18 @@ def grid_of(path: Path) -> Grid:
     return _layout(path, _open(path)).grid
 
 
+def extensions(path: Path) -> dict[str, str]:
+    """Read the header's extensions as text."""
+    stored = _open(path).header.extensions
+    return {f"extension {number}": each.content.decode(errors="replace") for number, each in enumerate(stored)}
+
+
+def unscaled_grid(path: Path) -> Grid:
+    """Read the grid as if the header's unit were millimetres."""
+    file = _open(path)
+    return Grid.of(file.shape[:3], file.affine)
+
+
 def cine_frames(path: Path) -> int:
     """Return the length of the fourth axis if the header's time step, or the file's name, says that it is time."""
     file = _open(path)
@@ -76,6 +92,20 @@ def write(path: Path, voxels: Array, layout: Layout) -> None:
     nib.save(file, path)
 
 
+def unit_mm(layout: Layout) -> float:
+    """Return the millimetres in the unit of an image's header."""
+    fields = layout.nifti_fields
+    if not fields:
+        return 1.0
+    scale = MM_PER_UNIT.get(int(np.asarray(fields["xyzt_units"])) & 7, 1.0)
+    return 1.0 if scale > 1 and np.abs(fields["pixdim"])[1] > MAX_SPACING_M else scale
+
+
+def in_header_units(layout: Layout) -> Grid:
+    """Return an image's grid with the very numbers that its header has, whatever their unit."""
+    return layout.grid.scaled(1 / unit_mm(layout))
+
+
 def _open(path: Path) -> Any:
     _refuse_long_header(path)
     file = nib.load(path, mmap=False)
@@ -88,10 +118,13 @@ def _layout(path: Path, file: Any) -> Layout:
     grid, ndim = Grid.of(file.shape[:3], file.affine), 2 if file.ndim == 2 else 3
     if isinstance(file, nib.MGHImage):
         return Layout(format="nifti", grid=grid, is_converted=True)
-    itk_grid = itk.other_reading(path, "NiftiImageIO", grid)
     if not isinstance(file, nib.Nifti1Pair):
+        itk_grid = itk.other_reading(path, "NiftiImageIO", grid)
         # Analyze hardly says how it lies. Masks of it come from viewers, so it is placed as they place it.
         return Layout(format="nifti", grid=itk_grid or grid, ndim=ndim, is_converted=True)
+    fields = {name: np.nan_to_num(file.header[name]).tolist() for name in GEOMETRY_FIELDS}
+    grid = grid.scaled(unit_mm(Layout(format="nifti", grid=grid, nifti_fields=fields)))
+    itk_grid = itk.other_reading(path, "NiftiImageIO", grid)
     if itk_grid and (turn := place(itk_grid, grid)) and not turn.is_identity:
         raise UserError(
             "its qform and sform mirror each other, so a viewer's mask could come back flipped; "
@@ -102,7 +135,7 @@ def _layout(path: Path, file: Any) -> Layout:
         grid=grid,
         ndim=ndim,
         itk_grid=itk_grid,
-        nifti_fields={name: np.nan_to_num(file.header[name]).tolist() for name in GEOMETRY_FIELDS},
+        nifti_fields=fields,
         is_converted=not isinstance(file, nib.Nifti1Image),
     )
 

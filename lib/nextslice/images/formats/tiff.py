@@ -14,6 +14,7 @@ import numpy as np
 from nextslice.errors import UserError
 from nextslice.images.formats import itk
 from nextslice.images.formats.units import mm_per_unit
+from nextslice.images.formats.unread import SLIDE
 from nextslice.images.grid import Grid
 from nextslice.images.image import Image, Layout, SizeCheck, loop_grid
 
@@ -54,6 +55,22 @@ def other_files(path: Path) -> tuple[Path, ...]:
     names = {each.get("FileName", "") for each in named if each.text != own}
     are_beside = all(name == Path(name).name and name != path.name and (path.parent / name).is_file() for name in names)
     return tuple(path.parent / name for name in sorted(names)) if are_beside else ()
+
+
+def refuse_slide(path: Path) -> None:
+    """Raise for a scanner's whole slide. Its levels, label and overview would pass for images, or for slices."""
+    with _open(path) as file:
+        if file.is_svs or file.is_ndpi or file.is_scn or file.is_philips or file.is_bif:
+            raise UserError(SLIDE)
+
+
+def has_overlay(path: Path) -> bool:
+    """Whether ImageJ has saved outlines inside the image."""
+    try:
+        with _open(path, alone=True) as file:
+            return not {"Overlays", "ROI"}.isdisjoint(file.imagej_metadata or ())
+    except Exception:  # reading the file will say what is wrong with it
+        return False
 
 
 def is_frame(path: Path) -> bool:
@@ -97,6 +114,7 @@ def read(path: Path, check: SizeCheck, part: str = "", *, alone: bool = False, u
             raise UserError("some of its planes are missing, or are in other files; save it as a single file")
         pixels = np.stack([series.asarray() for series in stack.series]).reshape(stack.shape)
         spacing_mm = _spacing(file, number, units)
+        has_voxel_size = _has_voxel_size(file, number)
     order = [index for axis in "TCSZYX" for index, name in enumerate(stack.axes) if name == axis]
     pixels = pixels.transpose(order).reshape([stack.length(axis) for axis in "TCSZYX"])[time]
     pixels = pixels[:, : pixels.shape[1] - _alpha(page)]
@@ -116,6 +134,7 @@ def read(path: Path, check: SizeCheck, part: str = "", *, alone: bool = False, u
         grid=grid,
         ndim=2 if is_flat else 3,
         has_position=False,
+        has_voxel_size=has_voxel_size,
         is_converted=bool(spacing_mm) or len(voxels) > 1 or is_flat or bool(other_files(path)),
     )
     return Image(voxels.astype(np.uint8) if voxels.dtype == bool else voxels, layout)
@@ -201,6 +220,12 @@ def _spacing(file: Any, number: int, units: Units) -> tuple[float, float, float]
         return None
     x, y, z = (size * (units(unit) or 1.0) for size, unit in sizes)
     return (x, y, z) if x and y else None
+
+
+def _has_voxel_size(file: Any, number: int) -> bool:
+    sizes = _sizes(file, number)
+    names_a_unit = file.is_ome or "unit" in (file.imagej_metadata or {})
+    return names_a_unit and bool(sizes) and all(size and mm_per_unit(unit) for size, unit in sizes)
 
 
 def _sizes(file: Any, number: int) -> list[tuple[float, str]]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from nextslice.images.formats import archive
 
+SLIDE = "it is a whole slide, which is not read; export regions of it as PNG or TIFF, as QuPath can"
 ADVICE = {
     (".7z", ".rar", ".iso", *archive.SUFFIXES): "unpack this archive",
     (".gz", ".bz2", ".xz", ".zst"): "decompress it",

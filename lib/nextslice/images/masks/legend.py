@@ -12,6 +12,13 @@ from nextslice.images.masks.guide import GUIDE
 
 BACKGROUND = "background"
 NO_CLASS = (BACKGROUND, GUIDE.casefold())
+BACKGROUND_NAMES = (*NO_CLASS, "_background_", "__background__", "bg", "clear label", "exterior")
+"""What other tools call the background."""
+VOID_NAME = "(unknown)"
+VOID_NAMES = (VOID_NAME, "ignore", "ignore*", "__ignore__", "void", "unlabeled", "unlabelled")
+"""What other tools call the pixels that nobody vouches for."""
+VOID = 255
+"""Stands for those pixels in a mask of class numbers, unless there are that many classes."""
 
 
 def name_key(name: str) -> str:
@@ -34,6 +41,8 @@ class Legend:
     """Whether the user has said which value each class has. An import then passes over all other values."""
     is_lenient: bool = False
     """For imports: structures that are no class are passed over, and of two that overlap, the smaller lies on top."""
+    meanings: Mapping[int, str] = field(default_factory=dict)
+    """For imports: what each value means in the files that do not say, if that is more than `values` tells."""
 
     @classmethod
     def of(cls, classes: "Legend | Sequence[str]") -> "Legend":
@@ -43,7 +52,13 @@ class Legend:
     def find(self, name: str) -> int | None:
         """Return the number of the class that has this name, or had it."""
         keys = [name_key(known) for known in self.names]
-        return keys.index(key) + 1 if (key := name_key(name)) in keys else self.former_names.get(key)
+        if (key := name_key(name)) in keys:
+            return keys.index(key) + 1
+        if key in self.former_names:
+            return self.former_names[key]
+        # Many formats allow no space in a name.
+        loose = [known.replace("_", " ") for known in keys]
+        return loose.index(key) + 1 if self.is_lenient and (key := key.replace("_", " ")) in loose else None
 
     def number(self, name: str) -> int:
         """Like `find`, but background is 0 and an unknown name is an error."""
@@ -56,7 +71,7 @@ class Legend:
     def numbers(self, names: Sequence[str]) -> dict[str, int]:
         """Return the class number for each of a file's names, of which at least one must be a class."""
         passed_over = self.unknown(names) if self.is_lenient else ()
-        numbers = {name: 0 if name in passed_over else self.number(name) for name in names}
+        numbers = {name: (self.find(name) or 0) if self.is_lenient else self.number(name) for name in names}
         if not any(numbers.values()):
             only = f", only {', '.join(passed_over)}" if passed_over else ""
             raise UserError(f"it names no class{only}; this study's are {', '.join(self.names)}")
@@ -64,7 +79,12 @@ class Legend:
 
     def unknown(self, names: Iterable[str]) -> tuple[str, ...]:
         """Return those of a file's names that are neither a class nor background."""
-        return tuple(name for name in dict.fromkeys(names) if name_key(name) not in NO_CLASS and not self.find(name))
+        no_structures = BACKGROUND_NAMES + VOID_NAMES
+        return tuple(name for name in dict.fromkeys(names) if not (name_key(name) in no_structures or self.find(name)))
+
+    def void_number(self, name: str) -> int:
+        """Return `VOID` for a name that stands for "unknown", and 0 for any other."""
+        return VOID if name_key(name) in VOID_NAMES and not self.find(name) and len(self.names) < VOID else 0
 
     def named(self, numbers: Container[int]) -> tuple[str, ...]:
         return tuple(name for number, name in enumerate(self.names, 1) if number in numbers)

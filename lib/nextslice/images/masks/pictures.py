@@ -1,6 +1,7 @@
-"""What a mask that is a picture shows: class values, light on dark, or colours that a table names."""
+"""What a mask that is a picture holds: values, colours, or one structure that is light on dark."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,60 +11,112 @@ from nextslice.arrays import Array
 from nextslice.errors import UserError
 from nextslice.images.formats import picture, tiff
 from nextslice.images.formats.files import is_tiff_stack, reading
-from nextslice.images.image import Image, SizeCheck
+from nextslice.images.image import Image, SizeCheck, check_size
+from nextslice.images.masks.values import COLOURS, colour_values, name_of_value
 
-Colour = tuple[int, int, int]
 LIGHT = 128
 SAME_SHADE = 1 / 8
 """Of the brightest value. JPEG, and PNG made from it, blur one shade by less."""
 LOSSY = "JPEG compression changes a mask's values; save it as PNG"
-COLOUR_TABLE = "labelmap.txt"
+INVERTING_PALETTE = np.repeat(np.arange(255, -1, -1), 3).tolist()
+PHOTOMETRIC = 262
+WHITE_IS_ZERO = 0
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A picture's values as they are stored, with the axes (width, height, 1)."""
+
+    voxels: Array
+    has_palette: bool
 
 
 def read(
-    path: Path, check: SizeCheck, values: Collection[int], *, colours: Mapping[Colour, int], is_strict: bool
+    path: Path,
+    check: SizeCheck,
+    values: Collection[int],
+    *,
+    is_strict: bool,
+    known: Collection[int] = (),
+    by_colour: bool = False,
 ) -> Image:
     """Read a picture as a mask of values.
 
     Args:
-        values: The values that mean something. If there is only one, light on dark is read as that.
-        colours: The value for each colour, if a table says.
+        values: A value for each class. If there is only one, light on dark is read as that.
         is_strict: Refuse a JPEG, also of one class.
+        known: All values and colours that have a meaning. A picture that holds no others is taken as it is stored.
+        by_colour: Go by a palette's colours, and not by its indices.
     """
     with reading(path):
         if is_tiff_stack(path):
             stack = tiff.read(path, check)
             return Image(stack.voxels, stack.layout.model_copy(update={"format": "picture"}))
         with picture.opened(path, check) as file:
-            is_lossy = file.format in ("JPEG", "MPO") or "jpeg" in str(file.info.get("compression"))
+            is_lossy = _is_lossy(file)
             if is_lossy and (is_strict or len(values) != 1):
                 raise UserError(LOSSY)
-            if colours and file.mode in ("RGB", "RGBA", "P") and not is_lossy:
-                return picture.as_image(path, file, _by_table(np.asarray(file.convert("RGB")), colours))
-            return picture.as_image(path, file, _shown(file, values, is_lossy=is_lossy))
+            plain = _without_inverting_table(file)
+            if known and not is_lossy:
+                stored = _stored(plain, known, by_colour=by_colour)
+                strange = np.setdiff1d(stored, [0, *known])
+                if not strange.size:
+                    return picture.as_image(path, file, stored)
+                if strange.max() >= COLOURS and max(known) >= COLOURS and len(values) > 1:
+                    raise UserError(f"it has {name_of_value(int(strange.max()))}, which nothing gives a name")
+            return picture.as_image(path, file, _shown(plain, values, is_lossy=is_lossy))
 
 
-def colour_table(folder: Path) -> dict[Colour, str]:
-    """Read the names of the colours that CVAT exports beside a folder of masks."""
-    for path in (each / COLOUR_TABLE for each in (folder, folder.absolute().parent)):
-        if path.is_file():
-            try:
-                rows = [line.split(":") for line in path.read_text("utf-8").splitlines() if line.strip()[:1] not in "#"]
-                named = [(name, colour.split(",")) for name, colour, *_ in rows]
-                return {(int(red), int(green), int(blue)): name for name, (red, green, blue) in named}
-            except (OSError, ValueError):
-                raise UserError(f"{COLOUR_TABLE} cannot be read; each line should be name:red,green,blue::") from None
-    return {}
+def read_stored(path: Path, known: Collection[int], *, by_colour: bool = False) -> Stored | None:
+    """Return a picture's values, indices or colours. A JPEG has none that could be trusted."""
+    with reading(path):
+        if is_tiff_stack(path):
+            return Stored(tiff.read(path, check_size).voxels[0], has_palette=False)
+        with picture.opened(path, check_size) as file:
+            if _is_lossy(file):
+                return None
+            plain = _without_inverting_table(file)
+            has_palette = plain.mode == "P" and _has_colour(np.asarray(plain.convert("RGB")))
+            return Stored(_stored(plain, known, by_colour=by_colour).T[..., None], has_palette)
 
 
-def _by_table(rgb: Array, colours: Mapping[Colour, int]) -> Array:
-    values, is_known = np.zeros(rgb.shape[:2], np.int32), ~rgb.any(axis=-1)
-    for colour, value in colours.items():
-        values[found := (rgb == colour).all(axis=-1)] = value
-        is_known |= found
-    if not is_known.all():
-        raise UserError(f"it has the colour {tuple(rgb[~is_known][0].tolist())}, which {COLOUR_TABLE} does not name")
-    return values
+def _is_lossy(file: PIL.Image.Image) -> bool:
+    return file.format in ("JPEG", "MPO") or "jpeg" in str(file.info.get("compression"))
+
+
+def _has_colour(rgb: Array) -> bool:
+    return bool(np.ptp(rgb, axis=-1).any())
+
+
+def _without_inverting_table(file: PIL.Image.Image) -> PIL.Image.Image:
+    """Return the stored values of a mask that ImageJ shows black on white. Pillow gives what is shown."""
+    if file.mode == "P" and file.getpalette() == INVERTING_PALETTE:
+        return PIL.Image.fromarray(np.asarray(file))
+    if file.mode in ("L", "1") and getattr(file, "tag_v2", {}).get(PHOTOMETRIC) == WHITE_IS_ZERO:
+        return PIL.Image.fromarray(255 - np.asarray(file.convert("L")))
+    return file
+
+
+def _stored(file: PIL.Image.Image, known: Collection[int], *, by_colour: bool) -> Array:
+    if file.mode.startswith(("I", "F")) or (file.mode == "L" and "transparency" not in file.info):
+        pixels = np.asarray(file)
+        are_greys = by_colour and file.mode == "L" and not np.isin(pixels, [0, *known]).all()
+        return colour_values(np.dstack([pixels] * 3)) if are_greys and pixels.max() < 255 else pixels
+    rgba = np.asarray(file.convert("RGBA"))
+    rgb = rgba[..., :3] * (rgba[..., 3:] > 0)
+    if not rgb.any() and rgba[..., 3].min() == 0:  # it is drawn in black
+        return rgba[..., 3]
+    colours = colour_values(rgb)
+    if by_colour and np.isin(colours, [0, *known]).all():
+        return colours
+    if file.mode == "P":
+        indices = np.asarray(file)
+        # A program that shrinks a file puts its colours in any order, and black may then have any index.
+        is_ordered = not (indices[colours == 0].any() and colours[indices == 0].any())
+        are_values = np.array_equal(indices > 0, colours > 0) and np.isin(indices, [0, *known]).all()
+        if are_values or (is_ordered and _has_colour(rgb) and not by_colour):
+            return indices
+    return colours if _has_colour(rgb) else rgb[..., 0]
 
 
 def _shown(file: PIL.Image.Image, values: Collection[int], *, is_lossy: bool) -> Array:
@@ -85,7 +138,7 @@ def _shown(file: PIL.Image.Image, values: Collection[int], *, is_lossy: bool) ->
                 return indices
         if has_colour and len(values) != 1:
             raise UserError(
-                f"its colours do not say which class they mean; name them in a {COLOUR_TABLE}, or save class values"
+                "its colours do not say which class they mean; name them in a labelmap.txt, or save class values"
             )
 
     brightest = int(light.max())

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Collection, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,32 +12,25 @@ from scipy import ndimage
 
 from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
+from nextslice.images.formats import nifti
 from nextslice.images.formats.files import format_of, read_file
 from nextslice.images.grid import Placement, misfit, overlap, place
 from nextslice.images.image import Image, Layout, check_size
 from nextslice.images.masks import pictures as picture_masks
+from nextslice.images.masks.drawing import Drawing
 from nextslice.images.masks.guide import GUIDE
-from nextslice.images.masks.legend import BACKGROUND, NO_CLASS, Legend, name_key
+from nextslice.images.masks.legend import BACKGROUND, BACKGROUND_NAMES, NO_CLASS, VOID_NAMES, Legend, name_key
+from nextslice.images.masks.values import COLOURS
+from nextslice.images.resample import resampled, share_inside
 from nextslice.images.slicing import FLIPPED_AXES
 
 ALWAYS_READ_VOXELS = 2**20
 WHOLE_WITHIN = 1e-2
+RESAMPLED = "it has another spacing than its image, and is resampled"
 
 
-@dataclass(frozen=True)
-class Drawing:
-    """A mask on its image's grid, in class numbers."""
-
-    mask: Mask
-    classes: tuple[str, ...]
-    """The classes that it answers for. It says nothing about the others."""
-    has_names: bool = False
-    """Whether the file itself names its classes."""
-    passed_over: tuple[str, ...] = ()
-    """The structures in the file that are no class."""
-    unknown: Array | None = None
-    """True where the file says that it does not know."""
-    note: str | None = None
+class MisfitError(UserError):
+    """A mask does not lie on its image's grid."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +41,10 @@ class Import:
     """The files that its header may name."""
     frame: int | None = None
     """Which frame to take from the mask of a whole cine."""
-    colours: Mapping[picture_masks.Colour, int] = field(default_factory=dict)
-    ignored: int | None = None
-    """The value that stands for "unknown"."""
+    by_colour: bool = False
+    """Whether a picture with a palette goes by its colours."""
+    is_ours: bool = False
+    """Whether it is an export, whose classes are what it says, whatever they are called."""
     is_one_class: bool = False
     """Whether every value but 0 means its one class."""
     is_as_stored: bool = False
@@ -81,68 +75,67 @@ def read_mask(
         how: None for an upload.
     """
     legend = Legend.of(classes)
-    has_other_values = bool(how) and names is None and legend.has_chosen_values
     if names is None:
         names, values = legend.names, legend.values
-    names = [name for name in names if name_key(name) != BACKGROUND]
+    if values is None:
+        names = [name for name in names if name_key(name) != BACKGROUND]
     meaning = dict(zip(values or range(1, len(names) + 1), names, strict=True))
-    file = _read(path, image, () if has_other_values else meaning, how, layers=len(legend.names) + len(NO_CLASS))
+    file = _read(path, image, meaning, how, layers=len(legend.names) + len(NO_CLASS))
 
     segments = _named_segments(file, names if how and how.is_one_class else legend.names)
-    has_names = is_cropped = bool(segments)
+    has_names = bool(segments)
     if not segments:
         if len(file.voxels) > 1:
             raise UserError(f"it has {len(file.voxels)} channels, and a mask has one")
-        if how and (how.is_one_class or has_other_values):
-            meaning = {v: names[0] if how.is_one_class else f"the value {v}" for v in _values(file.voxels)} | meaning
+        if how and how.is_one_class:
+            meaning = dict.fromkeys(distinct_values(file.voxels[0]), names[0]) | meaning
         segments = [_Segment(name, 0, value) for value, name in meaning.items()]
-    numbers = legend.numbers([segment.name for segment in segments])
+    numbers = legend.numbers(list(dict.fromkeys(segment.name for segment in segments)))
+    if how and not how.is_ours and len(file.voxels) == 1:
+        numbers = {name: number or legend.void_number(name) for name, number in numbers.items()}
     mask = _merge_layers(file.voxels, {segment: numbers[segment.name] for segment in segments}, legend, reuses=not how)
-    layout, unknown = file.layout, None
+    layout = file.layout
     if any(segment.name == GUIDE for segment in segments) and not place(layout.grid, image.itk_grid or image.grid):
         mask, layout = _without_margin(mask, layout)
     elif how or has_names:
         mask, layout = _within(mask, layout, image)
-    if mask.size:
-        placement = _placement(layout, image, cropped=is_cropped, is_as_stored=bool(how and how.is_as_stored))
-        if how and how.ignored and layout is file.layout:
-            unknown = placement.apply(file.voxels[0] == how.ignored)
-    return Drawing(
-        placement.apply(mask) if mask.size else np.zeros(image.grid.shape, np.uint8),
-        legend.named(numbers.values()),
-        has_names,
-        legend.unknown(segment.name for segment in segments if not (how and segment.value == how.ignored)),
-        unknown,
-    )
+
+    notes: tuple[str, ...] = ()
+    if not mask.size:
+        mask = np.zeros(image.grid.shape, np.uint8)
+    elif how and _has_other_spacing(layout, image, is_cropped=has_names):
+        mask = resampled(mask, layout.grid, image.grid)
+        notes = (RESAMPLED,)
+    else:
+        mask = _placement(layout, image, cropped=has_names, is_as_stored=bool(how and how.is_as_stored)).apply(mask)
+    drawing = Drawing(mask, legend.named(numbers.values()), has_names, legend.unknown(numbers), notes=notes)
+    return drawing.with_void_apart(legend) if how else drawing
 
 
 def values_in(path: Path, data: Container[Path]) -> set[int]:
     """Return the values other than 0 that a mask holds, unless it names them."""
     if format_of(path.name) == "picture":
-        file = picture_masks.read(path, check_size, (), colours={}, is_strict=True)
+        file = picture_masks.read(path, check_size, (), is_strict=True)
     else:
         file = read_file(path, data=data)
-    return set() if _named_segments(file, ()) else _values(file.voxels)
+    return set() if _named_segments(file, ()) else distinct_values(file.voxels)
 
 
-def names_in(path: Path, data: Container[Path]) -> list[str]:
-    """Return the names that a `.seg.nrrd` gives its segments."""
-    return (
-        [each.name for each in _named_segments(read_file(path, data=data), ())]
-        if path.name.lower().endswith(".nrrd")
-        else []
-    )
-
-
-def _values(voxels: Array) -> set[int]:
+def distinct_values(voxels: Array) -> set[int]:
+    """Return the values other than 0, as whole numbers."""
     found = {value for plane in voxels.T if plane.any() for value in np.unique(plane[plane != 0]).tolist()}
     return {round(value) for value in found if np.isfinite(value)} - {0}
 
 
-def _read(path: Path, image: Layout, values: Collection[int], how: Import | None, *, layers: int) -> Image:
+def _read(path: Path, image: Layout, meaning: Mapping[int, str], how: Import | None, *, layers: int) -> Image:
     check = check_size if how else partial(_check_size, image, layers=layers)
     if format_of(path.name) == "picture":
-        return picture_masks.read(path, check, values, colours=how.colours if how else {}, is_strict=not how)
+        if not how:
+            return picture_masks.read(path, check, meaning, is_strict=True)
+        no_structures = BACKGROUND_NAMES + VOID_NAMES
+        by_name = {name: value for value, name in meaning.items() if name_key(name) not in no_structures}
+        values = list(by_name.values())
+        return picture_masks.read(path, check, values, is_strict=False, known=meaning, by_colour=how.by_colour)
     file = read_file(path, check, data=how.data if how else ())
     if how and how.frame is not None:
         if len(file.voxels) <= max(1, how.frame):
@@ -181,6 +174,15 @@ def _named_segments(file: Image, classes: Sequence[str]) -> list[_Segment]:
     return segments
 
 
+def _has_other_spacing(mask: Layout, image: Layout, *, is_cropped: bool) -> bool:
+    """Whether a mask shows what its image does, or a part that it was cropped to, on a finer or coarser grid."""
+    if not (mask.is_placed and image.is_placed) or sorted(mask.grid.shape) == sorted(image.grid.shape):
+        return False
+    if np.allclose(np.sort(mask.grid.spacing_mm), np.sort(image.grid.spacing_mm), rtol=0.01):
+        return False
+    return share_inside(mask.grid, image.grid) == 1 and (is_cropped or share_inside(image.grid, mask.grid) == 1)
+
+
 def _placement(mask: Layout, image: Layout, *, cropped: bool, is_as_stored: bool) -> Placement:
     shape, turn = image.grid.shape, image.exif_orientation
     is_sideways = turn > 4 and mask.grid.shape != shape
@@ -189,6 +191,8 @@ def _placement(mask: Layout, image: Layout, *, cropped: bool, is_as_stored: bool
         if tuple(mask.grid.shape[axis] for axis in order) == shape:
             return Placement(tuple(order[axis] for axis in FLIPPED_AXES[turn]), order, (slice(None),) * 3, shape)
     readings = [(mask.grid, image.grid), (mask.itk_grid or mask.grid, image.itk_grid or image.grid)]
+    # A script that copies an image's affine to its mask seldom copies the unit too.
+    readings.append((nifti.in_header_units(mask), nifti.in_header_units(image)))
     for source, target in [] if mask.format == "picture" else [*readings, (mask.grid, image.grid.unsheared())]:
         if placement := place(source, target, cropped=cropped):
             return placement
@@ -196,8 +200,8 @@ def _placement(mask: Layout, image: Layout, *, cropped: bool, is_as_stored: bool
         return Placement((), (0, 1, 2), (slice(None),) * 3, shape)
     if mask.format == "picture":
         sizes = [" × ".join(map(str, layout.grid.shape)) for layout in (mask, image)]
-        raise UserError(f"its shape is {sizes[0]}, the image's {sizes[1]}")
-    raise UserError(misfit(mask.grid, image.grid))
+        raise MisfitError(f"its shape is {sizes[0]}, the image's {sizes[1]}")
+    raise MisfitError(misfit(mask.grid, image.grid))
 
 
 def _within(mask: Mask, layout: Layout, image: Layout) -> tuple[Mask, Layout]:
@@ -244,7 +248,8 @@ def _translate(plane: Array, meaning: dict[int, int], classes: Sequence[str]) ->
         if not np.isfinite(value) or abs(value - round(value)) > WHOLE_WITHIN:
             raise UserError(f"it holds the value {value:g}, and a mask holds whole numbers")
         if round(value) not in meaning:
-            known = ", ".join(f"{key} ({[BACKGROUND, *classes][to]})" for key, to in meaning.items())
+            named = {key: to for key, to in meaning.items() if to <= len(classes) and key < COLOURS}
+            known = ", ".join(f"{key} ({[BACKGROUND, *classes][to]})" for key, to in named.items())
             raise UserError(f"it holds the value {round(value)}, which is no known class; the values are {known}")
         table.append(meaning[round(value)])
     translated = np.zeros(plane.shape, np.uint8)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Literal
 
 from nextslice.errors import UserError
-from nextslice.images.masks.reading import Drawing
+from nextslice.images.masks.drawing import Drawing
 from nextslice.images.slicing import planes
 from nextslice.labels.classes import ClassList
 from nextslice.labels.deciding import Annotation, SliceAnswer

@@ -48,7 +48,11 @@ def export_labels(
     elif not (items := labelled(study, labels, only_signed=masks == "signed")):
         what = "signed case" if masks == "signed" else "confirmed slice"
         raise UserError(f"The study in {study.paths.state} has no {what} yet.")
-    if masks is None and kind != "nnunet" and (sparse := [item for item in items if item.unknown_classes]):
+    if (
+        masks is None
+        and kind not in ("nnunet", "coco")
+        and (sparse := [item for item in items if item.unknown_classes])
+    ):
         raise UserError(
             f"{len(sparse)} of the {len(items)} labelled image(s), such as {sparse[0].name}, are labelled only in "
             f"part, and {kind} would show the rest as background. Nothing was written. {CHOICES}"

@@ -25,12 +25,13 @@ from nextslice.labels.classes import ClassList
 from nextslice.labels.events import Origin
 from nextslice.labels.standing import standing, voxel_counts, voxel_ml
 from nextslice.offline.export import objects
+from nextslice.offline.export.coco import CocoSet
 from nextslice.offline.export.labelled import ONLY_SIGNED, Labelled
 from nextslice.offline.export.nnunet import DataSet
 from nextslice.offline.export.scale import is_clip
 from nextslice.spreadsheets import as_table, as_text
 
-Format = Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet"]
+Format = Literal["nifti", "seg-nrrd", "png", "dicom-seg", "rtstruct", "nnunet", "coco"]
 
 SUFFIXES = {"nifti": ".nii.gz", "seg-nrrd": ".seg.nrrd", "png": ".png", "dicom-seg": ".dcm", "rtstruct": ".dcm"}
 DICOM_FORMATS = {"dicom-seg": ("a SEG", seg.build), "rtstruct": ("an RTSTRUCT", rtstruct.build)}
@@ -78,7 +79,11 @@ class MaskWriter:
         self._folder = folder
         self._kind = kind
         self._pacs = pacs
-        self._data_set = DataSet(folder, out, classes, channels) if kind == "nnunet" else None
+        self._data_set: DataSet | CocoSet | None = None
+        if kind == "nnunet":
+            self._data_set = DataSet(folder, out, classes, channels)
+        elif kind == "coco":
+            self._data_set = CocoSet(folder, classes)
         self._channels = channels
         self._is_predicted = holds == "predicted"
         heading = (*COLUMNS, *(f"{origin}_slices" for origin in ORIGINS))

@@ -15,6 +15,7 @@ from nextslice.server.params import Params
 from nextslice.study import Study
 from nextslice.study.classes import ClassSummaries
 from nextslice.study.first_look import FirstLook
+from nextslice.study.imports import Question
 from nextslice.study.map_counts import MapCounts
 from nextslice.study.overview import Overview
 from nextslice.study.previews import Under
@@ -40,6 +41,12 @@ class FirstClasses(Signed, frozen=True):
     labels: str = Field(max_length=30_000)
 
 
+class ImportAnswer(Params, frozen=True):
+    """The class that each value of the masks means."""
+
+    meanings: dict[int, str]
+
+
 def router(study: Study) -> APIRouter:
     """Return the dashboard's routes."""
     routes = APIRouter(prefix="/nextslice/api", dependencies=[USER])
@@ -55,8 +62,22 @@ def router(study: Study) -> APIRouter:
     @routes.post("/first-classes")
     def name_classes(body: FirstClasses, user: Annotated[User, ADMIN]) -> ClassSummaries:
         study.classes.name(body.labels, author=body.author_for(user))
+        study.images.imports.update()
         study.proposals.update()
         return study.classes.summaries()
+
+    @routes.get("/import-question")
+    def import_question() -> Question | None:
+        return study.images.imports.question()
+
+    @routes.get("/import-picture")
+    def import_picture(value: int) -> Response:
+        return transfer.png(study.images.imports.picture(value))
+
+    @routes.post("/import-answer", dependencies=[ADMIN])
+    def answer_import(body: ImportAnswer) -> Question | None:
+        study.images.imports.answer(body.meanings)
+        return study.images.imports.question()
 
     @routes.get("/map")
     def pool_map() -> PoolMap:

@@ -44,7 +44,8 @@ def router(study: Study) -> APIRouter:
 
     @routes.get("/")
     def home() -> Response:
-        return RedirectResponse("nextslice/" if study.classes.are_named else "nextslice/start/")
+        is_set_up = study.classes.are_named and not study.images.imports.is_asking
+        return RedirectResponse("nextslice/" if is_set_up else "nextslice/start/")
 
     @routes.get("/nextslice/")
     def dashboard(user: Annotated[User, USER]) -> Response:

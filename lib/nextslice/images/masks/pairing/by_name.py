@@ -1,5 +1,6 @@
 """The rules by which a mask's name says which image it belongs to. The first of `RULES` that finds one decides."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -11,7 +12,16 @@ from nextslice.images.masks.pairing.by_grid import fits
 from nextslice.images.masks.pairing.index import NameIndex, numbers_in
 from nextslice.images.masks.pairing.outcome import listed
 from nextslice.images.masks.sets import Target
-from nextslice.images.names import MASK_WORDS, Words, case_words, hints_at_mask, telling, without_mask_ending, words
+from nextslice.images.names import (
+    MASK_FOLDER,
+    MASK_WORDS,
+    Words,
+    case_words,
+    hints_at_mask,
+    telling,
+    without_mask_ending,
+    words,
+)
 from nextslice.images.source import shown
 
 
@@ -42,10 +52,13 @@ class MaskName:
         return case_words(self.stem)
 
 
-def match_by_name(index: NameIndex, path: Path) -> Match | None:
+Rule = Callable[[NameIndex, MaskName], Match | None]
+
+
+def match_by_name(index: NameIndex, path: Path, rules: Sequence[Rule] = ()) -> Match | None:
     """Return the image that a mask is named after, if any. Raise if its name fits several."""
     mask = MaskName(path, split_suffix(shown(path, index.folder))[0])
-    for rule in RULES:
+    for rule in rules or RULES:
         if match := rule(index, mask):
             return match
     return None
@@ -55,7 +68,7 @@ def same_path(index: NameIndex, mask: MaskName) -> Match | None:
     """`a/case7` or `a/case7_seg`, for an image whose path ends in `a/case7`."""
     for ending in (mask.name, without_mask_ending(mask.name)):
         if ending in index.by_ending:
-            return Match(_one_of(index, index.by_ending[ending], mask.path))
+            return Match(one_of(index, index.by_ending[ending], mask.path))
     return None
 
 
@@ -113,6 +126,17 @@ def in_the_cases_folder(index: NameIndex, mask: MaskName) -> Match | None:
     return None
 
 
+def an_object_of_the_case(index: NameIndex, mask: MaskName) -> Match | None:
+    """`case7/masks/0a3f`, one of the objects of the one picture in `case7`, where there is one class."""
+    folder = mask.path.parent
+    is_an_id = re.fullmatch(r"(?i)[0-9a-f]+", "".join(mask.key))
+    if len(index.legend.names) > 1 or not (is_an_id and MASK_FOLDER.fullmatch(folder.name)):
+        return None
+    home = case_words(folder.parent.name)
+    near = index.by_folder.get(home, []) if home != index.study_words else []
+    return Match(near, is_further=True) if len(near) == 1 and near[0].layout.grid.shape[2] == 1 else None
+
+
 def same_number(index: NameIndex, mask: MaskName) -> Match | None:
     """`21_manual1` or `mask_21`, for the one image with the number 21."""
     if not hints_at_mask(mask.stem):
@@ -122,7 +146,7 @@ def same_number(index: NameIndex, mask: MaskName) -> Match | None:
     return Match(near) if _is_one_image(near) else None
 
 
-RULES: tuple[Callable[[NameIndex, MaskName], Match | None], ...] = (
+RULES: tuple[Rule, ...] = (
     same_path,
     same_words,
     picture_named_as_a_slice,
@@ -131,18 +155,23 @@ RULES: tuple[Callable[[NameIndex, MaskName], Match | None], ...] = (
     name_and_more,
     in_the_cases_folder,
     same_number,
+    an_object_of_the_case,
 )
 
 
 def _among(index: NameIndex, named: list[Target] | None, mask: MaskName) -> Match | None:
     near = index.possible(named, mask.path)
-    return Match(_one_of(index, near, mask.path)) if near else None
+    return Match(one_of(index, near, mask.path)) if near else None
 
 
-def _one_of(index: NameIndex, near: list[Target], path: Path) -> list[Target]:
-    """Choose among the images that a name fits, by the folders that they share with the mask, and then by grid."""
+def one_of(index: NameIndex, near: list[Target], path: Path, hint: str = "") -> list[Target]:
+    """Choose among the images that a name fits, by the folders that they share with the mask, and then by grid.
+
+    Args:
+        hint: A name whose words may be those of the image's folders, too.
+    """
     if not _is_one_image(near):
-        homes = set(index.folder_words(path.parent))
+        homes = {*index.folder_words(path.parent), case_words(hint), case_words(hint.rpartition("_")[2])} - {()}
         shared = [len(homes.intersection([*index.image_folders[each.name], case_words(each.name)])) for each in near]
         near = [each for each, count in zip(near, shared, strict=True) if count == max(shared)]
     if not _is_one_image(near) and (grid := read_grid(path)):

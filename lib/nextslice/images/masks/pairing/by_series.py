@@ -11,8 +11,9 @@ from nextslice.images.dicom.header_index import HeaderIndex
 from nextslice.images.dicom.stacks import main_stack
 from nextslice.images.formats.files import reading
 from nextslice.images.formats.unread import why_unread
+from nextslice.images.masks.files import MaskFile
 from nextslice.images.masks.pairing.outcome import Pairing
-from nextslice.images.masks.sets import MaskFile, MaskSet, Target, open_dicom_mask
+from nextslice.images.masks.sets import MaskSet, Target, open_dicom_mask
 from nextslice.images.source import Skipped, shown
 
 
@@ -27,7 +28,9 @@ def add_dicom_files(pairing: Pairing, folder: Path, paths: Sequence[Path], targe
             if members[path].kind == "segmentation":
                 drawn_on = _drawn_on(path, targets)
                 is_part = len(_of_series(dicom.series_of(drawn_on[0].name), targets)) > 1
-                pairing.sets += [MaskSet(each, (MaskFile(path),), folder, is_part) for each in drawn_on]
+                pairing.sets += [MaskSet(each, (MaskFile(path, folder),), is_part) for each in drawn_on]
+            elif members[path].kind == "annotation":
+                raise UserError("it holds DICOM annotations of a kind that is not read; export a SEG or an RTSTRUCT")
             elif members[path].kind == "other" and not _has_header(path) and (reason := why_unread(path)):
                 raise UserError(reason)
         except UserError as error:
@@ -52,7 +55,11 @@ def _instances(target: Target) -> set[str]:
 
 
 def _of_series(series: str, targets: Sequence[Target]) -> list[Target]:
-    return [target for target in targets if dicom.series_of(target.name) == series]
+    return [
+        target
+        for target in targets
+        if series in (dicom.series_of(each.name) for each in (target.source, *target.source.members))
+    ]
 
 
 def _only_series_in_space_of(dataset: Dataset, targets: Sequence[Target]) -> str:

@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from nextslice.errors import UserError
+from nextslice.images.masks.files import MaskFile
 from nextslice.images.masks.pairing.by_grid import GridMatcher
 from nextslice.images.masks.pairing.by_name import match_by_name
 from nextslice.images.masks.pairing.index import NameIndex, stem_of
 from nextslice.images.masks.pairing.outcome import Pairing, listed
-from nextslice.images.masks.sets import MaskFile, MaskSet
+from nextslice.images.masks.sets import MaskSet
+from nextslice.images.masks.tables import TableFinder
 from nextslice.images.names import case_words, telling
 from nextslice.images.source import Skipped, shown
 
@@ -27,6 +30,7 @@ class _Gatherer:
     def __init__(self, index: NameIndex) -> None:
         self._index = index
         self._pairing = Pairing()
+        self._tables = TableFinder(index.folder, index.legend)
         self._files: dict[str, list[MaskFile]] = defaultdict(list)
         """By their images' keys."""
         self._of_no_class: list[Path] = []
@@ -43,7 +47,8 @@ class _Gatherer:
                 return True
             for target in match.targets:
                 index = self._index.slice_of(target, path)
-                self._files[target.key].append(MaskFile(path, name, index, target.source.cine_frame, match.is_further))
+                file = replace(self._file(path, name), slice=index, frame=target.source.cine_frame)
+                self._files[target.key].append(replace(file, is_further=match.is_further))
         except UserError as error:
             self._pairing.problems.append(self._about(path, str(error)))
         return True
@@ -60,7 +65,7 @@ class _Gatherer:
             if case_words(stem_of(path)) and not name:
                 reason = f"its name is no image's, so it is paired with {target.name}, the only one on its grid"
                 self._pairing.notes.append(self._about(path, reason))
-            self._files[target.key].append(MaskFile(path, name))
+            self._files[target.key].append(self._file(path, name))
 
     def finish(self) -> Pairing:
         if self._of_no_class:
@@ -70,8 +75,11 @@ class _Gatherer:
             self._pairing.notes.append(Skipped(".", f"{reason}: {names}"))
         targets = {target.key: target for target in reversed(self._index.targets)}  # the first of twins
         for key, files in self._files.items():
-            self._pairing.sets.append(MaskSet(targets[key], self._agreeing(files), self._index.folder))
+            self._pairing.sets.append(MaskSet(targets[key], self._agreeing(files)))
         return self._pairing
+
+    def _file(self, path: Path, name: str | None) -> MaskFile:
+        return MaskFile(path, self._index.folder, name, tables=self._tables.of(path))
 
     def _agreeing(self, files: list[MaskFile]) -> tuple[MaskFile, ...]:
         """Keep one file for each class and slice. Those for one class each give way to one for all."""

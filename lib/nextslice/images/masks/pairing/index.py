@@ -92,7 +92,10 @@ class NameIndex:
         parts = PurePosixPath(target.name).parts
         for first in range(len(parts)):
             self.by_ending["/".join(parts[first:])].append(target)
-        stems = [] if target.source.is_dicom else [stem_of(path) for path in target.source.paths]
+        for member in target.source.members:
+            self.by_ending[member.name].append(target)
+        files = [path for each in target.source.members or (target.source,) for path in each.paths]
+        stems = [] if target.source.is_dicom else [stem_of(path) for path in files]
         for key in {case_words(name) for name in (parts[-1], *stems)} - {()}:
             self.by_name[key].append(target)
         for key in {tuple(filter(str.isdecimal, words(stem))) for stem in stems} - {()}:

@@ -18,6 +18,7 @@ const FORMATS = {
   rtstruct: "DICOM RTSTRUCT",
   png: "PNG, for frames",
   nnunet: "nnU-Net data set",
+  coco: "COCO data set",
 };
 
 async function save(reply) {

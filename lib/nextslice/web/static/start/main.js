@@ -8,6 +8,10 @@ import { keepUpdating } from "../common/updating.js";
 import { counted } from "../common/words.js";
 import { previewOf } from "../dashboard/slices.js";
 import { goalAddress, showGoal } from "./goal.js";
+import { showQuestion } from "./question.js";
+
+/** What the question about the masks was last shown for. */
+let shownFor = null;
 
 function foundInWords({ frames, volumes, slices, unread_images: unread }) {
   const kinds = Object.entries(volumes).map(([plane, count]) => `${counted(count, "scan")} in ${plane} slices`);
@@ -27,8 +31,17 @@ const example = ({ key, slice, title }) =>
 
 async function update() {
   const look = await api.get("first-look");
-  say("#found", foundInWords(look));
   showGoal(look);
+  const channels = look.channels.length > 1 ? ` Each has the channels ${look.channels.join(", ")}.` : "";
+  say("#found", foundInWords(look) + channels);
+  list(find("#undecided"), look.undecided, ({ file, reason }) =>
+    element("p", { className: "notice warning" }, `${file === "." ? "" : `${file}: `}${reason}.`),
+  );
+  const state = JSON.stringify([look.is_asking, look.classes]);
+  if (look.has_classes && state !== shownFor) {
+    await showQuestion(hasRight("admin"));
+    shownFor = state;
+  }
   list(find("#examples"), look.examples, example);
   const advice = "To learn from them, start again with --conf import_labels and their folder.";
   say(
@@ -53,7 +66,11 @@ find("form").onsubmit = async (event) => {
   button.disabled = true;
   if (find("#name")) setAuthorName(find("#name").value);
   try {
-    if (!labels.disabled) await api.post("first-classes", { author: authorName(), labels: labels.value });
+    if (!labels.disabled) {
+      await api.post("first-classes", { author: authorName(), labels: labels.value }, { timeout: 3_600_000 });
+      await refresh();
+      if (!find("#question").hidden) return find("#question").scrollIntoView();
+    }
     if ("standIn" in find("form").dataset) location.reload();
     else location.assign(goalAddress());
   } catch (error) {
