@@ -5,8 +5,8 @@
 
 It begins with the cases, and looks at every slice of each. Where a structure is poorly shown it drags a box on its
 largest slice, with each side off by 5% of its size, and marks its ends. It ends structures and removes false islands,
-and then goes from one doubtful slice to the next. It accepts a slice that reaches 0.95, corrects any other with clicks
-and the brush, and signs once the case reaches 0.95. It knows the reference, so it never signs too early or works too
+and then goes from one doubtful slice to the next. It accepts a slice that reaches 0.95, corrects any other with
+the brush, and signs once the case reaches 0.95. It knows the reference, so it never signs too early or works too
 long. A round runs between two cases once 8 slices are new, and its model serves from the case after the next: the
 annotator does not wait for it.
 
@@ -18,7 +18,7 @@ import json
 import tempfile
 import uuid
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +36,13 @@ from nextslice.benchmark.interface import ServerError
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.robot import Robot
 from nextslice.benchmark.splits import hold_out
-from nextslice.images.region import Region
+from nextslice.interaction.simulated import sloppy_box
 from nextslice.labels.masks.between import sections_between
 from nextslice.labels.masks.neighbours import TOUCHING
 from nextslice.strategies.effort import SECONDS_AN_ACTION, SECONDS_TO_LOOK, Effort, brushing
 
 TARGETS = (0.90, 0.95)
 POORLY_SHOWN = 0.8
-BOX_ERROR = 0.05
 BATCH = 8
 
 
@@ -120,12 +119,9 @@ class CaseWork:
 
     def _box_around(self, inside: Array) -> dict[str, Any]:
         areas = inside.sum(axis=(1, 2))
-        region = Region.around(inside[areas.argmax()])
-        sides = np.add(region, BOX_ERROR * np.repeat(region.shape, 2) * self._rng.normal(size=4)) - [0, 1, 0, 1]
-        top, bottom, left, right = np.rint(sides).clip(0, np.repeat(inside.shape[1:], 2) - 1).astype(int).tolist()
-        box = {"kind": "box", "points": [(left, top), (right, bottom)]}
         index = int(areas.argmax())
-        Robot(self._client, self._case.name, index, self._case.classes).prepare()
+        box = {"kind": "box", "points": sloppy_box(inside[index], self._rng)[:, ::-1].tolist()}
+        Robot(self._client, self._case.name, index, self._case.classes).prepare(rough=True)
         return {"index": index, "prompt": box, "ends": np.flatnonzero(areas)[[0, -1]].tolist()}
 
     def _removals(self) -> list[tuple[str, dict[str, Any]]]:
@@ -170,9 +166,8 @@ class CaseWork:
             self.counts["seconds"] += Effort(slices=1).seconds
             self._annotator.send(self._case.name, {index: shown})
         else:
-            robot = Robot(self._client, self._case.name, index, self._case.classes)
             self.counts["edited"] += 1
-            self.counts["seconds"] += robot.correct(shown, true, self._rng).seconds
+            self.counts["seconds"] += (Effort(slices=1) + brushing(shown, true)).seconds
             self._annotator.send(self._case.name, {index: true})
         self._look()
         self.counts["setbacks"] += dice(self._mask, self.truth) < before - 0.005
@@ -221,10 +216,11 @@ def main() -> None:
     parser = parser_for(__doc__, "a folder with images/ and labels/")
     parser.add_argument("--last", type=int, help="use the last N cases, rather than the benchmark's pool")
     parser.add_argument("--no-model", action="store_true", help="run no round")
+    parser.add_argument("--state", type=Path, help="keep the study here, for signed.py")
     arguments = parser.parse_args()
     every = pair(arguments.data / "images", arguments.data / "labels", arguments.classes.split(","))
     cases = every[-arguments.last :] if arguments.last else hold_out(every)[0]
-    with tempfile.TemporaryDirectory() as name:
+    with nullcontext(arguments.state) if arguments.state else tempfile.TemporaryDirectory() as name:
         conf = {
             "labels": arguments.classes,
             "state_dir": Path(name, "state"),

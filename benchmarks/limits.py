@@ -47,9 +47,10 @@ def read(folder: Path) -> list[tuple[Scan, bool]]:
 
 def limits_of(study: list[tuple[Scan, bool]]) -> tuple[Plan, Limits]:
     scans = [scan for scan, _ in study]
-    plan = Plan.of([scan.slicing for scan in scans], [scan.intensity for scan in scans], max_size=192)
+    ranges = [scan.intensity for scan in scans if scan.intensity]
+    plan = Plan.of([scan.slicing for scan in scans], ranges, max_size=192)
     traits = tuple(traits_of_scan(scan, plan) for scan in scans)
-    return plan, Limits(plan, Experience((), (), 0, 0, traits, np.mean([shows_air(each.intensity) for each in scans])))
+    return plan, Limits(plan, Experience((), (), 0, 0, traits, float(np.mean(list(map(shows_air, ranges))))))
 
 
 def spoilt(scan: Scan, modality: str) -> Iterator[tuple[str, Array]]:
@@ -78,6 +79,7 @@ def judge(limits: Limits, plan: Plan, scan: Scan, is_placed: bool, original: Sca
 
 def given(scan: Scan, plan: Plan) -> Array:
     """What the network gets of a scan's first slice."""
+    assert scan.intensity
     return plan.prepare(scan.slicing.stack(scan.voxels)[:1], scan.intensity, plan.box(scan.slicing)).numpy()
 
 

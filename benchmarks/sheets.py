@@ -128,14 +128,19 @@ def judged(client: ReplayClient, case: Case, seed: int) -> tuple[SeenFrame, dict
         for box in boxes:
             prompts = [Drawn(kind="box", points=box.tolist())]
             reply = client.click(
-                Click(image=case.name, index=0, classes=ids, value=1, mask=to_runs(mask), prompts=prompts)
+                Click(image=case.name, index=0, classes=ids, value=1, mask=to_runs(mask), fixed=None, prompts=prompts)
             )
             assert reply.note is None, reply.note
             mask = from_runs(reply.mask, truth.shape)
         seconds += 2 * SECONDS_AN_ACTION * len(boxes) + SECONDS_TO_LOOK
     runs = to_runs(mask) if is_wrong else None
     seen = SeenFrame(
-        image=case.name, round=frame.round, version=frame.version, hash=zlib.crc32(mask), classes=ids, runs=runs
+        image=case.name,
+        round=frame.round,
+        version=frame.version,
+        hash=zlib.crc32(mask.tobytes()),
+        classes=ids,
+        runs=runs,
     )
     row = {"frame": case.name, "round": frame.round, "shown_dice": shown_dice, "is_boxed": is_wrong}
     return seen, row | {"structures": len(boxes), "dice": dice(mask > 0, truth), "seconds": seconds}

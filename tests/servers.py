@@ -18,7 +18,15 @@ from nextslice.images.formats.files import read_file
 from tests.helpers import eventually
 
 CHECKOUT = Path(__file__).parents[1]
-QUICK = {"labels": "organ,lesion", "batch_size": 4, "steps": 20, "width": 4, "threads": 1, "sam": False}
+QUICK = {
+    "labels": "organ,lesion",
+    "batch_size": 4,
+    "steps": 20,
+    "width": 4,
+    "threads": 1,
+    "sam": False,
+    "questions": "exact",
+}
 
 
 def preview(server, card, kind):

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 from nextslice.deal import weak_labels
@@ -65,3 +67,11 @@ def test_the_docs_link_only_to_pages_and_headings_that_exist():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {name}#{anchor}")
     assert broken == []
+
+
+def test_the_commands_that_need_no_model_import_no_heavy_library_at_their_start():
+    modules = ("offline.maintenance.check", "offline.export.run", "labels.snapshot", "cli.inspection.survey")
+    script = f"import sys, {', '.join(f'nextslice.{name}' for name in modules)}; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    heavy = {"torch", "monai", "pandas", "sklearn", "highdicom", "pydicom.sr", "scipy.ndimage", "scipy.spatial"}
+    assert not heavy.intersection(imported)

@@ -160,7 +160,7 @@ def test_a_volume_opened_by_name_is_edited_with_a_key_chosen_in_0_2_0_and_signed
     server.put(pool.name, mask, pool.affine, slices=[3])
     chosen = [{"keys": ["q"], "label": "Eraser", "commandName": "useTool", "commandOptions": {"toolName": "Erase"}}]
     annotator.page.evaluate("keys => localStorage.setItem('hotkey-definitions', keys)", json.dumps(chosen))
-    annotator.page.goto(f"{annotator.url}/ohif?image={pool.name}&slice=3")
+    annotator.page.goto(f"{annotator.url}/ohif?case={pool.name}&slice=3")
     annotator.is_on(3, "drawn")
     annotator.type("q")
     annotator.drag(MIDDLE)

@@ -30,7 +30,7 @@ KINDS = {
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("slicer")
     (folder / "images").mkdir()
-    with Server(folder, QUICK | {"strategy": "random", "auto_train": False}, fork=True) as server:
+    with Server(folder, QUICK | {"strategy": "random", "auto_train": False, "questions": "auto"}, fork=True) as server:
         yield server
 
 
@@ -118,6 +118,20 @@ def test_update_outlines_a_box_on_the_slice_that_is_on_screen(server, two_blocks
     )
     assert not app.errors
     assert is_about(app.segment("organ"), on_screen)
+
+
+@pytest.mark.parametrize("model", ["clicks", REPLACING])
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_box_gives_a_rough_label_unless_it_is_edited(server, two_blocks, model, is_edited):
+    app, sample, bright, dim = two_blocks("plain")
+    [index] = sample["slices"]
+    app.update("organ", [], model=model, roi=[0, 9, 0, 7 + index, index, index], red_view_at=middle(bright))
+    assert is_about(app.segment("organ"), bright)
+    if is_edited:
+        app.paint("organ", app.segment("organ") | dim)
+    app.widget.onSaveLabel()
+    labels = server.http.get("/datastore/label/info", params={"label": sample["volume"]}).json()
+    assert (labels["confirmed"], labels["rough"]) == ([index], [] if is_edited else [index])
 
 
 def beside(block):

@@ -94,3 +94,27 @@ def test_a_colleagues_change_stops_a_signature_and_a_signed_case_can_be_reopened
     page.get_by_label("Search by name").fill("nothing like it")
     ann.reads("No case matches")
     assert not page.locator("#cases b, #cases i:not([style])").count()
+
+
+def test_a_long_case_can_be_corrected_before_the_model_has_been_through_it(ann, page, pool):
+    pool.holds(dim_noise((*SHAPE[:2], 70)))
+    held = []
+    page.route("**/api/case?*", lambda route: held.append(route))
+    page.goto(f"/nextslice/case/?case={pool.name}")
+    ann.reads("still going through this case")
+    ann.stroke((0.3, 0.3), (0.6, 0.3))
+    ann.accept()
+    assert pool.labels()["confirmed"] == [35]
+    ann.press("ArrowDown")
+    ann.reads("Slice 36 ·")
+    ann.stroke((0.3, 0.6), (0.6, 0.6))
+    edited = ann.canvas(".ns-mask")
+
+    held[0].continue_()
+    page.unroute("**/api/case?*")
+    ann.reads("Slice 36 · edited")
+    assert np.array_equal(ann.canvas(".ns-mask"), edited)
+    ann.press("g")
+    ann.click("Sign")
+    ann.reads("Signed")
+    assert pool.final()[:, :, 36].any()

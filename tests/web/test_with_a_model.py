@@ -205,11 +205,11 @@ def test_slices_that_were_loaded_before_the_first_model_get_its_prediction(ann, 
         route.fulfill(body=bytes(len(reply.body())), headers=headers)
 
     page.route("**/api/mask?*", blank, times=3)
-    page.route("**/nextslice/status", lambda route: route.fulfill(json=route.fetch().json() | {"round": 0}))
+    page.route("**/nextslice/status?*", lambda route: route.fulfill(json=route.fetch().json() | {"round": 0}))
     ann.start()
     eventually(lambda: page.wait_for_timeout(50) or len(masks) == 3)
     with page.expect_response("**/api/mask?*"):
-        page.unroute("**/nextslice/status")
+        page.unroute("**/nextslice/status?*")
     ann.press("Escape")
     place = {"index": ann.slice, "image": page.locator("#title").inner_text().split(" · ")[0]}
     ann.accept()

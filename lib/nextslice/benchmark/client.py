@@ -19,6 +19,8 @@ from nextslice.server.page_params import AnswerParams, Box
 from nextslice.server.replies import Inferred, NextSample, Scored, Trained
 from nextslice.server.routes.clicks import Changed, Click, Prepare
 from nextslice.server.routes.pictures import Sample
+from nextslice.server.routes.presence import JudgedSheet
+from nextslice.study.presence import PresenceSheet
 from nextslice.study.progress import TaskStatus
 from nextslice.study.scores import MethodScores, RoundView
 from nextslice.study.status import Status
@@ -73,8 +75,21 @@ class Client(StudyClient):
         return Request(**fields, strategy=str(sample.strategy_used))
 
     def requested_parts(self, image: str) -> dict[int, Box]:
-        reply = self.call("GET", "/nextslice/api/sample", params={"image": image})
-        return Sample.model_validate_json(reply.content).regions
+        return self._sample(image).regions
+
+    def boxed_classes(self, image: str) -> set[int]:
+        sample = self._sample(image)
+        return {number for number, each in enumerate(sample.classes, 1) if each.id in sample.boxes}
+
+    def presence_sheet(self, image: str) -> PresenceSheet:
+        reply = self.call("POST", "/nextslice/api/presence-sheet", json={"image": image})
+        return PresenceSheet.model_validate_json(reply.content)
+
+    def judge(self, body: JudgedSheet) -> None:
+        self.call("POST", "/nextslice/api/presence", json=body.model_dump())
+
+    def _sample(self, image: str) -> Sample:
+        return Sample.model_validate_json(self.call("GET", "/nextslice/api/sample", params={"image": image}).content)
 
     def shown(self, image: str, index: int) -> bytes:
         query = {"image": image, "first": index, "stop": index + 1}

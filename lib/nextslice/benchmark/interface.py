@@ -10,6 +10,8 @@ from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
 from nextslice.server.page_params import AnswerParams, Box
 from nextslice.server.routes.clicks import Changed, Click, Prepare
+from nextslice.server.routes.presence import JudgedSheet
+from nextslice.study.presence import PresenceSheet
 from nextslice.study.progress import TaskStatus
 from nextslice.study.scores import MethodScores, RoundView
 from nextslice.study.status import Status
@@ -48,6 +50,17 @@ class StudyClient(ABC):
     @abstractmethod
     def requested_parts(self, image: str) -> dict[int, Box]:
         """Return the box that a page asks for, on each of a request's slices that is not wanted whole."""
+
+    @abstractmethod
+    def boxed_classes(self, image: str) -> set[int]:
+        """Return the numbers of the classes for which a page asks for a box on a request."""
+
+    @abstractmethod
+    def presence_sheet(self, image: str) -> PresenceSheet:
+        """Return the sheet that a page shows before a request."""
+
+    @abstractmethod
+    def judge(self, body: JudgedSheet) -> None: ...
 
     @abstractmethod
     def shown(self, image: str, index: int) -> bytes:

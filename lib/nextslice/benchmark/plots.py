@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from nextslice.arrays import Array
 from nextslice.benchmark.comparison import Comparison, MeanOverSeeds
 from nextslice.offline.evaluation.pictures import INK, SOFT, STYLE, TwoMasks, data_uri, draw_outlines
+from nextslice.strategies.effort import Effort
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b5ea7")
 """Okabe and Ito's, which colour-blind readers can tell apart, and a purple."""
@@ -51,6 +52,25 @@ def curves(comparison: Comparison, ceiling: float | None) -> str:
         axes.set(xlabel="Labelled slices")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(color="#e8ebee", linewidth=0.8)
+    figure.legend(loc="outside right upper")
+    return data_uri(figure, "svg")
+
+
+@mpl.rc_context(STYLE)
+def by_minutes(comparison: Comparison) -> str:
+    figure = Figure(figsize=(8, 3.8), layout="constrained")
+    axes = figure.subplots()
+    styles = colours(comparison)
+    for name, curve in comparison.curves.items():
+        means = curve.means.iloc[: len(curve.slices)]
+        minutes = means["simulated_seconds"].to_numpy() / 60
+        _band(axes, minutes, curve.dice, styles[name], label=name)
+        if "boxes" in means and means["boxes"].any():
+            slower = minutes + means["boxes"] * Effort(boxes=1).seconds / 60
+            axes.plot(slower, means["dice"], ":", color=styles[name][0], label="if a box takes twice as long")
+    axes.set(xlabel="Simulated minutes", ylabel="Held-out Dice", xlim=(0, None))
+    axes.set(ylim=(max(-0.02, axes.get_ylim()[0]), min(1.02, axes.get_ylim()[1])))
+    axes.grid(color="#e8ebee", linewidth=0.8)
     figure.legend(loc="outside right upper")
     return data_uri(figure, "svg")
 

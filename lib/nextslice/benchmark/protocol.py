@@ -10,6 +10,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from nextslice.benchmark.cases import Case
+from nextslice.benchmark.results import OPTIONAL
 from nextslice.dataset.settings import Settings, validated
 from nextslice.errors import UserError
 from nextslice.methods import parse_settings
@@ -37,7 +38,7 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """Keys that name files. They are relative to the study file, and are not recorded with the results."""
     reserved_conf: ClassVar[tuple[str, ...]] = (
         *("labels", "state_dir", "import_labels", "strategy", "batch_size", "request_size", "lease_minutes"),
-        *("seed", "recipe", "auto_train", "predict_ahead", "validation"),
+        *("seed", "recipe", "auto_train", "predict_ahead", "validation", "questions"),
     )
     """Server settings that the benchmark makes itself."""
 
@@ -52,10 +53,11 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     start_size: int | None = Field(None, ge=1)
     rounds: int = Field(4, ge=1)
     random_rounds: int | None = Field(None, ge=1)
+    minutes: float | None = Field(None, gt=0, le=10_000)
     batch_size: int = Field(8, ge=1, le=1000)
     evaluate_every: int = Field(1, ge=1)
     ceiling: bool = True
-    tools: Literal["brush", "clicks"] = "brush"
+    tools: Literal["brush", "clicks", "boxes", "all"] = "brush"
     distances: bool = True
 
     split: Literal["patient", "slice"] = "patient"
@@ -119,7 +121,7 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         """Return the settings as `study.json` keeps them, for a resumed benchmark to compare with."""
         conf = {key: str(value) for key, value in sorted(self.conf.items())}
         unrecorded = set(self.path_keys)
-        for key in ("tools", "distances"):  # earlier releases' records lack them
+        for key in OPTIONAL:  # earlier releases' records lack them
             if getattr(self, key) == type(self).model_fields[key].default:
                 unrecorded.add(key)
         return self.model_dump(mode="json", exclude=unrecorded) | {"conf": conf}
@@ -171,6 +173,16 @@ class Protocol(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         known = self.known_strategies()
         if unknown := [name for name in self.strategies if name not in known]:
             raise ValueError(f"there is no strategy {unknown[0]} for this recipe; choose from {', '.join(known)}")
+        return self
+
+    @model_validator(mode="after")
+    def _rough_answers_fit(self) -> Self:
+        if self.minutes or self.tools in ("boxes", "all"):
+            what = "minutes" if self.minutes else f"tools {self.tools}"
+            if self.recipe != "default":
+                raise ValueError(f"{what} is only for the recipe default")
+            if FOREGROUND_RANDOM in self.strategies or (self.minutes and self.random_rounds):
+                raise ValueError(f"{what} cannot go with {FOREGROUND_RANDOM} or random_rounds")
         return self
 
     @model_validator(mode="after")

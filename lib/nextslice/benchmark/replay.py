@@ -20,8 +20,10 @@ from nextslice.methods import parse_settings
 from nextslice.server.page_answers import annotation_of
 from nextslice.server.page_params import AnswerParams, Box
 from nextslice.server.routes.clicks import Changed, Click, Prepare, answer_click, prepare_clicks
+from nextslice.server.routes.presence import JudgedSheet
 from nextslice.study import Study
 from nextslice.study.model import Shown
+from nextslice.study.presence import PresenceSheet
 from nextslice.study.progress import TaskStatus
 from nextslice.study.scores import MethodScores, RoundView
 from nextslice.study.status import Status
@@ -66,6 +68,16 @@ class ReplayClient(StudyClient):
         slices = ref.assignment.slices if ref.assignment else ()
         parts = {index: self.study.assignments.requested_part(ref, index) for index in slices}
         return {index: stack.box_of(ref.volume, part) for index, part in parts.items() if part}
+
+    def boxed_classes(self, image: str) -> set[int]:
+        numbers = self.study.classes.current.numbers
+        return {numbers[key] for key in self.study.questions.boxes_for(self.study.images.find(image))}
+
+    def presence_sheet(self, image: str) -> PresenceSheet:
+        return self.study.presence.before(self.study.images.find(image))
+
+    def judge(self, body: JudgedSheet) -> None:
+        self.study.presence.answer(body.slices, body.classes, Sender(body.author, body.id))
 
     def shown(self, image: str, index: int) -> bytes:
         ref = self.study.images.find(image)

@@ -24,6 +24,8 @@ CURVE = [*RUN, "round", "labelled_slices"]
 TEXT_COLUMNS = {"case": str, "class": str, "reason": str}
 MAY_CHANGE = {"strategies", "seeds", "ceiling"}
 """A benchmark can be extended by these and keep its finished runs."""
+OPTIONAL = {"tools", "distances", "minutes"}
+"""These are recorded only where they are not the default."""
 RECIPE_EDITIONS = {"default": 7, "paper": 1}
 """Counts up when a recipe trains differently, so that its runs never join earlier ones. Other recipes are at 3."""
 
@@ -171,7 +173,7 @@ class Results:
         stored = self.study()
         if stored.data_digest != record.data_digest:
             raise UserError(f"{self.folder} holds results for other images or masks. Choose another --out.")
-        for key in sorted(record.settings.keys() - MAY_CHANGE):
+        for key in sorted((record.settings.keys() | stored.settings.keys() & OPTIONAL) - MAY_CHANGE):
             if (old := stored.settings.get(key)) != (new := record.settings.get(key)):
                 change = f"{key} was {json.dumps(old)}, and is now {json.dumps(new)}"
                 raise UserError(f"{self.folder} holds results for other settings: {change}. Choose another --out.")

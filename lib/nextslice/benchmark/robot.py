@@ -30,28 +30,40 @@ class Robot:
         self._index = index
         self._classes = list(classes)
 
-    def prepare(self) -> None:
+    def prepare(self, *, rough: bool = False) -> None:
         """Open the slice, as a page does. It waits, so that no click is answered without SAM for coming too soon."""
-        self._client.prepare_clicks(Prepare(image=self._image, index=self._index, wait=True))
+        self._client.prepare_clicks(Prepare(image=self._image, index=self._index, rough=rough, wait=True))
 
     def clicked(self, mask: Mask, value: int, clicks: Sequence[Click], *, fixed: Array | None = None) -> Mask:
         """Return the mask after the last of these clicks on one class. The pixels that `fixed` flags stay."""
-        body = ClickParams(
-            image=self._image,
-            index=self._index,
-            classes=self._classes,
-            value=value,
-            mask=to_runs(mask),
-            fixed=to_runs(fixed.view(np.uint8)) if fixed is not None and fixed.any() else None,
-            prompts=[Drawn(kind="add" if each.adds else "remove", points=[(each.column, each.row)]) for each in clicks],
-        )
-        return from_runs(self._client.click(body).mask, mask.shape)
+        prompts = [Drawn(kind="add" if each.adds else "remove", points=[(each.column, each.row)]) for each in clicks]
+        return self._prompted(mask, value, prompts, fixed=fixed)
+
+    def boxed(self, mask: Mask, value: int, boxes: Sequence[Array]) -> Mask:
+        """Return the mask after the last of these boxes in a rough answer. Each has two corners' rows and columns."""
+        prompts = [Drawn(kind="box", points=corners[:, ::-1].tolist()) for corners in boxes[-MAX_CLICKS:]]
+        return self._prompted(mask, value, prompts, rough=True)
 
     def correct(self, shown: Mask, true: Mask, rng: Generator, *, fixed: Array | None = None) -> Effort:
         """Return all that this slice costs."""
         if brushing(shown, true).seconds > WORTH_A_CLICK:
             self.prepare()
         return corrected(partial(self.clicked, fixed=fixed), shown, true, rng)
+
+    def _prompted(
+        self, mask: Mask, value: int, prompts: list[Drawn], *, fixed: Array | None = None, rough: bool = False
+    ) -> Mask:
+        body = ClickParams(
+            image=self._image,
+            index=self._index,
+            rough=rough,
+            classes=self._classes,
+            value=value,
+            mask=to_runs(mask),
+            fixed=to_runs(fixed.view(np.uint8)) if fixed is not None and fixed.any() else None,
+            prompts=prompts,
+        )
+        return from_runs(self._client.click(body).mask, mask.shape)
 
 
 def corrected(clicked: Callable[[Mask, int, Sequence[Click]], Mask], shown: Mask, true: Mask, rng: Generator) -> Effort:

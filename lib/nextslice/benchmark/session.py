@@ -18,6 +18,7 @@ from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.protocol import Protocol
 from nextslice.benchmark.replay import ReplayClient
 from nextslice.benchmark.workspace import Workspace
+from nextslice.study.status import Status
 
 AUDIT = "audit"
 MAX_ZIPPED_CACHE_BYTES = 2**26
@@ -64,15 +65,22 @@ class Session:
     def answer_batch(self, strategy: str, count: int) -> list[tuple[Request, Correction]]:
         """Ask for `count` slices and label them. Each must be the newest round's audit or pick by the strategy."""
         status = self.client.wait()
-        expected = (status.strategy if strategy == "default" else strategy, AUDIT)
         answers = []
         for _ in range(count):
-            request = self.client.next_request(strategy)
-            if request is None or request.strategy not in expected or request.round != status.round:
-                raise ServerError(f"A pick was not made by {strategy} in round {status.round}: {request}")
+            request = self.next_request(strategy, status)
             [correction] = self.annotator.answer(request)
             answers.append((request, correction))
         return answers
+
+    def next_request(self, strategy: str, status: Status) -> Request:
+        """Ask for a slice, which must be an audit or a pick by the strategy in the round that `status` has."""
+        expected = (status.strategy if strategy == "default" else strategy, AUDIT)
+        request = self.client.next_request(strategy)
+        if request is None:
+            raise ServerError("The pool has no slice left to label. Choose a smaller budget.")
+        if request.strategy not in expected or request.round != status.round:
+            raise ServerError(f"A pick was not made by {strategy} in round {status.round}: {request}")
+        return request
 
     def train(self, *, score: bool, steps: int | None = None) -> dict[str, float]:
         """Run a round and wait for it. Returns the round's own timings."""
@@ -126,6 +134,7 @@ def _settings(spec: RunSpec, slot: Slot, state: Path, conf: dict[str, object]) -
     # The papers' protocols label whole slices.
     settings["request_parts"] = spec.protocol.recipe == "default"
     settings |= spec.protocol.conf
+    settings["questions"] = "auto" if spec.protocol.tools == "all" else "exact"
     if slot.device:
         settings["device"] = slot.device
     settings |= {"labels": ",".join(spec.classes), "state_dir": state, "seed": spec.seed}

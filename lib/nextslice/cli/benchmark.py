@@ -49,11 +49,13 @@ def benchmark(
     random_rounds: Annotated[
         str | None, _setting("N", "Let random go on for longer, to see when it catches up.")
     ] = None,
+    minutes: Annotated[str | None, _setting("N", "A budget of simulated minutes, spread over the rounds.")] = None,
     batch_size: Annotated[str | None, _setting("N", "Slices a round (default: 8).")] = None,
     evaluate_every: Annotated[str | None, _setting("N", "Rounds between tests (default: 1).")] = None,
     ceiling: Annotated[bool | None, typer.Option(help="Train on the whole pool too (default: yes).")] = None,
     tools: Annotated[
-        str | None, _setting("NAME", "What the annotator is timed with: brush (default) or clicks.")
+        str | None,
+        _setting("NAME", "How the annotator answers: brush (default), clicks, boxes, or all that a page offers."),
     ] = None,
     split: Annotated[str | None, _setting("BY", "patient (default) or slice.")] = None,
     folds: Annotated[str | None, _setting("K", "Default: 1, which holds out --test-share.")] = None,

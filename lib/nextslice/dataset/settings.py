@@ -105,6 +105,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
     """The most slices in one request, all from one volume."""
     request_parts: bool = True
     """Ask for only a box of a [crowded slice](clicks.md#crowded-slices)."""
+    questions: Literal["auto", "exact"] = "auto"
+    """With `auto`, the `default` recipe's pages ask for [boxes and sheets](rough-labels.md) where those pay. With
+    `exact`, they only ask for outlines."""
     audit_every: int | None = Field(None, ge=0)
     """One request in so many is an [audit](dashboard.md#the-estimate). 0 means none. Default: 8; 0 for the strategy
     `random` and the recipes `paper` and `deal-paper`."""
@@ -177,6 +180,10 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
         return self.strategy == DEFAULT_STRATEGY if self.draw_map is None else self.draw_map
 
     @property
+    def asks_rough(self) -> bool:
+        return self.questions == "auto" and self.recipe == "default"
+
+    @property
     def test_share(self) -> float | None:
         """The share of the patients that `test_cases` asks for, if it does not list cases."""
         return _share_in(self.test_cases or "")
@@ -247,7 +254,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
             raise ValueError("give each channel's name once, with commas between them, such as t2,adc")
         return names
 
-    @field_validator("plane", "strategy", "recipe", "network", "loss", "device", "import_as", mode="before")
+    @field_validator(
+        "plane", "strategy", "recipe", "network", "loss", "device", "import_as", "questions", mode="before"
+    )
     @classmethod
     def any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value

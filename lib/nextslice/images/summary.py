@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 import PIL.Image
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array, Floats
 from nextslice.images.image import Image
@@ -54,7 +54,9 @@ def _has_numbered_objects(voxels: Array) -> bool:
         return False
     numbers = middle.astype(np.int32)
     sizes = np.bincount(numbers.ravel())
-    fills = [sizes[number] / numbers[box].size for number, box in enumerate(ndimage.find_objects(numbers), 1) if box]
+    fills = [
+        sizes[number] / numbers[box].size for number, box in enumerate(scipy.ndimage.find_objects(numbers), 1) if box
+    ]
     return len(fills) > FEW_VALUES and bool(np.quantile(fills, 0.2) >= MIN_FILL)
 
 

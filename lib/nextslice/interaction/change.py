@@ -1,5 +1,7 @@
 """From a new outline to the change in a slice's mask: only at the prompt, and only in the direction asked for."""
 
+from typing import Literal
+
 import numpy as np
 from scipy import ndimage
 
@@ -15,6 +17,8 @@ MIDDLE = 0.75
 """A removal this deep in an island, as a share of its greatest depth, means all of it."""
 WIDE_MIDDLE = 0.5
 """The same for an island that is more likely to be false: one that is less than half of its class on the slice."""
+Replaces = Literal["inside", "structure", "class"]
+"""What a box's outline takes the place of: its structure inside the box, all of that structure, or all of the class."""
 
 
 class NoChangeError(UserError):
@@ -58,16 +62,16 @@ class Change:
             return None
         return self._changed(removed=island & self._removable)
 
-    def to(self, inside: Array) -> Mask:
+    def to(self, inside: Array, replaces: Replaces = "inside") -> Mask:
         """Return the mask, changed towards a new outline."""
         if self._prompt.kind == "box":
-            return self._redrawn(inside)
+            return self._redrawn(inside, replaces)
         wanted = inside == self._prompt.adds
         wanted[self._prompt.pixels] = True
         touched = islands_at(wanted & self._free, self._prompt)
         return self._changed(added=touched) if self._prompt.adds else self._changed(removed=touched)
 
-    def _redrawn(self, inside: Array) -> Mask:
+    def _redrawn(self, inside: Array, replaces: Replaces) -> Mask:
         """Add the outline within the box, and trim the bodies that it stands for. Their neighbours stay whole."""
         in_box = np.zeros(inside.shape, bool)
         in_box[self._prompt.bounds.pixels] = True
@@ -77,14 +81,18 @@ class Change:
         islands, _ = ndimage.label(self.structure)
         touched = self.structure & np.isin(islands, islands[outline])
         removed = np.zeros_like(touched)
-        if touched.any():
+        if replaces == "class":
+            removed = self.structure
+        elif touched.any():
             near = Region.around(touched).pixels
             numbered = bodies(touched[near])
             sizes = np.bincount(numbered.ravel())
             shared = np.bincount(numbered[outline[near]], minlength=len(sizes))
             is_meant = 2 * shared > np.minimum(sizes, outline.sum())
             removed[near] = touched[near] & is_meant[numbered]
-        return self._changed(added=outline & self._addable, removed=removed & in_box & ~outline & self._removable)
+        if replaces == "inside":
+            removed &= in_box
+        return self._changed(added=outline & self._addable, removed=removed & ~outline & self._removable)
 
     def _class_under_prompt(self) -> int:
         """The other class that an addition lies wholly on, as a lesion in an organ does; else 0."""

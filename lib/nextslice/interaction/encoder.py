@@ -40,7 +40,7 @@ class Encoder:
         self._device = device
         self._sam: Sam | None = None
         self._tuned: tuple[Sam, Collection[str]] | None = None
-        self._learning: Iterator[None] | None = None
+        self._idle_work: dict[str, Iterator[None]] = {}
         self._ready: LRUCache[View, Embedding] = LRUCache(KEPT_VIEWS)
         self._awaited = deque[View]()
         self._now = deque[View](maxlen=WAITING_VIEWS)
@@ -57,8 +57,12 @@ class Encoder:
 
     def learn(self, slices: Sequence[Labelled], seed: int) -> None:
         """Tune a fresh copy of the decoder, whenever no view is wanted. The last one serves meanwhile."""
+        self.when_idle("tuning", self._lessons(slices, seed))
+
+    def when_idle(self, name: str, steps: Iterator[None]) -> None:
+        """Take these steps whenever no view is wanted, in place of any that are left under the same name."""
         with self._changed:
-            self._learning = self._lessons(slices, seed)
+            self._idle_work[name] = steps
             self._changed.notify_all()
 
     def finish(self) -> None:
@@ -97,7 +101,7 @@ class Encoder:
 
     @property
     def _has_work(self) -> bool:
-        return bool(self._awaited or self._now or self._later or self._learning)
+        return bool(self._awaited or self._now or self._later or self._idle_work)
 
     def _queue(self, waiting: deque[View], view: View) -> None:
         if view not in self._ready and view not in waiting and not self.has_failed:
@@ -126,13 +130,13 @@ class Encoder:
             if self._is_closed:
                 return False
             wanted = [*self._awaited, *reversed(self._now), *self._later]
-            learning = self._learning
+            name, steps = min(self._idle_work.items(), default=("", None))
         is_done = True
         try:
             if wanted:
-                self._encoded(wanted[0])
-            elif learning:
-                is_done = next(learning, True) is True
+                self.encoded(wanted[0])
+            elif steps:
+                is_done = next(steps, True) is True
         except Exception:  # such as an image that has gone, or a full GPU; clicks then do without
             logger.exception("SAM failed")
         with self._changed:
@@ -140,12 +144,13 @@ class Encoder:
                 for waiting in (self._awaited, self._now, self._later):
                     with suppress(ValueError):
                         waiting.remove(wanted[0])
-            elif is_done and self._learning is learning:
-                self._learning = None
+            elif is_done and self._idle_work.get(name) is steps:
+                del self._idle_work[name]
             self._changed.notify_all()
         return True
 
-    def _encoded(self, view: View) -> Embedding:
+    def encoded(self, view: View) -> Embedding:
+        """Return a view's embedding, which is made if need be. It is for the steps that this thread takes."""
         with self._changed:
             embedding = self._ready.get(view)
         embedding = embedding or self.decoder(None).encode(view.read())
@@ -156,7 +161,7 @@ class Encoder:
     def _lessons(self, slices: Sequence[Labelled], seed: int) -> Iterator[None]:
         examples = []
         for view, structures in slices:
-            embedding = self._encoded(view)
+            embedding = self.encoded(view)
             examples += [Example(embedding, inside) for inside in structures.values()]
             yield
         sam = self.decoder(None).with_own_decoder()

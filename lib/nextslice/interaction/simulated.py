@@ -1,4 +1,4 @@
-"""Where a simulated person clicks next."""
+"""Where a simulated person clicks next, and how they draw a box."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,12 @@ from scipy import ndimage
 
 from nextslice.arrays import Array
 from nextslice.interaction.outline import depth
+from nextslice.strategies.effort import TOUCHING
+
+BOX_ERROR = 0.05
+"""The standard deviation of each side of a box, as a share of the box's size."""
+OVERLOOKED_SHARE = 0.05
+"""An island that is this much smaller than the largest is no structure of its own."""
 
 
 class Click(NamedTuple):
@@ -27,3 +33,19 @@ def next_click(shown: Array, true: Array, rng: Generator) -> Click:
     cores = ndimage.label(error >= error.max() / 2)[0]
     row, column = rng.choice(np.argwhere(cores == cores.flat[error.argmax()])).tolist()
     return Click(row, column, adds)
+
+
+def structures(inside: Array) -> list[Array]:
+    """Return flags for each structure that someone would box, the largest first."""
+    islands, _ = ndimage.label(inside, TOUCHING)
+    sizes = np.bincount(islands.ravel())[1:]
+    order = np.argsort(-sizes, kind="stable")
+    return [islands == row + 1 for row in order if sizes[row] >= OVERLOOKED_SHARE * sizes.max()]
+
+
+def sloppy_box(structure: Array, rng: Generator) -> Array:
+    """Return the two corners of a box around a structure, as rows and columns."""
+    pixels = np.argwhere(structure)
+    corners = np.array([pixels.min(axis=0), pixels.max(axis=0)])
+    errors = rng.normal(0, BOX_ERROR, (2, 2)) * (1 + corners[1] - corners[0])
+    return np.sort(np.rint(corners + errors).astype(int).clip(0, np.subtract(structure.shape, 1)), axis=0)

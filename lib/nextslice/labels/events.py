@@ -218,6 +218,12 @@ class Skip(SlicesEvent, frozen=True):
     kind: Literal["skip"] = "skip"
 
 
+class Presence(SlicesEvent, frozen=True):
+    """Slices on which a person has seen some class, without saying where. They have no label yet."""
+
+    kind: Literal["present"] = "present"
+
+
 class Discard(SlicesEvent, frozen=True):
     """The end of these slices' drafts, or of one side of a conflict. The pixels stay in their own event."""
 
@@ -337,5 +343,5 @@ class Review(SlicesEvent, frozen=True):
 Removal = End | Island
 Labelling = Answer | Draft | Restore | Import | Signature
 """The events that give slices labels, drafts or conflicts."""
-Event = Labelling | Removal | Hint | SplitMark | Skip | Discard | Reopen | Reading | Review
+Event = Labelling | Removal | Hint | SplitMark | Skip | Presence | Discard | Reopen | Reading | Review
 EVENTS: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

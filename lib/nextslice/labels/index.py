@@ -17,6 +17,7 @@ from nextslice.labels.events import (
     Import,
     Island,
     MaskEvent,
+    Presence,
     Reading,
     Removal,
     Reopen,
@@ -43,6 +44,8 @@ class VolumeLabels:
     conflicts: dict[int, tuple[MaskEvent, ...]] = field(default_factory=dict)
     """Answers that lost to an earlier one, until someone chooses."""
     skipped: frozenset[int] = frozenset()
+    present: frozenset[int] = frozenset()
+    """The slices that were marked on a sheet as showing some class."""
     side: Split | None = None
     """Fixed for good by the first confirmed slice."""
     is_test_case: bool = False
@@ -79,6 +82,11 @@ class VolumeLabels:
     def for_training(self) -> set[int]:
         """The confirmed slices that have a weight in training."""
         return {index for index in self.confirmed if self.supervision(index).weight}
+
+    @cached_property
+    def rough(self) -> list[int]:
+        """The confirmed slices whose edges nobody vouches for, in order."""
+        return [index for index in sorted(self.confirmed) if not self.supervision(index).is_exact]
 
     def supervision(self, index: int) -> Supervision:
         """Say what a confirmed slice's label is worth."""
@@ -131,6 +139,8 @@ class VolumeLabels:
         match event:
             case Skip():
                 return {"skipped": self.skipped.union(event.slices)}
+            case Presence():
+                return {"present": self.present.union(event.slices)}
             case Discard():
                 return self._discarding(event)
             case Reopen():

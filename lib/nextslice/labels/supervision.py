@@ -13,8 +13,8 @@ class Supervision:
     """A confirmed slice's label, judged. `LabelView.taught` gives its pixels, and says which of them are known."""
 
     answers: SliceHistory
-    """The events in which a person answered for this slice itself. A model sees only these: what a signature
-    accepted with the rest of a case is mostly the model's own prediction, and would drown the corrections."""
+    """The events in which a person answered for this slice itself. Only these are labels to learn from: what a
+    signature accepted with the rest of a case is mostly a prediction, and teaches only as the pair's masks do."""
     version: int
     """The id of the newest of the answers, or of the signature if there is none."""
     author: str
@@ -22,7 +22,7 @@ class Supervision:
     is_exact: bool
     """Whether a person vouches for the edges of the slice's label."""
     weight: float
-    """How much it counts in training. With 0, no model learns from it or is tuned on it."""
+    """How much it counts in training. With 0, it starts no round, and no model is tuned on it."""
     can_test: bool
     """Whether a model's Dice may be measured against it, in validation and for the estimate."""
 

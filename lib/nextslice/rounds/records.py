@@ -83,6 +83,10 @@ class Round(BaseModel, frozen=True, extra="allow"):
     """Slices that were labelled before a class was added, and on which its model finds that class."""
     teaching: Teaching | None = None
     """None unless this round or an earlier one had a quick model."""
+    signed_slices: int = 0
+    """How many slices it also learnt from that only a signature had confirmed."""
+    agreement: dict[str, float] = {}
+    """By class id, the latest models' Dice on new labels, rough ones too. It only decides what is asked for."""
 
     def renumbered(self, numbers: Sequence[int]) -> "Round":
         """Return the round with its figures under the numbers that its model's classes have today.

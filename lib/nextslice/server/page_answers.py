@@ -36,6 +36,7 @@ def annotation_of(ref: ImageRef, params: AnswerParams, pixels: BinaryIO) -> Anno
             region=each.region and stack.region_of(volume, each.region),
             seconds=each.measured_seconds,
             is_draft=each.draft,
+            is_rough=each.rough,
         )
         for each in params.slices
     }

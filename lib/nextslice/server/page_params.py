@@ -97,6 +97,7 @@ class AnsweredSlice(BaseModel, frozen=True):
     base: int | None = Field(ge=0)
     follows: str | None = None
     draft: bool = False
+    rough: bool = False
     origin: Literal["drawn", "corrected", "accepted"] = "drawn"
     region: Box | None = None
     seconds: float | None = Field(None, ge=0, allow_inf_nan=False)

@@ -86,6 +86,7 @@ class SubmitParams(Params, frozen=True):
     answer_id: str | None = Field(None, min_length=1, max_length=100)
     base: StrictInt | None = Field(None, ge=0)
     sign: bool = False
+    rough: bool = False
 
     @property
     def names(self) -> list[str] | None:
@@ -100,8 +101,10 @@ class SubmitParams(Params, frozen=True):
         """Slicer sends `label_info` with every mask, and can send neither `slices` nor `base`."""
         if self.sign and self.slices not in (None, "all"):
             raise UserError("Only a whole case can be signed, and the field slices names only some of it.")
+        if self.sign and self.rough:
+            raise UserError("A signature vouches for every edge, so it cannot be rough.")
         is_viewer = self.label_info is not None and self.slices is None and self.base is None
-        return UploadOptions(self.slices, self.base, user or self.client_id, is_viewer, self.sign)
+        return UploadOptions(self.slices, self.base, user or self.client_id, is_viewer, self.sign, self.rough)
 
     @field_validator("slices", mode="before")
     @classmethod

@@ -14,6 +14,7 @@ from nextslice.arrays import Array
 SECONDS_TO_LOOK = 1.0
 SECONDS_AN_ACTION = 2.0
 """A click, a key, or the start of a stroke, with the decision to make it."""
+ACTIONS_A_BOX = 2
 PIXELS_A_SECOND = 15.0
 """The speed of tracing a contour."""
 USUAL_SIDE = 256
@@ -31,11 +32,15 @@ class Effort:
     strokes: int = 0
     path: float = 0
     """The added path length: the contour that is drawn by hand, in pixels."""
+    boxes: int = 0
+    glances: int = 0
+    """The pictures that are judged on a sheet."""
 
     @property
     def seconds(self) -> float:
-        actions = self.slices + self.clicks + self.strokes
-        return SECONDS_TO_LOOK * self.slices + SECONDS_AN_ACTION * actions + self.path / PIXELS_A_SECOND
+        actions = self.slices + self.clicks + self.strokes + ACTIONS_A_BOX * self.boxes
+        looks = self.slices + self.glances
+        return SECONDS_TO_LOOK * looks + SECONDS_AN_ACTION * actions + self.path / PIXELS_A_SECOND
 
     def __add__(self, other: "Effort") -> "Effort":
         return Effort(*(one + two for one, two in zip(astuple(self), astuple(other), strict=True)))

@@ -186,6 +186,7 @@ def case_view(case: Case, found: CaseMask, expected: Expected, held_by: str | No
     classes = found.labels.classes
     known = found.labels.index.of(case.volume.key)
     least = MIN_DOUBT * found.errors.max()
+    worst_first = np.argsort(-found.doubts, kind="stable").tolist()
     return CaseView(
         **dict(_row(case, found.figures, found.labels, expected, held_by)),
         round=found.figures.round or 0,
@@ -194,7 +195,7 @@ def case_view(case: Case, found: CaseMask, expected: Expected, held_by: str | No
         hashes=found.hashes,
         origins={index: known.supervision(index).origin for index in known.confirmed},
         doubts=found.doubts.round(6).tolist(),
-        doubtful=[i for i in np.argsort(-found.doubts, kind="stable").tolist() if found.doubts[i] > least],
+        doubtful=[i for i in worst_first if found.doubts[i] > (0 if i in known.rough else least)],
         areas=found.areas,
         removals=[
             RemovalView(version=each.id, kind=each.kind, class_name=classes.get(each.class_id).name, author=each.author)

@@ -45,7 +45,7 @@ class ClickExamples:
     def for_tuning(self, until: int) -> Iterator[Labelled]:
         """Yield the exact labels up to a version that show something, each with its whole picture."""
         labels = self._store.labels.now()
-        for at in _newest_first(labels):
+        for at in newest_first(labels):
             case = self._store.dataset.by_key.get(at.key)
             supervision = labels.index.supervision(at)
             if not case or not supervision.can_test or supervision.version > until:
@@ -64,7 +64,7 @@ class ClickExamples:
 
 def _shares(labels: LabelView, number: int, without: SliceId | None) -> list[float]:
     shares = []
-    for at in _newest_first(labels)[:SEARCHED_LABELS]:
+    for at in newest_first(labels)[:SEARCHED_LABELS]:
         label, _ = labels.taught(at)
         inside = labels.classes.pixels_of(label, number)
         if at != without and inside.any():
@@ -74,7 +74,7 @@ def _shares(labels: LabelView, number: int, without: SliceId | None) -> list[flo
     return shares
 
 
-def _newest_first(labels: LabelView) -> list[SliceId]:
+def newest_first(labels: LabelView) -> list[SliceId]:
     """Slices that were stored together are shuffled, or an imported volume would be judged by its tip."""
     ranked = [
         (known.supervision(index).version, zlib.crc32(str(index).encode()), SliceId(key, index))

@@ -1,8 +1,8 @@
-"""Answering clicks, boxes and scribbles with SAM and the study's own model. Nothing here is stored."""
+"""Answering clicks, boxes and scribbles with SAM and the study's own model. No label is stored here."""
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,19 +14,22 @@ from cachetools import LRUCache
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Case, SliceId
 from nextslice.images.region import Region
-from nextslice.images.slicing import turned
-from nextslice.interaction.change import Change, NoChangeError
+from nextslice.images.slicing import planes, turned
+from nextslice.interaction.change import Change, NoChangeError, Replaces
 from nextslice.interaction.encoder import Encoder
 from nextslice.interaction.outline import Outliner, resized
 from nextslice.interaction.prompts import Prompt
 from nextslice.interaction.unsubmitted import OpenImages
 from nextslice.interaction.views import Picture, View
 from nextslice.labels.classes import ClassList
+from nextslice.labels.image_ref import ImageRef
+from nextslice.labels.slice_hashes import slice_hash
 from nextslice.labels.store import Store
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.scheduler import Scheduler
 from nextslice.study.click_examples import ClickExamples
 from nextslice.study.images import StudyImages
+from nextslice.study.questions import Questions
 
 KEPT_ANSWERS = 32
 PREPARED_PICKS = 2
@@ -48,6 +51,8 @@ class Canvas:
     """What is on screen, if not all of it."""
     is_blind: bool = False
     """Whether it is a second reading, which must owe nothing to the first."""
+    is_rough: bool = False
+    """Whether the answer will be a rough label, for which one box should do."""
 
     def view(self, needed: Region | None = None) -> View:
         """Return the view that holds what is on screen, and another region too."""
@@ -76,7 +81,10 @@ class Clicked:
 class Clicks:
     """One study's help with clicks. SAM is loaded only once someone is about to click."""
 
-    def __init__(self, store: Store, scheduler: Scheduler, images: StudyImages, setup: Setup) -> None:
+    def __init__(
+        self, store: Store, scheduler: Scheduler, images: StudyImages, questions: Questions, setup: Setup
+    ) -> None:
+        self._questions = questions
         self._store = store
         self._scheduler = scheduler
         self._images = images
@@ -96,10 +104,12 @@ class Clicks:
         """Do the slow work for a slice, and then for the next picks, before anyone clicks."""
         if encoder := self._encoder:
             encoder.want(canvas.view(), later=later)
-            self._learn_if_due(encoder)
+            self._questions.try_new_labels(encoder)
+            if not canvas.is_rough:  # a box uses neither the tuned decoder nor the model
+                self._learn_if_due(encoder)
             if not later and not wait:
                 self._prepare_next_picks(encoder)
-        if not later and not canvas.is_blind and (predictor := self._scheduler.state.predictor):
+        if not (later or canvas.is_blind or canvas.is_rough) and (predictor := self._scheduler.state.predictor):
             predictor.logits_of_slice(canvas.case, canvas.picture.index)
         if encoder and wait:
             encoder.finish()
@@ -113,9 +123,23 @@ class Clicks:
             if (without_island := change.whole_island()) is not None:
                 return Clicked(without_island)
             inside, note = self._outline(canvas, change.structure, classes, number, prompts)
-            return Clicked(change.to(inside), note=note)
+            return Clicked(change.to(inside, self._replaces(canvas, classes.ids[number - 1], prompts)), note=note)
         except NoChangeError as error:
             return Clicked(mask, str(error))
+
+    def note_boxed(self, ref: ImageRef, class_id: str, segment: Mask, slices: Collection[int]) -> None:
+        """Remember what boxes have made of a viewer's segment, so that it is a rough label unless it is edited."""
+        if slices and self._settings.asks_rough:
+            stack = planes(segment, ref.volume.axis)
+            self._store.served.add_boxed(
+                ref.volume.key, {index: slice_hash(stack[index], [class_id]) for index in slices}
+            )
+
+    def _replaces(self, canvas: Canvas, class_id: str, prompts: Sequence[Prompt]) -> Replaces:
+        """In a rough answer a box is all that is said, so nothing of a wrong suggestion may be left to erase."""
+        if not canvas.is_rough:
+            return "inside"
+        return "class" if len(prompts) == 1 and self._questions.is_single(class_id) else "structure"
 
     def _outline(
         self, canvas: Canvas, structure: Array, classes: ClassList, number: int, prompts: Sequence[Prompt]
@@ -130,7 +154,7 @@ class Clicks:
         outliner = Outliner(
             structure[region.pixels],
             [each.within(region) for each in prompts if region.contains(each.bounds)],
-            self._predicted(canvas, classes, number, region),
+            None if embedding and last.kind == "box" else self._predicted(canvas, classes, number, region),
             self._usual_share(canvas, classes, number) if last.adds and last.is_click else None,
             math.prod(region.shape) / structure.size,
         )

@@ -55,6 +55,8 @@ class LabelInfo(BaseModel, frozen=True):
     confirmed: list[int]
     partial: list[int]
     """The confirmed slices of which only a part is labelled."""
+    rough: list[int]
+    """The confirmed slices whose edges nobody vouches for."""
     drafts: list[int]
     flagged: list[int]
     skipped: list[int]
@@ -70,6 +72,7 @@ class SliceVersion(BaseModel, frozen=True):
     kind: Literal["answer", "import", "restore", "draft", "conflict", "skip", "discard", "sign", "reading"]
     origin: Origin | None = None
     region: Region | None = None
+    is_rough: bool = False
     is_current: bool = False
     is_open: bool = False
     """Whether it is a draft or a conflict that nobody has settled."""
@@ -118,6 +121,7 @@ def label_info(labels: Labels, ref: ImageRef) -> LabelInfo:
         version=now.index.latest,
         confirmed=sorted(known.confirmed),
         partial=sorted(index for index, history in known.confirmed.items() if now.coverage(history, index).partial),
+        rough=known.rough,
         drafts=sorted(known.drafts),
         flagged=sorted(known.conflicts),
         skipped=sorted(known.skipped),
@@ -154,5 +158,5 @@ def _on_slice(event: Event, index: int) -> dict[str, Any] | None:
         return None
     entry = event.entries[index]
     if entry.confirms:
-        return {"kind": event.kind, "origin": entry.origin, "region": entry.region}
+        return {"kind": event.kind, "origin": entry.origin, "is_rough": entry.is_rough, "region": entry.region}
     return {"kind": event.kind if isinstance(event, Reading) else entry.outcome, "region": entry.region}

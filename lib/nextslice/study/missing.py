@@ -45,4 +45,4 @@ class Expected:
 
 def _answered(known: VolumeLabels) -> set[str]:
     absent = (each for each in known.removals if isinstance(each, End) and len(each.slices) == each.volume.slices)
-    return {each.class_id for each in (*absent, *known.hints)}
+    return {each.class_id for each in absent} | {each.class_id for each in known.hints}

@@ -1,13 +1,13 @@
 """How a study stands: its counts, what the worker is doing, and the advice on stopping."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 
 from pydantic import BaseModel
 
 from nextslice.dataset.settings import Settings
 from nextslice.images.source import Skipped
-from nextslice.labels.following import superseded
 from nextslice.labels.store import Store
 from nextslice.rounds.estimate.advice import Advice, Adviser
 from nextslice.rounds.messages import Setup
@@ -15,6 +15,7 @@ from nextslice.rounds.method import Method
 from nextslice.rounds.scheduler import Scheduler
 from nextslice.rounds.state import RoundState
 from nextslice.study.progress import in_words
+from nextslice.study.tally import Tally
 
 
 class SkippedFile(BaseModel, frozen=True):
@@ -28,6 +29,8 @@ class Status(BaseModel, frozen=True):
     """The reply of `GET /nextslice/status`."""
 
     confirmed_slices: int
+    rough_slices: int
+    """Of the confirmed ones."""
     draft_slices: int
     flagged_slices: int
     skipped_slices: int
@@ -39,6 +42,10 @@ class Status(BaseModel, frozen=True):
     round: int
     suggestions: int = 0
     """Counts up whenever the quick model has new outlines."""
+    learnt_slices: int
+    """How many labels the suggestions know of: the network's, or the quick model's if it has a say."""
+    boxes: list[str] = []
+    """The ids of the classes for which the pages ask for a box."""
     busy: bool
     worker_ready: bool
     activity: str
@@ -54,19 +61,29 @@ class Status(BaseModel, frozen=True):
     pid: int
     state_dir: str
 
+    def brief(self) -> "Status":
+        """Return it without the lists that grow with the study. An editor polls for this."""
+        lists = {"classes": (), "skipped": [], "labelled_volumes_gone": [], "advice": replace(self.advice, classes=())}
+        return self.model_copy(update=lists)
 
-def status(store: Store, scheduler: Scheduler, method: Method, setup: Setup, skipped: list[Skipped]) -> Status:
+
+def status(
+    tally_now: Callable[[], Tally],
+    store: Store,
+    scheduler: Scheduler,
+    method: Method,
+    setup: Setup,
+    skipped: list[Skipped],
+) -> Status:
     """Describe how the study stands."""
     settings = setup.settings
     active = scheduler.active  # first: once it is idle, all below is final
     history = scheduler.history
     unread = store.catalog.unread
     state = scheduler.state
-    dataset = store.dataset
-    labels = store.labels.now()
-    volumes = labels.index.volumes
-    present = [known for key, known in volumes.items() if key in dataset.by_key]
-    gone = volumes.keys() - dataset.by_key.keys() - superseded(labels.index, dataset)
+    tally = tally_now()
+    dataset = tally.dataset
+    labels = tally.labels
     last = active[0] if active else history[-1] if history else None
     failure = last.report.message if last and last.report.status == "ERROR" else None
     problems = [failure or state.problem, store.pacs_cache.problem if store.pacs_cache else None]
@@ -74,15 +91,13 @@ def status(store: Store, scheduler: Scheduler, method: Method, setup: Setup, ski
     if unread:
         activity = f"Reading the images: {len(dataset.cases)} of {len(dataset.cases) + unread}"
     return Status(
-        confirmed_slices=sum(len(known.confirmed) for known in present),
-        draft_slices=sum(len(known.drafts) for known in present),
-        flagged_slices=sum(len(known.conflicts) for known in present),
-        skipped_slices=sum(len(known.skipped) for known in present),
+        **tally.slices,
         total_slices=dataset.total_slices,
         volumes=len(dataset.cases),
         unread_images=unread,
-        labelled_volumes_gone=sorted(volumes[key].events[-1].name for key in gone),
+        labelled_volumes_gone=tally.gone,
         round=state.number,
+        learnt_slices=state.record.training_slices if state.record else 0,
         busy=bool(active or unread),
         worker_ready=scheduler.is_worker_ready,
         activity=activity,

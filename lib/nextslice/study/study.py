@@ -28,8 +28,10 @@ from nextslice.study.images import StudyImages
 from nextslice.study.labels import StudyLabels
 from nextslice.study.masks import Masks
 from nextslice.study.model import StudyModel
+from nextslice.study.presence import PresenceSheets
 from nextslice.study.previews import Previews
 from nextslice.study.proposals import StudyProposals
+from nextslice.study.questions import Questions
 from nextslice.study.readings import SecondReadings
 from nextslice.study.rounds import StudyRounds
 from nextslice.study.sheets import Sheets
@@ -121,9 +123,13 @@ class Study:
         self.readings = SecondReadings(store, service, settings)
         self.sheets = Sheets(store, self.cases, case_masks, self.readings)
         self.assignments = StudyAssignments(store, scheduler, queue, self.cases, self.readings, settings, self._wake)
-        self.clicks = Clicks(store, scheduler, self.images, setup)
+        self.questions = Questions(store, scheduler, self.images, settings)
+        self.presence = PresenceSheets(store, service, scheduler, settings)
+        self.clicks = Clicks(store, scheduler, self.images, self.questions, setup)
         self.hints = Hints(store, self.images, self.clicks, self.cases)
-        self.dashboard = Dashboard(store, scheduler, self.images, self.proposals, suggestions, method, setup)
+        self.dashboard = Dashboard(
+            store, scheduler, self.images, self.proposals, suggestions, self.questions, method, setup
+        )
         self._threads["choose"] = Background("choose", self._choose_ahead)
 
     def start(self) -> None:

@@ -60,6 +60,8 @@ class Suggestions:
         self.is_enabled = settings.predict_ahead and (setup.recipe.pretrained or setup.recipe).has_quick_model
         self.revision = 0
         """Counts up whenever the outlines on offer change, so that a page can load them."""
+        self.learnt_slices = 0
+        """How many slices had a label when the outlines on offer were made."""
         self.is_closing = False
         self._store = store
         self._scheduler = scheduler
@@ -110,6 +112,7 @@ class Suggestions:
         offered = outlines if sum(self._gains) >= 0 else {}
         if offered or self._offered:
             self._offered = offered
+            self.learnt_slices = len(labels.index.for_training("training")) if offered else 0
             self.revision += 1
         return True
 

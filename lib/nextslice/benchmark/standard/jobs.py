@@ -15,7 +15,7 @@ def start(spec: RunSpec, slot: Slot) -> Outcome:
     """Label the start set and train on it. Every strategy goes on from a copy of this very state."""
     outcome = Outcome()
     size = spec.start_slices
-    strategy = "random" if spec.protocol.recipe == "paper" else "typiclust"
+    strategy = "random" if spec.protocol.recipe == "paper" or spec.protocol.tools == "boxes" else "typiclust"
     conf = {"strategy": strategy, "batch_size": min(size, 1000), "candidates": None}
     with open_session(spec, slot, conf, keep_state=lambda state: setattr(outcome, "state", state)) as session:
         RoundByRound(spec, session, outcome).round(0, strategy, size, score=False)

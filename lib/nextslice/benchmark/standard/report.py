@@ -7,6 +7,7 @@ from nextslice.benchmark.comparison import Comparison
 from nextslice.benchmark.experiment import ReportParts
 from nextslice.benchmark.results import Results
 from nextslice.benchmark.standard.estimate_error import estimate_error
+from nextslice.benchmark.standard.minutes import Minutes
 from nextslice.benchmark.standard.paper_table import paper_table
 from nextslice.offline.evaluation.metrics import NAMES
 
@@ -31,8 +32,11 @@ def parts(results: Results, table: pd.DataFrame, comparison: Comparison, ceiling
     stored = results.figures()
     figures = [(name, stored[name]) for name in comparison.curves if name in stored]
     drawn = [(name, arrays) for name, arrays in figures if len(arrays["titles"])]
+    minutes = Minutes.of(comparison)
     return ReportParts(
         {
+            "minutes": minutes and minutes.in_words(),
+            "by_minutes": minutes and plots.by_minutes(comparison),
             "metrics": dict(zip(NAMES, TITLES, strict=True)),
             "estimate_errors": estimate_error(table).to_dict("index"),
             "paper": paper_table(results.table("slices", "strategy", "case", "slice", *NAMES), comparison.baseline),
@@ -41,5 +45,6 @@ def parts(results: Results, table: pd.DataFrame, comparison: Comparison, ceiling
                 plots.contours(dict(drawn[first : first + STRATEGIES_PER_FIGURE]))
                 for first in range(0, len(drawn), STRATEGIES_PER_FIGURE)
             ],
-        }
+        },
+        printed=minutes.in_words() if minutes else [],
     )

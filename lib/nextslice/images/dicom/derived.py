@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydicom import Dataset
-from pydicom.sr.coding import Code
 from pydicom.uid import UID, generate_uid
 
 from nextslice.errors import UserError
@@ -40,6 +39,14 @@ Algorithm = Literal["MANUAL", "SEMIAUTOMATIC", "AUTOMATIC"]
 def as_label(name: str) -> str:
     """Return a name as DICOM can hold it: up to 64 characters, and no backslash, which parts values."""
     return name.replace("\\", "/")[:64]
+
+
+class Code(NamedTuple):
+    """A coded concept. Importing pydicom's own class loads all of its dictionaries, which takes a while."""
+
+    value: str
+    scheme_designator: str
+    meaning: str
 
 
 class Structure(NamedTuple):

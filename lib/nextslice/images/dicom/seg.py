@@ -11,7 +11,6 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.encaps import generate_frames
 from pydicom.pixels import pack_bits, pixel_array
-from pydicom.sr.coding import Code
 
 from nextslice import __version__
 from nextslice.arrays import Array, Mask
@@ -20,6 +19,7 @@ from nextslice.images.dicom import headers as dicom
 from nextslice.images.dicom.derived import (
     CREATOR,
     UNNAMED,
+    Code,
     Content,
     DerivedFile,
     Structure,
@@ -177,13 +177,13 @@ def build(mask: Mask, files: Sequence[Path], content: Content, part: str = "") -
         if len(sources) > 1 or sources[0].NumberOfFrames != len(frames):
             raise UserError("a SEG cannot be written for a multi-frame series with several channels or files")
         mask = mask[:, :, np.argsort([frame.number for frame in frames])]
-    algorithm = highdicom.AlgorithmIdentificationSequence(CREATOR, ARTIFICIAL_INTELLIGENCE, __version__)
+    algorithm = highdicom.AlgorithmIdentificationSequence(CREATOR, _concept(ARTIFICIAL_INTELLIGENCE), __version__)
     segments = [
         highdicom.seg.SegmentDescription(
             number,
             as_label(each.name),
-            _category(each.coded),
-            each.coded or TISSUE,
+            _concept(_category(each.coded)),
+            _concept(each.coded or TISSUE),
             content.algorithm,
             None if content.algorithm == "MANUAL" else algorithm,
         )
@@ -237,11 +237,17 @@ def _cielab(rgb: Sequence[int]) -> list[int]:
     return np.rint(shares.clip(0, 1) * 0xFFFF).astype(int).tolist()
 
 
+def _concept(code: Code) -> Any:
+    from pydicom.sr import coding
+
+    return coding.Code(*code)
+
+
 def _category(code: Code | None) -> Code:
     """Go by DICOM's own lists of lesions and of tissues. Any other code is taken for anatomy."""
     from pydicom.sr import codedict
 
     codes: Any = codedict.codes
-    if code is None or code in codes.cid7166:
+    if code is None or _concept(code) in codes.cid7166:
         return TISSUE
-    return LESION if code in codes.cid7159 else ANATOMY
+    return LESION if _concept(code) in codes.cid7159 else ANATOMY

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array
 
@@ -62,7 +62,7 @@ def void_value(
     has_every_class = others == set(class_values) and drawn.sum() >= MIN_SHARE_BESIDE_VOID * is_void.sum()
     if has_palette or has_every_class:
         return void
-    around = ndimage.binary_dilation(drawn) & ~drawn
+    around = scipy.ndimage.binary_dilation(drawn) & ~drawn
     is_enclosed = is_void[around].mean() >= MIN_ENCLOSED and drawn.sum() >= MIN_SHARE_BESIDE_VOID * is_void.sum()
     return void if is_enclosed else None
 
@@ -76,14 +76,14 @@ def numbering(voxels: Array, count: int, *, name: str, path: str, is_placed: boo
 
     if count < 2 or (count <= MANY_OBJECTS and voxels.all()):  # one of the values is the background
         return False, False
-    [box] = ndimage.find_objects((voxels != 0).view(np.uint8))
+    [box] = scipy.ndimage.find_objects((voxels != 0).view(np.uint8))
     pieces = label(np.rint(voxels[box]).astype(np.int32))
     sizes = np.bincount(pieces[pieces > 0])[1:]
     if np.sum(sizes >= MIN_OBJECT_PIXELS) > MAX_PIECES_A_VALUE * count or np.median(sizes) < MIN_OBJECT_PIXELS:
         return False, False
     if NAMED_AS_INSTANCES.search(path):
         return True, True
-    if count == 2 and ndimage.label(pieces > 0)[1] < len(
+    if count == 2 and scipy.ndimage.label(pieces > 0)[1] < len(
         sizes
     ):  # as an organ and its tumour, or a cell and its nucleus
         return True, False

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array, Floats
 
@@ -17,8 +17,8 @@ def polygons(inside: Array, max_corners: float = math.inf) -> Iterator[Floats]:
     """
     from skimage.measure import find_contours
 
-    parts, _ = ndimage.label(inside)
-    for number, box in enumerate(ndimage.find_objects(parts), 1):
+    parts, _ = scipy.ndimage.label(inside)
+    for number, box in enumerate(scipy.ndimage.find_objects(parts), 1):
         part = parts[box] == number
         start = np.array([side.start for side in box])
         rings = [_corners(ring[:-1]) for ring in find_contours(np.pad(part, 1), 0.5)]

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
@@ -218,7 +218,7 @@ def _within(mask: Mask, layout: Layout, image: Layout) -> tuple[Mask, Layout]:
 
 def _without_margin(mask: Mask, layout: Layout) -> tuple[Mask, Layout]:
     """Cut to what is drawn, which leaves out the margin that the guide was in."""
-    [box] = ndimage.find_objects(np.minimum(mask, 1), 1)
+    [box] = scipy.ndimage.find_objects(np.minimum(mask, 1), 1)
     if box is None:
         return mask[:0], layout
     return mask[box], Layout(format="nrrd", grid=layout.grid.part([part.start for part in box], mask[box].shape))

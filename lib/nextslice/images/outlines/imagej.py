@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy
 
 from nextslice.arrays import Floats
 from nextslice.images.formats.archive import unpacked
@@ -83,7 +83,9 @@ def _spline(nodes: Floats) -> Floats:
     closed = np.concatenate([nodes, nodes[:1]])
     steps = np.sqrt(np.linalg.norm(np.diff(closed, axis=0), axis=1)).clip(1e-3)
     along = np.concatenate([[0], steps.cumsum()])
-    return CubicSpline(along, closed, bc_type="periodic")(np.linspace(0, along[-1], CURVE_STEPS * len(nodes)))
+    return scipy.interpolate.CubicSpline(along, closed, bc_type="periodic")(
+        np.linspace(0, along[-1], CURVE_STEPS * len(nodes))
+    )
 
 
 def _path_rings(path: list[float]) -> Iterator[Floats]:

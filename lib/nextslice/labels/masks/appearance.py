@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array, Floats
 from nextslice.images.region import Region
@@ -67,7 +67,7 @@ def tracked(image: Floats, depth: Floats, path: range, steps: Floats, search: fl
         known = np.pad(depths[number - 1], margins, "edge")
         now = image[path[number]][:, *region.pixels]
         differences = np.stack([np.square(before[:, *place] - now).mean(axis=0) for place in places])
-        differences = ndimage.uniform_filter(differences, (1, *patch))
+        differences = scipy.ndimage.uniform_filter(differences, (1, *patch))
         least = differences.min(axis=0)
         weights = np.exp((least - differences) / (TOLERANCE * np.abs(least) + 1e-3))
         votes = np.stack([known[place] for place in places])
@@ -107,7 +107,7 @@ def likeness(image: Floats, labelled: Mapping[int, Floats], steps: Floats) -> Fl
         return total
     contrasts = []
     for channel, blur in product(range(image.shape[1]), BLURS):
-        blurred = ndimage.gaussian_filter(image[:, channel], (0, *np.maximum(0.5, blur / steps[1:])))
+        blurred = scipy.ndimage.gaussian_filter(image[:, channel], (0, *np.maximum(0.5, blur / steps[1:])))
         samples = blurred[indices][is_near]
         edges = np.quantile(samples, np.linspace(0, 1, SHADES + 1)[1:-1])
         shades = np.digitize(samples, edges)
@@ -118,4 +118,4 @@ def likeness(image: Floats, labelled: Mapping[int, Floats], steps: Floats) -> Fl
         total += (contrasts[-1] ** 4 * verdicts).astype(np.float32)[np.digitize(blurred, edges)]
     # The channel and the blur that tell most have most say.
     total *= np.float32(max(contrasts) ** 2 / max(1e-9, np.sum(np.power(contrasts, 4))))
-    return ndimage.gaussian_filter(total, (0, *(BLURS[0] / steps[1:])))
+    return scipy.ndimage.gaussian_filter(total, (0, *(BLURS[0] / steps[1:])))

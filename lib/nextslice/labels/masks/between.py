@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage, sparse
+import scipy
 
 from nextslice.arrays import Array, Floats
 from nextslice.images.region import Region
@@ -78,8 +78,8 @@ def sections_to_end(inside: Array, index: int, end: int, steps_mm: Sequence[floa
 
 def _matched(below: Array, above: Array, gap_mm: float, pixel_mm: Sequence[float]) -> Iterator[tuple[Array, Array]]:
     """Yield the islands that belong together, as flags on each slice. One side is blank where nothing continues."""
-    lower, lower_count = ndimage.label(below, TOUCHING_IN_PLANE)
-    upper, upper_count = ndimage.label(above, TOUCHING_IN_PLANE)
+    lower, lower_count = scipy.ndimage.label(below, TOUCHING_IN_PLANE)
+    upper, upper_count = scipy.ndimage.label(above, TOUCHING_IN_PLANE)
     upper[above] += lower_count
     count = 1 + lower_count + upper_count
     areas = np.bincount(np.concatenate([lower[below], upper[above]]), minlength=count)
@@ -94,10 +94,10 @@ def _matched(below: Array, above: Array, gap_mm: float, pixel_mm: Sequence[float
             if distance_mm <= gap_mm + max(radii[island], radii[other]):
                 pairs.add((island, other))
 
-    links = sparse.dok_array((count, count), dtype=bool)
+    links = scipy.sparse.dok_array((count, count), dtype=bool)
     for island, other in pairs:
         links[island, other] = gap_mm <= WIDEST_GAP * max(radii[island], radii[other])
-    _, groups = sparse.csgraph.connected_components(links, directed=False)
+    _, groups = scipy.sparse.csgraph.connected_components(links, directed=False)
     lower_groups = groups[lower]
     upper_groups = groups[upper]
     for group in np.unique(groups[1:]):
@@ -108,9 +108,9 @@ def _nearest(islands: Array, others: Array, pixel_mm: Sequence[float]) -> Iterat
     """Yield each numbered island with the nearest of the others, and the millimetres between their edges."""
     if not (islands.any() and others.any()):
         return
-    distances, nearest = ndimage.distance_transform_edt(others == 0, pixel_mm, return_indices=True)
+    distances, nearest = scipy.ndimage.distance_transform_edt(others == 0, pixel_mm, return_indices=True)
     numbers = np.unique(islands[islands > 0]).tolist()
-    for number, pixel in zip(numbers, ndimage.minimum_position(distances, islands, numbers), strict=True):
+    for number, pixel in zip(numbers, scipy.ndimage.minimum_position(distances, islands, numbers), strict=True):
         yield number, int(others[tuple(nearest[:, *pixel])]), float(distances[pixel])
 
 
@@ -147,8 +147,8 @@ def _blended(start: Array, end: Array, gap: range, pixel_mm: Sequence[float]) ->
 def signed_depth(inside: Array, steps: Sequence[float] | Floats) -> Floats:
     """Return each pixel's distance from a shape's contour, which is negative outside it."""
     half = min(steps) / 2
-    inwards = ndimage.distance_transform_edt(inside, steps)
-    outwards = ndimage.distance_transform_edt(~inside, steps)
+    inwards = scipy.ndimage.distance_transform_edt(inside, steps)
+    outwards = scipy.ndimage.distance_transform_edt(~inside, steps)
     return np.where(inside, inwards - half, half - outwards).astype(np.float32)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array, Floats
 from nextslice.labels.masks import appearance
@@ -147,10 +147,10 @@ def _interpolated(body: Body, scan: Scan) -> Array:
 
 def _tracked(image: Floats, own: Mapping[int, Floats], interpolated: Floats, window: Window, scan: Scan) -> Floats:
     """Return the labelled contours, tracked as far as the interpolation reaches. The nearer one has more say."""
-    is_open = (interpolated > 0).any(axis=(1, 2))
+    is_open = interpolated.max(axis=(1, 2)) > 0
     is_open[list(own)] = False
     search = 2 * SEARCH if scan.is_clip else min(SEARCH, window.steps[0] + window.steps[1:].max())
-    blurred = ndimage.gaussian_filter(image, (0, 0, 0.7, 0.7))
+    blurred = scipy.ndimage.gaussian_filter(image, (0, 0, 0.7, 0.7))
     total = np.zeros_like(interpolated)
     weights = np.zeros(len(interpolated), np.float32)
     for index, depth in own.items():
@@ -188,7 +188,7 @@ def _is_between(own: Mapping[int, Floats], count: int) -> Array:
 
 def _is_apart(predicted: Floats, places: Sequence[int]) -> Array:
     """Flag the islands that come near no labelled slice. Each may be a finding of its own, and is left as it is."""
-    islands, count = ndimage.label(predicted > 0, TOUCHING)
+    islands, count = scipy.ndimage.label(predicted > 0, TOUCHING)
     near_labels = np.unique(np.clip(np.array(places, int)[:, None] + [-1, 0, 1], 0, len(predicted) - 1))
     is_apart = np.ones(1 + count, bool)
     is_apart[0] = False

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import Volume
@@ -108,7 +108,7 @@ def _is_same(older: Extent, newer: Extent) -> bool:
 
 def _islands_in(inside: Array, region: Region) -> Array:
     """Return the islands of a slice that lie mostly in a region."""
-    islands, count = ndimage.label(inside, TOUCHING_IN_PLANE)
+    islands, count = scipy.ndimage.label(inside, TOUCHING_IN_PLANE)
     sizes = np.bincount(islands.ravel(), minlength=1 + count)
     within = np.bincount(islands[region.pixels].ravel(), minlength=1 + count)
     return inside & (2 * within >= sizes)[islands]
@@ -117,7 +117,7 @@ def _islands_in(inside: Array, region: Region) -> Array:
 def _parts_in(predicted: Array, extent: Extent) -> Array:
     """Return what a prediction has of a structure: within its region, the parts that meet its outline's column."""
     column = (slice(None), *extent.region.pixels)
-    parts, count = ndimage.label(predicted[column], TOUCHING)
+    parts, count = scipy.ndimage.label(predicted[column], TOUCHING)
     is_own = np.zeros(1 + count, bool)
     is_own[parts[extent.slices.start : extent.slices.stop, extent.outline[extent.region.pixels]]] = True
     is_own[0] = False

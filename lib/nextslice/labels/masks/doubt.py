@@ -13,6 +13,8 @@ from nextslice.labels.slice_hashes import drawn_slices
 
 HINT_ERROR = 0.15
 """The Dice that a structure may be expected to lack when it has only been pointed out."""
+ROUGH_ERROR = 0.1
+"""The same for a rough label."""
 
 
 def gap_errors(stack: Mask) -> Floats:
@@ -45,7 +47,8 @@ def slice_doubts(labels: LabelView, volume: Volume, mask: Mask, errors: Floats) 
     for hint in known.hints:
         if not hint.is_section:
             errors = _with_hint(errors, list(hint.covers), areas)
-    return errors * left * ~(np.isin(indices, beyond) & (areas == 0))
+    rough = np.isin(indices, known.rough) * np.sqrt(areas) / max(1, np.sqrt(areas).sum())
+    return errors * left * ~(np.isin(indices, beyond) & (areas == 0)) + ROUGH_ERROR * rough
 
 
 def _with_hint(errors: Floats, slices: list[int], areas: Array) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array, Mask
 from nextslice.dataset.cases import Volume
@@ -103,7 +103,7 @@ def is_wholly_labelled(labels: LabelView, volume: Volume) -> bool:
 
 def island_at(structure: Array, voxel: tuple[int, int, int]) -> Array:
     """Return flags for the connected part of a structure that holds this voxel."""
-    parts, _ = ndimage.label(structure, TOUCHING)
+    parts, _ = scipy.ndimage.label(structure, TOUCHING)
     return parts == parts[voxel]
 
 
@@ -158,7 +158,7 @@ def _islands(structure: Array, island: Island, labels: LabelView) -> Array:
     was = np.zeros(structure.shape, bool)
     for index, plane in labels.stored(island).items():
         was[index] = plane > 0
-    parts, count = ndimage.label(structure, TOUCHING)
+    parts, count = scipy.ndimage.label(structure, TOUCHING)
     sizes = np.bincount(parts[structure], minlength=1 + count)
     inside = np.bincount(parts[structure & was], minlength=1 + count)
     return structure & (2 * inside >= sizes)[parts]

@@ -7,7 +7,7 @@ contour was moved. That is interpolated between labelled slices, and fades beyon
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array, Floats
 
@@ -22,7 +22,7 @@ def towards_labels(
     predicted: Floats, labelled: Mapping[int, Floats], step: float, smoothing: float = SMOOTHING
 ) -> Floats:
     """Return a prediction's depths, moved towards those of the labelled slices, which are `step` apart."""
-    depth = ndimage.gaussian_filter(predicted, (smoothing / step, 0, 0), mode="nearest")
+    depth = scipy.ndimage.gaussian_filter(predicted, (smoothing / step, 0, 0), mode="nearest")
     moves = {index: labelled[index] - depth[index] for index in labelled}
     places = np.array(sorted(labelled))
     for index in range(len(depth)):

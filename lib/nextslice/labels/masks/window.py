@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-from torch.nn import functional
 
 from nextslice.arrays import Array, Floats
 from nextslice.images.region import Region
@@ -48,7 +46,7 @@ class Window:
         radius = radius_mm(areas, steps_mm)
         steps = np.divide(steps_mm, radius)
         slices = slice(drawn[0], drawn[-1] + 1)
-        tight = (slices, *Region.around(inside[slices].any(axis=0)).pixels)
+        tight = (slices, *Region.around(np.asarray(inside[slices].any(axis=0))).pixels)
         pixels = np.ceil(np.divide([*margins, margins[1]], steps)).astype(int)
         first, second, third = (
             slice(int(max(0, each.start - more)), int(min(length, each.stop + more)))
@@ -88,7 +86,9 @@ class Window:
         return np.float32(self.radius_mm) * (before + shifts)
 
     def _enlarged(self, values: Floats, shape: tuple[int, ...]) -> Floats:
+        import torch  # slow to import, and an export of confirmed labels never comes here
+
         padded = torch.from_numpy(np.pad(values, ((0, 0), (0, 1), (0, 1)), "edge"))[:, None]
         size = [self.stride * length + 1 for length in values.shape[1:]]
-        enlarged = functional.interpolate(padded, size, mode="bilinear", align_corners=True)
+        enlarged = torch.nn.functional.interpolate(padded, size, mode="bilinear", align_corners=True)
         return enlarged[:, 0, : shape[1], : shape[2]].numpy()

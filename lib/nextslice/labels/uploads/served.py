@@ -18,6 +18,9 @@ from nextslice.labels.slice_hashes import SliceHash, SliceHashes, restricted, sl
 KEPT_MASKS = 16
 """For each volume. Of older ones only the slices' hashes are kept, so that uploads stay quick as a study ages."""
 ADD_SLICE = "INSERT OR IGNORE INTO served_slices VALUES (?, ?, ?)"
+SLICES_SENT = "SELECT hash FROM served_slices WHERE key = ? AND slice = ?"
+BOXED = " boxed"
+"""Follows a volume's key in the rows for what boxes have outlined."""
 
 
 class ServedMask(BaseModel, frozen=True):
@@ -90,10 +93,22 @@ class ServedMasks:
             with self._database.transaction() as sql:
                 sql.executemany(ADD_SLICE, _slice_rows(key, suggested))
 
+    def add_boxed(self, key: str, boxed: SliceHashes) -> None:
+        """Note the classes that a viewer's boxes have outlined. A slice that comes back so is a rough label."""
+        with self._database.transaction() as sql:
+            sql.executemany(ADD_SLICE, _slice_rows(key + BOXED, boxed))
+
+    def is_boxed(self, key: str, index: int, hashes: SliceHash) -> bool:
+        """Return whether some class on a slice is just as a box left it."""
+        rows = self._database.rows(SLICES_SENT, key + BOXED, index)
+        return any(json.loads(sent).items() & hashes.items() for (sent,) in rows)
+
     def forget(self, keys: Collection[str]) -> None:
         with self._database.transaction() as sql:
             for table in ("sent", "served_slices"):
-                sql.executemany(f"DELETE FROM {table} WHERE key = ?", [(key,) for key in keys])
+                sql.executemany(
+                    f"DELETE FROM {table} WHERE key = ?", [(key + end,) for key in keys for end in ("", BOXED)]
+                )
 
     def latest(self, key: str) -> list[ServedMask]:
         """Return the masks that were last sent for a volume, the newest first."""
@@ -102,7 +117,7 @@ class ServedMasks:
 
     def has_sent(self, key: str, index: int, hashes: SliceHash, ids: Collection[str]) -> bool:
         """Return whether this very slice was ever sent, going by the classes in `ids`."""
-        rows = self._database.rows("SELECT hash FROM served_slices WHERE key = ? AND slice = ?", key, index)
+        rows = self._database.rows(SLICES_SENT, key, index)
         return any(restricted(json.loads(sent), ids) == hashes for (sent,) in rows)
 
 

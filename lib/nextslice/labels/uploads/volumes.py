@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
 
@@ -35,6 +35,7 @@ class UploadOptions:
         client: Its login or `client_id`, by which the masks that it was sent are found.
         is_viewer: Whether a person is looking at a viewer, where an error is the only way to tell them anything.
         signs: Whether it signs the case, as an upload for a request to sign always does.
+        is_rough: Whether its labels are rough. Otherwise only those are that a box has made, and nobody has edited.
     """
 
     slices: Slices = None
@@ -42,6 +43,7 @@ class UploadOptions:
     client: str | None = None
     is_viewer: bool = False
     signs: bool = False
+    is_rough: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,14 +118,21 @@ class Uploads:
         base = options.base
         if base is None and listed is None:
             base = decisions.source.version if decisions.source else 0
-        answers = {index: SliceAnswer(origin, base) for index, origin in answered.items()}
+        answers = {
+            index: SliceAnswer(origin, base, is_rough=self._is_rough(upload, index))
+            for index, origin in answered.items()
+        }
         # A script that lists its slices replaces them outright, unless it is late for a request.
         if assignment and base is None and assignment.expires <= time.time():
             for index in answers.keys() & assignment.slices:
-                answers[index] = SliceAnswer(answered[index], assignment.after_version)
+                answers[index] = replace(answers[index], base=assignment.after_version)
         annotation = upload.annotation(ids, answers, decisions.drafts)
         event = self._service.save(ref, annotation, upload.sender, is_own=is_own if options.base is None else None)
         return SubmitResult(event, decisions.missed, unseen)
+
+    def _is_rough(self, upload: _Upload, index: int) -> bool:
+        hashes = upload.hashes.get(index, {})
+        return upload.options.is_rough or self._store.served.is_boxed(upload.ref.volume.key, index, hashes)
 
     def _sign(self, upload: _Upload) -> SubmitResult:
         """Sign an upload. If its author has not seen how the case stands, their changes are kept as drafts."""

@@ -93,8 +93,7 @@ def finished_test_cases(study: Snapshot, labels: LabelView, *, unsigned: bool = 
             return False
         if known.signed(labels.classes):
             return True
-        is_exact = all(known.supervision(index).is_exact for index in known.confirmed)
-        return unsigned and is_exact and is_wholly_labelled(labels, case.volume)
+        return unsigned and not known.rough and is_wholly_labelled(labels, case.volume)
 
     return sorted(filter(is_finished, study.dataset.cases), key=lambda case: case.name)
 
@@ -127,7 +126,7 @@ def evaluate(
         patient = patients.setdefault(Patients.of(study.dataset).volumes_with(case.volume.key)[0], len(patients) + 1)
         labelling = how_labelled(labels.index.of(case.volume.key))
         true = labels.final(case.volume)
-        found = []
+        found: list[Failure] = []
         for number, name in enumerate(labels.classes.names, 1):
             ours = labels.classes.pixels_of(predicted, number)
             theirs = labels.classes.pixels_of(true, number)

@@ -33,7 +33,7 @@ def methods_paragraph(facts: Facts) -> str:
 
 def results_in_words(evaluation: Evaluation) -> str:
     """Say how an evaluation's reference was made, and what its figures are."""
-    counts = Counter(score.labelling for score in evaluation.cases.values())
+    counts = Counter[str](score.labelling for score in evaluation.cases.values())
     ways = {
         "prediction hidden": "labelled with the model's prediction hidden",
         "prediction not hidden": "labelled without the model's prediction being hidden",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
-from scipy import ndimage
+import scipy
 
 from nextslice import __version__
 from nextslice.arrays import Array, Mask
@@ -88,8 +88,8 @@ class CocoSet:
         return names
 
     def _add_parts(self, inside: Array, number: int) -> None:
-        parts, _ = ndimage.label(inside)
-        for part_number, (rows, columns) in enumerate(ndimage.find_objects(parts), 1):
+        parts, _ = scipy.ndimage.label(inside)
+        for part_number, (rows, columns) in enumerate(scipy.ndimage.find_objects(parts), 1):
             part = parts[rows, columns] == part_number
             corner = np.array([columns.start, rows.start]) + 0.5
             annotation = {

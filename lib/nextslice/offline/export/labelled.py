@@ -149,13 +149,13 @@ def completed(study: Snapshot, labels: LabelView, predict: Callable[[Case], Mask
 
 def _exact_slices(known: VolumeLabels) -> list[int]:
     """No format can say that a label is rough, so such a slice leaves as unknown."""
-    return [index for index in sorted(known.confirmed) if known.supervision(index).is_exact]
+    return sorted(known.confirmed.keys() - known.rough)
 
 
 def _exact_mask(labels: LabelView, volume: Volume) -> Mask:
     known = labels.index.of(volume.key)
     mask = labels.final(volume)
-    planes(mask, volume.axis)[sorted(known.confirmed.keys() - _exact_slices(known))] = 0
+    planes(mask, volume.axis)[known.rough] = 0
     return mask
 
 

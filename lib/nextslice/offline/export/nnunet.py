@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from nextslice.arrays import Array, Mask
 from nextslice.durable import write_text
@@ -16,7 +16,6 @@ from nextslice.images.formats.files import read_file
 from nextslice.images.masks.record import SUFFIX
 from nextslice.images.slicing import planes
 from nextslice.labels.classes import MAX_CLASSES, ClassList
-from nextslice.model.inference.plan import is_ct
 from nextslice.offline.export.labelled import Labelled
 
 FINGERPRINT = "dataset_fingerprint.json"
@@ -86,6 +85,8 @@ class DataSet:
 
     def finish(self) -> list[str]:
         """Write the data set's description, and return what its user must be told."""
+        from nextslice.model.inference.plan import is_ct  # it brings torch, which no other format needs
+
         kind = "CT" if is_ct([item.volume.intensity for item in self._cases.values()]) else "zscore"
         legend = self._classes.legend
         # nnU-Net paints regions in the order that they are listed, so an outer one must come before those inside it.
@@ -113,7 +114,7 @@ class DataSet:
         for first in range(0, len(self._written), self._channels):
             channels = [read_file(path) for path in self._written[first : first + self._channels]]
             used = np.any([channel.voxels[0] != 0 for channel in channels], axis=0)
-            box = ndimage.find_objects(used.view(np.uint8))
+            box = scipy.ndimage.find_objects(used.view(np.uint8))
             shapes.append((used[box[0]] if box else used).shape[::-1])  # it crops to what is not 0, and counts z first
             spacings.append(channels[0].layout.grid.spacing_mm[::-1].tolist())
             shares.append(np.prod(shapes[-1]) / used.size)

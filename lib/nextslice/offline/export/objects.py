@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
-from scipy.spatial import ConvexHull
-from scipy.spatial.distance import pdist
+import scipy
 
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.images.slicing import planes
@@ -87,9 +85,9 @@ def parts_of(inside: Array, spacing: Floats, voxels: Array | None) -> list[Part]
         voxels: The image, with its channels first, if it can be read.
     """
     found = []
-    for around in ndimage.find_objects(inside.view(np.uint8)):
-        numbered, _ = ndimage.label(inside[around], np.ones((3,) * inside.ndim))
-        for number, box in enumerate(ndimage.find_objects(numbered), 1):
+    for around in scipy.ndimage.find_objects(inside.view(np.uint8)):
+        numbered, _ = scipy.ndimage.label(inside[around], np.ones((3,) * inside.ndim))
+        for number, box in enumerate(scipy.ndimage.find_objects(numbered), 1):
             own = numbered[box] == number
             start = [outer.start + inner.start for outer, inner in zip(around, box, strict=True)]
             means = [] if voxels is None else [_mean(channel[around][box][own]) for channel in voxels]
@@ -108,8 +106,8 @@ def _longest_diameter(own: Array, spacing: Floats) -> float:
     halves = np.concatenate([np.eye(own.ndim), -np.eye(own.ndim)]) / 2
     points = (np.argwhere(ends)[:, None] + halves).reshape(-1, own.ndim)
     if len(points) > FEW_POINTS:
-        points = points[ConvexHull(points).vertices]
-    return float(pdist(points * spacing).max())
+        points = points[scipy.spatial.ConvexHull(points).vertices]
+    return float(scipy.spatial.distance.pdist(points * spacing).max())
 
 
 def _mean(values: Array) -> float:

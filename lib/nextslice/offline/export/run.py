@@ -22,7 +22,7 @@ Masks = Literal["confirmed", "complete", "signed"]
 CHOICES = """Choose what to write:
   --masks complete    every case: the newest prediction with people's work over it
   --masks signed      only the cases that someone has signed
-  --masks confirmed   only people's slices, with 0 on the others; a .slices.json beside each mask tells them apart"""
+  --masks confirmed   only people's exact slices, with 0 on the others; each mask's .slices.json tells them apart"""
 
 
 def export_labels(
@@ -43,10 +43,16 @@ def export_labels(
         is_cancelled: Is asked before each case.
     """
     labels = study.labels.now()
+    rough = sum(len(labels.index.of(key).rough) for key in study.dataset.by_key)
+    if masks is None and rough:
+        raise UserError(
+            f"{rough} slice(s) have only a rough label, which is not exported as confirmed. Check them in their cases, "
+            f"or choose. Nothing was written. {CHOICES}"
+        )
     if masks == "complete":
         items = _completed(study, labels, device)
     elif not (items := labelled(study, labels, only_signed=masks == "signed")):
-        what = "signed case" if masks == "signed" else "confirmed slice"
+        what = "signed case" if masks == "signed" else "exact label" if rough else "confirmed slice"
         raise UserError(f"The study in {study.paths.state} has no {what} yet.")
     if (
         masks is None

@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.random import Generator
 from pydantic import BaseModel
-from scipy import special
-from scipy.spatial.distance import cdist
 
 from nextslice.arrays import Floats
 from nextslice.rounds.estimate.caution import NO_CAUTION, Caution
@@ -145,7 +144,7 @@ def _weights(checks: Sequence[Check], rng: Generator) -> Floats:
 def _drift(checks: Sequence[Check], weights: Floats, learnt_from: int) -> Floats:
     """A factor on the errors for each draw, in rising order. It spreads with the labels that checked models lacked."""
     lacked = np.average([1 - min(1, (1 + check.learnt_from) / (1 + learnt_from)) for check in checks], weights=weights)
-    return np.exp(DRIFT * np.sqrt(2 * lacked) * special.ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
+    return np.exp(DRIFT * np.sqrt(2 * lacked) * scipy.special.ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
 
 
 def _case_dice(
@@ -157,7 +156,9 @@ def _case_dice(
     own_predicted, own_variance, doubt = sample.predicted[:, k], sample.variance[:, k], sample.doubt[k]
     variance *= np.array([doubt / checks[row].doubt[k] if checks[row].doubt else 1 for row in rows]) ** (1 - BELIEVED)
 
-    distances = cdist(_traits(own_predicted, own_variance), _traits(predicted, variance), "sqeuclidean")
+    distances = scipy.spatial.distance.cdist(
+        _traits(own_predicted, own_variance), _traits(predicted, variance), "sqeuclidean"
+    )
     nearest = np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]
     closeness = (np.take_along_axis(distances, nearest, axis=1) + ALIKE**2) ** -2
     chances = (weights[:, rows][:, nearest] * closeness).cumsum(axis=2)

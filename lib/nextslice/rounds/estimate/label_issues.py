@@ -8,15 +8,17 @@ import base64
 import math
 import zlib
 from collections.abc import Collection
-from typing import Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
+import scipy
 from pydantic import BaseModel
-from scipy import fft
 
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import SliceId, Volume
-from nextslice.model.training.counts import SegmentationCounts
+
+if TYPE_CHECKING:  # it brings torch, which reading a round's record does not need
+    from nextslice.model.training.counts import SegmentationCounts
 
 Kind = Literal["swapped", "missing", "shifted", "differs"]
 
@@ -121,7 +123,7 @@ def find_mistake(
     return min(findings, key=lambda finding: (finding.kind == "differs", finding.dice), default=None)
 
 
-def learnt_classes(counts: SegmentationCounts) -> set[int]:
+def learnt_classes(counts: "SegmentationCounts") -> set[int]:
     """Return the classes on which a model agrees with most of its training labels. On others the fault is its own."""
     agrees = counts.wrong < (1 - LEARNT) * (counts.predicted + counts.true)
     shown = counts.true > 0
@@ -148,5 +150,5 @@ def _dice(first: Array, second: Array) -> float:
 
 def _dice_if_moved(first: Array, second: Array) -> float:
     """The highest Dice over all shifts of one mask, which may wrap round the edges."""
-    spectra = fft.rfft2(np.stack([first, second]).astype(np.float32))
-    return float(2 * fft.irfft2(spectra[0] * spectra[1].conj(), first.shape).max() / (first.sum() + second.sum()))
+    spectra = scipy.fft.rfft2(np.stack([first, second]).astype(np.float32))
+    return float(2 * scipy.fft.irfft2(spectra[0] * spectra[1].conj(), first.shape).max() / (first.sum() + second.sum()))

@@ -1,6 +1,9 @@
 """Which of the pool's slices the network may be taught on. The others are left for checking it."""
 
 import hashlib
+import heapq
+import math
+from collections.abc import Sequence
 
 from nextslice.dataset.cases import SliceId
 from nextslice.labels.patients import Patients
@@ -12,6 +15,8 @@ TAUGHT_SLICES = 1 / 2
 """Of a volume's. The others let the estimate sample that volume too."""
 MAX_SLICES = 256
 """However large the pool is."""
+MAX_PIXELS = 2**25
+"""Of all the taught slices, whose masks are held in memory."""
 ENOUGH_CASES = 32
 """Further volumes are read only while there are too few slices."""
 
@@ -31,6 +36,11 @@ def is_teachable(at: SliceId, split: ValidationSplit) -> bool:
     return split.dataset.by_key[at.key].volume.slices == 1 or lot_of(at) < TAUGHT_SLICES
 
 
+def taught_limit(size: Sequence[int]) -> int:
+    """Return how many slices are taught on, with a grid of this size."""
+    return min(MAX_SLICES, MAX_PIXELS // math.prod(size))
+
+
 def slices_to_teach(split: ValidationSplit, limit: int = MAX_SLICES) -> list[SliceId]:
     """Return up to `limit` teachable slices that nobody has answered for, with each volume's together."""
     found: list[SliceId] = []
@@ -44,3 +54,14 @@ def slices_to_teach(split: ValidationSplit, limit: int = MAX_SLICES) -> list[Sli
             found += own
             cases += bool(own)
     return sorted(sorted(found, key=lot_of)[:limit])
+
+
+def signed_slices(split: ValidationSplit, limit: int) -> list[SliceId]:
+    """Return up to `limit` teachable slices that only a signature has confirmed."""
+    found = [
+        SliceId(key, index)
+        for key, known in split.label_index.volumes.items()
+        if known.signature and key in split.dataset.by_key and split.may_learn_from(key)
+        for index in known.confirmed.keys() - known.for_training
+    ]
+    return sorted(heapq.nsmallest(limit, (at for at in found if is_teachable(at, split)), key=lot_of))

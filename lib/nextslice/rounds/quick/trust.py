@@ -5,6 +5,8 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from nextslice.dataset.cases import SliceId
+
 KEPT_A_ROUND = 0.5
 """What is left of a check's weight after each round, as both models move on."""
 EVEN_CHECKS = 2
@@ -34,3 +36,5 @@ class Teaching(BaseModel, frozen=True):
     """The quick model's share in the pair."""
     slices: int = 0
     """How many unlabelled slices it was taught on."""
+    disputed: Sequence[SliceId] = ()
+    """Those on which the two agreed least."""

@@ -1,5 +1,6 @@
 """From labelled slices to what a network learns from, and to the facts that its grid is planned by."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from nextslice.model.training.ct_window import Tissues, tissues_in
 from nextslice.model.training.examples import Example, Target
 from nextslice.model.training.planning import Evidence, is_scan
 from nextslice.model.training.shapes import Shapes, shapes_in
+from nextslice.rounds.quick.teachable import lot_of, signed_slices, taught_limit
 from nextslice.rounds.worker.context import RoundContext
 
 
@@ -69,6 +71,22 @@ class Examples:
             at: Example(context.slices[at], self._target(context, dataset.by_key[at.key].volume, at)) for at in slices
         }
 
+    def signed(self, context: RoundContext) -> dict[SliceId, Example]:
+        """Return slices that were accepted with the rest of their case, of which a third at most are empty."""
+        labels = context.labels
+        plan = context.slices.plan
+        examples = {}
+        for at in signed_slices(context.split, taught_limit(plan.size)):
+            if at.key in context.slices:
+                history = labels.index.of(at.key).confirmed[at.slice]
+                slicing = context.split.dataset.by_key[at.key].volume.slicing
+                mask = slicing.upright(labels.label(history, at.slice))
+                target = Target.of(mask, labels.coverage(history, at.slice).whole, plan, plan.box(slicing))
+                examples[at] = Example(context.slices[at], target)
+        showing = [at for at, each in examples.items() if each.has_foreground]
+        empty = sorted(examples.keys() - showing, key=lot_of)
+        return {at: examples[at] for at in [*showing, *empty[: len(showing) // 2]]}
+
     def evidence(self, labels: LabelView, dataset: Dataset) -> Evidence:
         """Return what the pool and its labels say about the grid and the augmentation that suit them."""
         volumes = [case.volume for case in dataset.cases]
@@ -109,6 +127,16 @@ class Examples:
             parts = {number: upright(coverage.flags(number)) for number in coverage.partial}
             derived.targets = {plan: Target.of(upright(mask), coverage.whole, plan, plan.box(volume.slicing), parts)}
         return derived.targets[plan]
+
+
+def with_few_glances(examples: Mapping[SliceId, Example], labels: LabelView) -> list[Example]:
+    """Sheets make empty labels by the dozen. The other examples are repeated until those are a third at most."""
+    glanced = {
+        at for at, each in examples.items() if not (each.has_foreground or labels.index.supervision(at).is_exact)
+    }
+    others = [each for at, each in examples.items() if at not in glanced]
+    repeats = math.ceil(2 * len(glanced) / max(1, len(others)))
+    return [*examples.values(), *others * max(0, repeats - 1)]
 
 
 def _in_pool(slices: Sequence[SliceId], dataset: Dataset) -> list[SliceId]:

@@ -20,6 +20,7 @@ CLEARLY_WORSE = 0.02
 MIN_JUDGED = 5
 """Validation slices. With fewer, a fall in their Dice is told, but is too likely to be chance to act on."""
 MAX_REVISITS = 64
+MAX_COMPARED = 24
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,20 @@ class LabelledSlices:
         if new is not None and old is not None and len(judged) >= MIN_JUDGED and new < old - CLEARLY_WORSE:
             return KeptModel(previous, before, old, rejected_dice=new)
         return KeptModel(trained, counts, old)
+
+    def agreement(self, previous: Model | None) -> dict[str, float]:
+        """Return each class's Dice on the new labels that show it, averaged with the last round's figure."""
+        if previous is None or self.job.previous is None:
+            return {}
+        found = dict(self.job.previous.agreement)
+        new = [self.training[at] for at in self.unseen if self.training[at].has_foreground]
+        counts = segmentation_counts(previous.network, new[:MAX_COMPARED])
+        dice = 2 * counts.overlap / (counts.predicted + counts.true + 1)
+        for key, own, true in zip(self.job.classes.ids, dice.T, counts.true.T, strict=True):
+            if true.any():
+                now = float(own[true > 0].mean())
+                found[key] = (found.get(key, now) + now) / 2
+        return found
 
     def revisits(self, model: Model, slices: PreparedSlices) -> list[SliceId]:
         """Return the slices on which the model finds a class that is newer than their label, the most of it first."""

@@ -25,7 +25,7 @@ from nextslice.rounds.records import Round, Rounds
 from nextslice.rounds.worker.assessment import Assessor
 from nextslice.rounds.worker.context import ProgressCallback, RoundContext
 from nextslice.rounds.worker.design import Designer, Start
-from nextslice.rounds.worker.examples import Examples, TrainingSet
+from nextslice.rounds.worker.examples import Examples, TrainingSet, with_few_glances
 from nextslice.rounds.worker.experience import with_experience
 from nextslice.rounds.worker.labelled import LabelledSlices
 from nextslice.rounds.worker.measurer import Measurer
@@ -61,10 +61,11 @@ class RoundRunner:
         return PROVIDERS
 
     def training_set(self, context: RoundContext, model: Model, *, is_new: bool) -> TrainingSet:
-        examples = list(self.examples.of(context, "training").values())
-        if not examples:
+        by_slice = self.examples.of(context, "training")
+        if not by_slice:
             raise UserError("No confirmed slice belongs to an image that is still in the study.")
-        return TrainingSet(examples, len(examples), {value for example in examples for value in example.target.values})
+        examples = with_few_glances(by_slice, context.labels)
+        return TrainingSet(examples, len(by_slice), {value for example in examples for value in example.target.values})
 
     def run(self, job: Job, report_progress: ProgressCallback, on_report: Callable[[Report], None]) -> Report:
         """Do a job, and return its results. If only the dashboard wants a map, `on_report` gets them before that."""
@@ -115,17 +116,21 @@ class RoundRunner:
             start = after_trial(start, labelled, seed=seed, progress=context.progress_of("training"))
         previous = None if start.is_new else start.model
         plan = plan_teaching(context, self._features, labelled, start)
-        result = trained(context, start, training_set, plan.teacher)
-        teaching = plan.record and plan.record.model_copy(update={"slices": len(result.taught)})
+        signed = self.examples.signed(context) if start.recipe.has_quick_model else {}
+        result = trained(context, start, training_set, plan.teacher, signed)
+        teaching = plan.record and plan.record.model_copy(
+            update={"slices": len(result.taught), "disputed": result.disputed}
+        )
         choice = labelled.choose(plan.described(result.model, len(result.taught)), previous)
-        cases = {*training_set.cases, *(at.key for at in result.taught)}
+        cases = {*training_set.cases, *(at.key for at in [*result.taught, *signed])}
         kept = with_experience(choice.model, context, labelled, cases=cases, earlier=experience)
         replace(kept, extras=training_set.extras).save(self.rounds.model_path(job.round))
         saved = time.perf_counter()
 
         measurer = self._measurer(context, choice.model)
         caution = Caution.of(self.setup.settings, training_set.passed_share)
-        assessor = Assessor(labelled, context.slices, context.split, seed, caution, is_taught=teaching is not None)
+        is_taught = teaching is not None or bool(signed)
+        assessor = Assessor(labelled, context.slices, context.split, seed, caution, is_taught=is_taught)
         assessment = assessor.assess(measurer, previous)
         revisits = labelled.revisits(choice.model, context.slices)
         return measurer, Round(
@@ -146,6 +151,8 @@ class RoundRunner:
             assessment=assessment,
             revisits=revisits,
             teaching=teaching,
+            signed_slices=len(signed),
+            agreement=labelled.agreement(previous),
             **training_set.notes,
         )
 

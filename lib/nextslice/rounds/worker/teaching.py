@@ -24,7 +24,7 @@ from nextslice.model.quick.pair import agreement, class_dice, paired, trust_in_q
 from nextslice.model.quick.store import FeatureStore
 from nextslice.model.training.examples import Example, Target, stacked_targets
 from nextslice.rounds.quick.fitting import fit_quick_model, learnt_slices
-from nextslice.rounds.quick.teachable import MAX_SLICES, slices_to_teach
+from nextslice.rounds.quick.teachable import slices_to_teach, taught_limit
 from nextslice.rounds.quick.trust import Lead, Teaching
 from nextslice.rounds.worker.context import RoundContext
 from nextslice.rounds.worker.design import Start
@@ -37,8 +37,7 @@ MAX_CHECKS = 24
 MAX_UNCHECKED = 32
 """Labels. A network with more may be far ahead of the quick model, so it is not taught until checks have told."""
 MIN_SLICES = 16
-MAX_PIXELS = 2**25
-"""Of all the taught slices, whose masks are held in memory."""
+MAX_DISPUTED = 24
 KEPT_SHARE = 2 / 3
 """Of the slices on which the pair finds something: those on which the two agree best."""
 EMPTY_SHARE = 1 / 3
@@ -62,25 +61,34 @@ class Teacher:
     trust: Sequence[float]
     slices: Sequence[SliceId]
 
-    def lessons(self, model: Model) -> dict[SliceId, Example]:
-        """Return the pair's masks as examples, where it is sure enough of them."""
+    def lessons(self, model: Model) -> tuple[dict[SliceId, Example], list[SliceId]]:
+        """Return the pair's masks as examples where it is sure enough of them, and the slices where it is least so."""
         learnt = set(range(1, 1 + len(self.trust))) - model.card.without_example
         examples = {}
         agreements = {}
         empty = []
+        disputed = []
         for at, box, network, quick in _both(self.context, self.features, model, self.quick, self.slices):
             pair = paired(network, quick, self.trust)
             if winners(pair).any():
                 agreements[at] = agreement(winners(network), winners(quick))
             elif winners(network).any() or winners(quick).any():
+                disputed.append(at)
+                continue
+            elif self._is_marked_present(at):
                 continue
             else:
                 empty.append(at)
             examples[at] = Example(self.context.slices[at], _target(pair, box, model.card.plan.size, learnt))
-        best = sorted(agreements, key=agreements.__getitem__, reverse=True)[: math.ceil(KEPT_SHARE * len(agreements))]
+        ranked = sorted(agreements, key=agreements.__getitem__, reverse=True)
+        best = ranked[: math.ceil(KEPT_SHARE * len(ranked))]
+        disputed = [at for at in [*disputed, *reversed(ranked[len(best) :])] if not self._is_marked_present(at)]
         rng = np.random.default_rng(self.context.setup.settings.seed_of(self.context.job.round))
         rows = rng.permutation(len(empty))[: int(len(best) * EMPTY_SHARE / (1 - EMPTY_SHARE))]
-        return {at: examples[at] for at in [*best, *(empty[row] for row in rows)]}
+        return {at: examples[at] for at in [*best, *(empty[row] for row in rows)]}, disputed[:MAX_DISPUTED]
+
+    def _is_marked_present(self, at: SliceId) -> bool:
+        return at.slice in self.context.labels.index.of(at.key).present
 
 
 @dataclass(frozen=True)
@@ -140,7 +148,7 @@ def plan_teaching(
     if not any(trust):
         why = "The unlabelled slices teach nothing, since the checks put the quick model far behind the network."
         return TeachingPlan(record, why_not=why)
-    limit = min(MAX_SLICES, MAX_PIXELS // math.prod(context.slices.plan.size))
+    limit = taught_limit(context.slices.plan.size)
     slices = [at for at in slices_to_teach(context.split, limit) if at.key in context.slices]
     if len(slices) < MIN_SLICES:
         return TeachingPlan(record, why_not="Too few slices are unlabelled to teach the network on.")
@@ -160,10 +168,13 @@ def _encode(context: RoundContext, features: FeatureStore, slices: Sequence[Slic
 def _new_leads(
     context: RoundContext, features: FeatureStore, labelled: LabelledSlices, previous: Model
 ) -> list[list[float]]:
-    """For each class, the quick model's Dice less the network's on each new label that neither has learnt."""
+    """For each class, the quick model's Dice less the network's on each new label that neither has learnt.
+
+    A rough label will do, as it errs alike for both.
+    """
     classes = previous.card.classes
     leads: list[list[float]] = [[] for _ in classes]
-    new = labelled.for_testing(labelled.unseen)[:MAX_CHECKS]
+    new = labelled.unseen[:MAX_CHECKS]
     seed = context.setup.settings.seed
     quick = (
         fit_quick_model(features, context.labels, context.split, seed=seed, without=labelled.unseen) if new else None

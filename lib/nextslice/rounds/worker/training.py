@@ -1,7 +1,7 @@
 """Training a round's model from its start: on the labels, and then on what the pair teaches too."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from nextslice.dataset.cases import SliceId
@@ -30,6 +30,7 @@ class Trained:
     model: Model
     loss: float
     taught: Collection[SliceId] = ()
+    disputed: Sequence[SliceId] = ()
 
 
 class _Phases:
@@ -60,8 +61,18 @@ class _Phases:
         )
 
 
-def trained(context: RoundContext, start: Start, training_set: TrainingSet, teacher: Teacher | None) -> Trained:
-    """Train a round's model. The start's own network stays as it is."""
+def trained(
+    context: RoundContext,
+    start: Start,
+    training_set: TrainingSet,
+    teacher: Teacher | None,
+    signed: Mapping[SliceId, Example],
+) -> Trained:
+    """Train a round's model. The start's own network stays as it is.
+
+    Args:
+        signed: Slices that only a signature has confirmed. With the pair's, they fill half of the steps at most.
+    """
     card = start.model.card
     network = start.model.network
     examples = list(training_set.examples)
@@ -90,12 +101,13 @@ def trained(context: RoundContext, start: Start, training_set: TrainingSet, teac
         older = [example for example in examples if not late & example.target.known_classes]
         specialist, _ = phases.next(network, knowing)
         examples = _half_and_half(completed(knowing, late, specialist), completed(older, late, specialist))
-    network, loss = phases.next(network, examples)
-    if not teacher:
-        return Trained(Model(card, network), loss)
-    lessons = teacher.lessons(Model(card, network))
-    network, loss = phases.next(network, _half_and_half(examples, list(lessons.values())))
-    return Trained(Model(card, network), loss, lessons.keys())
+    lessons: dict[SliceId, Example] = {}
+    disputed: list[SliceId] = []
+    if teacher:
+        network, _ = phases.next(network, examples)
+        lessons, disputed = teacher.lessons(Model(card, network))
+    network, loss = phases.next(network, _half_and_half(examples, [*lessons.values(), *signed.values()]))
+    return Trained(Model(card, network), loss, lessons.keys(), disputed)
 
 
 def fixed_steps(context: RoundContext) -> int | None:

@@ -61,10 +61,12 @@ class Clicking(InferTask):
         classes = self._study.classes.current
         chosen = classes.named(params.label or params.selected_label_name or "")
         number = classes.numbers[chosen.id]
+        boxed_slices: set[int] = set()
         if self._name == SCRIBBLES:
             mask, prompts = from_scribbles(ref, params, label, classes)
         elif self._name == REPLACING and (boxed := box_in_volume(ref, params)):
             mask, prompts = self._with_structure(ref, params, *boxed, chosen.id)
+            boxed_slices.update(boxed[2])
         else:
             prompts = from_points(ref, params)
             slices = list(prompts) if self._name == ADDING else range(ref.volume.slices)
@@ -88,6 +90,10 @@ class Clicking(InferTask):
                 added = unsubmitted.keep(index, chosen.id, added)
             kept = after & (before == number)
             pictures(ref.volume, segment)[index] = added if self._name == ADDING else added | kept
+        boxed_slices.update(index for index, given in prompts.items() if given and given[-1].kind == "box")
+        boxed_slices -= {index for index, given in prompts.items() if given and given[-1].kind != "box"}
+        held = segment | (mask == number) if self._name == ADDING and boxed_slices else segment
+        self._study.clicks.note_boxed(ref, chosen.id, held, boxed_slices)
         about = Inferred(round=None, axis=ref.volume.axis, version=0, label_names={chosen.name: 1})
         return mask_file(self._study.folder, segment, ref.volume.layout, params.result_extension), about
 

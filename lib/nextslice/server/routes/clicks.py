@@ -29,6 +29,7 @@ class OnScreen(BaseModel, frozen=True):
     window: tuple[FiniteFloat, FiniteFloat] | None = None
     """The pixel values that show as black and as white, if not the image's own."""
     view: Box | None = None
+    rough: bool = False
 
     def canvas(self, study: Study) -> Canvas:
         ref = study.images.find(self.image)
@@ -38,7 +39,7 @@ class OnScreen(BaseModel, frozen=True):
         if self.view:
             left, top, right, bottom = self.view
             seen = Region(top, bottom, left, right).overlap(Region.whole(picture.shape))
-        return Canvas(ref.on_disk(), picture, seen, ref.is_blind)
+        return Canvas(ref.on_disk(), picture, seen, ref.is_blind, self.rough)
 
 
 class Prepare(OnScreen, frozen=True):

@@ -36,6 +36,10 @@ class Sample(BaseModel, frozen=True):
     requested: tuple[int, ...]
     regions: dict[int, Box]
     """The part that is asked for, on each slice that is requested and crowded, or has only been labelled in part."""
+    boxes: list[str]
+    """The ids of the classes for which a box is enough. With any, an answer is rough unless it says otherwise."""
+    may_sort: bool
+    """Whether a sheet of present or absent may come before it."""
     reason: str | None
     strategy: str | None
     is_blind: bool
@@ -44,6 +48,8 @@ class Sample(BaseModel, frozen=True):
     """The names of the classes that come from a proposal."""
     signed_by: str | None
     confirmed: list[int]
+    rough: list[int]
+    """The slices whose label or draft is rough."""
     changed: dict[int, int]
     """For each labelled slice, the newest version that changed its label."""
     drafts: list[int]
@@ -148,12 +154,18 @@ def sample_of(study: Study, image: str) -> Sample:
         labels_version=labels_version,
         requested=requested,
         regions={index: stack.box_of(volume, part) for index, part in parts.items() if part},
+        boxes=study.questions.boxes_for(ref),
+        may_sort=study.presence.may_precede(ref),
         reason=assignment.reason if assignment else None,
         strategy=assignment.strategy if assignment else None,
         is_blind=ref.is_blind,
         proposed=study.masks.proposed(ref),
         signed_by=signature.author if signature and not ref.is_blind else None,
         confirmed=sorted(labels.confirmed),
+        rough=[
+            *labels.rough,
+            *(index for index, drafts in labels.drafts.items() if drafts[-1].entries[index].is_rough),
+        ],
         changed={index: event.id for event in labels.mask_events for index in event.changed},
         drafts=sorted(labels.drafts),
         conflicts=sorted(labels.conflicts),

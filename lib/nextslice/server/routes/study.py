@@ -15,8 +15,9 @@ def router(study: Study) -> APIRouter:
     routes = APIRouter(prefix="/nextslice", dependencies=[USER])
 
     @routes.get("/status")
-    def status() -> Status:
-        return study.dashboard.status()
+    def status(brief: bool = False) -> Status:
+        found = study.dashboard.status()
+        return found.brief() if brief else found
 
     @routes.get("/rounds/{number}")
     def round_record(number: int) -> RoundView:

@@ -41,3 +41,6 @@ export function durationInWords(seconds) {
   if (seconds < 90) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
+
+/** Such as "liver, spleen or kidney". */
+export const anyOf = (names) => new Intl.ListFormat("en-GB", { type: "disjunction" }).format(names);

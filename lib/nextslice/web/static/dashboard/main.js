@@ -17,10 +17,14 @@ const SHOWN_FILES = 500;
 
 function showTiles({ status, progress, proposals, signed_cases: signed, conflicts: { count } }) {
   const conflicts = count ? ` ${counted(count, "conflict")} to settle.` : "";
+  const rough = status.rough_slices ? ` Rough labels: ${status.rough_slices.toLocaleString("en")}.` : "";
   say("#setup", `${status.strategy} · ${status.recipe} recipe on ${status.device}`);
   say("#state", hasRight("admin") && `Labels and models are kept in ${status.state_dir}.`);
   say("#confirmed", status.confirmed_slices.toLocaleString("en"));
-  say("#pool", `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${conflicts}`);
+  say(
+    "#pool",
+    `Of ${counted(status.total_slices, "slice")} in ${counted(status.volumes, "image")}.${rough}${conflicts}`,
+  );
   const isLabelled = status.confirmed_slices + status.skipped_slices === status.total_slices;
   const isTimeToSign =
     (status.advice.stop || isLabelled || signed > 0 || proposals.length > 0) && signed < status.volumes;
@@ -35,8 +39,8 @@ function showTiles({ status, progress, proposals, signed_cases: signed, conflict
   find("#empty").hidden = status.volumes > 0;
 }
 
-function showSentences({ choices, proposals }) {
-  for (const [id, sentences] of Object.entries({ choices, proposals })) {
+function showSentences({ choices, proposals, questions }) {
+  for (const [id, sentences] of Object.entries({ choices, proposals, questions })) {
     find(`#${id}`).hidden = !sentences.length;
     list(find(`#${id} div`), sentences, (sentence) => element("p", {}, sentence));
   }

@@ -130,8 +130,21 @@ export const ACTIONS = {
     row: "decide",
     decides: true,
     can: ({ task, slice }) =>
-      !task.case && !task.sample.is_blind && ![...task.sample.confirmed, ...task.sample.skipped].includes(slice),
+      !task.isCase && !task.sample.is_blind && ![...task.sample.confirmed, ...task.sample.skipped].includes(slice),
     run: skip,
+  },
+  exact: {
+    label: "Exact: you vouch for the edges. Otherwise the label is rough, and is checked when its case is finished",
+    keys: ["shift+e"],
+    row: "decide",
+    can: ({ task }) => !task.isCase && !task.sample.is_blind,
+    isOn: ({ task, slice }) => Boolean(task) && !task.isRough(slice),
+    run(editor) {
+      const { session, task, slice } = editor;
+      task.roughness[slice] = !task.isRough(slice);
+      session.work.save(task);
+      editor.change({});
+    },
   },
   leave: { label: "Next, without an answer", keys: ["n"], row: "move", decides: true, can: canLeave, run: leave },
   escape: {

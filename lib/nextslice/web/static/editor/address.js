@@ -11,7 +11,7 @@ export function placeIn(search) {
 
 export function queryOf(task) {
   if (!task) return {};
-  if (task.case) return { case: task.name };
+  if (task.isCase) return { case: task.name };
   return task.isChosen ? { image: task.name, slice: task.index } : { image: task.image };
 }
 

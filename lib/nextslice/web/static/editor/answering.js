@@ -16,7 +16,7 @@ export function sendTo(editor, slice, why) {
 }
 
 function toBeConfirmed({ task, slice }) {
-  if (task.case) return [...new Set([slice, ...task.labelMap.edited])];
+  if (task.isCase) return [...new Set([slice, ...task.labelMap.edited])];
   return task.confirmsEdited ? [...task.requested, ...task.extra] : task.requested;
 }
 
@@ -36,6 +36,10 @@ export function accept(editor, time) {
   }
   if (task.case?.total_slices === 1 && session.signsFrames && !task.isSigned) return sign(editor);
   if (task.case) return confirmAndGoOn(editor);
+  if (task.isFillingIn) {
+    session.confirmSlices(indices);
+    return editor.change({});
+  }
   const { requested, extra, labelMap, confirmsEdited } = task;
   const drewOnlyElsewhere = requested.length > 0 && extra.length > 0 && extra.length === labelMap.edited.length;
   if (drewOnlyElsewhere && !confirmsEdited && !warned.has(task)) {

@@ -1,10 +1,12 @@
 // Working through a whole case: going to its doubts, confirming slices, and following what others do to it.
 
 import * as api from "../common/api.js";
+import { pause } from "../common/dom.js";
 import { slicesInWords } from "../common/words.js";
 import { causeOf } from "./notices.js";
 
 const POLLS_BETWEEN_LOOKS = 3;
+const RETRY_MS = 2000;
 
 export const isOpenCase = ({ task }) => Boolean(task?.case) && !task.case.signed;
 
@@ -39,7 +41,7 @@ export function goToDoubtful(editor) {
 export async function confirmAndGoOn(editor) {
   const { session, task, slice } = editor;
   const indices = new Set(task.labelMap.edited);
-  const isDone = slice in task.case.origins && !task.case.doubts[slice];
+  const isDone = slice in task.case.origins && !task.case.doubts[slice] && !task.sample.rough.includes(slice);
   if (!isDone) indices.add(slice);
   const wentThrough = await working(editor, async () => {
     if (!indices.size) return;
@@ -51,9 +53,25 @@ export async function confirmAndGoOn(editor) {
   else goToDoubtful(editor);
 }
 
-/** Keep an open case in step with what colleagues and other tabs do to it. */
+/** Fill a long case in once it has come, and keep an open one in step with what colleagues and other tabs do to it. */
 export function watchCase(editor) {
   let polls = 0;
+  const awaited = new WeakSet();
+  editor.addEventListener("change", async () => {
+    const { task, session } = editor;
+    if (!task?.isFillingIn || awaited.has(task)) return;
+    awaited.add(task);
+    try {
+      await task.loadCase();
+      await task.refreshCase(); // for the slices that were confirmed meanwhile
+    } catch (error) {
+      if (!(error instanceof api.ServerError)) throw error;
+      if (!error.isTemporary) return session.tell(causeOf(error));
+      await pause(RETRY_MS);
+      awaited.delete(task);
+    }
+    editor.change({});
+  });
   editor.session.addEventListener("poll", async () => {
     const { task, session } = editor;
     if (!task?.case || editor.isWorking) return;

@@ -93,7 +93,8 @@ export class Clicks {
     const corners = [this.#editor.pixelAt([0, 0]), this.#editor.pixelAt([clientWidth, clientHeight])];
     const corner = (pick) => [0, 1].map((axis) => Math.round(pick(corners[0][axis], corners[1][axis]) + 0.5));
     const window = greyWindow.isOwn ? null : greyWindow.range(task.sample.windows[channel]);
-    return { image: task.image, index, channel, window, view: [...corner(Math.min), ...corner(Math.max)] };
+    const view = [...corner(Math.min), ...corner(Math.max)];
+    return { image: task.image, index, channel, window, view, rough: task.isRough(index) };
   }
 
   async #answer({ prompt, task, index, place, call: { signal } }) {

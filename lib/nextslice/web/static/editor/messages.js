@@ -1,7 +1,7 @@
 // What the editor says about its state.
 
 import { authorName } from "../common/account.js";
-import { counted, slicesInWords, timeInWords, waitInWords } from "../common/words.js";
+import { anyOf, counted, slicesInWords, timeInWords, waitInWords } from "../common/words.js";
 import { hasRival } from "./conflicts.js";
 import { missingClass } from "./hints.js";
 
@@ -38,6 +38,7 @@ const proposalInWords = ({ proposed }) =>
 function caseInWords(wholeCase, status) {
   const { signed, who, when, note, doubtful, round, confirmed_slices: confirmed, total_slices: total } = wholeCase;
   if (signed) return `Signed by ${who}, ${timeInWords(when)}. ${note ?? ""}`;
+  if (!note && confirmed === total && doubtful.length) return "Check the rough labels' edges, and then sign the case.";
   if (note || confirmed === total) return note ?? "Every slice is confirmed. The case is ready to be signed.";
   const count = `${confirmed} of ${counted(total, "slice")} confirmed.`;
   if (wholeCase.proposed.length) return `${count} ${proposalInWords(wholeCase)}`;
@@ -56,6 +57,7 @@ export function reasonOf({ task, slice, session }) {
     return `Someone has changed ${slicesInWords(clashes)}, which you have edited too. Enter shows both.`;
   if (session.signsFrames && task.case?.total_slices === 1 && !task.isSigned && !hasRival(sample, slice))
     return task.case.note ?? "Correct this frame. Enter signs it.";
+  if (task.isFillingIn) return "The model is still going through this case. You can correct slices meanwhile.";
   if (task.case && !hasRival(sample, slice)) return caseInWords(task.case, session.study.status);
   if (task.isSigned && !task.case) return `${sample.signed_by} has signed this case. Reopen it to change it.`;
   const why = sample.reason;
@@ -67,6 +69,17 @@ export function reasonOf({ task, slice, session }) {
   if (sample.skipped.includes(slice)) return "This slice was skipped. An answer brings it back.";
   if (sample.drafts.includes(slice)) return "This slice holds a draft.";
   return sample.proposed.length ? `${why ?? ""} ${proposalInWords(sample)}` : why;
+}
+
+/** What is wanted on a requested slice, where the study asks for boxes too. */
+function questionOf({ task, slice, mask, session }) {
+  if (!task.isRough(slice)) return session.study.status?.boxes.length ? "Outline this one exactly." : null;
+  if (mask.isEdited || task.sample.confirmed.includes(slice)) return "A rough label. Enter stores it.";
+  const named = (takesBox) =>
+    task.labelMap.classes.filter(({ id }) => task.boxes.includes(id) === takesBox).map(({ name }) => name);
+  const exact = named(false);
+  const how = exact.length && task.boxes.length ? ` around ${anyOf(named(true))}, or outline ${anyOf(exact)}` : "";
+  return `Right as it is? Enter. If not, drag a box${how}.`;
 }
 
 /** The badge on the image, as its kind and its text. Where only one slice can be edited, that one needs none. */
@@ -83,11 +96,15 @@ export function badgeOf({ task, slice, mask, session, isWaiting, pointing }) {
     if (!requested.includes(slice))
       return ["warning", `Looking at slice ${slice}. Enter returns to slice ${task.index}.`];
     const isAsked = mask.region === mask.asked && !sample.confirmed.includes(slice);
-    return mask.region ? ["info", `Only the box is ${isAsked ? "asked for" : "answered"}`] : [];
+    if (mask.region) return ["info", `Only the box is ${isAsked ? "asked for" : "answered"}`];
+    const question = questionOf({ task, slice, mask, session });
+    return question ? [task.isRough(slice) ? "info" : "warning", question] : [];
   }
   if (task.case) {
     const { origins, doubtful } = task.case;
     if (mask.isEdited) return ["warning", `Slice ${slice} · edited, not confirmed yet`];
+    if (sample.rough.includes(slice) && slice in origins)
+      return ["warning", `Slice ${slice} · rough, so check its edge`];
     if (slice in origins)
       return ["success", `Slice ${slice} · ${origins[slice]}${mask.region ? " · only the box" : ""}`];
     const rank = doubtful.indexOf(slice);
@@ -100,7 +117,9 @@ export function badgeOf({ task, slice, mask, session, isWaiting, pointing }) {
   const standing = Object.keys(lists).find((name) => lists[name].includes(slice));
   const kind = standing === "requested" ? "success" : requested.length ? "warning" : "info";
   const words = standing ?? (requested.length ? "not requested" : "unlabelled");
-  return [kind, `Slice ${slice} · ${words}${mask.region ? " · only the box" : ""}`];
+  const question = standing === "requested" && questionOf({ task, slice, mask, session });
+  const more = mask.region ? "only the box" : question;
+  return [kind, `Slice ${slice} · ${words}${more ? ` · ${more}` : ""}`];
 }
 
 export function progressOf({ confirmed_slices: confirmed, advice: { low, high, stop } }) {

@@ -38,8 +38,8 @@ export class Outbox extends SendQueue {
 
 /** Send slices with their pixels, as `answer` and `sign` take them. `classes` and `slices` are a task's record's. */
 export function postMasks(route, { classes, slices, ...fields }) {
-  const described = slices.map(({ index, base, follows, draft, origin, region, seconds }) => {
-    return { index, base, follows, draft, origin, region, seconds };
+  const described = slices.map(({ index, base, follows, draft, rough, origin, region, seconds }) => {
+    return { index, base, follows, draft, rough, origin, region, seconds };
   });
   const body = new FormData();
   body.set("pixels", new Blob(slices.map(({ runs }) => fromRuns(runs))));

@@ -140,11 +140,25 @@ export class Session extends EventTarget {
       this.trail.add(task);
       this.work.forget(task);
       this.work.sync();
-      if (task.case) task.release();
+      if (task.isCase) task.release();
     }
     this.queue.advance();
     this.tell(null);
     this.renew();
+  }
+
+  /** Drop the unedited requests that a sheet has answered. `slices` have a volume's `key` and an `index`. */
+  dropRequestsFor(slices) {
+    const { queue, task: inHand } = this;
+    for (const task of queue.tasks.filter(({ sample, isEdited, isChosen }) => sample && !isEdited && !isChosen)) {
+      const isJudged = (index) => slices.some((slice) => slice.key === task.sample.key && slice.index === index);
+      if (!task.requested.some(isJudged)) continue;
+      if (task.requested.every(isJudged)) queue.remove(task);
+      else task.unload();
+    }
+    this.study.hasAnswered = true;
+    if (this.task !== inHand) this.renew();
+    queue.askAgain();
   }
 
   /** Return to the slice before. The task in hand comes next again. */

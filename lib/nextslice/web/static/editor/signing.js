@@ -67,10 +67,12 @@ function askToSign(editor, edits) {
   const unseen = all.filter((index) => !task.sight.hasShown(index, task.hashOf(index)));
   const regionOf = (index) => (labelMap.get(index) ? labelMap.get(index).region : task.sample.regions[index]);
   const partial = all.filter(regionOf);
+  const rough = task.sample.rough.filter((index) => task.case.areas[index] && !labelMap.edited.includes(index));
   const rest = own < total ? `, and accepts the other ${counted(total - own, "slice")} as shown` : "";
   const fields = [
     element("table", {}, ...rows, row("Confirmed or edited one by one", counted(own, "slice"))),
     warning(editor, unseen, `You have not seen the present mask on ${rangesInWords(unseen)}.`),
+    warning(editor, rough, `The label is rough on ${rangesInWords(rough)}. Signing vouches for its edges.`),
     warning(editor, partial, `Only a box is answered on ${rangesInWords(partial)}. The rest is signed as shown.`),
     element(
       "p",

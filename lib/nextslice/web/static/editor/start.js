@@ -9,6 +9,7 @@ import { showControls, wireControls } from "./controls.js";
 import { Editor } from "./editor.js";
 import { watchKeys } from "./keys.js";
 import { watchPointers } from "./pointers.js";
+import { watchPresence } from "./presence.js";
 import { Session } from "./session.js";
 import { watchTime } from "./stopwatch.js";
 
@@ -24,6 +25,7 @@ export function createEditor(viewport, { keysOf = (name) => ACTIONS[name].keys, 
   watchPointers(editor);
   watchConflicts(editor);
   watchDialogs(editor);
+  watchPresence(editor);
   if (options.wholeVolumes) {
     watchCase(editor);
     wireCasePanel(editor);

@@ -44,7 +44,7 @@ export const TABLE = {
   /** Next, Back, and the buttons in a banner. */
   move:    [OWN,       OWN,        OWN,        _,               _,              "sayPending", _,              OWN,       OWN,        _],
   end:     [OWN,       _,          _,          _,               _,              _,            "markEnd",      _,         _,          _],
-  /** Skip, and the answers to where a class is. */
+  /** Skip, Exact, and the answers to where a class is. */
   decide:  [OWN,       _,          _,          _,               _,              _,            _,              _,         _,          _],
   /** History, and Reopen. */
   review:  [OWN,       OWN,        OWN,        _,               _,              _,            _,              _,         _,          _],

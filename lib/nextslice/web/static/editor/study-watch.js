@@ -10,19 +10,19 @@ export class StudyWatch {
   hasAnswered = false;
 
   /**
-   * A name for the study's round and the quick model's outlines in it. The first label changes it too, as that shows
-   * whether slices are too crowded to label whole.
+   * A name for the study's round, the quick model's outlines in it, and what is asked for. The first label changes it
+   * too, as that shows whether slices are too crowded to label whole.
    */
   get round() {
     if (!this.status) return null;
-    const { round, suggestions, confirmed_slices: confirmed } = this.status;
-    return `${round} ${suggestions} ${Boolean(round || confirmed || this.hasAnswered)}`;
+    const { round, suggestions, boxes, confirmed_slices: confirmed } = this.status;
+    return `${round} ${suggestions} ${boxes} ${Boolean(round || confirmed || this.hasAnswered)}`;
   }
 
   /** After a failure all stays as it was. The check of the login tells the person. */
   async update() {
     try {
-      this.status = await api.call("GET", "nextslice/status");
+      this.status = await api.call("GET", "nextslice/status", { query: { brief: true } });
       if (this.status.classes_revision !== this.classes?.revision) this.classes = await fetchClasses();
     } catch (error) {
       if (!(error instanceof api.ServerError)) throw error;

@@ -3,13 +3,16 @@
 import { mayWrite } from "../common/account.js";
 import * as api from "../common/api.js";
 import { classesAt } from "../common/classes.js";
-import { uniqueId } from "../common/dom.js";
+import { pause, uniqueId } from "../common/dom.js";
 import { LabelMap } from "./label-map.js";
 import { Lease, holder } from "./lease.js";
 import { fromRuns, toRuns } from "./runs.js";
 import { GLANCE_MS, Sight } from "./sight.js";
 
 const CACHED_PICTURES = 12;
+/** A case with more slices opens before the model has been through all of it, if that takes longer than this. */
+const QUICK_SLICES = 64;
+const CASE_PATIENCE_MS = 300;
 
 /** The slices whose mask differs between two views of a case. */
 export const changedSlices = (before, after) =>
@@ -35,12 +38,19 @@ export class Task {
   round = null;
   /** For a whole case, how it stands. Its mask then comes from the same round for as long as it is open. */
   case = null;
+  /** Whether it is a whole case. A long one can be edited slice by slice while `case` is still null. */
+  isCase = false;
   /** The last removal from that case in this page: its `version`, and the number of `edits` before it. */
   removal = null;
+  /** The ids of the classes for which a box is enough. They stay as they were when it was loaded. */
+  boxes = [];
+  /** By a slice's number, whether its answer is rough, once that is settled. */
+  roughness = {};
   #outbox;
   #saved;
   #leaseEnds = Infinity;
   #refreshing = Promise.resolve();
+  #loadingCase = null;
   #pictures = new Map();
 
   /**
@@ -62,7 +72,11 @@ export class Task {
 
   /** Whether it is a loaded request that has never been on screen. */
   get isUntouched() {
-    return Boolean(this.labelMap) && !this.case && !this.isChosen && !this.isEdited && this.sight.isEmpty;
+    return Boolean(this.labelMap) && !this.isCase && !this.isChosen && !this.isEdited && this.sight.isEmpty;
+  }
+
+  get isFillingIn() {
+    return this.isCase && !this.case;
   }
 
   get isSigned() {
@@ -106,6 +120,14 @@ export class Task {
     return this.#leaseEnds < Date.now();
   }
 
+  /** Whether a slice's answer would be a rough label. A labelled slice stays as it was, and a case's are exact. */
+  isRough(index) {
+    const { confirmed, drafts, rough } = this.sample;
+    if (this.isCase) return false;
+    const hasWork = confirmed.includes(index) || drafts.includes(index);
+    return this.roughness[index] ?? (hasWork ? rough.includes(index) : this.boxes.length > 0);
+  }
+
   /** Of the pixels that the page holds for a slice. For one that it does not hold, the hash that the case came with. */
   hashOf(index) {
     return this.labelMap.get(index) ? this.labelMap.hashOf(index) : this.case?.hashes[index];
@@ -132,7 +154,13 @@ export class Task {
       const { pixels, byHand, base, region } = labelMap.get(at);
       const draft = !this.confirmsEdited && !this.requested.includes(at);
       const about = { index: at, base, draft, region, origin: labelMap.originOf(at), seconds: this.seconds[at] };
-      return { ...about, isSeen: this.hasSeen(at), runs: toRuns(pixels), handRuns: toRuns(byHand) };
+      return {
+        ...about,
+        rough: this.isRough(at),
+        isSeen: this.hasSeen(at),
+        runs: toRuns(pixels),
+        handRuns: toRuns(byHand),
+      };
     };
     const mask = labelMap ? { classes: labelMap.classes, slices: indices.map(describe) } : this.#saved;
     return { id, image, name, index, isChosen, order, ...mask };
@@ -148,14 +176,15 @@ export class Task {
     await this.loadSample();
     const { requested, drafts, confirmed, size, lease_seconds: leaseSeconds } = this.sample;
     const saved = this.#saved?.slices ?? [];
-    if (!needsRequest && !requested.length) await this.#loadCase();
+    this.isCase = !needsRequest && !requested.length;
+    if (this.isCase) await Promise.race([this.loadCase(), ...(size[2] > QUICK_SLICES ? [pause(CASE_PATIENCE_MS)] : [])]);
     this.index ??= this.requested[0] ?? drafts[0] ?? confirmed[0] ?? Math.floor(size[2] / 2);
     if (needsRequest && !requested.length) {
       Object.assign(this, { image: undefined, isChosen: true });
       return this.load({ needsRequest });
     }
     // Saved work comes from a page that has closed, whose lease may still run.
-    const held = this.case ? { caseName: this.name } : { id: this.image };
+    const held = this.isCase ? { caseName: this.name } : { id: this.image };
     this.lease ??= new Lease({ ...held, takesOver: saved.length > 0 });
     const labelMap = new LabelMap(this.sample);
     const indices = new Set([this.index, ...requested, ...saved.map(({ index }) => index)]);
@@ -164,6 +193,8 @@ export class Task {
     };
     await Promise.all([loadMasks(), this.picture(this.index, 0)]);
     for (const slice of saved) this.#restore(labelMap, slice);
+    this.boxes = this.sample.boxes;
+    for (const index of requested) this.roughness[index] = this.isRough(index);
     this.confirmsEdited = !requested.length;
     this.#leaseEnds = requested.length ? Date.now() + 1000 * leaseSeconds : Infinity;
     this.labelMap = labelMap;
@@ -180,6 +211,7 @@ export class Task {
   unload() {
     this.sample = null;
     this.labelMap = null;
+    this.roughness = {};
   }
 
   /** Give the open slice an outline that has come since it was loaded, if it has had none and nobody has drawn on it. */
@@ -266,7 +298,13 @@ export class Task {
     await this.lease?.release();
   }
 
-  async #loadCase() {
+  /** Fetch the case for the first time. Callers at the same time share one call. */
+  loadCase() {
+    this.#loadingCase ??= this.#fetchCase().finally(() => (this.#loadingCase = null));
+    return this.#loadingCase;
+  }
+
+  async #fetchCase() {
     await this.#outbox.flush(this.name);
     this.case = await api.get("case", this.caseQuery);
     const { doubtful, areas } = this.case;
@@ -278,6 +316,7 @@ export class Task {
     const work = { pixels: fromRuns(slice.runs), byHand: slice.handRuns && fromRuns(slice.handRuns) };
     labelMap.restore(slice.index, { ...slice, ...work }, this.#saved.classes);
     this.seconds[slice.index] = slice.seconds;
+    this.roughness[slice.index] = slice.rough ?? false;
     if (slice.isSeen) this.sight.credit(slice.index, labelMap.hashOf(slice.index), GLANCE_MS);
   }
 

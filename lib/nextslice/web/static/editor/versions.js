@@ -107,7 +107,13 @@ class VersionsDialog {
 
   #entry(version) {
     const tag = version.is_current ? "current" : version.is_open && "unsettled";
-    const title = element("strong", {}, KINDS[version.kind], version.region ? " (box)" : "");
+    const title = element(
+      "strong",
+      {},
+      KINDS[version.kind],
+      version.is_rough ? ", rough" : "",
+      version.region ? " (box)" : "",
+    );
     const button = element(
       "button",
       { disabled: !hasMask(version), onclick: () => this.#select(version) },

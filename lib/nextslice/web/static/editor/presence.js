@@ -1,0 +1,93 @@
+// Present or absent, for a sheet of slices at once. The server offers one where many requests would be empty.
+
+import { authorName, mayWrite } from "../common/account.js";
+import * as api from "../common/api.js";
+import { closeDialog, openDialog } from "../common/dialog.js";
+import { element, uniqueId } from "../common/dom.js";
+import { deliberate } from "../common/settling.js";
+import { anyOf, placeInWords } from "../common/words.js";
+
+/** A picture that is left unmarked becomes a label, so each must have been there for this long. */
+const MS_A_PICTURE = 150;
+/** After a sheet is turned down, none is asked for during this many requests. */
+const REQUESTS_OF_PEACE = 16;
+
+/** Ask for a sheet whenever a new request has come on screen. */
+export function watchPresence(editor) {
+  const asked = new WeakSet();
+  let peace = 0;
+  editor.addEventListener("change", async () => {
+    const { task } = editor;
+    if (!mayWrite || !task?.sample.may_sort || task.isChosen || asked.has(task)) return;
+    asked.add(task);
+    if (peace-- > 0) return;
+    const sheet = await sheetBefore(editor.session, task);
+    if (!sheet?.slices.length || editor.task !== task || task.isEdited || editor.state !== "drawing") return;
+    openSheet(editor, sheet, () => (peace = REQUESTS_OF_PEACE));
+  });
+}
+
+/** A sheet only saves time, so labelling goes on without it if the server does not answer. */
+async function sheetBefore({ outbox }, { image }) {
+  await outbox.send();
+  return api.post("presence-sheet", { image }).catch(() => null);
+}
+
+function tileOf({ key, name, index }) {
+  const source = api.address("nextslice/api/preview", { key, index });
+  const picture = element("img", { src: source, alt: placeInWords(name, index), draggable: false });
+  const box = element("input", { type: "checkbox" });
+  return { picture, box, tile: element("label", {}, picture, box) };
+}
+
+function openSheet({ session, task }, { slices, classes }, onTurnedDown) {
+  const names = anyOf(task.labelMap.classes.map(({ name }) => name));
+  const tiles = slices.map(tileOf);
+  const write = { id: uniqueId(), author: authorName(), classes };
+  const failure = element("span", { role: "alert" });
+  const later = element("button", { type: "button", onclick: () => closeDialog(dialog) }, "Not now");
+  const save = element("button", { type: "button", className: "primary", disabled: true, onclick: deliberate(send) });
+  const dialog = openDialog(
+    `Mark each picture that shows ${names}`,
+    "presence",
+    element("p", { className: "soft" }, "The others are stored as empty. If in doubt, mark it."),
+    element("div", { className: "pictures", onchange: showCount }, ...tiles.map(({ tile }) => tile)),
+    element("p", { className: "buttons" }, failure, later, save),
+  );
+  let isSaved = false;
+  const marked = () => tiles.filter(({ box }) => box.checked).length;
+
+  function showCount() {
+    save.textContent = marked() ? `The other ${slices.length - marked()} are empty` : "All of them are empty";
+  }
+
+  async function send() {
+    if (save.disabled) return;
+    const judged = slices.map((slice, at) => ({ ...slice, is_present: tiles[at].box.checked }));
+    save.disabled = true;
+    try {
+      await api.post("presence", { ...write, slices: judged });
+    } catch (error) {
+      if (!(error instanceof api.ServerError)) throw error;
+      failure.textContent = `Not saved. ${error.message}`;
+      save.disabled = false;
+      return;
+    }
+    isSaved = true;
+    session.dropRequestsFor(judged.filter((slice) => !slice.is_present));
+    closeDialog(dialog);
+  }
+
+  // Someone who presses Enter at every slice must not declare a whole sheet empty by it.
+  const onEnter = deliberate(() => marked() && send());
+  dialog.addEventListener(
+    "keydown",
+    (event) => event.key === "Enter" && !event.target.matches("button") && onEnter(event),
+  );
+  dialog.addEventListener("close", () => isSaved || onTurnedDown());
+  showCount();
+  Promise.all(tiles.map(({ picture }) => picture.decode())).then(
+    () => setTimeout(() => (save.disabled = false), MS_A_PICTURE * slices.length),
+    () => (failure.textContent = "A picture did not load, so this sheet cannot be saved."),
+  );
+}
