@@ -188,3 +188,22 @@ def test_a_study_says_that_it_lacks_the_weights_and_teaches_once_they_come_witho
     request = blots.ask()
     eventually(lambda: blots.study._suggestions.of(request.slice_ids[0], state, blots.store.labels.now()) is not None)
     assert dice(shown(blots, request.id), truth(request)) > 0.8
+
+
+def test_signed_slices_teach_without_becoming_labels_or_audits(blots):
+    for request in [blots.ask() for _ in range(3)]:
+        blots.answer(request.id, 0, truth(request))
+    assert blots.study.rounds.train(wait=True).status == "DONE"
+    split = blots.store.split
+    signed = [case for key, case in split.dataset.by_key.items() if key not in split.label_index.volumes]
+    for case in signed:
+        blots.sign(case.name)
+    assert blots.study.rounds.train(wait=True).status == "DONE"
+
+    record = blots.scheduler.state.record
+    experience = blots.scheduler.state.predictor.card.experience
+    learnt = [SliceId(case.volume.key, 0) for case in signed if experience.has_learnt_from(case.volume.key)]
+    assert (record.training_slices, record.signed_slices) == (3, len(learnt))
+    assert 0 < len(learnt) < len(signed)
+    assert not set(learnt).intersection(record.assessment.audits)
+    assert not any(split.is_reserved(at.key) for at in learnt)

@@ -68,7 +68,10 @@ def taught_in_words(facts: Facts) -> str:
         return ""
     unlabelled = [case for case, known in zip(facts.cases, facts.known, strict=True) if not known.for_training]
     count = sum(experience.has_learnt_from(case.volume.key) for case in unlabelled)
-    return f"It also learnt from the images of {counted(count, 'case')} with no label of their own." if count else ""
+    sources = [f"the images of {counted(count, 'case')} with no slice labelled one by one"] if count else []
+    if facts.round and facts.round.signed_slices:
+        sources.append(f"{counted(facts.round.signed_slices, 'slice')} that only a signature had confirmed")
+    return f"It also learnt from {listed(sources)}." if sources else ""
 
 
 def counted(count: int, noun: str) -> str:
