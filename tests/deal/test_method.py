@@ -142,13 +142,13 @@ def test_the_gate_stops_normal_frames_in_the_checkpoint_and_the_bundle(frames, w
     network = Model.new(about, seed=0, device=CPU).network
     torch.nn.init.constant_(network.decoder.head.bias, 100)  # it marks every frame
     Model(about, network, gate.as_gate.as_extras()).save(tmp_path / "model.safetensors")
-    write_bundle(model := Model.load(tmp_path / "model.safetensors", CPU), tmp_path / "bundle")
+    write_bundle(model := Model.load(tmp_path / "model.safetensors", CPU), "", tmp_path / "bundle")
 
     unseen = stacked([made(seed, bleeds)[0] for bleeds in (True, False) for seed in range(100, 120)], CPU)
     marked = stored_serving(model).for_any_image.network(unseen).logits.argmax(dim=1).any(dim=(1, 2))
     assert marked[:20].sum() >= 18
     assert marked[20:].sum() <= 2
-    traced = torch.jit.load(tmp_path / "bundle/models/model.ts")
+    traced = torch.export.load(tmp_path / "bundle/models/model.pt2").module()
     assert torch.equal(traced(unseen).argmax(dim=1).any(dim=(1, 2)), marked)
     assert stored_serving(model).plain.network(unseen).logits.argmax(dim=1).all()
 

@@ -170,6 +170,7 @@ def test_an_evidently_partial_mask_is_not_taken_as_complete_until_the_user_says_
     conf = {"labels": "liver,tumour", "import_labels": bench.folder / "masks"}
     bench.add(*masks).open(**conf).open(**conf)
     assert (list(bench.labels("a").confirmed), bench.known("a", 2)) == (list(slices), classes)
-    assert "import_as complete" in bench.skipped()["masks/a.nii"]
+    [note] = [note for files, note in bench.skipped().items() if files.startswith("masks/a.nii")]
+    assert "import_as complete" in note
     assert bench.open(**conf, import_as="complete").skipped() == {}
     assert (len(bench.labels("a").confirmed), bench.known("a", 5)) == (6, {1, 2})

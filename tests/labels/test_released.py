@@ -142,6 +142,17 @@ def test_a_study_of_0_3_0_keeps_its_signature_conflict_reading_and_roles_also_af
     assert bench.study.rounds.train(wait=True).details[0].startswith("Round 2 learnt from")
 
 
+def labelled_voxels(bench, name):
+    labels = bench.store.labels.now()
+    known = np.zeros(bench.final(name).shape, bool)
+    for index, history in bench.labels(name).confirmed.items():
+        coverage = labels.coverage(history, index)
+        is_drawn = labels.label(history, index) > 0
+        known[:, :, index] = is_drawn | np.all([coverage.flags(n + 1) for n in range(len(labels.classes.ids))], axis=0)
+    assert known.any()
+    return known
+
+
 def test_a_study_with_boxes_signatures_removals_readings_and_a_merge_opens_whole_and_goes_on(bench):
     seen = unpacked(bench, "108a81f")
     files = label_files(bench)
@@ -152,7 +163,9 @@ def test_a_study_with_boxes_signatures_removals_readings_and_a_merge_opens_whole
             ref = study.images.find(name)
             assert study.cases.view(ref).state == state
             assert sorted(bench.labels(name).for_training) == seen["trains"][name]
-            assert np.array_equal(study.cases.mask(ref).mask, seen[f"complete_{name}"])
+            # What labels carry to the rest of an unsigned case is worked out, not stored, and may get better.
+            stored = labelled_voxels(bench, name) if name in "ab" else ...
+            assert np.array_equal(study.cases.mask(ref).mask[stored], seen[f"complete_{name}"][stored])
         assert [each.kind for each in bench.labels("e").removals] == ["end", "island"]
         assert study.readings.summary().model_dump(mode="json")["agreement"] == seen["agreement"]
         classes = study.classes.summaries().model_dump(mode="json", exclude={"classes": {"__all__": {"merged_names"}}})

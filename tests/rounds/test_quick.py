@@ -22,7 +22,6 @@ from nextslice.model.quick.head import QuickExample, QuickModel
 from nextslice.model.quick.pair import paired, trust_in_quick
 from nextslice.rounds.quick.teachable import is_teachable, slices_to_teach
 from nextslice.rounds.quick.trust import Lead
-from nextslice.study import Study
 from tests import needs
 from tests.helpers import eventually
 from tests.quick_frames import DINO, blot, dice, write_blots
@@ -121,11 +120,10 @@ def blots(bench, tmp_path, monkeypatch):
     (weights := tmp_path / "weights").mkdir()
     save_file(imagenet.untrained(convnext.ENCODER).state_dict(), weights / f"{convnext.ENCODER}.safetensors")
     write_blots(bench.images, 24)
-    monkeypatch.setattr("tests.helpers.Study", partial(Study, inline=True))
     monkeypatch.setattr("nextslice.rounds.worker.teaching.MIN_SLICES", 4)
     monkeypatch.setattr("nextslice.study.suggestions.SECONDS_BETWEEN_ATTEMPTS", 0.1)
     conf = {"steps": 30, "max_size": 64, "threads": 1, "draw_map": False, "sam": False, "auto_train": False}
-    bench.open(labels="blot", imagenet_weights=weights, **conf).study.start()
+    bench.open(labels="blot", imagenet_weights=weights, inline=True, **conf).study.start()
     bench.supply_weights = partial((weights / f"{ENCODER}.safetensors").symlink_to, DINO.folder(None) / hub.WEIGHTS)
     return bench
 
@@ -206,4 +204,4 @@ def test_signed_slices_teach_without_becoming_labels_or_audits(blots):
     assert (record.training_slices, record.signed_slices) == (3, len(learnt))
     assert 0 < len(learnt) < len(signed)
     assert not set(learnt).intersection(record.assessment.audits)
-    assert not any(split.is_reserved(at.key) for at in learnt)
+    assert all(is_teachable(at, blots.store.split) for at in learnt)

@@ -134,6 +134,22 @@ def test_a_box_gives_a_rough_label_unless_it_is_edited(server, two_blocks, model
     assert (labels["confirmed"], labels["rough"]) == ([index], [] if is_edited else [index])
 
 
+def test_a_box_for_the_3d_model_suggests_the_whole_structure_which_is_nobodys_drawing(server, tmp_path):
+    voxels = noise(6, (40, 40, 7)) // 50
+    voxels[10:30, 12:28, 1:6] += 900
+    server.replace_images(lambda folder: KINDS["plain"](folder, voxels))
+    app = Slicer(server.client.url, tmp_path)
+    sample = app.next_sample()
+    app.update("organ", [], model="clicks-any-plane", roi=[7, 33, 9, 31, 1, 5])
+    assert not app.errors
+    found = app.segment("organ")
+    assert np.flatnonzero(found.any(axis=(0, 1))).tolist() == [1, 2, 3, 4, 5]
+    assert (found & (voxels > 500)).sum() > 0.8 * (found | (voxels > 500)).sum()
+    app.widget.onSaveLabel()
+    labels = server.http.get("/datastore/label/info", params={"label": sample["volume"]}).json()
+    assert (labels["confirmed"], labels["drafts"]) == (sample["slices"], [])
+
+
 def beside(block):
     """One voxel of a block, next to its middle."""
     voxel = np.zeros_like(block)
@@ -373,19 +389,3 @@ def test_a_case_is_signed_once_its_mask_has_been_loaded(server, tmp_path):
     [row] = server.http.get("/nextslice/case-list").json()["cases"]
     assert (app.errors, row["state"]) == ([], "signed")
     assert np.array_equal(server.final(name), (noise(77, SHAPE) > 500) + 2 * (noise(77, SHAPE) < 100))
-
-
-def test_a_box_for_the_3d_model_suggests_the_whole_structure_which_is_nobodys_drawing(server, tmp_path):
-    voxels = noise(6, (40, 40, 7)) // 50
-    voxels[10:30, 12:28, 1:6] += 900
-    server.replace_images(lambda folder: KINDS["plain"](folder, voxels))
-    app = Slicer(server.client.url, tmp_path)
-    sample = app.next_sample()
-    app.update("organ", [], model="clicks-any-plane", roi=[7, 33, 9, 31, 1, 5])
-    assert not app.errors
-    found = app.segment("organ")
-    assert np.flatnonzero(found.any(axis=(0, 1))).tolist() == [1, 2, 3, 4, 5]
-    assert (found & (voxels > 500)).sum() > 0.8 * (found | (voxels > 500)).sum()
-    app.widget.onSaveLabel()
-    labels = server.http.get("/datastore/label/info", params={"label": sample["volume"]}).json()
-    assert (labels["confirmed"], labels["drafts"]) == (sample["slices"], [])

@@ -1,5 +1,6 @@
 """The list of cases, in Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -25,7 +26,7 @@ def test_the_list_says_who_has_a_case_and_a_reviewer_frees_it(ann, page, pool, s
     assert hold(server, pool.name, "cy")["held_by"] == "<b>bob"
     ann.click(f"Free {pool.name}")
     ann.click("Free", click_count=2)
-    page.get_by_text("With <b>bob").wait_for(state="detached")
+    page.locator(".holder").wait_for(state="detached")
     assert hold(server, pool.name, "cy")["id"]
 
 
@@ -66,7 +67,7 @@ def test_a_signed_case_counts_once_also_when_it_needs_a_second_look(ann, page, p
     server.put(pool.name, drawn(2, shape=SHAPE), AFFINE, slices=[2], client_id="bo")
     ann.reads("1 of 1 case signed, of which 1 needs a second look")
     ann.reads("Signed, needs a second look")
-    assert page.locator("#states .count").all_inner_texts() == ["1", "0", "0", "1", "1"]
+    assert page.locator("#states .count").all_inner_texts() == ["1", "0", "0", "1", "1", "0"]
     assert page.locator("#states [aria-pressed=true]").inner_text().startswith("Signed")
     assert page.locator("#finish").is_visible()
 
@@ -120,7 +121,7 @@ def test_a_reviewer_locks_a_case_as_a_test_case_and_opens_the_report(ann, page, 
     page.goto("/nextslice/cases/")
     ann.click(f"Test case: {pool.name}")
     page.get_by_role("dialog").get_by_role("button", name="Add").click()
-    page.get_by_role("button", name="Test set 1").wait_for()
+    page.get_by_role("button", name=re.compile("Test set ?1")).wait_for()
     with page.context.expect_page() as opened:
         page.get_by_role("link", name="Report").click()
     assert "1 case was locked away" in opened.value.locator("#methods").inner_text()

@@ -56,6 +56,7 @@ def test_the_first_model_leaves_an_open_case_as_it_is(ann, page, server, request
     assert not ann.canvas(".ns-mask").any()
     page.reload()
     ann.reads("· predicted")
+    page.close()  # or it would take the case again
     server.client.call("POST", "/nextslice/api/free-case", json={"author": "ann", "image": "phantom_06"})
 
 

@@ -27,8 +27,10 @@ LEAST_SHARE = 0.25
 """The image may shrink an interpolated section to this share of its area, and no further."""
 OWN_SHARE = 0.3
 DISTRUST = 2
-"""The labels' own shape has `OWN_SHARE` against a perfect prediction, and this much more for each unit of Dice that
+"""The labels' own shape has `OWN_SHARE` against a prediction, and this much more for each unit of Dice that
 the prediction lacks on the labelled slices."""
+FULLY_DOUBTED = 0.03
+"""If a prediction lacks less Dice than this there, shape and shade count for less. To accept a slice moves no other."""
 CLIP_TRAVEL = 3
 """How far a structure is followed across a clip's frames, in radii."""
 LONGEST_CLIP_GAP = 30
@@ -105,14 +107,17 @@ def _joined(
     if image is not None:
         share = 1 if scan.is_clip else min(TRACKING, appearance.resemblance(image))
         depth += share * (_tracked(image, own, interpolated, window, scan) - interpolated)
+    doubt = 1.0
     if body.predicted is not None:
+        lacking = 1 - _dice_on_labels(before, own)
+        doubt = 1.0 if body.ends else min(1.0, lacking / FULLY_DOUBTED)
         moved = before if scan.is_clip else towards_labels(before, own, window.steps[0])
-        share = min(1.0, OWN_SHARE + DISTRUST * (1 - _dice_on_labels(before, own)))
+        share = min(1.0, doubt * OWN_SHARE + DISTRUST * lacking)
         is_spanned = areas > 0 if body.ends else _is_between(own, len(depth))
         depth = moved + (share * is_spanned).astype(np.float32)[:, None, None] * (depth - moved)
     if image is not None:
         distances = window.steps[0] * np.abs(np.arange(len(depth))[:, None] - list(own)).min(axis=1)
-        pull = SHADE_PULL * np.sqrt(1 - np.exp(-2 * distances)) * (depth.max(axis=(1, 2)) > -0.9 * DEPTH)
+        pull = doubt * SHADE_PULL * np.sqrt(1 - np.exp(-2 * distances)) * (depth.max(axis=(1, 2)) > -0.9 * DEPTH)
         depth += pull.astype(np.float32)[:, None, None] * appearance.likeness(image, own, window.steps)
     if body.predicted is None or body.ends:
         for index in np.flatnonzero(np.count_nonzero(depth > 0, axis=(1, 2)) < LEAST_SHARE * areas):

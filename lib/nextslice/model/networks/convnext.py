@@ -40,6 +40,13 @@ class _Depthwise(nn.Conv2d):
             return channels_last(self._conv_forward(plain, weight, self.bias))
 
 
+class _Pointwise(nn.Conv2d):
+    """On a CPU this goes as a matrix product, whose gradient is quicker than the convolution's."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features) if features.is_cuda else by_pixel(self, features)
+
+
 def new_encoder(**options: Any) -> Any:
     """Build the encoder with random weights. `options` are those of timm's feature extractors."""
     encoder = imagenet.untrained(ENCODER, **options)
@@ -48,6 +55,9 @@ def new_encoder(**options: Any) -> Any:
         part.conv_dw = _Depthwise(count, count, old.kernel_size, padding=old.padding, groups=count, device="meta")
         # These 7 × 7 kernels are never trained: their gradients would take a third of a step on a CPU.
         part.conv_dw.weight, part.conv_dw.bias = old.weight.requires_grad_(False), old.bias.requires_grad_(False)
+    for layer in encoder.modules():
+        if type(layer) is nn.Conv2d and layer.kernel_size == (1, 1):
+            layer.__class__ = _Pointwise
     return encoder
 
 

@@ -12,7 +12,6 @@ from typing import TypeVar
 
 import torch
 
-from nextslice import torch_builds
 from nextslice.errors import UserError, command_line
 
 logger = logging.getLogger(__name__)
@@ -53,6 +52,8 @@ def choose_device(name: str) -> torch.device:
 
 def _remedy() -> str | None:
     """Say how to get a PyTorch that runs on this machine's card. None if there is no card, or the build is right."""
+    from nextslice import torch_builds  # an exported bundle has a copy of this file, and none of that one
+
     card = torch_builds.best_card()
     if card is None:
         return None

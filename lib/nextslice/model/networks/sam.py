@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from nextslice.arrays import Array, Floats
 from nextslice.errors import UserError
 from nextslice.model.networks.base import resized
+from nextslice.model.networks.devices import mixed_precision
 from nextslice.model.networks.hub import SAM
 
 SIDE = 512
@@ -67,7 +68,9 @@ class Sam:
     def encode(self, picture: Array) -> Embedding:
         """Encode one or three channels of (C, H, W), from 0 for black to 1 for white."""
         mean, std = (torch.tensor(each, device=self.model.device)[:, None, None] for each in (MEAN, STD))
-        return self.model.get_image_embeddings((self._resized(picture, self.side) - mean) / std)
+        with mixed_precision(self.model.device):
+            levels = self.model.get_image_embeddings((self._resized(picture, self.side) - mean) / std)
+        return [level.float() for level in levels]
 
     def forward(
         self, embedding: Embedding, points: Array, kinds: Sequence[int], logits: Floats | None

@@ -3,7 +3,7 @@
 import { hasRight, mayWrite, requireName } from "../common/account.js";
 import { address, call, post } from "../common/api.js";
 import { askInDialog } from "../common/dialog.js";
-import { element, find, list, say } from "../common/dom.js";
+import { element, find, list, say, uniqueId } from "../common/dom.js";
 import { deliberate } from "../common/settling.js";
 import { keepUpdating } from "../common/updating.js";
 import { counted, sizeInWords, timeInWords } from "../common/words.js";
@@ -92,9 +92,10 @@ function askToMark({ name, title, is_test_case: isTest }) {
       "The study's report says that it was taken out."
     : "No model will learn from it or from its patient's other cases. Label and sign it to score the model. " +
       "This is refused if a model has learnt from it already.";
+  const id = uniqueId();
   const [heading, verb] = isTest ? [`Take ${title} out of the test set`, "Take out"] : [`Test on ${title}`, "Add"];
   askInDialog(heading, verb, [element("p", {}, text)], async () => {
-    await post("test-case", { image: name, is_test: !isTest, author: await requireName() });
+    await post("test-case", { id, image: name, is_test: !isTest, author: await requireName() });
     isAsked = true;
     refresh();
   });

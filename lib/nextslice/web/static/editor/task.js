@@ -177,7 +177,8 @@ export class Task {
     const { requested, drafts, confirmed, size, lease_seconds: leaseSeconds } = this.sample;
     const saved = this.#saved?.slices ?? [];
     this.isCase = !needsRequest && !requested.length;
-    if (this.isCase) await Promise.race([this.loadCase(), ...(size[2] > QUICK_SLICES ? [pause(CASE_PATIENCE_MS)] : [])]);
+    if (this.isCase)
+      await Promise.race([this.loadCase(), ...(size[2] > QUICK_SLICES ? [pause(CASE_PATIENCE_MS)] : [])]);
     this.index ??= this.requested[0] ?? drafts[0] ?? confirmed[0] ?? Math.floor(size[2] / 2);
     if (needsRequest && !requested.length) {
       Object.assign(this, { image: undefined, isChosen: true });
