@@ -140,6 +140,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
     network: Literal["auto", "unet", "convnext"] = "auto"
     """`unet` from scratch, or the pretrained `convnext`. `auto` [chooses](models.md#what-is-chosen-for-a-study) for a
     new study, and keeps an existing one's."""
+    encoder: Literal["atto", "tiny"] | None = None
+    """The size of the `convnext` network's encoder: `atto`, or the [larger](gpu.md#a-larger-encoder) `tiny`. A change
+    trains a new model; `start_weights` overrules it. Default: `atto`."""
     quick_model: bool = True
     """Let a [quick model](models.md#the-quick-model) suggest outlines between rounds, and help to teach the network."""
     width: int | None = Field(None, ge=1, le=256)

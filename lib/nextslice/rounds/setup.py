@@ -9,6 +9,7 @@ from nextslice.errors import UserError
 from nextslice.labels.store import Store
 from nextslice.model.inference.model import Model, checkpoint_in
 from nextslice.model.inference.plan import SIZE_STEP
+from nextslice.model.networks.convnext import ConvNeXtArchitecture
 from nextslice.model.training.recipes import Recipe
 from nextslice.rounds.messages import Setup
 
@@ -70,9 +71,12 @@ def configured_recipe(recipe: Recipe, settings: Settings, start: Model | None) -
 
 def _with_settings(recipe: Recipe, settings: Settings, start: Model | None) -> Recipe:
     size = settings.max_size
+    architecture = overridden(recipe.architecture, width=settings.width)
+    if isinstance(architecture, ConvNeXtArchitecture):
+        architecture = overridden(architecture, encoder=settings.encoder)
     return overridden(
         recipe,
-        architecture=start.card.architecture if start else overridden(recipe.architecture, width=settings.width),
+        architecture=start.card.architecture if start else architecture,
         max_size=size,
         follows_labels=False if size else None,
         patch=settings.patch_size

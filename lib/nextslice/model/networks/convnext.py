@@ -13,6 +13,7 @@ from nextslice.model.networks import imagenet
 from nextslice.model.networks.base import Network, Output, block, by_pixel, channels_last, upsampled
 
 ENCODER = "convnext_atto.d2_in1k"
+ENCODERS = {"atto": ENCODER, "tiny": "convnext_tiny.in12k_ft_in1k"}
 STRIDE = 32
 
 
@@ -22,6 +23,7 @@ class ConvNeXtArchitecture(BaseModel, frozen=True):
     network: Literal["convnext"] = "convnext"
     width: int = Field(ge=1, le=256)
     """Of the decoder's finest level. The others have three times as many channels."""
+    encoder: Literal["atto", "tiny"] = "atto"
 
 
 class _Depthwise(nn.Conv2d):
@@ -47,9 +49,9 @@ class _Pointwise(nn.Conv2d):
         return super().forward(features) if features.is_cuda else by_pixel(self, features)
 
 
-def new_encoder(**options: Any) -> Any:
+def new_encoder(name: str = ENCODER, /, **options: Any) -> Any:
     """Build the encoder with random weights. `options` are those of timm's feature extractors."""
-    encoder = imagenet.untrained(ENCODER, **options)
+    encoder = imagenet.untrained(name, **options)
     for part in [each for each in encoder.modules() if hasattr(each, "conv_dw")]:
         old, count = part.conv_dw, part.conv_dw.groups
         part.conv_dw = _Depthwise(count, count, old.kernel_size, padding=old.padding, groups=count, device="meta")
@@ -70,7 +72,8 @@ class ConvNeXtUNet(Network):
         super().__init__()
         self.classes, width = classes, architecture.width
         self._options = {"features_only": True, "in_chans": channels}
-        self.encoder: Any = new_encoder(**self._options)
+        self._encoder_name = ENCODERS[architecture.encoder]
+        self.encoder: Any = new_encoder(self._encoder_name, **self._options)
         self.narrow = nn.ModuleList(
             nn.Sequential(nn.Conv2d(skip, 3 * width, 1, bias=False), nn.BatchNorm2d(3 * width))
             for skip in reversed(self.encoder.feature_info.channels())
@@ -82,7 +85,7 @@ class ConvNeXtUNet(Network):
         nn.init.constant_(self.head.get_parameter("bias"), -3)
 
     def load_imagenet(self, weights: Path | None) -> bool:
-        imagenet.fill(self.encoder, ENCODER, weights, **self._options)
+        imagenet.fill(self.encoder, self._encoder_name, weights, **self._options)
         return True
 
     def pretrained_parameters(self) -> list[nn.Parameter]:

@@ -154,5 +154,6 @@ EVERY = (
         "767268603ca0cb0bfe326fa87277f19c419566ef",
         "the paper's classifier of image-level classes",
     ),
+    Pretrained("timm/convnext_tiny.in12k_ft_in1k", "aa096f03029c7f0ec052013f64c819b34f8ad790", "the larger encoder"),
 )
 BY_NAME = {each.name: each for each in EVERY}
