@@ -2,7 +2,7 @@
 
     PYTHONPATH=lib python benchmarks/gpu.py
 
-Both networks of the default recipe are measured, the ConvNeXt with random weights.
+Both networks of the default recipe are measured, the ConvNeXt with either encoder and with random weights.
 It needs no data, no network and no MONAI Label; docs/gpu.md says how to take it to a bare host. It fails if the GPU's
 results differ from the CPU's. With `--device cpu` it only proves the set-up.
 """
@@ -41,6 +41,7 @@ T = TypeVar("T")
 SCORES = ("entropy", "doubt", "sketch")
 COMPARED_STEPS, COMPARED_SLICES = 10, 32
 LOSS_TOLERANCE, SCORE_TOLERANCE, MASK_TOLERANCE = 0.03, 0.05, 0.001
+TINY = {"steps": 4, "max_size": 32, "patch": 32, "slices_per_step": 2}
 MIN_DICE = 0.6
 """It only tells learning from none: on a CPU, the U-Net's Dice runs from 0.72 to 0.78 with the seed."""
 
@@ -163,27 +164,34 @@ def differences(labelled: Phantom, pool: Phantom, recipe: Recipe, model: Model) 
     return [*found, ("Share of mask pixels", float(np.mean(first != second)), MASK_TOLERANCE)]
 
 
-def is_right(recipe: Recipe, device: torch.device) -> bool:
+def is_right(recipe: Recipe, device: torch.device, min_dice: float) -> bool:
     """Measure one network, and return whether it learns and agrees with the CPU."""
     print(recipe.architecture)
     labelled, pool = Phantom.of(recipe, 64, seed=0), Phantom.of(recipe, 2048 if device.type == "cuda" else 64, seed=1)
     model = speeds(labelled, pool, recipe, device)
     dice = segmentation_counts(model.network, pool.examples).dice or 0
-    print(f"  Dice on another phantom: {dice:.3f} (at least {MIN_DICE})")
+    print(f"  Dice on another phantom: {dice:.3f} (at least {min_dice})")
     found = differences(labelled, pool, recipe, model)
     for name, gap, most in found:
         print(f"  {name}: differs from the CPU's by {gap:.4%} (at most {most:.1%})")
-    return dice >= MIN_DICE and all(gap <= most for _, gap, most in found)
+    return dice >= min_dice and all(gap <= most for _, gap, most in found)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cuda")
+    parser.add_argument("--tiny", action="store_true", help="a few steps on small slices, too few to learn from")
+    given = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    device = choose_device(parser.parse_args().device)
+    device = choose_device(given.device)
     print(f"Python {sys.version.split()[0]}, PyTorch {torch.__version__}, NumPy {np.__version__}")
     scratch = recipe_for("default", gpu=device.type == "cuda")
-    results = [is_right(recipe, device) for recipe in (scratch, scratch.pretrained) if recipe]
+    assert scratch.pretrained
+    larger = scratch.pretrained.architecture.model_copy(update={"encoder": "tiny"})
+    recipes = [scratch, scratch.pretrained, scratch.pretrained.model_copy(update={"architecture": larger})]
+    if given.tiny:
+        recipes = [recipe.model_copy(update=TINY) for recipe in recipes]
+    results = [is_right(recipe, device, 0 if given.tiny else MIN_DICE) for recipe in recipes]
     if not all(results):
         sys.exit("The results are wrong on this device.")
 

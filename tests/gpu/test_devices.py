@@ -253,6 +253,11 @@ def test_sam_outlines_on_a_gpu_as_on_the_cpu_and_is_tuned_there(tmp_path):
     assert not np.array_equal(logits(tuned), before)
 
 
+def test_a_card_from_before_the_choice_of_encoder_means_the_small_one():
+    stored = CARD.model_dump() | {"architecture": {"network": "convnext", "width": 16}}
+    assert ModelCard.model_validate(stored).architecture == recipe_for("default", gpu=True).pretrained.architecture
+
+
 @needs_gpu
 def test_rounds_leave_no_memory_behind_on_the_gpu():
     def held_after(rounds):
