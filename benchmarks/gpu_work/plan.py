@@ -106,10 +106,10 @@ class Plan:
         return steps
 
     def _to_48_labels(self, name: str, data: str, options: Options, conf: Options) -> Benchmark:
-        options = {"classes": self.sets[data], "rounds": 5, **options, **(TINY_RUN if self.is_tiny else {})}
+        options = {"classes": self.sets[data], **options, **(TINY_RUN if self.is_tiny else {})}
         conf = {**conf, **(TINY_CONF if self.is_tiny else {})}
         return self._benchmark(
-            name, "taught", data, options, conf, networks=[TINY if "encoder" in conf else ATTO, DINO]
+            name, "gpu-default", data, options, conf, networks=[TINY if "encoder" in conf else ATTO, DINO]
         )
 
     def _papers(self) -> list[Step]:
