@@ -18,7 +18,7 @@ def export(bench, *words):
     main(["export", str(bench.images), "--state-dir", str(bench.state), "--out", str(bench.folder / "out"), *words])
 
 
-def after_empty_answers(bench, count=2, **conf):
+def after_empty_answers(bench, count=3, **conf):
     """Return a request that comes after some empty answers."""
     bench.add(*"abcde").open(labels="organ", auto_train=False, strategy="random", **conf)
     for _ in range(count):
@@ -57,7 +57,7 @@ def test_an_export_never_drops_a_rough_label_in_silence(bench):
     assert {"a.nii.gz", "b.nii.gz"} <= {path.name for path in (bench.folder / "out").iterdir()}
 
 
-@pytest.mark.parametrize(("count", "conf"), [(1, {}), (2, {"questions": "exact"}), (2, {"recipe": "paper"})])
+@pytest.mark.parametrize(("count", "conf"), [(2, {}), (3, {"questions": "exact"}), (3, {"recipe": "paper"})])
 def test_no_sheet_comes_before_requests_prove_empty_or_where_outlines_are_wanted(bench, count, conf):
     ref = after_empty_answers(bench, count, **conf)
     assert not bench.study.presence.before(ref).slices
@@ -70,7 +70,7 @@ def test_a_sheet_answers_for_the_empty_picks_once_and_the_others_are_asked_for(b
     assert (len(set(slices)), slices[:1]) == (PICTURES, ref.assignment.slice_ids)
     for _ in range(2):
         bench.study.presence.answer(judged(sheet, {3, 7}), sheet.classes, Sender("ann", "sheet"))
-    assert bench.study.labels.version == 2 + PICTURES
+    assert bench.study.labels.version == 3 + PICTURES
 
     bench.open(labels="organ", auto_train=False, strategy="random")
     index = bench.store.labels.index

@@ -43,6 +43,12 @@ def mislabelled(server, phantoms):
     return f"phantom_03 · slice {middle}"
 
 
+@pytest.fixture(autouse=True)
+def case_is_free(server):
+    """A closed page keeps its case, whose slices are then asked of nobody. This is the only one with open slices."""
+    server.http.post("/nextslice/api/free-case", json={"author": "ann", "image": "phantom_06"})
+
+
 def test_the_first_model_leaves_an_open_case_as_it_is(ann, page, server, request):
     """It comes first, while there is no model."""
     request.getfixturevalue("phantoms")
@@ -56,8 +62,6 @@ def test_the_first_model_leaves_an_open_case_as_it_is(ann, page, server, request
     assert not ann.canvas(".ns-mask").any()
     page.reload()
     ann.reads("· predicted")
-    page.close()  # or it would take the case again
-    server.client.call("POST", "/nextslice/api/free-case", json={"author": "ann", "image": "phantom_06"})
 
 
 def test_a_trained_study_shows_its_dice_its_queue_and_the_wrong_label(page, server, mislabelled):

@@ -33,7 +33,7 @@ class StudyAssignments:
     """A study's leases, for every purpose.
 
     Args:
-        on_lease: Is called when the queue has been asked, so that it is topped up before the next time.
+        on_lease: Is called when the queue has been asked or slices have come free, so that it is topped up.
     """
 
     def __init__(
@@ -131,7 +131,9 @@ class StudyAssignments:
 
     def free_case(self, ref: ImageRef) -> int:
         """End the lease on a case, whoever has it, and return how many that was."""
-        return self._leaser.release(lambda each: each.purpose is Purpose.SIGN_OFF and each.key == ref.volume.key)
+        released = self._leaser.release(lambda each: each.purpose is Purpose.SIGN_OFF and each.key == ref.volume.key)
+        self._on_lease()
+        return released
 
     def open_slice(self, ref: ImageRef, index: int, holder: Holder) -> Assignment:
         """Lease a slice that a person chose, for a short while, even if someone else holds it too."""
@@ -157,7 +159,9 @@ class StudyAssignments:
     def release(self, ref: ImageRef, holder: Holder) -> int:
         """End a lease, unless it has passed to another person or tab, and return how many that was."""
         request = ref.assignment.id if ref.assignment else None
-        return self._leaser.release(lambda each: each.id == request and each.is_with(holder))
+        released = self._leaser.release(lambda each: each.id == request and each.is_with(holder))
+        self._on_lease()
+        return released
 
     def take_back(self, name: str, keep: Collection[str]) -> int:
         """End someone's leases on open slices, but for those in `keep`, and return how many that was."""

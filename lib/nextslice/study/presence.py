@@ -23,7 +23,7 @@ from nextslice.rounds.scheduler import Scheduler
 PICTURES = 12
 FEWEST_PICTURES = 6
 LATEST_ANSWERS = 24
-FEWEST_EMPTY = 2
+FEWEST_EMPTY = 3
 SORTS_PICKS = 1 / 3
 """If this share of the latest answers is empty, a look at every pick costs less than asking for the empty ones."""
 SORTS_DISPUTED = 1 / 8

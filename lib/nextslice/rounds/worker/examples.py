@@ -130,12 +130,12 @@ class Examples:
 
 
 def with_few_glances(examples: Mapping[SliceId, Example], labels: LabelView) -> list[Example]:
-    """Sheets make empty labels by the dozen. The other examples are repeated until those are a third at most."""
+    """Sheets make empty labels by the dozen, and some are slips. Others are repeated until those are a quarter."""
     glanced = {
         at for at, each in examples.items() if not (each.has_foreground or labels.index.supervision(at).is_exact)
     }
     others = [each for at, each in examples.items() if at not in glanced]
-    repeats = math.ceil(2 * len(glanced) / max(1, len(others)))
+    repeats = math.ceil(3 * len(glanced) / max(1, len(others)))
     return [*examples.values(), *others * max(0, repeats - 1)]
 
 

@@ -35,7 +35,7 @@ function drawStrip({ task, slice }) {
 
 function show(editor) {
   const seen = editor.task?.case;
-  document.body.dataset.case = seen ? (seen.signed ? "signed" : "open") : "";
+  document.body.dataset.case = editor.task?.isCase ? (seen?.signed ? "signed" : "open") : "";
   if (!seen) return;
   find("[data-action=reopen]").hidden = !mayReopen(editor);
   const rows = editor.task.labelMap.classes.map(({ name, colour }, at) => [name, colour, sizeInWords(seen, at)]);

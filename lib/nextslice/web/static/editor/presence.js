@@ -80,11 +80,12 @@ function openSheet({ session, task }, { slices, classes }, onTurnedDown) {
 
   // Someone who presses Enter at every slice must not declare a whole sheet empty by it.
   const onEnter = deliberate(() => marked() && send());
-  dialog.addEventListener(
-    "keydown",
-    (event) => event.key === "Enter" && !event.target.matches("button") && onEnter(event),
-  );
-  dialog.addEventListener("close", () => isSaved || onTurnedDown());
+  const onKey = (event) => event.key === "Enter" && !event.target.matches("button") && onEnter(event);
+  addEventListener("keydown", onKey);
+  dialog.addEventListener("close", () => {
+    removeEventListener("keydown", onKey);
+    if (!isSaved) onTurnedDown();
+  });
   showCount();
   Promise.all(tiles.map(({ picture }) => picture.decode())).then(
     () => setTimeout(() => (save.disabled = false), MS_A_PICTURE * slices.length),
