@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from statistics import median
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -42,7 +43,7 @@ class Tally:
         return is_same and labels.classes.revision == self.labels.classes.revision
 
     @cached_property
-    def slices(self) -> dict[str, int]:
+    def slices(self) -> dict[str, Any]:
         """The counts of the status, by its names for them."""
         return {
             "confirmed_slices": sum(len(known.confirmed) for known in self._present),
