@@ -1,3 +1,3 @@
 """Active learning for slice-wise segmentation, served through MONAI Label."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -441,7 +441,7 @@ def test_a_rough_label_or_a_proposal_never_leaves_as_confirmed(bench):
     bench.add("a", "b").open(labels="organ").submit("a", drawn(1), slices="all")
     bench.answer("a", 2, plane, is_rough=True)
     bench.open(proposals=save(bench.folder / "proposals" / "b.nii.gz", drawn(3)).parent)
-    with pytest.raises(SystemExit, match="labelled only in part"):
+    with pytest.raises(SystemExit, match="only a rough label"):
         export(bench, "nifti", masks=None)
 
     out = export(bench, "nifti")
@@ -466,3 +466,11 @@ def test_a_test_case_is_not_among_nnunets_training_cases(bench):
         "labelsTs/b.nii.gz",
     }
     assert json.loads((out / "dataset.json").read_text())["numTraining"] == 1
+
+
+@pytest.mark.parametrize(("step_mm", "is_warned"), [(3, False), (1, False), (0.5, True)])
+def test_an_export_for_nnunet_says_if_its_2d_slices_would_cut_across_the_labels(bench, capsys, step_mm, is_warned):
+    save(bench.images / "a.nii.gz", noise(0), np.diag([1, 1, step_mm, 1]))
+    bench.open(labels="organ").submit("a", drawn(2), slices=[2])
+    export(bench, "nnunet")
+    assert ("3d_fullres" in capsys.readouterr().out) == is_warned

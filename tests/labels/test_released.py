@@ -56,7 +56,7 @@ def assert_whole(bench, seen):
             assert {key: new[key] for key in old} == old
             assert np.array_equal(study.masks.label(ref, old["id"]).mask, seen[f"version_{old['id']}"])
         assert np.array_equal(bench.final(name), seen[f"final_{name}"])
-        if not bench.labels(name).removals:  # which were left out of all but the case's own view
+        if not bench.labels(name).reshapings:  # what these do to a prediction is worked out, not stored
             assert np.array_equal(bench.uncarried(name), seen[f"shown_{name}"])
     assert check(bench.state).problems == []
 
@@ -142,15 +142,14 @@ def test_a_study_of_0_3_0_keeps_its_signature_conflict_reading_and_roles_also_af
     assert bench.study.rounds.train(wait=True).details[0].startswith("Round 2 learnt from")
 
 
-def labelled_voxels(bench, name):
+def assert_same_where_known(bench, name, mask, then):
+    """What labels carry to the rest of an unsigned case is worked out, not stored, and may get better."""
     labels = bench.store.labels.now()
-    known = np.zeros(bench.final(name).shape, bool)
     for index, history in bench.labels(name).confirmed.items():
         coverage = labels.coverage(history, index)
-        is_drawn = labels.label(history, index) > 0
-        known[:, :, index] = is_drawn | np.all([coverage.flags(n + 1) for n in range(len(labels.classes.ids))], axis=0)
-    assert known.any()
-    return known
+        for number in coverage.regions:
+            ours, theirs = (labels.classes.pixels_of(each[:, :, index], number) for each in (mask, then))
+            assert np.array_equal(ours[coverage.flags(number)], theirs[coverage.flags(number)])
 
 
 def test_a_study_with_boxes_signatures_removals_readings_and_a_merge_opens_whole_and_goes_on(bench):
@@ -163,9 +162,9 @@ def test_a_study_with_boxes_signatures_removals_readings_and_a_merge_opens_whole
             ref = study.images.find(name)
             assert study.cases.view(ref).state == state
             assert sorted(bench.labels(name).for_training) == seen["trains"][name]
-            # What labels carry to the rest of an unsigned case is worked out, not stored, and may get better.
-            stored = labelled_voxels(bench, name) if name in "ab" else ...
-            assert np.array_equal(study.cases.mask(ref).mask[stored], seen[f"complete_{name}"][stored])
+            mask, then = study.cases.mask(ref).mask, seen[f"complete_{name}"]
+            assert_same_where_known(bench, name, mask, then)
+            assert name in ("a", "b") or np.array_equal(mask, then)
         assert [each.kind for each in bench.labels("e").removals] == ["end", "island"]
         assert study.readings.summary().model_dump(mode="json")["agreement"] == seen["agreement"]
         classes = study.classes.summaries().model_dump(mode="json", exclude={"classes": {"__all__": {"merged_names"}}})
@@ -183,3 +182,20 @@ def test_a_study_with_boxes_signatures_removals_readings_and_a_merge_opens_whole
     assert (bench.known("a", 1), bool(bench.labels("c").signed(study.classes.current))) == ({1, 2}, True)
     study.start()
     assert study.rounds.train(wait=True).details[0].startswith("Round 2 learnt from 12 slices")
+
+
+def test_a_study_of_0_4_0_keeps_its_rough_labels_sheet_hint_and_test_case_also_after_a_rebuild(bench):
+    seen = unpacked(bench, "0.4.0")
+    files = label_files(bench)
+    for _ in range(2):
+        bench.open(**QUICK)
+        assert [bench.labels(name).rough for name in "ab"] == [[3], [0]]
+        assert (bench.labels("b").present, bench.labels("e").is_test_case) == ({4}, True)
+        assert [sorted(hint.covers) for hint in bench.labels("f").hints] == [[1, 2, 3, 4]]
+        assert bench.labels("c").signature
+        assert_whole(bench, seen)
+        bench.close()
+        rebuild(bench.state)
+    assert label_files(bench) == files
+    bench.open(**QUICK).study.start()
+    assert bench.study.rounds.train(wait=True).details[0].startswith("Round 2 learnt from")

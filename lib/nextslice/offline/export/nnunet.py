@@ -104,7 +104,10 @@ class DataSet:
             "file_ending": ".nii.gz",
         }
         write_text(self._folder / "dataset.json", json.dumps(description, indent=1))
-        return [self._write_fingerprint()] if is_sparse_ct else []
+        notes = [self._write_fingerprint()] if is_sparse_ct else []
+        if self._has_ignored and any(map(_is_cut_across, self._cases.values())):
+            notes.append("nnU-Net's 2d configuration would cut across the labelled slices. Train 3d_fullres.")
+        return notes
 
     def _write_fingerprint(self) -> str:
         """Give nnU-Net the intensities of the labelled structures. Its own would count all that is ignored."""
@@ -143,3 +146,9 @@ class DataSet:
             f"Copy {FINGERPRINT} into this data set's folder in nnUNet_preprocessed before you plan, and plan without "
             "--clean. Otherwise nnU-Net's scaling of the CT counts the unlabelled slices too."
         )
+
+
+def _is_cut_across(item: Labelled) -> bool:
+    """nnU-Net's 2D slices follow one another along the coarsest axis, or the last of equally coarse ones."""
+    volume = item.volume
+    return volume.slices > 1 and 2 - int(np.argmax(volume.layout.grid.spacing_mm[::-1])) != volume.axis
