@@ -257,3 +257,10 @@ def test_the_same_start_command_keeps_the_classes_as_they_now_are(bench, words):
     changed = bench.study.classes.current.classes
     assert bench.open(labels="a=1,b=2,c=5").study.classes.current.classes == changed
     assert bench.open(labels="a=1,b=2,c=6").study.classes.current.named("c").value == 6
+
+
+def test_a_predicted_inner_class_is_not_shown_where_a_label_says_that_its_outer_one_is_absent(bench):
+    bench.add("a").open(labels="liver", auto_train=False).submit("a", drawn(2), slices=[2])
+    bench.study.classes.change(AddClass(action="add", name="tumour", parent="liver"), author="a")
+    shown = bench.show("a", np.full(SHAPE, 2, np.uint8))[:, :, 2]
+    assert np.array_equal(shown > 0, drawn(2)[:, :, 2] > 0)

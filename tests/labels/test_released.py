@@ -43,6 +43,15 @@ def stored_format(bench):
         return connection.execute("PRAGMA user_version").fetchone()[0]
 
 
+def without_strays(bench, name, shown):
+    """Earlier releases showed a predicted tumour of the liver even where a label says that there is no liver."""
+    labels = bench.store.labels.now()
+    shown = shown.copy()
+    for index, history in bench.labels(name).confirmed.items() if labels.classes.outer_classes(2) else ():
+        shown[:, :, index][labels.coverage(history, index).flags(1) & (labels.label(history, index) == 0)] = 0
+    return shown
+
+
 def assert_whole(bench, seen):
     study = bench.open(**QUICK).study
     assert (study.classes.current.names, study.dashboard.status().error) == (("Liver", "tumour"), None)
@@ -57,7 +66,7 @@ def assert_whole(bench, seen):
             assert np.array_equal(study.masks.label(ref, old["id"]).mask, seen[f"version_{old['id']}"])
         assert np.array_equal(bench.final(name), seen[f"final_{name}"])
         if not bench.labels(name).reshapings:  # what these do to a prediction is worked out, not stored
-            assert np.array_equal(bench.uncarried(name), seen[f"shown_{name}"])
+            assert np.array_equal(bench.uncarried(name), without_strays(bench, name, seen[f"shown_{name}"]))
     assert check(bench.state).problems == []
 
 
@@ -142,13 +151,13 @@ def test_a_study_of_0_3_0_keeps_its_signature_conflict_reading_and_roles_also_af
     assert bench.study.rounds.train(wait=True).details[0].startswith("Round 2 learnt from")
 
 
-def assert_same_where_known(bench, name, mask, then):
+def assert_shows_its_labels(bench, name, mask):
     """What labels carry to the rest of an unsigned case is worked out, not stored, and may get better."""
     labels = bench.store.labels.now()
     for index, history in bench.labels(name).confirmed.items():
         coverage = labels.coverage(history, index)
         for number in coverage.regions:
-            ours, theirs = (labels.classes.pixels_of(each[:, :, index], number) for each in (mask, then))
+            ours, theirs = (labels.classes.pixels_of(each[:, :, index], number) for each in (mask, bench.final(name)))
             assert np.array_equal(ours[coverage.flags(number)], theirs[coverage.flags(number)])
 
 
@@ -163,7 +172,7 @@ def test_a_study_with_boxes_signatures_removals_readings_and_a_merge_opens_whole
             assert study.cases.view(ref).state == state
             assert sorted(bench.labels(name).for_training) == seen["trains"][name]
             mask, then = study.cases.mask(ref).mask, seen[f"complete_{name}"]
-            assert_same_where_known(bench, name, mask, then)
+            assert_shows_its_labels(bench, name, mask)
             assert name in ("a", "b") or np.array_equal(mask, then)
         assert [each.kind for each in bench.labels("e").removals] == ["end", "island"]
         assert study.readings.summary().model_dump(mode="json")["agreement"] == seen["agreement"]

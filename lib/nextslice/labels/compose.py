@@ -107,6 +107,8 @@ def over_prediction(label: Mask, coverage: Coverage, prediction: Mask, classes: 
     shown = label.copy()
     for number in set(range(1, 1 + len(classes.classes))) - coverage.whole:
         free = np.isin(label, [0, *classes.outer_classes(number)])
+        for outer in classes.outer_classes(number):  # there is no tumour of the liver where there is no liver
+            free &= classes.pixels_of(label, outer) | ~coverage.flags(outer)
         shown[(prediction == number) & free & ~coverage.flags(number)] = number
     return shown
 
