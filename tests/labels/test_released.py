@@ -47,7 +47,8 @@ def without_strays(bench, name, shown):
     """Earlier releases showed a predicted tumour of the liver even where a label says that there is no liver."""
     labels = bench.store.labels.now()
     shown = shown.copy()
-    for index, history in bench.labels(name).confirmed.items() if labels.classes.outer_classes(2) else ():
+    work = bench.labels(name).drafts | bench.labels(name).confirmed
+    for index, history in work.items() if labels.classes.outer_classes(2) else ():
         shown[:, :, index][labels.coverage(history, index).flags(1) & (labels.label(history, index) == 0)] = 0
     return shown
 
