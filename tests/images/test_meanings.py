@@ -22,6 +22,7 @@ TABLES = {
     "dseg.tsv": "index\tname\tabbreviation\n1\tright kidney\tRK\n4\tliver\tL\n",
     "_classes.csv": "Pixel Value, Class\r\n0, background\r\n1, right kidney\r\n4, liver\r\n",
     "labels.csv": "Name;ID\nright kidney;1\nliver;4\n",
+    "label table.csv": "sep=,\nOur organs,,\n,,\n,value,name\n,1.0,right kidney\n,,\n,4.0,liver\n",
     "class_names.txt": "_background_\nright kidney\nspleen\naorta\nliver\n",
     "labels.txt": "1: right kidney\n4: liver\n",
     "labels.json": {"right kidney": 1, "liver": 4},
@@ -36,6 +37,14 @@ def test_a_table_beside_the_masks_says_what_their_values_mean(bench, name):
     picture(bench.images / "masks/a.png", FIRST + 4 * SECOND)
     write(bench.images / "masks" / name, TABLES[name], "utf-16" if name == "labels.csv" else "utf-8")
     assert np.array_equal(imported(bench, "liver,right kidney", "masks")["a"], 2 * FIRST + SECOND)
+
+
+def test_a_table_that_cannot_be_read_stops_the_import_rather_than_swap_the_classes(bench):
+    picture(bench.images / "a.png")
+    picture(bench.images / "masks/a.png", FIRST + 2 * SECOND)
+    write(bench.images / "masks/labels.csv", "value,name\n1,right kidney\n2?,liver\n")
+    assert not any(mask.any() for mask in imported(bench, "liver,right kidney", "masks").values())
+    assert "labels.csv names the classes, but cannot be read" in said(bench)
 
 
 def test_a_table_of_colours_names_a_coloured_mask(bench):

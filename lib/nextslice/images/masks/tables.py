@@ -98,8 +98,26 @@ class TableFinder:
             texts = [path for path in files if path.suffix.lower() in SUFFIXES and path.stem not in stems]
             if len(texts) > FEW_FILES:
                 texts = [path for path in texts if NAMED_AS_TABLE.search(path.name)]
-            self._in_folder[folder] = {path: table for path in texts if (table := read_table(path))}
+            tables = {path: table for path in texts if (table := read_table(path))}
+            if unread := [] if tables else [path for path in texts if self._seems_a_table(path)]:
+                raise UserError(
+                    f"{unread[0].name} names the classes, but cannot be read; give each line a value and a name"
+                )
+            self._in_folder[folder] = tables
         return self._in_folder[folder]
+
+    def _seems_a_table(self, path: Path) -> bool:
+        """To pass over an unreadable table might swap the classes. One of images' findings repeats its names."""
+        if (
+            not NAMED_AS_TABLE.search(path.name)
+            or path.suffix.lower() not in (".csv", ".tsv")
+            or path.stat().st_size > MAX_BYTES
+        ):
+            return False
+        cells = re.split(r'["\s]*[,;\t\n]["\s]*', read_text(path))
+        named = [name_key(cell) for cell in cells if cell and self._legend.find(cell)]
+        has_values = any(map(str.isdecimal, cells))
+        return has_values and len(named) == len(set(named)) > 1
 
 
 def table_for(tables: Sequence[Table], legend: Legend) -> Table | None:
@@ -205,10 +223,14 @@ def _colour_lines(lines: Sequence[str]) -> Iterator[Row]:
 
 def _headed(lines: Sequence[str]) -> Iterator[Row]:
     """A table with headings, such as BIDS's `dseg.tsv`, Slicer's CSV and Roboflow's `_classes.csv`."""
-    separator = max(",;\t", key=lines[0].count)
-    headings, *rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    keys = [re.sub(r"[\W_]", "", heading).lower().removeprefix("color") for heading in headings]
-    numeric = [key for n, key in enumerate(keys) if all(re.fullmatch(r"-?\d+", row[n].strip()) for row in rows)]
+    separator = max(",;\t", key="".join(lines).count)
+    rows = [row for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if "".join(row).strip()]
+    while sum(bool(cell.strip()) for cell in rows[0]) < 2 or rows[0][0].startswith("sep="):  # a title
+        del rows[0]
+    keys = [re.sub(r"[\W_]", "", heading).lower().removeprefix("color") for heading in rows.pop(0)]
+    numeric = [
+        key for n, key in enumerate(keys) if all(re.fullmatch(r"-?\d+([.,]0+)?", row[n].strip()) for row in rows)
+    ]
     value = next((keys.index(key) for key in VALUE_HEADINGS if key in numeric), None)
     name = next((keys.index(key) for key in NAME_HEADINGS if key in keys and key not in numeric), None)
     colour = next(
@@ -217,7 +239,7 @@ def _headed(lines: Sequence[str]) -> Iterator[Row]:
     # A table of the images' findings has the same headings, and repeats its names.
     if name is not None and (value is not None or colour) and len({row[name] for row in rows}) == len(rows):
         for row in rows:
-            yield row[name], None if value is None else int(row[value]), [row[n] for n in colour]
+            yield row[name], None if value is None else int(re.split("[.,]", row[value])[0]), [row[n] for n in colour]
 
 
 def _json(lines: Sequence[str]) -> Iterator[Row]:
