@@ -92,3 +92,17 @@ def test_a_glance_never_replaces_a_label_or_a_draft_that_came_meanwhile(bench):
     assert np.array_equal(bench.final(labelled.name)[:, :, labelled.index], PLANE)
     assert drafted.index in bench.labels(drafted.name).drafts
     assert not any(known.conflicts for known in bench.store.labels.index.volumes.values())
+
+
+def test_a_slip_on_a_sheet_changes_no_other_slice_and_is_shown_for_checking(bench):
+    bench.add("a").open(labels="organ", auto_train=False)
+    for index in (1, 4):
+        bench.answer("a", index, np.pad(np.ones((10, 8), np.uint8), 1))
+    ref = bench.store.find("a")
+    before = bench.study.cases.view(ref)
+    slip = Judged(key=ref.volume.key, index=3, is_present=False)
+    bench.study.presence.answer([slip], bench.study.classes.current.ids, Sender("ann", "sheet"))
+    after = bench.study.cases.view(ref)
+    assert all(before.areas[1:5])
+    assert after.areas == [*before.areas[:3], 0, *before.areas[4:]]
+    assert 3 in after.doubtful

@@ -18,7 +18,7 @@ from nextslice.images.slicing import Slicing
 from nextslice.model.inference.limits import Experience, Limits, traits_of_scan
 from nextslice.model.inference.plan import Plan
 from nextslice.model.inference.prediction import Scan
-from tests.helpers import save
+from tests.helpers import drawn, noise, save
 from tests.publishing.phantoms import AFFINE, SHAPE, command, phantom, table
 
 
@@ -104,3 +104,24 @@ def test_predict_and_the_bundle_mend_refuse_and_warn_alike(trained, tmp_path, ca
         workflow.run()
     assert re.search(refusal, str(failure.value.__cause__))
     assert {row["case"]: (row["doubt"], row["warning"]) for row in table(tmp_path / "theirs/doubts.csv")} == rows
+
+
+def test_a_model_of_named_scans_takes_those_from_among_others_and_refuses_a_case_without_them(bench, capsys):
+    def write(folder, case, *kinds):
+        for number, kind in enumerate(kinds):
+            save(folder / f"{case}_{kind}.nii.gz", noise([*case.encode(), number]))
+
+    for case in "ab":
+        write(bench.images, case, "flair", "t1")
+    bench.open(labels="tumour", inline=True, auto_train=False, steps=2, width=4, draw_map=False).study.start()
+    bench.submit("a", drawn(1, 2), slices="all")
+    bench.study.rounds.train(wait=True)
+    assert sorted(bench.scheduler.state.predictor.card.experience.channel_names) == ["flair", "t1"]
+
+    write(bench.folder / "new", "more", "t2", "t1", "flair")
+    write(bench.folder / "new", "other", "t1", "t2")
+    words = ["--model", bench.images, "--state-dir", bench.state, "--out", bench.folder / "out"]
+    with pytest.raises(SystemExit) as stop:
+        main(["predict", *map(str, [bench.folder / "new", *words])])
+    assert "flair" in str(stop.value) + "".join(capsys.readouterr())
+    assert [path.name for path in (bench.folder / "out").glob("*.nii.gz")] == ["more.nii.gz"]

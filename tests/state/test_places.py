@@ -217,3 +217,14 @@ def test_a_private_image_that_arrives_later_closes_the_state_but_not_other_peopl
     public.submit("c", drawn(1))
     assert mode(public.state) == 0o755
     assert [path.name for path in public.state.iterdir() if mode(path) & 0o077] == ["notes.txt"]
+
+
+def test_a_command_without_a_state_unpacks_encrypted_images_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(mounts, "storage_of", lambda path: "encrypted" if path.name == "vault" else "local")
+    monkeypatch.setattr(mounts, "IN_MEMORY", tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", plain := tempfile.gettempdir())
+    monkeypatch.setenv("TMPDIR", plain)
+    mounts.keep_copies_off_plain_disks(tmp_path / "open")
+    assert tempfile.gettempdir() == plain
+    mounts.keep_copies_off_plain_disks(tmp_path / "vault")
+    assert tempfile.gettempdir() == str(tmp_path)

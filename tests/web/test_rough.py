@@ -48,9 +48,10 @@ def is_rough(server, name):
 def test_after_exact_labels_a_box_gives_a_rough_one_unless_it_is_called_exact(ann, page, server):
     ann.start()
     ann.press("a")
+    ann.reads("Outline this one exactly")
     first = [box_and_accept(ann), box_and_accept(ann)]
     assert not any(is_rough(server, name) for name in first)
-    ann.reads("Outline this one exactly.")  # it was opened before the study had found out
+    page.wait_for_selector("#badge[data-kind=warning]")  # it was opened before the study had found out
     assert not is_rough(server, box_and_accept(ann))
 
     ann.reads(QUESTION)

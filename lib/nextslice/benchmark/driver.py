@@ -13,6 +13,7 @@ from nextslice.benchmark.results import RECIPE_EDITIONS, FoldRecord, Results, St
 from nextslice.benchmark.runners import RayRunner, ReplayPool, ReplayRunner, Runner, ServerRunner
 from nextslice.benchmark.schedule import Schedule, Scheduled
 from nextslice.benchmark.starts import KeptStarts
+from nextslice.dataset.state.mounts import keep_copies_off_plain_disks
 from nextslice.errors import UserError
 
 
@@ -28,6 +29,7 @@ def benchmark(
         replay: Open each run's study in the process that runs it, with no server.
     """
     print(f"Reading {protocol.images} and {protocol.labels}.", flush=True)
+    keep_copies_off_plain_disks(protocol.images)
     design = Design.of(protocol)
     results = Results(out)
     record = _record(design)

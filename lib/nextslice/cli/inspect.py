@@ -27,7 +27,9 @@ def inspect(
     from nextslice.cli.inspection.sheet import write_sheet
     from nextslice.cli.inspection.survey import survey
     from nextslice.dataset.settings import Settings
+    from nextslice.dataset.state.mounts import keep_copies_off_plain_disks
 
+    keep_copies_off_plain_disks(folder)
     found = survey(folder, Settings.parse(dict(conf or ())), seconds=math.inf if read_all else READING_SECONDS)
     print(report(found, lists_all=read_all))
     if not found.found:

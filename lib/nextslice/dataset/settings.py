@@ -167,7 +167,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
     threads: int | None = Field(None, ge=1)
     """CPU threads of the worker. Inference gets half as many. Default: PyTorch's choice."""
     predict_ahead: bool = True
-    """Predict the next requests' volumes before they are opened."""
+    """Predict the next requests before they are opened. The quick model's outlines need this."""
     plain_http: bool = False
     """Let other machines log in [without TLS](access.md#tls), so that passwords and images travel in the clear."""
 

@@ -32,6 +32,7 @@ NETWORK = (
 BLOCK_DEVICES = Path("/sys/class/block")
 CONTAINER_MARKERS = (Path("/.dockerenv"), Path("/run/.containerenv"))
 TEMPORARY_FOLDERS = (Path("/tmp"), Path("/var/tmp"))
+IN_MEMORY = Path("/dev/shm")
 
 
 def storage_of(folder: Path) -> Storage:
@@ -107,3 +108,10 @@ def _mount_of(folder: Path) -> Any:
     mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
     # Of several mounts on one point, the last hides the others.
     return max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+
+
+def keep_copies_off_plain_disks(images: Path) -> None:
+    """For a command that has no state: if the images are encrypted, what is unpacked of them stays in memory."""
+    is_exposed = storage_of(images) == "encrypted" and storage_of(Path(tempfile.gettempdir())) != "encrypted"
+    if is_exposed and IN_MEMORY.is_dir():
+        tempfile.tempdir = os.environ["TMPDIR"] = str(IN_MEMORY)

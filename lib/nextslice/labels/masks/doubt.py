@@ -47,7 +47,9 @@ def slice_doubts(labels: LabelView, volume: Volume, mask: Mask, errors: Floats) 
     for hint in known.hints:
         if not hint.is_section:
             errors = _with_hint(errors, list(hint.covers), areas)
-    rough = np.isin(indices, known.rough) * np.sqrt(areas) / max(1, np.sqrt(areas).sum())
+    # An empty rough label beside a structure may be a slip, and is as much in doubt as its neighbour is large.
+    beside = np.maximum(np.pad(areas, (1, 0))[:-1], np.pad(areas, (0, 1))[1:])
+    rough = np.isin(indices, known.rough) * np.sqrt(np.where(areas, areas, beside)) / max(1, np.sqrt(areas).sum())
     return errors * left * ~(np.isin(indices, beyond) & (areas == 0)) + ROUGH_ERROR * rough
 
 

@@ -116,9 +116,12 @@ def scan_of(volume: Volume, voxels: Voxels) -> Scan:
 def _carry(labels: LabelView, volume: Volume, scan: Scan, stack: Mask, *, has_model: bool) -> None:
     if volume.slices == 1:
         return
+    known = labels.index.of(volume.key)
     anchors = {
-        index: (labels.label(history, index), labels.coverage(history, index).whole)
-        for index, history in labels.index.of(volume.key).confirmed.items()
+        index: (label, labels.coverage(history, index).whole)
+        for index, history in known.confirmed.items()
+        # A slice that was called empty at a glance may be a slip, which must not cut a structure in two.
+        if (label := labels.label(history, index)).any() or index not in known.rough
     }
     hints = list(hints_of(labels, volume.key))
     is_open = sum(len(whole) for _, whole in anchors.values()) < volume.slices * len(labels.classes.classes)

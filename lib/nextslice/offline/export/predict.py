@@ -7,6 +7,7 @@ import numpy as np
 from rich.progress import MofNCompleteColumn, Progress
 
 from nextslice.dataset.cases import Case, Volume
+from nextslice.dataset.state.mounts import keep_copies_off_plain_disks
 from nextslice.dataset.state.paths import is_state_folder
 from nextslice.errors import UserError
 from nextslice.images.discover import Listing, discover
@@ -14,6 +15,7 @@ from nextslice.images.formats.detached import data_files
 from nextslice.images.formats.files import format_of, reading, split_suffix
 from nextslice.images.grid import Plane
 from nextslice.images.image import Image
+from nextslice.images.joining import APART
 from nextslice.images.slicing import Slicing
 from nextslice.images.source import Source
 from nextslice.images.summary import content_key, intensities
@@ -49,7 +51,7 @@ class _Predictor:
     def labelled(self, case: Case, image: Image) -> Labelled:
         volume = case.volume
         scan = Scan(image.voxels, Slicing.of(image.layout.grid, volume.axis), volume.intensity)
-        fitted = self._limits.fit(scan, (), is_placed=image.layout.is_placed)
+        fitted = self._limits.fit(scan, case.source.channel_names, is_placed=image.layout.is_placed)
         if segmenter := self._segmenter_of(image):
             mask, doubt = mask_and_doubt(segmenter, fitted.scan)
         else:
@@ -73,8 +75,9 @@ def predict_folder(
     plane: Plane | None = None,
 ) -> tuple[MaskWriter, Remarks]:
     """Segment a folder or a file. By default, each mask has its image's own format."""
+    keep_copies_off_plain_disks(images)
     classes = study.labels.classes if study else own_classes(model)
-    listing = _listing(images)
+    listing = _listing(images, _channels_of(model))
     predictor = _Predictor(model, study, classes)
     for note in (skipped for skipped in listing.skipped if skipped.is_note):
         print(f"{note.file}: {note.reason}.")
@@ -105,7 +108,13 @@ def _read(source: Source, plane: Plane, kind: Format | None) -> tuple[Case, Imag
     return Case(source, signature, volume, np.empty(0)), image
 
 
-def _listing(images: Path) -> Listing:
+def _channels_of(model: Model) -> tuple[str, ...] | None:
+    """Scans are joined as they were for the model."""
+    names = model.card.experience.channel_names if model.card.experience else ()
+    return names or (APART if model.card.plan.channels == 1 else None)
+
+
+def _listing(images: Path, channels: tuple[str, ...] | None) -> Listing:
     if images.is_file():
         try:
             format_of(images.name)
@@ -115,7 +124,7 @@ def _listing(images: Path) -> Listing:
             return Listing([Source(split_suffix(images.name)[0], (images,), data=data_files(images, images.parent))])
     if not images.is_dir():
         raise UserError(f"There is no image or folder at {images}.")
-    listing = discover(images, exclude=is_state_folder)
+    listing = discover(images, exclude=is_state_folder, channels=channels)
     if not (listing.sources or listing.skipped):
         masks = ", only files that are named like masks" if listing.masks else ""
         raise UserError(f"{images} holds no image{masks}.")

@@ -1,5 +1,6 @@
 """Writing into a round's model what it has learnt from, and what its study's scans look like."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -38,8 +39,9 @@ def with_experience(
     with_labels = {at.key for at in labelled.training}
     keys = {key[:KEY_DIGITS] for key in (*with_labels, *cases, *(at.key for at in labelled.validation))}
     keys.update(earlier.cases if earlier else ())
+    [(names, _)] = Counter(case.source.channel_names for case in pool).most_common(1)
     experience = Experience(
-        channel_names=(),
+        channel_names=names if len(names) == model.card.plan.channels else (),
         cases=tuple(sorted(keys)),
         labelled_cases=len(with_labels),
         labelled_slices=len(labelled.training),

@@ -112,6 +112,13 @@ function showTexts(editor) {
   const leadsOn = study.status?.advice.stop && !queue.isFinishing;
   Object.assign(find("#to-cases"), { href: address("nextslice/finish/"), hidden: !leadsOn });
 
+  const confirming = document.querySelector("[data-action=accept]")?.firstChild;
+  if (confirming) {
+    confirming.parentNode.dataset.text ??= confirming.textContent;
+    const text = editor.isPointing ? "Mark this end " : confirming.parentNode.dataset.text;
+    if (confirming.textContent !== text) confirming.textContent = text;
+  }
+
   say("#tally", study.status && progressOf(study.status));
   say("#saving", savingOf(session));
   find("#saving").classList.toggle("waiting", Boolean(session.trouble));

@@ -73,7 +73,10 @@ export function reasonOf({ task, slice, session }) {
 
 /** What is wanted on a requested slice, where the study asks for boxes too. */
 function questionOf({ task, slice, mask, session }) {
-  if (!task.isRough(slice)) return session.study.status?.boxes.length ? "Outline this one exactly." : null;
+  if (!task.isRough(slice)) {
+    const mayBeTakenForRough = task.sample.may_sort || session.study.status?.boxes.length;
+    return mayBeTakenForRough ? "Outline this one exactly, and correct a box's edges." : null;
+  }
   if (mask.isEdited || task.sample.confirmed.includes(slice)) return "A rough label. Enter stores it.";
   const named = (takesBox) =>
     task.labelMap.classes.filter(({ id }) => task.boxes.includes(id) === takesBox).map(({ name }) => name);
@@ -98,7 +101,7 @@ export function badgeOf({ task, slice, mask, session, isWaiting, pointing }) {
     const isAsked = mask.region === mask.asked && !sample.confirmed.includes(slice);
     if (mask.region) return ["info", `Only the box is ${isAsked ? "asked for" : "answered"}`];
     const question = questionOf({ task, slice, mask, session });
-    return question ? [task.isRough(slice) ? "info" : "warning", question] : [];
+    return question ? [task.isRough(slice) || !session.study.status?.boxes.length ? "info" : "warning", question] : [];
   }
   if (task.case) {
     const { origins, doubtful } = task.case;

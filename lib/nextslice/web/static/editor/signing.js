@@ -67,7 +67,7 @@ function askToSign(editor, edits) {
   const unseen = all.filter((index) => !task.sight.hasShown(index, task.hashOf(index)));
   const regionOf = (index) => (labelMap.get(index) ? labelMap.get(index).region : task.sample.regions[index]);
   const partial = all.filter(regionOf);
-  const rough = task.sample.rough.filter((index) => task.case.areas[index] && !labelMap.edited.includes(index));
+  const rough = task.sample.rough.filter((index) => task.case.doubts[index] && !labelMap.edited.includes(index));
   const rest = own < total ? `, and accepts the other ${counted(total - own, "slice")} as shown` : "";
   const fields = [
     element("table", {}, ...rows, row("Confirmed or edited one by one", counted(own, "slice"))),
