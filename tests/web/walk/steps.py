@@ -321,12 +321,18 @@ def choose(walk, tab, rng):
 
 @step(1.5)
 def reload(walk, tab, rng):
-    """The task comes back, with edits if it had any."""
+    """The task comes back, with edits if it had any. They may go only if a colleague has stored the same pixels."""
     work = tab.view["work"]
+    unsent = tab.unsent if work and len(work["slices"]) == 1 else None
     tab.reload()
-    if work and tab.view["name"]:
-        assert tab.view["work"], f"{tab} does not show the edits that it had."
-        assert tab.view["work"]["name"] == work["name"], f"{tab} has not come back to {work['name']}."
+    if not (work and tab.view["name"]):
+        return
+    if not tab.view["work"] and unsent is not None and tab.view["name"] == work["name"]:
+        assert tab.frame.place[1] == work["slices"][0]["index"], f"{tab} has lost its edits."
+        assert tab.study.is_same(tab.frame.plane, unsent), f"{tab} has lost its edits."
+        return
+    assert tab.view["work"], f"{tab} does not show the edits that it had."
+    assert tab.view["work"]["name"] == work["name"], f"{tab} has not come back to {work['name']}."
 
 
 @step(15, lambda tab: tab.state == "idle")
