@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 
 from nextslice.cli import main
 from nextslice.dataset.cases import SliceId
-from nextslice.errors import ConflictError, UserError
+from nextslice.errors import ConflictError, UnavailableError, UserError
 from nextslice.images.slicing import planes
 from nextslice.labels.class_changes import AddClass
 from nextslice.labels.masks.proposed import suggested
@@ -172,7 +172,7 @@ def test_a_restart_reads_nothing_again_and_one_without_the_setting_shows_no_prop
 @pytest.mark.parametrize("damage", [shutil.rmtree, lambda copies: next(copies.iterdir()).write_bytes(b"PK\3\4")])
 def test_the_studys_copies_are_made_again(bench, damage):
     damage(opened(bench, a=rod(9)).state / "cache" / "proposals")
-    with pytest.raises(ConflictError, match="being read again"):
+    with pytest.raises(UnavailableError, match="being read again"):
         shown(bench)
     bench.study.proposals.update()
     assert np.array_equal(shown(bench), rod(9))

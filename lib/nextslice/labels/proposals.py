@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from nextslice.arrays import Mask
 from nextslice.dataset.cases import Volume
 from nextslice.durable import replacing
-from nextslice.errors import ConflictError
+from nextslice.errors import UnavailableError
 from nextslice.labels.classes import ClassList
 from nextslice.labels.event_files import Planes
 
@@ -93,7 +93,7 @@ class Proposals:
                     return {index: content[str(index)] for index in indices if str(index) in content}
         except (FileNotFoundError, *DAMAGE):
             path.unlink(missing_ok=True)
-        raise ConflictError(f"The proposal for {proposal.name} is being read again. Try again in a moment.")
+        raise UnavailableError(f"The proposal for {proposal.name} is being read again. Try again in a moment.")
 
 
 class ProposalFiles:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from nextslice.dataset.cases import Case
 from nextslice.dataset.screen import stack
-from nextslice.errors import ConflictError, NotFoundError, UserError
+from nextslice.errors import ConflictError, NotFoundError, UnavailableError, UserError
 from nextslice.images.masks.runs import from_runs, to_runs
 from nextslice.labels.assignments import UNNAMED, Assignment, Holder, Offer, Purpose
 from nextslice.labels.deciding import Annotation, SliceAnswer
@@ -165,7 +165,7 @@ class Sheets:
             try:
                 self._sign(seen, sender)
                 signed.append(seen.image)
-            except (ConflictError, NotFoundError) as error:
+            except (ConflictError, NotFoundError, UnavailableError) as error:
                 refused[seen.image] = str(error)
         return SignedSheet(signed=signed, refused=refused)
 
