@@ -12,6 +12,6 @@ test("an address leads back to its task", () => {
   const placeOf = (task) => placeIn(new URLSearchParams(queryOf(task)));
   assert.deepEqual(placeOf({ name: "a & b", index: 0, isChosen: true }), { name: "a & b", index: 0 });
   assert.deepEqual(placeOf({ name: "a", image: "request", index: 2 }), { image: "request" });
-  assert.deepEqual(placeOf({ name: "a", case: {} }), { image: "a" });
+  assert.deepEqual(placeOf({ name: "a", isCase: true }), { image: "a" });
   assert.equal(placeOf(undefined), null);
 });

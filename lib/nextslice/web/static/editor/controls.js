@@ -115,8 +115,8 @@ function showTexts(editor) {
   const confirming = document.querySelector("[data-action=accept]")?.firstChild;
   if (confirming) {
     confirming.parentNode.dataset.text ??= confirming.textContent;
-    const text = editor.isPointing ? "Mark this end " : confirming.parentNode.dataset.text;
-    if (confirming.textContent !== text) confirming.textContent = text;
+    const wording = editor.isPointing ? "Mark this end " : confirming.parentNode.dataset.text;
+    if (confirming.textContent !== wording) confirming.textContent = wording;
   }
 
   say("#tally", study.status && progressOf(study.status));
