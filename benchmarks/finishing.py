@@ -191,7 +191,8 @@ def baselines(case: Case, truth: Mask) -> dict[str, float]:
     interpolating = {
         f"interpolating_to_{each:.2f}": seconds_by_interpolation(truth, steps_mm, each) for each in TARGETS
     }
-    return {"foreground": truth.any(axis=(1, 2)).sum(), "seconds_by_hand": seconds_by_hand(truth), **interpolating}
+    foreground = int(truth.any(axis=(1, 2)).sum())
+    return {"foreground": foreground, "seconds_by_hand": seconds_by_hand(truth), **interpolating}
 
 
 def finish_all(client: Client, cases: list[Case], *, trains: bool) -> pd.DataFrame:

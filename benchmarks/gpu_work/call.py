@@ -66,8 +66,7 @@ class Call:
                 yield process
             finally:
                 status = process.poll()
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                _end_with_children(process)
                 process.wait()
         self._has_ended_a_step = True
         self._note(step, status, time.monotonic() - started, log, has_whole_call=has_whole_call)
@@ -87,6 +86,13 @@ class Call:
             entry = replace(entry, state="too long", note=note)
         self._journal.put(step.name, entry)
         print(f"{step.name}: {'stopped' if entry.state == 'left' else entry.state} after {seconds:.0f} s", flush=True)
+
+
+def _end_with_children(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        raise OSError("The list needs process groups, which Windows lacks.")
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def _environment() -> dict[str, str]:

@@ -36,7 +36,7 @@ def try_boxes(inside: Array, decode: Decode, rng: Generator) -> BoxTrial:
     boxed = np.zeros(shape, bool)
     for structure in found[:MAX_TRIED]:
         coverage = resized(structure, shape)
-        on_grid = coverage >= min(0.5, coverage.max())
+        on_grid = coverage >= min(0.5, float(coverage.max()))
         box = Prompt("box", sloppy_box(on_grid, rng))
         within = box.bounds.pixels
         boxed[within] |= Outliner(np.zeros(shape, bool), [box], None).by_sam(decode, None)[within] > 0

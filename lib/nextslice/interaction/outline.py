@@ -164,8 +164,8 @@ class Outliner:
         """Shift a map near the prompt, until it obeys there. It reaches further the deeper the error is."""
         sign = 1 if self._last.adds else -1
         is_wrong = self._inside != self._last.adds
-        reach = 2 + 2 * min(depth(is_wrong)[self._spot].max(), self._radius or GRID / 32)
-        level = (sign * logits)[self._spot].min()
+        reach = 2 + 2 * min(float(depth(is_wrong)[self._spot].max()), self._radius or GRID / 32)
+        level = float((sign * logits)[self._spot].min())
         return sign * (sign * logits - min(0, level) + 1 - (self._distances / reach) ** 2 * 2)
 
     def _obedience(self, logits: Floats) -> float:

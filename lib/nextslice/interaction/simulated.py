@@ -31,7 +31,8 @@ def next_click(shown: Array, true: Array, rng: Generator) -> Click:
     adds = bool(missing.max() >= extra.max())
     error = missing if adds else extra
     cores = ndimage.label(error >= error.max() / 2)[0]
-    row, column = rng.choice(np.argwhere(cores == cores.flat[error.argmax()])).tolist()
+    places = np.argwhere(cores == cores.flat[error.argmax()])
+    row, column = places[rng.choice(len(places))].tolist()
     return Click(row, column, adds)
 
 

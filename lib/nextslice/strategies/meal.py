@@ -22,7 +22,8 @@ def meal(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
 def meal_ft(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """Central slices among the most uncertain, on a UMAP of their own ImageNet features."""
     mapped = np.isfinite(pool["candidate_umap"]).all(axis=1)
-    choices = _central_among(np.flatnonzero(mapped), pool["candidate_umap"], min(count, mapped.sum()), pool.seed)
+    candidates = np.flatnonzero(mapped)
+    choices = _central_among(candidates, pool["candidate_umap"], min(count, len(candidates)), pool.seed)
     rest = highest(np.where(mapped, -np.inf, pool["entropy"]), count - len(choices))
     return choices + [Choice(row, "The next slice that the model is least sure of.") for row in rest]
 

@@ -34,9 +34,9 @@ def claims(comparison: Comparison, *, ceiling: float | None, whole_field: float)
     if deal and control:
         gain = deal.dice[:, 0] - control.dice[:, 0]
         measured = f"{_points(gain)} against the same training without them."
-        found.append(Claim("Pseudo labels alone gain 2.6%", gain.mean() >= PSEUDO_LABEL_GAIN, measured))
+        found.append(Claim("Pseudo labels alone gain 2.6%", float(gain.mean()) >= PSEUDO_LABEL_GAIN, measured))
     if deal and ceiling:
-        share = deal.dice[:, 1].mean() / ceiling
+        share = float(deal.dice[:, 1].mean()) / ceiling
         measured = f"The first {deal.slices[1]:.0f} masks reach {share:.0%} of the ceiling."
         found.append(Claim("10% of the masks reach 95% of full supervision", share >= SHARE_OF_CEILING, measured))
     for claim, group in (("DEAL beats every baseline", BASELINES), ("DEAL needs each of its parts", ABLATIONS)):

@@ -113,7 +113,7 @@ class Facts:
         scales = [(case.volume, Scale.of(case.volume, case)) for case in self.cases]
         for unit in sorted({scale.unit for _, scale in scales} - {"px"}):
             own = [(volume, scale.spacing) for volume, scale in scales if scale.unit == unit]
-            found[f"Pixel size, {unit}"] = _spread([np.delete(each, volume.axis).max() for volume, each in own])
+            found[f"Pixel size, {unit}"] = _spread([float(np.delete(each, volume.axis).max()) for volume, each in own])
             if steps := [each[volume.axis] for volume, each in own if voxel_ml(volume.layout)]:
                 found[f"Slice step, {unit}"] = _spread(steps)
         return found

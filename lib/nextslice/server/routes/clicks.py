@@ -87,7 +87,7 @@ def answer_click(study: Study, body: Click) -> Changed:
     mask = from_runs(body.mask, shape)
     if list(map(classes.number_of, body.classes)) != list(range(1, len(classes.ids) + 1)):
         raise ConflictError("The classes have just changed.")
-    if max(body.value, mask.max()) > len(classes.ids):
+    if max(body.value, int(mask.max())) > len(classes.ids):
         raise UserError(f"There are only {len(classes.ids)} class(es).")
     corners = [np.array(each.points)[:, ::-1] for each in body.prompts]
     if any((each >= shape).any() for each in corners):
