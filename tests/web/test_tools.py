@@ -163,3 +163,20 @@ def test_bad_clicks_are_refused_by_name(server, frame):
         reply = server.http.post("/nextslice/api/click", json=body | change)
         assert 400 <= reply.status_code < 500
         assert cause in reply.json()["detail"]
+
+
+def test_the_place_in_the_middle_stays_there_when_the_window_changes_its_size(ann, page, pool):
+    def middle():
+        box = page.locator("#viewport").bounding_box()
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    pool.holds()
+    ann.start()
+    ann.press("p")
+    page.mouse.move(*ann.places((0.02, 0.02))[0])
+    page.mouse.down()
+    page.mouse.move(*middle())
+    page.mouse.up()
+    assert ann.frame()[:2] == pytest.approx(middle(), abs=20)
+    page.set_viewport_size({"width": 1000, "height": 420})
+    eventually(lambda: ann.frame()[:2] == pytest.approx(middle(), abs=20), 5)

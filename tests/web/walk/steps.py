@@ -67,6 +67,8 @@ def pixels_on_screen(tab, rng, count, *, reach=7, on_mask=False):
     rows, columns = np.indices(tab.study.shape)
     x, y = point_of(tab, (columns, rows))
     reachable = (x > left + 5) & (x < right - 5) & (y > top + 5) & (y < bottom - 5)
+    place = {key: tab.view[key] for key in ("viewport", "origin", "scale")}
+    assert reachable.any(), f"The image is not in the viewport: {place}"
     drawn = reachable & (tab.frame.plane > 0) & (tab.frame.plane < COVERED)
     if on_mask and drawn.any():
         parts, count = ndimage.label(drawn)

@@ -13,6 +13,7 @@ export class Viewport extends EventTarget {
   #range = null;
   #bitmap = null;
   #zoom = 1;
+  /** In the image's pixels, so that the same place stays in the middle when the viewport changes its size. */
   #shift = [0, 0];
   #frame = 0;
 
@@ -27,10 +28,7 @@ export class Viewport extends EventTarget {
     const { size, steps } = this.#task.sample;
     const spacing = steps.map((step) => Math.hypot(...step));
     const whole = fitted(this.#canvas, [0, 0, size[0], size[1]], spacing, MARGIN);
-    return new DOMMatrix()
-      .translate(...this.#shift)
-      .multiply(whole)
-      .scale(this.#zoom, this.#zoom, 1, size[0] / 2, size[1] / 2);
+    return whole.scale(this.#zoom, this.#zoom, 1, size[0] / 2, size[1] / 2).translate(...this.#shift);
   }
 
   async show(task, slice, channel, range) {
@@ -52,7 +50,9 @@ export class Viewport extends EventTarget {
   }
 
   pan(by) {
-    this.#shift = this.#shift.map((shift, axis) => shift + by[axis]);
+    if (!this.#task) return;
+    const { a, d } = this.matrix;
+    this.#shift = [this.#shift[0] + by[0] / a, this.#shift[1] + by[1] / d];
     this.#drawSoon();
   }
 
