@@ -82,7 +82,7 @@ def test_the_report_is_one_page_that_works_offline(finished, browser, tmp_path, 
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert page.inner_text("#conclusions").startswith("Nothing beats random")
     assert "<b>lesion</b>" in page.inner_text("body")
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
     for name in ("ranking", "saved", "wins", "final", "paper"):
         assert page.locator(f"#{name} tbody tr").count() == 3
     last = table(finished, "results").query("strategy == 'entropy-umap'").iloc[-1]

@@ -184,7 +184,8 @@ def test_a_volume_opened_by_name_is_edited_with_a_key_chosen_in_0_2_0_and_signed
     annotator.page.evaluate("localStorage.removeItem('hotkey-definitions')")
     annotator.page.reload()
     assert pool.labels()["versions"][-1]["kind"] == "sign"
-    assert 0 < pool.final().sum() < mask.sum()
+    assert 0 < pool.final()[:, :, 3].sum() < mask.sum()
+    assert pool.final()[:, :, 0].any()
 
 
 @pytest.mark.parametrize(("others", "title"), [(0, "Nothing is left to label"), (1, "are with annotators")])

@@ -205,7 +205,7 @@ def test_a_list_of_classes_that_comes_late_changes_no_stroke(ann, page, pool, se
     ann.is_in("drawing")
     ann.stroke((0.5, 0.5))
     [(route, response)] = late
-    with page.expect_response("**/nextslice/status"):
+    with page.expect_response("**/nextslice/status*"):
         route.fulfill(response=response)
     ann.accept()
     assert pool.final().max() == artery["value"]
