@@ -178,6 +178,17 @@ def test_the_studys_copies_are_made_again(bench, damage):
     assert np.array_equal(shown(bench), rod(9))
 
 
+def test_a_request_that_began_before_a_proposal_was_replaced_or_dropped_still_reads_it(bench):
+    proposals = opened(bench, a=rod(9)).store.labels.proposals
+    for change, radius in [(lambda: propose(bench, a=rod(4)), 9), ((bench.folder / "elsewhere/a.nii.gz").unlink, 4)]:
+        before = proposals.current
+        [proposal] = before.by_key.values()
+        change()
+        bench.study.proposals.update()
+        assert proposals.current.by_key != before.by_key
+        assert np.array_equal(before.read(proposal, [2])[2], rod(radius)[:, :, 2])
+
+
 def test_proposals_wait_for_the_classes_and_take_up_a_new_one(bench):
     bench.add("a", shape=SHAPE).open(proposals=propose(bench, **{"a/organ": rod(4), "a/fat": rod(3, centre=(8, 8))}))
     assert not bench.study.classes.are_named

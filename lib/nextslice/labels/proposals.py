@@ -1,7 +1,8 @@
 """Proposals: masks from elsewhere that no person has confirmed. They are no labels, and are kept apart from those."""
 
+import shutil
 import zlib
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -84,15 +85,19 @@ class Proposals:
     def path(self, key: str) -> Path:
         return self.folder / f"{key}.npz"
 
+    def replaced_path(self, key: str) -> Path:
+        """Return where the copy before the present one is kept, for requests that began before it was replaced."""
+        return self.folder / f".replaced-{key}.npz"
+
     def read(self, proposal: Proposal, indices: Iterable[int]) -> dict[int, Mask]:
         """Return those of these slices that are not blank, with the values that they were stored with."""
-        path = self.path(proposal.volume.key)
-        try:
-            with path.open("rb") as file, np.load(file) as content:
-                if Proposal.model_validate_json(content[ABOUT].tobytes()).stamp == proposal.stamp:
-                    return {index: content[str(index)] for index in indices if str(index) in content}
-        except (FileNotFoundError, *DAMAGE):
-            path.unlink(missing_ok=True)
+        for path in (self.path(proposal.volume.key), self.replaced_path(proposal.volume.key)):
+            try:
+                with path.open("rb") as file, np.load(file) as content:
+                    if Proposal.model_validate_json(content[ABOUT].tobytes()).stamp == proposal.stamp:
+                        return {index: content[str(index)] for index in indices if str(index) in content}
+            except (FileNotFoundError, *DAMAGE):
+                path.unlink(missing_ok=True)
         raise UnavailableError(f"The proposal for {proposal.name} is being read again. Try again in a moment.")
 
 
@@ -117,13 +122,22 @@ class ProposalFiles:
         key = proposal.volume.key
         arrays: dict[str, Any] = {str(index): plane for index, plane in pixels.items() if plane.any()}
         arrays[ABOUT] = np.frombuffer(proposal.model_dump_json().encode(), np.uint8)
+        self._retire(key)
         with replacing(self.current.path(key)) as temporary:
             np.savez_compressed(temporary, **arrays)
         self.current = Proposals(self.current.folder, self.current.by_key | {key: proposal})
 
-    def keep_only(self, keys: Container[str]) -> None:
+    def keep_only(self, keys: Collection[str]) -> None:
         before = self.current
+        for path in set(before.folder.glob(before.replaced_path("*").name)) - set(map(before.replaced_path, keys)):
+            path.unlink(missing_ok=True)
         if gone := [key for key in before.by_key if key not in keys]:
             self.current = Proposals(before.folder, {key: each for key, each in before.by_key.items() if key in keys})
         for key in gone:
+            self._retire(key)
             before.path(key).unlink(missing_ok=True)
+
+    def _retire(self, key: str) -> None:
+        if self.current.path(key).exists():
+            with replacing(self.current.replaced_path(key)) as temporary:
+                shutil.copyfile(self.current.path(key), temporary)
