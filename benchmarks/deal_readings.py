@@ -16,11 +16,12 @@ import PIL.Image
 from scipy import special, stats
 
 from nextslice.benchmark.cases import lay_out, pair
-from nextslice.benchmark.deal.evaluator import MAPS, dice
+from nextslice.benchmark.deal.evaluator import MAPS
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.splits import hold_out
 from nextslice.deal.campus import above_knee
 from nextslice.deal.recipe import TUNED_CAMS
+from nextslice.images.masks.overlap import dice
 
 
 def main() -> None:

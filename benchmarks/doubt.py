@@ -17,6 +17,7 @@ import pandas as pd
 from nextslice.arrays import Array
 from nextslice.cli import main as nextslice
 from nextslice.images.formats.files import read_file, split_suffix
+from nextslice.images.masks.overlap import dice
 from nextslice.images.slicing import planes
 from nextslice.labels.deciding import Annotation, SliceAnswer
 from nextslice.labels.service import Sender
@@ -70,8 +71,8 @@ def measure(data: Path, split: str, work: Path) -> pd.DataFrame:
     rows = pd.read_csv(work / "masks/volumes.csv", dtype={"case": str})[["case", "voxels", "doubt", "warning"]]
     masks = {split_suffix(path.name)[0]: path for path in (work / "masks").iterdir()}
     pairs = [(read_file(masks[case]).voxels[0] > 0, truth(data / name, case)) for case in rows["case"]]
-    dice = [2 * (a & b).sum() / (a.sum() + b.sum()) if a.any() or b.any() else 1 for a, b in pairs]
-    return rows.assign(set=name, split=split, dice=np.round(dice, 3), warning=rows["warning"].notna())
+    scores = [dice(*each) for each in pairs]
+    return rows.assign(set=name, split=split, dice=np.round(scores, 3), warning=rows["warning"].notna())
 
 
 def summary(rows: pd.DataFrame) -> str:

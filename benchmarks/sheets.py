@@ -30,6 +30,7 @@ from nextslice.arrays import Array, Mask
 from nextslice.benchmark.annotator import AUTHOR
 from nextslice.benchmark.cases import Case, lay_out
 from nextslice.benchmark.replay import ReplayClient
+from nextslice.images.masks.overlap import dice
 from nextslice.images.masks.runs import from_runs, to_runs
 from nextslice.images.slicing import Slicing, turned
 from nextslice.labels.assignments import Holder
@@ -94,10 +95,6 @@ class Clock:
     def _settle(self, client: ReplayClient) -> None:
         while client.status().busy and not ((due := self._due) and due > self.seconds):
             time.sleep(0.5)
-
-
-def dice(mask: Array, truth: Array) -> float:
-    return float(2 * (mask & truth).sum() / (mask.sum() + truth.sum())) if mask.any() or truth.any() else 1.0
 
 
 def boxes_around(truth: Array, rng: np.random.Generator) -> list[Array]:

@@ -8,8 +8,8 @@ import pandas as pd
 import PIL.Image
 import pytest
 
-from nextslice.benchmark.deal.evaluator import dice
 from nextslice.cli import main
+from nextslice.images.masks.overlap import dice
 from nextslice.methods import parse_settings
 from nextslice.model.inference.model import Model
 from nextslice.model.networks.devices import CPU

@@ -5,9 +5,10 @@ from numpy.random import Generator
 from pydantic import BaseModel
 
 from nextslice.arrays import Array
+from nextslice.images.masks.overlap import dice
 from nextslice.interaction.outline import Decode, Outliner, grid_for, resized
 from nextslice.interaction.prompts import Prompt
-from nextslice.interaction.simulated import sloppy_box, structures
+from nextslice.interaction.simulated import numbered_structures, sloppy_box
 from nextslice.strategies.effort import Effort, brushing
 
 MAX_TRIED = 6
@@ -31,18 +32,18 @@ class BoxTrial(BaseModel, frozen=True):
 def try_boxes(inside: Array, decode: Decode, rng: Generator) -> BoxTrial:
     """Box the structures that `inside` flags, on the picture that `decode` has."""
     shape = grid_for(inside.shape)
-    found = structures(inside)
+    islands, numbers = numbered_structures(inside)
     true = np.zeros(shape, bool)
     boxed = np.zeros(shape, bool)
-    for structure in found[:MAX_TRIED]:
-        coverage = resized(structure, shape)
+    for number in numbers[:MAX_TRIED]:
+        coverage = resized(islands == number, shape)
         on_grid = coverage >= min(0.5, float(coverage.max()))
         box = Prompt("box", sloppy_box(on_grid, rng))
         within = box.bounds.pixels
         boxed[within] |= Outliner(np.zeros(shape, bool), [box], None).by_sam(decode, None)[within] > 0
         true |= on_grid
     return BoxTrial(
-        dice=2 * np.count_nonzero(boxed & true) / (boxed.sum() + true.sum()),
-        boxes=len(found),
+        dice=dice(boxed, true),
+        boxes=len(numbers),
         outline_seconds=(Effort(slices=1) + brushing(np.zeros_like(inside), inside)).seconds,
     )

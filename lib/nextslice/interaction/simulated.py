@@ -36,12 +36,18 @@ def next_click(shown: Array, true: Array, rng: Generator) -> Click:
     return Click(row, column, adds)
 
 
-def structures(inside: Array) -> list[Array]:
-    """Return flags for each structure that someone would box, the largest first."""
+def numbered_structures(inside: Array) -> tuple[Array, list[int]]:
+    """Return a picture with a number on each island, and the numbers that someone would box, the largest first."""
     islands, _ = ndimage.label(inside, TOUCHING)
     sizes = np.bincount(islands.ravel())[1:]
     order = np.argsort(-sizes, kind="stable")
-    return [islands == row + 1 for row in order if sizes[row] >= OVERLOOKED_SHARE * sizes.max()]
+    return islands, (1 + order[sizes[order] >= OVERLOOKED_SHARE * sizes.max(initial=0)]).tolist()
+
+
+def structures(inside: Array) -> list[Array]:
+    """Return flags for each of the `numbered_structures`."""
+    islands, numbers = numbered_structures(inside)
+    return [islands == number for number in numbers]
 
 
 def sloppy_box(structure: Array, rng: Generator) -> Array:

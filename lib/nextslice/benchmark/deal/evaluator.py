@@ -10,17 +10,12 @@ from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case
 from nextslice.benchmark.outcome import Row
 from nextslice.benchmark.session import Session
-from nextslice.offline.evaluation.metrics import compare
+from nextslice.images.masks.overlap import dice
 
 BLACK = 20
 MAPS = ("cam", "coarse", "standard", "fine")
 SHOWN_FRAMES = 3
 SHOWN_SIDE = 128
-
-
-def dice(predicted: Array, true: Array) -> float:
-    """Return the Dice of two masks' foreground; 1 if both are empty."""
-    return float(np.nan_to_num(compare(predicted > 0, true > 0, None).dice, nan=1.0))
 
 
 def whole_field(case: Case) -> Mask:

@@ -11,7 +11,7 @@ from statistics import fmean
 from zipfile import ZipFile
 
 from nextslice.benchmark.ceiling import ceiling_steps, has_levelled, train_until_level
-from nextslice.benchmark.deal.evaluator import FrameEvaluator, dice, side_by_side, whole_field
+from nextslice.benchmark.deal.evaluator import FrameEvaluator, side_by_side, whole_field
 from nextslice.benchmark.deal.protocol import target_frames
 from nextslice.benchmark.deal.variants import AS_IN_PAPER, VARIANTS, WITHOUT_CAMS
 from nextslice.benchmark.evaluation import Evaluator
@@ -19,6 +19,7 @@ from nextslice.benchmark.interface import ServerError
 from nextslice.benchmark.outcome import Outcome, Row, columns_of, dice_in_words
 from nextslice.benchmark.session import RunSpec, Session, Slot, open_session
 from nextslice.dataset.settings import Settings
+from nextslice.images.masks.overlap import dice
 
 ONE_PROBE_IN = 10
 NO_MODEL: Row = dict.fromkeys(("dice", "dice_with_false_alarms", "false_alarms", "false_alarm_area"), math.nan)

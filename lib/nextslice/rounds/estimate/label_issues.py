@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import SliceId, Volume
+from nextslice.images.masks.overlap import dice
 
 if TYPE_CHECKING:  # it brings torch, which reading a round's record does not need
     from nextslice.model.training.counts import SegmentationCounts
@@ -104,22 +105,22 @@ def find_mistake(
         drawn = label == number
         predicted = prediction == number
         least = SLIVER * usual_areas[number - 1]
-        dice = _dice(drawn, predicted)
+        own = dice(drawn, predicted)
         if not drawn.any():
             if np.count_nonzero((probabilities[number] > SURE) & (label == 0)) > least:
-                findings.append(Finding("missing", (number,), dice))
-        elif drawn.sum() > least and dice < 1 - EXPLAINS:
-            enough = max(AGREES, dice + EXPLAINS)
+                findings.append(Finding("missing", (number,), own))
+        elif drawn.sum() > least and own < 1 - EXPLAINS:
+            enough = max(AGREES, own + EXPLAINS)
             other = int(np.bincount(prediction[drawn]).argmax())
-            as_other = _dice(drawn, prediction == other)
-            as_labelled = _dice(label == other, prediction == other)
+            as_other = dice(drawn, prediction == other)
+            as_labelled = dice(label == other, prediction == other)
             # A model that merely misses a lesion also calls it organ, but then agrees with the organ's label.
             if other in classes and as_other >= max(enough, as_labelled):
-                findings.append(Finding("swapped", (number, other), dice))
+                findings.append(Finding("swapped", (number, other), own))
             elif _dice_if_moved(drawn, predicted) >= enough:
-                findings.append(Finding("shifted", (number,), dice))
-            elif has_trained and dice < AGREES - EXPLAINS:
-                findings.append(Finding("differs", (number,), dice))
+                findings.append(Finding("shifted", (number,), own))
+            elif has_trained and own < AGREES - EXPLAINS:
+                findings.append(Finding("differs", (number,), own))
     return min(findings, key=lambda finding: (finding.kind == "differs", finding.dice), default=None)
 
 
@@ -142,10 +143,6 @@ def in_words(issue: LabelIssue, names: tuple[str, ...]) -> str:
         "shifted": f"The model found {first} of this shape in another place.",
         "differs": f"The model cannot fit this {first}, even after training on it.",
     }[issue.kind]
-
-
-def _dice(first: Array, second: Array) -> float:
-    return float(2 * np.count_nonzero(first & second) / max(1, first.sum() + second.sum()))
 
 
 def _dice_if_moved(first: Array, second: Array) -> float:
