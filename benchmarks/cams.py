@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 from torchcam import methods
 
+from nextslice.arrays import Array
 from nextslice.benchmark.cases import Case, pair
-from nextslice.benchmark.deal.evaluator import dice
 from nextslice.benchmark.splits import hold_out
 from nextslice.deal.cams import CamMaker, scaled
 from nextslice.deal.class_table import read_classes
@@ -24,18 +24,22 @@ from nextslice.deal.classifier import Classifier, ClassifierCard, train_classifi
 from nextslice.deal.feature_maps import FeatureMaps
 from nextslice.deal.recipe import TUNED_CAMS
 from nextslice.images.intensity import Intensity
+from nextslice.images.masks.overlap import dice
 from nextslice.images.slicing import Slicing
 from nextslice.model.inference.forward import stacked
 from nextslice.model.inference.plan import Plan
 from nextslice.model.inference.prediction import NetworkInputs, Scan
 from nextslice.model.networks.base import resized
 from nextslice.model.networks.devices import choose_device
+from nextslice.model.quick.encoder import Encoder
 
 VALIDATION_FRAMES, SIDE = 100, 192
 THRESHOLDS = np.arange(1, 10) / 10
 
 
-def heats(classifier: Classifier, features: FeatureMaps, images: Tensor) -> Iterator[tuple[str, Tensor]]:
+def heats(
+    classifier: Classifier, features: FeatureMaps, images: Tensor, patches: list[Array]
+) -> Iterator[tuple[str, Tensor]]:
     card = classifier.card
     for name, maps, changes in (
         ("frozen features", features, {}),
@@ -44,7 +48,7 @@ def heats(classifier: Classifier, features: FeatureMaps, images: Tensor) -> Iter
         ("the same as the paper scales it", None, {"scaling": "min-max", "refinements": 0}),
     ):
         classifier.card = card.model_copy(update={"recipe": card.recipe.model_copy(update=changes)})
-        yield name, CamMaker(classifier, maps)(images)
+        yield name, CamMaker(classifier, maps)(images, patches)
     classifier.card = card
     for method in (methods.GradCAM, methods.GradCAMpp, methods.LayerCAM):
         with method(classifier, "norm") as extractor:
@@ -65,18 +69,27 @@ def main() -> None:
     validation = [row for row in by_hash if names[row] == target][:VALIDATION_FRAMES]
 
     scans = [Scan(case.image.read().voxels, _slicing(case)) for case in pool]
-    plan = Plan.of_frames([[Intensity.of(channel) for channel in scan.voxels] for scan in scans], side=SIDE)
+    intensities = [[Intensity.of(channel) for channel in scan.voxels] for scan in scans]
+    plan = Plan.of_frames(intensities, side=SIDE)
     images = [NetworkInputs(plan, scan)[:1][0].numpy() for scan in scans]
     card = ClassifierCard(recipe=TUNED_CAMS, plan=plan, classes=(target, *sorted(set(names) - {target})))
     classifier = train_classifier(
         card, images, names, imagenet_weights=None, seed=0, device=device, progress=lambda done, total: None
     )
-    features = FeatureMaps(plan, classifier.field, None)
-    features.fit(images, np.array(names) == target, np.random.default_rng(0), lambda done, total: None)
+    encoder = Encoder(None, device)
+    patches = [
+        encoder.encode(scan.slicing.stack(scan.voxels)[0], own).over_whole(scan.slicing.shape)
+        for scan, own in zip(scans, intensities, strict=True)
+    ]
+    features = FeatureMaps(plan, classifier.field)
+    features.fit(
+        images, patches.__getitem__, np.array(names) == target, np.random.default_rng(0), lambda done, total: None
+    )
 
     truths = [_slicing(pool[row]).stack(pool[row].truth())[0] for row in validation]
     print("method", *THRESHOLDS, sep=",")
-    for method, heat in heats(classifier, features, stacked([images[row] for row in validation], device)):
+    batch = stacked([images[row] for row in validation], device)
+    for method, heat in heats(classifier, features, batch, [patches[row] for row in validation]):
         full = [
             functional.interpolate(h[None, None], t.shape, mode="bilinear")[0, 0].cpu().numpy()
             for h, t in zip(heat, truths, strict=True)

@@ -6,8 +6,8 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from nextslice.deal import feature_maps
 from nextslice.model.networks import convnext, resunet
+from nextslice.model.quick import encoder
 
 SIDE = 32
 
@@ -35,5 +35,5 @@ def write_frames(folder, count):
         rows.append(f"f{number:02d}.png,{('bleeding', 'normal', 'bleeding', 'ulcer')[number % 4]}")
     (folder / "classes.csv").write_text("\n".join(rows))
     torch.manual_seed(0)
-    for name in (convnext.ENCODER, resunet.ENCODER, feature_maps.ENCODER):
+    for name in (convnext.ENCODER, resunet.ENCODER, encoder.ENCODER):
         save_file(timm.create_model(name).state_dict(), folder / f"{name}.safetensors")

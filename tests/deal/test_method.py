@@ -18,11 +18,13 @@ from nextslice.deal.frames import LEVELS, STANDARD, Frame, WeakLabelDataset
 from nextslice.deal.measures import Measures, ThreeDecoders, dice_distance, measure
 from nextslice.deal.recipe import PAPER_CAMS, TUNED_CAMS, deal_recipe, segmenter_recipe
 from nextslice.deal.settings import DealSettings
+from nextslice.images.intensity import Intensity
 from nextslice.methods import stored_serving
 from nextslice.model.inference.forward import stacked
 from nextslice.model.inference.model import Model, ModelCard, ModelClass
 from nextslice.model.inference.plan import IMAGENET_SCALE, Box, Plan
 from nextslice.model.networks import resunet
+from nextslice.model.quick.encoder import Encoder
 from nextslice.model.training.examples import Example, Target
 from nextslice.model.training.trainer import train
 from nextslice.offline.export.bundle import write_bundle
@@ -86,12 +88,17 @@ def test_the_cam_finds_the_blot_and_the_classifier_cannot_see_the_border(frames,
     images, classes = [each.image for each in frames], ["a"] * 16 + ["b", "c"] * 8
     classifier = train_classifier(card, images, classes, imagenet_weights=weights, seed=0, device=CPU, progress=quietly)
     features = None
+    encoder = Encoder(weights, CPU)
+
+    def patches_of(image):
+        return encoder.encode(image, [Intensity(-2.2, 2.7, 0, 1)] * 3).over_whole(image.shape[1:])
+
     if recipe.scaling == "features":
-        features = FeatureMaps(PLAN, classifier.field, weights)
-        features.fit(images, np.arange(32) < 16, np.random.default_rng(0), quietly)
+        features = FeatureMaps(PLAN, classifier.field)
+        features.fit(images, lambda row: patches_of(images[row]), np.arange(32) < 16, np.random.default_rng(0), quietly)
 
     image, blot = made(99, True)
-    heat = CamMaker(classifier, features)(stacked([image], CPU))[0].numpy()
+    heat = CamMaker(classifier, features)(stacked([image], CPU), [patches_of(image)])[0].numpy()
     assert heat.max() == 1
     assert heat[blot].mean() > heat[~blot].mean() + 0.3
     other_border = np.where(frame(0, bleeds=True)[0].any(axis=-1), image, made(0, False)[0])

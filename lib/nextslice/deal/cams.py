@@ -1,13 +1,14 @@
 """Class activation maps, scaled to 0..1 on the segmenter's grid."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nextslice.arrays import Array
 from nextslice.deal.classifier import Classifier, ClassifierCard, flip
 from nextslice.deal.feature_maps import FeatureMaps, with_shares
 from nextslice.deal.field_of_view import borders
@@ -33,21 +34,21 @@ class CamMaker:
     features: FeatureMaps | None = None
 
     @classmethod
-    def load(cls, stages: Stages, imagenet_weights: Path | None, device: torch.device) -> Self:
+    def load(cls, stages: Stages, device: torch.device) -> Self:
         classifier = Classifier.load(stages.classifier, device)
         if classifier.card.recipe.scaling != "features":
             return cls(classifier)
-        features = FeatureMaps(classifier.card.plan, classifier.field, imagenet_weights)
+        features = FeatureMaps(classifier.card.plan, classifier.field)
         weights.fill(features.heads, weights.read(stages.heads, ClassifierCard)[1])
         return cls(classifier, features)
 
     @torch.inference_mode()
-    def __call__(self, images: Tensor) -> Tensor:
-        """(B, H, W) for the target class."""
+    def __call__(self, images: Tensor, patches: Iterable[Array]) -> Tensor:
+        """(B, H, W) for the target class. Each frame's `patches` are read only if the recipe needs them."""
         recipe, field = self.classifier.card.recipe, self.classifier.field
         brightness = self.classifier.card.plan.brightness(images)
         if self.features:
-            logits = self.features.logits(images)
+            logits = self.features.logits(images, list(patches))
             heat = (logits + (MIN_PEAK - logits.amax((2, 3), keepdim=True)).clamp(min=0)).relu()
         elif recipe.scaling == "probability":
             heat = self._own_logits(images, ways=4).sigmoid()

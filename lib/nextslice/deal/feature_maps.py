@@ -4,9 +4,7 @@ A network that is fine-tuned on classes soon tells them apart from anywhere in a
 frame. A linear head on frozen features has to find the places that look different.
 """
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -15,17 +13,17 @@ from torch.nn import functional
 
 from nextslice.arrays import Array
 from nextslice.deal.gate import highest_share
+from nextslice.model.inference.forward import stacked
 from nextslice.model.inference.plan import Plan
-from nextslice.model.networks import imagenet
 from nextslice.model.networks.base import resized
-from nextslice.model.networks.devices import Progress, mixed_precision
-from nextslice.model.training.examples import in_batches
+from nextslice.model.networks.devices import Progress
+from nextslice.model.quick.encoder import BLOCK_WIDTH
 
-ENCODER = "vit_small_patch14_dinov2.lvd142m"
-BLOCKS, WIDTH, PATCH, PATCHES = (5, 11), 384, 14, 16
+BLOCKS = (0, 2)
+"""Of those that the study's store of features has."""
 COLOUR_SIDE, COLOUR_WIDTH = 24, 12
 MAX_FRAMES = 256
-"""Of those with the target, and of the others. Their features are held in memory, at 0.4 MB a frame."""
+"""Of those with the target, and of the others. Their features are held in memory, at 0.5 MB a frame."""
 STEPS, FRAMES_PER_STEP, LEARNING_RATE = 150, 32, 0.01
 PENALTY, COLOUR_PENALTY = 0.3, 0.003
 """On the squares of a head's weights."""
@@ -71,40 +69,44 @@ def balanced(is_target: Array, shape: tuple[int, int], rng: np.random.Generator)
 
 
 class FeatureMaps:
-    """The frozen encoder with its heads. Only `heads` is learnt and stored."""
+    """The heads. They take each frame's `Features.over_whole`, here called its patches."""
 
-    def __init__(self, plan: Plan, field: Tensor, weights: Path | None) -> None:
-        self._plan, self._field, self._side = plan, field, PATCH * min(PATCHES, plan.size[0] // 4)
-        options = {"features_only": True, "out_indices": BLOCKS, "img_size": self._side, "in_chans": plan.channels}
-        self._encoder: Any = imagenet.pretrained(ENCODER, weights, **options).eval().to(field.device)
-        widths = [WIDTH] * len(BLOCKS) + [COLOUR_WIDTH] * (plan.channels == 3)
+    def __init__(self, plan: Plan, field: Tensor) -> None:
+        self._plan = plan
+        self._field = field
+        widths = [BLOCK_WIDTH] * len(BLOCKS) + [COLOUR_WIDTH] * (plan.channels == 3)
         self.heads = nn.ModuleList(map(_Head, widths)).to(field.device)
 
-    def fit(self, images: Sequence[Array], is_target: Array, rng: np.random.Generator, progress: Progress) -> None:
-        """Learn the heads from frames with and without the target."""
+    def fit(
+        self,
+        images: Sequence[Array],
+        patches_of: Callable[[int], Array],
+        is_target: Array,
+        rng: np.random.Generator,
+        progress: Progress,
+    ) -> None:
+        """Learn the heads from frames with and without the target. `patches_of` takes a row of `images`."""
         rows = np.concatenate([rng.permutation(np.flatnonzero(side))[:MAX_FRAMES] for side in (is_target, ~is_target)])
         found: list[list[Tensor]] = []
-        for batch in in_batches([images[row] for row in rows], FRAMES_PER_STEP, self._field.device):
-            progress(len(found) * FRAMES_PER_STEP, len(rows))
-            found.append(self._features(batch))
+        for row in rows.tolist():
+            progress(len(found), len(rows))
+            found.append(self._features(stacked([images[row]], self._field.device), [patches_of(row)]))
         for number, (head, features) in enumerate(zip(self.heads, zip(*found, strict=True), strict=True)):
             assert isinstance(head, _Head)
             head.fit(torch.cat(features), is_target[rows], PENALTY if number < len(BLOCKS) else COLOUR_PENALTY, rng)
 
-    def logits(self, images: Tensor) -> Tensor:
+    def logits(self, images: Tensor, patches: Sequence[Array]) -> Tensor:
         """Return (B, 1, H, W): the mean of the encoder's heads, plus the colours' head."""
         maps = [
             resized(head(features)[:, None], images.shape[-1])
-            for head, features in zip(self.heads, self._features(images), strict=True)
+            for head, features in zip(self.heads, self._features(images, patches), strict=True)
         ]
         return torch.stack(maps[: len(BLOCKS)]).mean(dim=0) + sum(maps[len(BLOCKS) :])
 
-    @torch.no_grad()
-    def _features(self, images: Tensor) -> list[Tensor]:
+    def _features(self, images: Tensor, patches: Sequence[Array]) -> list[Tensor]:
         """Each head's input, as (B, h, w, width)."""
-        with mixed_precision(images.device):
-            blocks = self._encoder(resized(images * self._field, self._side))
-        found = [functional.layer_norm(each.movedim(1, -1).float(), [WIDTH]).half() for each in blocks]
+        blocks = torch.from_numpy(np.stack(list(patches))).split(BLOCK_WIDTH, dim=-1)
+        found = [blocks[number].contiguous().to(images.device) for number in BLOCKS]
         if len(self.heads) > len(BLOCKS):
             colours = with_shares(self._plan.brightness(images * self._field))
             found.append(resized(torch.cat([colours, colours.square()], dim=1), COLOUR_SIDE).movedim(1, -1))

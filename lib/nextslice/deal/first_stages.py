@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -16,13 +17,14 @@ from nextslice.deal.stages import Stages
 from nextslice.errors import UserError
 from nextslice.model.networks import weights
 from nextslice.model.networks.devices import Progress, prediction_batch
+from nextslice.model.quick.store import FeatureStore
 from nextslice.model.training.examples import in_batches
-from nextslice.rounds.messages import Setup
 from nextslice.rounds.worker.context import RoundContext
 
 
-def with_cams(setup: Setup, recipe: DealRecipe, context: RoundContext, images: Mapping[str, Array]) -> Stages:
+def with_cams(recipe: DealRecipe, context: RoundContext, store: FeatureStore, images: Mapping[str, Array]) -> Stages:
     """Return the folder of these frames' classifier, once it holds their CAMs."""
+    setup = context.setup
     settings = setup.settings
     device = torch.device(setup.device)
     known = ImageClasses.from_facts(context.job.facts)
@@ -43,6 +45,10 @@ def with_cams(setup: Setup, recipe: DealRecipe, context: RoundContext, images: M
     if stages.keys("cams") is not None:
         return stages
 
+    def patches_of(key: str) -> Array:
+        case = context.split.dataset.by_key[key]
+        return store.of(case, 0).over_whole(case.volume.slicing.shape)
+
     if not stages.classifier.exists():
         trained = train_classifier(
             card,
@@ -56,23 +62,27 @@ def with_cams(setup: Setup, recipe: DealRecipe, context: RoundContext, images: M
         weights.write(stages.classifier, trained.card, trained.state_dict())
     if from_features and not stages.heads.exists():
         classifier = Classifier.load(stages.classifier, device)
-        features = FeatureMaps(card.plan, classifier.field, settings.imagenet_weights)
+        features = FeatureMaps(card.plan, classifier.field)
         is_target = np.array([name == target for name in classes.values()])
         rng = np.random.default_rng(settings.seed)
-        features.fit(list(images.values()), is_target, rng, partial(context.report_progress, "features"))
+        keys = list(images)
+        progress = context.progress_of("features")
+        features.fit(list(images.values()), lambda row: patches_of(keys[row]), is_target, rng, progress)
         weights.write(stages.heads, card, features.heads.state_dict())
         cams = CamMaker(classifier, features)
     else:
-        cams = CamMaker.load(stages, settings.imagenet_weights, device)
-    levels = _levels(cams, [images[key] for key in targets], partial(context.report_progress, "cams"))
+        cams = CamMaker.load(stages, device)
+    levels = _levels(cams, [images[key] for key in targets], map(patches_of, targets), context.progress_of("cams"))
     stages.write("cams", targets, card.plan.size, levels)
     return stages
 
 
-def _levels(cams: CamMaker, images: list[Array], progress: Progress) -> Iterator[torch.Tensor]:
+def _levels(
+    cams: CamMaker, images: list[Array], patches: Iterator[Array], progress: Progress
+) -> Iterator[torch.Tensor]:
     """Yield, in batches, how many of the recipe's thresholds each pixel is above."""
     card, device = cams.classifier.card, cams.classifier.device
     size, thresholds = prediction_batch(card.plan.size, device), torch.tensor(card.recipe.thresholds, device=device)
     for number, batch in enumerate(in_batches(images, size, device)):
         progress(number * size, len(images))
-        yield torch.bucketize(cams(batch), thresholds)
+        yield torch.bucketize(cams(batch, islice(patches, len(batch))), thresholds)

@@ -1,12 +1,13 @@
 """What DEAL sees in one frame: its CAM and its three predictions. The server computes them when asked."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from nextslice.arrays import Floats, Mask
+from nextslice.arrays import Array, Floats, Mask
 from nextslice.deal.cams import CamMaker
 from nextslice.deal.discrepancy import Decoders, separable
 from nextslice.deal.frames import STANDARD
@@ -15,10 +16,12 @@ from nextslice.deal.stages import Stages, decoders_path
 from nextslice.deal.weak_labels import WeakLabels
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.image import Image
+from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
 from nextslice.model.inference.model import scan_for
 from nextslice.model.inference.plan import Plan
 from nextslice.model.inference.prediction import NetworkInputs, restored
+from nextslice.model.quick.encoder import Encoder
 from nextslice.rounds.state import RoundState
 
 DECODERS = ("coarse", "standard", "fine")
@@ -28,15 +31,15 @@ class DealMaps:
     """Keeps the newest classifier and decoders loaded."""
 
     def __init__(self, imagenet_weights: Path | None) -> None:
-        self._load_cams = lru_cache(1)(
-            lambda folder, name, device: CamMaker.load(Stages(folder, name), imagenet_weights, device)
-        )
+        self._load_cams = lru_cache(1)(lambda folder, name, device: CamMaker.load(Stages(folder, name), device))
+        self._load_encoder = lru_cache(1)(partial(Encoder, imagenet_weights))
         self._load_decoders = lru_cache(1)(Decoders.load)
 
     def cam(self, folder: Path, state: RoundState, image: Image) -> Floats:
         """Return the class activation map, from 0 to 1 on the frame's own grid."""
         cams = self._cams(folder, state)
-        return _on_grid(cams(_input(cams.classifier.card.plan, image).to(cams.classifier.device)), image)
+        device = cams.classifier.device
+        return _on_grid(cams(_input(cams.classifier.card.plan, image).to(device), self._patches(image, device)), image)
 
     def cam_mask(self, folder: Path, state: RoundState, image: Image) -> Mask:
         threshold = self._cams(folder, state).classifier.card.recipe.thresholds[STANDARD]
@@ -53,6 +56,12 @@ class DealMaps:
         decoders = None if decoder == "standard" else self._load_decoders(path, segmenter)
         found, _ = ThreeDecoders(segmenter, decoders)(_input(state.predictor.card.plan, image).to(segmenter.device))
         return _on_grid(found[:, DECODERS.index(decoder)], image)
+
+    def _patches(self, image: Image, device: torch.device) -> Iterator[Array]:
+        """The image may be an upload, which the study's store does not have."""
+        slicing = Slicing.of(image.layout.grid, 2)
+        intensity = [Intensity.of(channel) for channel in image.voxels]
+        yield self._load_encoder(device).encode(slicing.stack(image.voxels)[0], intensity).over_whole(slicing.shape)
 
     def _cams(self, folder: Path, state: RoundState) -> CamMaker:
         weak = WeakLabels.of(state.record)

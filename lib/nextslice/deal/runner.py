@@ -129,7 +129,7 @@ class DealRunner(RoundRunner):
         pseudo: dict[str, Array] = {}
         if self._deal.weak_labels != "never":
             classified = {key: images[key] for key in keys if key in classes and _may_teach(context, key)}
-            stages = with_cams(self.setup, self._deal, context, classified)
+            stages = with_cams(self._deal, context, self.features, classified)
             maps = stages.read("cams") or {}
             pseudo = (stages.read(self._deal.pseudo_stage) if self._deal.pseudo_labels else None) or {}
         frames = {

@@ -39,6 +39,16 @@ class Features:
     box: Box
     """The slice's pixels that the patches are spread over."""
 
+    def over_whole(self, shape: Sequence[int]) -> Array:
+        """Return the nearest patches on a grid over the whole slice, whose rows and columns are `shape`."""
+        middles = (np.arange(PATCHES) + 0.5) / PATCHES
+        spans = zip(shape, (self.box.top, self.box.left), (self.box.height, self.box.width), strict=True)
+        rows, columns = (
+            ((middles * whole - first) / length * PATCHES).astype(int).clip(0, PATCHES - 1)
+            for whole, first, length in spans
+        )
+        return self.patches[np.ix_(rows, columns)]
+
 
 class Encoder:
     """Turns slices into features. They depend on the image alone, so no label or round makes them stale."""

@@ -54,7 +54,7 @@ class RoundRunner:
         self.rounds = Rounds(self._database, setup.state)
         cache = setup.state / "cache"
         self.examples = Examples(cache)
-        self._features = FeatureStore(cache, setup.settings.imagenet_weights, self.device)
+        self.features = FeatureStore(cache, setup.settings.imagenet_weights, self.device)
 
     @property
     def providers(self) -> Sequence[Provider]:
@@ -115,7 +115,7 @@ class RoundRunner:
         if not fixed_steps(context):
             start = after_trial(start, labelled, seed=seed, progress=context.progress_of("training"))
         previous = None if start.is_new else start.model
-        plan = plan_teaching(context, self._features, labelled, start)
+        plan = plan_teaching(context, self.features, labelled, start)
         signed = self.examples.signed(context) if start.recipe.has_quick_model else {}
         result = trained(context, start, training_set, plan.teacher, signed)
         teaching = plan.record and plan.record.model_copy(
@@ -128,7 +128,7 @@ class RoundRunner:
         saved = time.perf_counter()
 
         measurer = self._measurer(context, choice.model)
-        caution = Caution.of(self.setup.settings, training_set.passed_share)
+        caution = Caution.of(self.setup.settings, training_set.passed_share, is_taught=bool(result.taught))
         is_taught = teaching is not None or bool(signed)
         assessor = Assessor(labelled, context.slices, context.split, seed, caution, is_taught=is_taught)
         assessment = assessor.assess(measurer, previous)
