@@ -12,8 +12,8 @@ LEAST_DICE = 0.75
 """A box that gives less teaches the wrong shape."""
 SPREAD = 0.1
 """How much a box's Dice differs from one slice to the next. So few trials must be clearly good."""
-LEAST_SAVING = 1.5
-"""How many times as long as its boxes a slice's outlines must take."""
+LEAST_SAVING = 2
+"""How many times as long as its boxes a slice's outlines must take. A smaller saving is not worth rough edges."""
 
 
 class Question(NamedTuple):
