@@ -95,6 +95,9 @@ class Walk:
         """
         tab.spy("mend")
         tab.look("rest")
+        if tab.state == "polygon":  # no mask changes under an edit that has begun
+            tab.page.keyboard.press("Escape")
+            tab.look("rest")
         deadline = time.monotonic() + SECONDS_TO_CATCH_UP
         while lag := self._lag(tab):
             assert time.monotonic() < deadline, f"{tab} does not catch up. {lag}"
