@@ -100,6 +100,16 @@ def test_losses_ignore_padding_and_classes_that_were_not_answered_for(loss):
     assert loss(other, batch) < 1e-3
 
 
+@pytest.mark.parametrize("logit", [-5, -15, -40])
+def test_a_small_class_is_pulled_up_as_hard_however_far_it_has_sunk(logit):
+    labels = torch.zeros(1, 128, 128).long()
+    labels[0, :3, :3] = 1
+    logits = torch.zeros(1, 2, 128, 128)
+    logits[:, 1] = logit
+    LOSSES["dice-ce"](logits.requires_grad_(), batch_of(labels, 1)).backward()
+    assert logits.grad[0, 1, :3, :3].sum() == pytest.approx(-0.5, abs=0.02)
+
+
 def patches(example, count, patch=None, **limits):
     examples, changes = drawn([example] * count, Augmentation(**limits), patch, np.random.default_rng(0), CPU)
     return augment(Batch.of(examples, classes=1, device=CPU), changes)

@@ -13,6 +13,7 @@ from safetensors.torch import save_file
 
 from nextslice.dataset.cases import SliceId
 from nextslice.images.intensity import Intensity
+from nextslice.labels.class_changes import AddClass
 from nextslice.model.inference.plan import Box
 from nextslice.model.networks import convnext, hub, imagenet
 from nextslice.model.networks.devices import CPU
@@ -63,6 +64,15 @@ def test_only_a_dark_margin_is_cut_off(top, left, height, width):
     box = bright_part(picture)
     assert box.crop(picture).shape[1:] == (box.height, box.width)
     assert box.crop(picture).sum() == picture.sum()
+
+
+def test_patches_keep_their_place_on_a_grid_over_the_whole_slice():
+    patches = np.stack(np.mgrid[:PATCHES, :PATCHES], axis=-1)
+    assert np.array_equal(Features(patches, Box(0, 0, 50, 70)).over_whole((50, 70)), patches)
+    spread = Features(patches, Box(0, 36, 36, 36)).over_whole((36, 72))
+    assert spread[:, 0, 0].tolist() == list(range(PATCHES))
+    assert spread[0, 9:, 1].tolist() == pytest.approx(range(1, PATCHES, 2), abs=1)
+    assert not spread[0, :9, 1].any()
 
 
 def test_soft_tissues_differ_in_a_cts_picture():
@@ -186,6 +196,18 @@ def test_a_study_says_that_it_lacks_the_weights_and_teaches_once_they_come_witho
     request = blots.ask()
     eventually(lambda: blots.study._suggestions.of(request.slice_ids[0], state, blots.store.labels.now()) is not None)
     assert dice(shown(blots, request.id), truth(request)) > 0.8
+
+
+def test_nothing_is_taught_while_the_quick_model_cannot_find_every_class(blots):
+    blots.supply_weights()
+    blots.study.classes.change(AddClass(name="speck"), author="ann")
+    for request in [blots.ask() for _ in range(3)]:
+        blots.answer(request.id, 0, truth(request))
+    assert blots.study.rounds.train(wait=True).status == "DONE"
+    state = blots.scheduler.state
+    assert state.record.teaching.trust["blot"] > 0
+    assert state.record.teaching.slices == 0
+    assert state.predictor.card.choices["teaching"].endswith("is still poor at speck.")
 
 
 def test_signed_slices_teach_without_becoming_labels_or_audits(blots):

@@ -250,10 +250,12 @@ def test_a_learning_curve_comes_to_a_stop_and_twice_the_labels_then_gain_little(
     assert scale / stops[0] ** power * (1 - 2**-power) <= 0.02
 
 
-def test_a_model_that_has_only_become_surer_is_not_taken_at_its_word():
+@pytest.mark.parametrize(("is_taught", "missed"), [(False, 100), (True, 50)])
+def test_a_model_that_has_only_become_surer_is_not_taken_at_its_word(is_taught, missed):
     true = np.full(100, 1000.0)
     then, now = (World(0.6 * true, true, 0.6 * true, doubt * true) for doubt in (0.8, 0.05))
     checks = [check.model_copy(update={"doubt": then.sample.doubt}) for check in then.checks(range(20))]
-    found = estimate_dice(checks, now.sample, since=1, learnt_from=8, answers=32, cases=100).range
-    # Its doubt is a sixteenth of what it was. That counts as missing a quarter of the 400 pixels that it did.
-    assert found.dice == pytest.approx(1200 / 1300, abs=0.01)
+    caution = Caution.of(parse_settings({}), is_taught=is_taught)
+    found = estimate_dice(checks, now.sample, since=1, learnt_from=8, answers=32, cases=100, caution=caution).range
+    # Its doubt is a sixteenth of what it was, when it missed 400 pixels.
+    assert found.dice == pytest.approx(1200 / (1200 + missed), abs=0.01)

@@ -10,13 +10,17 @@ from nextslice.model.inference.prediction import NEVER
 from nextslice.model.training.examples import Batch, known_only
 
 LossName = Literal["dice-ce", "dice-bce", "focal-dice", "frame-dice-ce"]
+LEAST_FOUND = 0.04
+"""A little less than a new network gives every class."""
+OVERLOOKED_WEIGHT = 0.5
 
 
 def dice_ce(logits: Tensor, batch: Batch) -> Tensor:
     """Cross-entropy plus Dice over the whole batch, which blank slices cannot upset."""
     log_p, coverage = _known_part(logits, batch)
     overlap, total = _overlap(log_p, coverage)
-    return _cross_entropy(log_p, coverage) + 1 - _dice(overlap.sum(0), total.sum(0)).mean()
+    missed = 1 - _dice(overlap.sum(0), total.sum(0)).mean()
+    return _cross_entropy(log_p, coverage) + missed + _overlooked(overlap.sum(0), coverage[:, 1:].sum((0, 2, 3)))
 
 
 def dice_bce(logits: Tensor, batch: Batch) -> Tensor:
@@ -68,6 +72,16 @@ def _missed_where_present(log_p: Tensor, coverage: Tensor) -> Tensor:
     present = coverage[:, 1:].sum((2, 3)) > 0
     missed = (1 - _dice(*_overlap(log_p, coverage))) * present
     return missed.sum() / present.sum().clamp(min=1)
+
+
+def _overlooked(overlap: Tensor, true: Tensor) -> Tensor:
+    """Pulls up a class that gets next to no probability on its own pixels, and is 0 for any other.
+
+    A small class sinks that low before its first example comes. Dice then has no gradient, and its few pixels count
+    for nothing in the cross-entropy, so it would never be learnt.
+    """
+    least = LEAST_FOUND * (true - 1).relu()  # the rim of one pixel at a patch's edge is no example
+    return OVERLOOKED_WEIGHT * ((least + 1e-30).log() - (overlap + 1e-30).log()).relu().mean()
 
 
 def _overlap(log_p: Tensor, coverage: Tensor) -> tuple[Tensor, Tensor]:

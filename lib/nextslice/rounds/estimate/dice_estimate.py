@@ -32,8 +32,6 @@ ALIKE = 0.5
 """Slices count as equally alike up to about this distance in the logarithms of their size and doubt."""
 DRIFT = 0.25
 """How unsure the logarithm of the errors' scale is, if the checked models had half of today's labels."""
-BELIEVED = 0.5
-"""Training makes a model surer faster than it makes it right. Only this power of a fall in its doubt counts."""
 
 
 class Range(BaseModel, frozen=True):
@@ -105,7 +103,7 @@ def estimate_dice(
     if known:
         weights = _weights(checks, rng)
         drift = _drift(checks, weights.mean(axis=0), learnt_from)
-        dice = np.stack([_case_dice(checks, weights, drift, sample, k, rng) for k in known])
+        dice = np.stack([_case_dice(checks, weights, drift, sample, k, caution.believed, rng) for k in known])
         case_weights = rng.exponential(size=dice.shape[1:])
         ranges = {
             k: Range.of(caution.lowered(_mean(one, case_weights, axis=1))) for k, one in zip(known, dice, strict=True)
@@ -148,13 +146,13 @@ def _drift(checks: Sequence[Check], weights: Floats, learnt_from: int) -> Floats
 
 
 def _case_dice(
-    checks: Sequence[Check], weights: Floats, drift: Floats, sample: PoolSample, k: int, rng: Generator
+    checks: Sequence[Check], weights: Floats, drift: Floats, sample: PoolSample, k: int, believed: float, rng: Generator
 ) -> Floats:
     """(DRAWS, cases) for the class in column `k`. NaN where it is in neither the prediction nor the truth."""
     rows = [row for row, check in enumerate(checks) if check.classes[k]]
     predicted, variance, true, wrong = np.array([checks[row].classes[k] for row in rows], float).T
     own_predicted, own_variance, doubt = sample.predicted[:, k], sample.variance[:, k], sample.doubt[k]
-    variance *= np.array([doubt / checks[row].doubt[k] if checks[row].doubt else 1 for row in rows]) ** (1 - BELIEVED)
+    variance *= np.array([doubt / checks[row].doubt[k] if checks[row].doubt else 1 for row in rows]) ** (1 - believed)
 
     distances = scipy.spatial.distance.cdist(
         _traits(own_predicted, own_variance), _traits(predicted, variance), "sqeuclidean"

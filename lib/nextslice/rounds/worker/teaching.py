@@ -63,7 +63,7 @@ class Teacher:
 
     def lessons(self, model: Model) -> tuple[dict[SliceId, Example], list[SliceId]]:
         """Return the pair's masks as examples where it is sure enough of them, and the slices where it is least so."""
-        learnt = set(range(1, 1 + len(self.trust))) - model.card.without_example
+        learnt = set(range(1, 1 + len(self.trust)))
         examples = {}
         agreements = {}
         empty = []
@@ -105,7 +105,7 @@ class TeachingPlan:
         words = self.why_not
         if self.teacher:
             shares = zip(self.teacher.trust, model.card.classes, strict=True)
-            say = ", ".join(f"{share:.0%} for {each.name}" for share, each in shares if each.has_example)
+            say = ", ".join(f"{share:.0%} for {each.name}" for share, each in shares)
             words = (
                 f"The network was also taught on {taught} unlabelled slices, on which it and the quick model agree. "
                 f"By the checks so far, the quick model's say in those masks is {say}."
@@ -145,8 +145,9 @@ def plan_teaching(
         return TeachingPlan(Teaching(), why_not="The unlabelled slices teach nothing until new labels have come.")
 
     record = Teaching(leads=leads, trust=dict(zip(ids, trust, strict=True)))
-    if not any(trust):
-        why = "The unlabelled slices teach nothing, since the checks put the quick model far behind the network."
+    # The pair's masks would teach that a class which it misses is nowhere, and the network would then never learn it.
+    if weak := [each.name for each, share in zip(job.classes.classes, trust, strict=True) if not share]:
+        why = f"The unlabelled slices teach nothing, since the quick model is still poor at {', '.join(weak)}."
         return TeachingPlan(record, why_not=why)
     limit = taught_limit(context.slices.plan.size)
     slices = [at for at in slices_to_teach(context.split, limit) if at.key in context.slices]
