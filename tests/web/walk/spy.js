@@ -59,7 +59,8 @@
 
   function valueOf(bytes) {
     const isAbout = (opacity) => Math.abs(bytes[3] - opacity) <= 2;
-    if (isAbout(0) || isAbout(SHADE)) return 0;
+    // A sketch's shadow over a tint can be as opaque as the shade, but is not black.
+    if (isAbout(0) || (isAbout(SHADE) && Math.max(...bytes.subarray(0, 3)) < 5)) return 0;
     if (isAbout(TINT)) return classOf(bytes, 1);
     return isAbout(BOTH) ? classOf(bytes, BOTH / (BOTH - SHADE)) : COVERED;
   }
