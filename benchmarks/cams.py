@@ -24,7 +24,7 @@ from nextslice.deal.classifier import Classifier, ClassifierCard, train_classifi
 from nextslice.deal.feature_maps import FeatureMaps
 from nextslice.deal.recipe import TUNED_CAMS
 from nextslice.images.intensity import Intensity
-from nextslice.images.masks.overlap import dice
+from nextslice.images.masks.counting import dice
 from nextslice.images.slicing import Slicing
 from nextslice.model.inference.forward import stacked
 from nextslice.model.inference.plan import Plan

@@ -21,7 +21,7 @@ from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.splits import hold_out
 from nextslice.deal.campus import above_knee
 from nextslice.deal.recipe import TUNED_CAMS
-from nextslice.images.masks.overlap import dice
+from nextslice.images.masks.counting import dice
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ import pandas as pd
 from nextslice.arrays import Array
 from nextslice.cli import main as nextslice
 from nextslice.images.formats.files import read_file, split_suffix
-from nextslice.images.masks.overlap import dice
+from nextslice.images.masks.counting import dice
 from nextslice.images.slicing import planes
 from nextslice.labels.deciding import Annotation, SliceAnswer
 from nextslice.labels.service import Sender

@@ -1,12 +1,13 @@
 """Every feature, through each interface that users call, on a small and a large generated study.
 
-    python benchmarks/features.py                  # CTs of 512 × 512 × 60 and × 600
+    python benchmarks/features.py                  # CTs of 512 × 512 × 60
+    python benchmarks/features.py --part large     # and of × 600
     python benchmarks/features.py --part frames    # a first start on 10,000 frames
     python benchmarks/features.py --part memory    # a CT of 2,000 slices
     python benchmarks/features.py --part age       # the 100th upload to one volume
 
 A time is the median of a few calls to a real server on one thread. The settings are the defaults, but for rounds of 20
-steps: benchmarks/training.py times the training.
+steps: benchmarks/training.py times the training, and overhead.py a benchmark.
 """
 
 import argparse
@@ -135,10 +136,11 @@ def in_the_pages(client: Client, folder: Path, slices: int) -> Timings:
     model = Model.load(Path(client.call("GET", "/nextslice/rounds/2").json()["model"]), torch.device("cpu"))
     network, three = model.network.for_inference(), torch.randn(3, 1, *model.card.plan.size)
     yield "The network alone, on the three slices that it blends", median(lambda: network(three))
+    yield "The network alone, on every slice of both cases", 2 * slices / 3 * median(lambda: network(three))
     robot, blank = Robot(client, "ct1", slices // 2, ["organ"]), np.zeros((SIDE, SIDE), np.uint8)
     robot.prepare()
     yield "Page: a click", median(lambda: robot.clicked(blank, 1, [Click(SIDE // 2, SIDE // 2, True)]))
-    yield "Page: a case, first opened", seconds(lambda: page.get("case", image="ct0"))
+    yield "Page: a case's whole mask, which fills in behind the user", seconds(lambda: page.get("case", image="ct0"))
     yield "Page: that case again", median(lambda: page.get("case", image="ct0"))
     yield "Page: a slice's history", median(lambda: page.get("history", image="ct0", index=0))
     yield "Dashboard: overview", median(lambda: page.get("overview"))
@@ -147,15 +149,16 @@ def in_the_pages(client: Client, folder: Path, slices: int) -> Timings:
 
 
 def in_a_browser(client: Client) -> Timings:
-    ready = {"nextslice/label/": "#placeholder[hidden]", "ohif/": READY}
+    """The case is one that nothing has predicted whole yet."""
+    paths = {"annotator": "nextslice/label/", "a case": "nextslice/case/?case=ct1", "OHIF": "ohif/"}
     with chromium() as browser:
-        for name, path in (("annotator", "nextslice/label/"), ("OHIF", "ohif/")):
+        for name, path in paths.items():
             with new_page(browser) as page:
                 started = time.perf_counter()
                 page.goto(f"{client.url}/{path}")
                 if name == "OHIF":
                     page.get_by_role("button", name="Next Sample").click()
-                page.wait_for_selector(ready[path], state="attached")
+                page.wait_for_selector(READY if name == "OHIF" else "#placeholder[hidden]", state="attached")
                 yield f"Browser: open {name} to an editable slice", time.perf_counter() - started
 
 
@@ -194,33 +197,6 @@ def on_the_command_line(folder: Path) -> Timings:
         yield f"nextslice {command}", run(command, *study, *choice, "--out", folder / command)
     yield "nextslice check", run("check", *study)
     yield "nextslice classes list", run("classes", "list", *study)
-    words = [
-        "--images",
-        folder / "images",
-        "--labels",
-        folder / "labels",
-        "--classes",
-        "organ",
-        "--out",
-        folder / "out",
-    ]
-    yield (
-        "nextslice benchmark, one round",
-        run(
-            "benchmark",
-            *words,
-            "--strategies",
-            "random",
-            "--seeds",
-            1,
-            "--rounds",
-            1,
-            "--no-ceiling",
-            "--conf",
-            "steps",
-            CONF["steps"],
-        ),
-    )
 
 
 def every_feature(folder: Path, slices: int) -> Timings:
@@ -309,13 +285,14 @@ def _as_nifti(mask: Mask, folder: Path) -> bytes:
 
 def main() -> None:
     parts: dict[str, dict[str, Callable[[Path], Timings]]] = {
-        "features": {f"{slices} slices": partial(every_feature, slices=slices) for slices in (60, 600)},
+        "small": {"60 slices": partial(every_feature, slices=60)},
+        "large": {"600 slices": partial(every_feature, slices=600)},
         "frames": {"seconds": many_frames},
         "memory": {"GB": memory},
         "age": {"seconds": age},
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--part", choices=parts, default="features")
+    parser.add_argument("--part", choices=parts, default="small")
     torch.set_num_threads(1)
     table: dict[str, dict[str, float]] = {}
     for column, timings in parts[parser.parse_args().part].items():

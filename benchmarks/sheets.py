@@ -30,7 +30,7 @@ from nextslice.arrays import Array, Mask
 from nextslice.benchmark.annotator import AUTHOR
 from nextslice.benchmark.cases import Case, lay_out
 from nextslice.benchmark.replay import ReplayClient
-from nextslice.images.masks.overlap import dice
+from nextslice.images.masks.counting import dice
 from nextslice.images.masks.runs import from_runs, to_runs
 from nextslice.images.slicing import Slicing, turned
 from nextslice.labels.assignments import Holder

@@ -9,7 +9,7 @@ import PIL.Image
 import pytest
 
 from nextslice.cli import main
-from nextslice.images.masks.overlap import dice
+from nextslice.images.masks.counting import dice
 from nextslice.methods import parse_settings
 from nextslice.model.inference.model import Model
 from nextslice.model.networks.devices import CPU

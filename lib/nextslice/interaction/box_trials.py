@@ -5,7 +5,7 @@ from numpy.random import Generator
 from pydantic import BaseModel
 
 from nextslice.arrays import Array
-from nextslice.images.masks.overlap import dice
+from nextslice.images.masks.counting import dice
 from nextslice.interaction.outline import Decode, Outliner, grid_for, resized
 from nextslice.interaction.prompts import Prompt
 from nextslice.interaction.simulated import numbered_structures, sloppy_box

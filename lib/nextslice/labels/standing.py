@@ -8,6 +8,7 @@ import numpy as np
 
 from nextslice.arrays import Mask
 from nextslice.images.image import Layout
+from nextslice.images.masks.counting import value_counts
 from nextslice.labels.classes import ClassList
 from nextslice.labels.events import SplitMark
 from nextslice.labels.index import VolumeLabels
@@ -39,7 +40,7 @@ def standing(known: VolumeLabels, classes: ClassList) -> Standing:
 
 def voxel_counts(mask: Mask, classes: ClassList) -> list[int]:
     """Count each class's voxels, with those of the classes that lie inside it."""
-    counts = np.bincount(mask[mask > 0], minlength=1 + len(classes.classes))
+    counts = value_counts(mask, len(classes.classes))
     return [int(counts[classes.with_inner(number)].sum()) for number in range(1, len(counts))]
 
 

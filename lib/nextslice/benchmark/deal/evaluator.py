@@ -10,7 +10,7 @@ from nextslice.arrays import Array, Mask
 from nextslice.benchmark.cases import Case
 from nextslice.benchmark.outcome import Row
 from nextslice.benchmark.session import Session
-from nextslice.images.masks.overlap import dice
+from nextslice.images.masks.counting import dice
 
 BLACK = 20
 MAPS = ("cam", "coarse", "standard", "fine")

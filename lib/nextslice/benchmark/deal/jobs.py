@@ -19,7 +19,7 @@ from nextslice.benchmark.interface import ServerError
 from nextslice.benchmark.outcome import Outcome, Row, columns_of, dice_in_words
 from nextslice.benchmark.session import RunSpec, Session, Slot, open_session
 from nextslice.dataset.settings import Settings
-from nextslice.images.masks.overlap import dice
+from nextslice.images.masks.counting import dice
 
 ONE_PROBE_IN = 10
 NO_MODEL: Row = dict.fromkeys(("dice", "dice_with_false_alarms", "false_alarms", "false_alarm_area"), math.nan)

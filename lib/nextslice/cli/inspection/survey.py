@@ -16,6 +16,7 @@ from nextslice.dataset.state.paths import is_state_folder
 from nextslice.errors import UserError
 from nextslice.images.discover import discover
 from nextslice.images.masks.contents import Contents
+from nextslice.images.masks.counting import value_counts
 from nextslice.images.masks.legend import Legend, name_key
 from nextslice.images.masks.meanings import in_words, interpret, question_in_words
 from nextslice.images.masks.pairing import pair_masks
@@ -172,7 +173,7 @@ def _found(case: Case, sets: list[MaskSet], legend: Legend, said: list[Skipped])
         answered.update(drawing.classes)
         said += [Skipped(".", f"its masks also hold {name}, which is no class") for name in drawing.passed_over]
         said += [Skipped(each.shown, note) for note in drawing.notes]
-    stack, counts = planes(mask, case.volume.axis), np.bincount(mask[mask > 0], minlength=len(legend.names) + 1)
+    stack, counts = planes(mask, case.volume.axis), value_counts(mask, len(legend.names))
     index = int(np.count_nonzero(stack, axis=(1, 2)).argmax()) if counts.any() else case.volume.slices // 2
     voxels = {name: int(counts[number]) for number, name in enumerate(legend.names, 1) if name in answered}
     return Found(case, tuple(files), voxels, index, stack[index].copy())

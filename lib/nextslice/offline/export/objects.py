@@ -84,15 +84,19 @@ def parts_of(inside: Array, spacing: Floats, voxels: Array | None) -> list[Part]
     Args:
         voxels: The image, with its channels first, if it can be read.
     """
+    if not inside.any():
+        return []
+    axes = range(inside.ndim)
+    extents = [np.flatnonzero(inside.any(axis=tuple(other for other in axes if other != axis))) for axis in axes]
+    around = tuple(slice(each[0], each[-1] + 1) for each in extents)
+    numbered, _ = scipy.ndimage.label(np.ascontiguousarray(inside[around]), np.ones((3,) * inside.ndim))
     found = []
-    for around in scipy.ndimage.find_objects(inside.view(np.uint8)):
-        numbered, _ = scipy.ndimage.label(inside[around], np.ones((3,) * inside.ndim))
-        for number, box in enumerate(scipy.ndimage.find_objects(numbered), 1):
-            own = numbered[box] == number
-            start = [outer.start + inner.start for outer, inner in zip(around, box, strict=True)]
-            means = [] if voxels is None else [_mean(channel[around][box][own]) for channel in voxels]
-            centre = np.add(start, [each.mean() for each in np.nonzero(own)])
-            found.append(Part(int(own.sum()), centre, _longest_diameter(own, spacing), means))
+    for number, box in enumerate(scipy.ndimage.find_objects(numbered), 1):
+        own = numbered[box] == number
+        start = [outer.start + inner.start for outer, inner in zip(around, box, strict=True)]
+        means = [] if voxels is None else [_mean(channel[around][box][own]) for channel in voxels]
+        centre = np.add(start, [each.mean() for each in np.nonzero(own)])
+        found.append(Part(int(own.sum()), centre, _longest_diameter(own, spacing), means))
     return sorted(found, key=lambda part: -part.voxels)
 
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from nextslice.arrays import Array, Floats, Mask
 from nextslice.dataset.cases import SliceId, Volume
-from nextslice.images.masks.overlap import dice
+from nextslice.images.masks.counting import dice
 
 if TYPE_CHECKING:  # it brings torch, which reading a round's record does not need
     from nextslice.model.training.counts import SegmentationCounts

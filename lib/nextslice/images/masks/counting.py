@@ -1,0 +1,17 @@
+"""Counting voxels: of each value in a mask, and where two masks agree."""
+
+import numpy as np
+
+from nextslice.arrays import Array, Indices, Mask
+
+
+def value_counts(mask: Mask, highest: int) -> Indices:
+    """Return how many voxels have each value from 0 to `highest`, but with 0 for the background."""
+    voxels = mask.ravel("K")  # indexing walks an array in C order, which is far slower for a file's own
+    return np.bincount(voxels[voxels > 0], minlength=1 + highest)
+
+
+def dice(first: Array, second: Array) -> float:
+    """Return the Dice of two masks' foreground, whatever its classes. It is 1 if both are empty."""
+    total = int(np.count_nonzero(first) + np.count_nonzero(second))
+    return 2 * int(np.count_nonzero(np.logical_and(first, second))) / total if total else 1.0
