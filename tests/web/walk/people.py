@@ -236,7 +236,8 @@ class Tab:
                 continue
             for each, (place, plane) in zip(record.get("slices", ()), self._planes_in(record).items(), strict=True):
                 is_kept = any(at == place and self.study.is_same(plane, other) for at, other in kept)
-                checksum = zlib.crc32(from_runs(each["runs"], self.study.shape).tobytes())
-                assert is_kept or (*place, checksum) in self.person.checksums, (
+                as_saved = from_runs(each["runs"], self.study.shape)
+                checksums = {(*place, zlib.crc32(one.tobytes())) for one in (as_saved, self.study.numbered(plane))}
+                assert is_kept or checksums & self.person.checksums, (
                     f"{self} has dropped its edits to {place}.{side_by_side(dropped=plane)}"
                 )

@@ -108,6 +108,13 @@ class Study:
     def planes_in(self, content, revision):
         return self.planes_of(content, self._tables[int(revision)])
 
+    def numbered(self, plane):
+        """Return a plane with the numbers that its classes have now, as a page holds it after a merge."""
+        table = np.zeros(256, np.uint8)
+        for number, each in enumerate(self.classes, 1):
+            table[[self.codes[key] for key in (each["id"], *each["merged"])]] = number
+        return table[plane]
+
     def stored_planes(self, event):
         stored = self.files.read(event)
         pictures = {index: stack.as_pictures(event.volume, plane[None]) for index, plane in stored.items()}
