@@ -120,16 +120,24 @@ class SimulatedAnnotator:
         return turned(Slicing.of(case.served_layout.grid, case.axis).stack(self._truth(name)))
 
     def send(
-        self, image: str, pictures: Mapping[int, Mask], boxes: Mapping[int, Box] | None = None, *, rough: bool = False
+        self,
+        image: str,
+        pictures: Mapping[int, Mask],
+        boxes: Mapping[int, Box] | None = None,
+        *,
+        rough: bool = False,
+        classes: Sequence[str] = (),
     ) -> None:
-        """Answer for slices with these masks, each within its box if it has one."""
+        """Answer for slices with these masks, each within its box if it has one. By default it is for all classes."""
         boxes = boxes or {}
         indices = sorted(pictures)
         slices = [
             AnsweredSlice(index=index, base=None, rough=rough, region=boxes.get(index), seconds=None)
             for index in indices
         ]
-        params = AnswerParams(id=uuid.uuid4().hex, author=AUTHOR, image=image, classes=self._classes, slices=slices)
+        params = AnswerParams(
+            id=uuid.uuid4().hex, author=AUTHOR, image=image, classes=list(classes or self._classes), slices=slices
+        )
         confirmed = self._client.answer(params, np.stack([pictures[index] for index in indices]))
         if confirmed != indices:
             raise ServerError(f"Slices {indices} of {image} were answered, but {confirmed} confirmed.")
