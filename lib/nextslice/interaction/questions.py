@@ -39,7 +39,7 @@ def choose_question(trials: Sequence[BoxTrial], agreement: float | None) -> Ques
     if dice - SPREAD / math.sqrt(len(trials)) < LEAST_DICE:
         return Question(False, f"{measured}, which is too rough to learn from.")
     if times_as_long < LEAST_SAVING:
-        return Question(False, f"{measured}, but these structures are about as quick to draw as to box.")
+        return Question(False, f"{measured}, but these structures are quick to draw, and it would save little time.")
     if agreement is not None and (1 - agreement) * (times_as_long - 1) <= 1 - dice:
         return Question(False, f"{measured}. The model has {agreement:.2f} on new labels, so boxes no longer pay.")
     return Question(True, f"{measured}, in about {1 / times_as_long:.0%} of the time.")
