@@ -11,11 +11,11 @@ SIDE = 96
 
 
 def blot(number):
-    """A frame's mask, as rows and columns."""
+    """A frame's mask, as rows and columns. Its outline takes over twice as long as a box."""
     rng = np.random.default_rng(number)
     rows, columns = np.indices((SIDE, SIDE))
-    row, column = rng.uniform(30, 66, 2)
-    return (np.hypot(rows - row, columns - column) < rng.uniform(14, 20)).astype(np.uint8)
+    row, column = rng.uniform(31, 65, 2)
+    return (np.hypot(rows - row, columns - column) < rng.uniform(26, 29)).astype(np.uint8)
 
 
 def write_blots(folder, count):
