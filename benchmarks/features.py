@@ -135,8 +135,9 @@ def in_the_pages(client: Client, folder: Path, slices: int) -> Timings:
     )
     model = Model.load(Path(client.call("GET", "/nextslice/rounds/2").json()["model"]), torch.device("cpu"))
     network, three = model.network.for_inference(), torch.randn(3, 1, *model.card.plan.size)
-    yield "The network alone, on the three slices that it blends", median(lambda: network(three))
-    yield "The network alone, on every slice of both cases", 2 * slices / 3 * median(lambda: network(three))
+    for_three = median(lambda: network(three))
+    yield "The network alone, on the three slices that it blends", for_three
+    yield "The network alone, on every slice of both cases", 2 * slices / 3 * for_three
     robot, blank = Robot(client, "ct1", slices // 2, ["organ"]), np.zeros((SIDE, SIDE), np.uint8)
     robot.prepare()
     yield "Page: a click", median(lambda: robot.clicked(blank, 1, [Click(SIDE // 2, SIDE // 2, True)]))

@@ -25,8 +25,8 @@ def trials(dice, *, boxes=1, seconds=25, count=4):
         (trials(0.5), None, False, "too rough"),
         (trials(0.79, count=2), None, False, "too rough"),
         (trials(0.79, count=12), None, True, "Dice 0.79"),
-        (trials(0.9, boxes=30, seconds=130), None, False, "quick to draw"),
-        (trials(0.9, seconds=12), None, False, "quick to draw"),
+        (trials(0.9, boxes=30, seconds=130), None, False, "would save little time"),
+        (trials(0.9, seconds=12), None, False, "would save little time"),
         (trials(0.85, seconds=15), 0.9, False, "no longer pay"),
     ],
 )

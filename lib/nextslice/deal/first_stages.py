@@ -1,7 +1,6 @@
 """From frames and their classes to a classifier and CAMs. Only the stages that are still missing are made."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -57,7 +56,7 @@ def with_cams(recipe: DealRecipe, context: RoundContext, store: FeatureStore, im
             imagenet_weights=settings.imagenet_weights,
             seed=settings.seed,
             device=device,
-            progress=partial(context.report_progress, "classifier"),
+            progress=context.progress_of("classifier"),
         )
         weights.write(stages.classifier, trained.card, trained.state_dict())
     if from_features and not stages.heads.exists():

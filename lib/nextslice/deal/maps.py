@@ -16,8 +16,8 @@ from nextslice.deal.stages import Stages, decoders_path
 from nextslice.deal.weak_labels import WeakLabels
 from nextslice.errors import ConflictError, UserError
 from nextslice.images.image import Image
-from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
+from nextslice.images.summary import intensities
 from nextslice.model.inference.model import scan_for
 from nextslice.model.inference.plan import Plan
 from nextslice.model.inference.prediction import NetworkInputs, restored
@@ -60,8 +60,8 @@ class DealMaps:
     def _patches(self, image: Image, device: torch.device) -> Iterator[Array]:
         """The image may be an upload, which the study's store does not have."""
         slicing = Slicing.of(image.layout.grid, 2)
-        intensity = [Intensity.of(channel) for channel in image.voxels]
-        yield self._load_encoder(device).encode(slicing.stack(image.voxels)[0], intensity).over_whole(slicing.shape)
+        features = self._load_encoder(device).encode(slicing.stack(image.voxels)[0], intensities(image))
+        yield features.over_whole(slicing.shape)
 
     def _cams(self, folder: Path, state: RoundState) -> CamMaker:
         weak = WeakLabels.of(state.record)
