@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -51,7 +52,9 @@ def finished(tmp_path_factory):
 
     def has_a_run():
         assert driver.poll() is None
-        done.served |= {path.name for path in done.out.glob(".nextslice-work/**/pool-*/*")}
+        for where, _, names in os.walk(done.out / ".nextslice-work"):  # unlike glob, it lets a run's folder vanish
+            if Path(where).name.startswith("pool-"):
+                done.served.update(names)
         return (done.out / "results.csv").exists()
 
     with subprocess.Popen(done.command(done.out, "--jobs", "2")) as driver:
