@@ -53,7 +53,7 @@ def commands(checkout: Path, case: Case, folder: Path) -> dict[str, float]:
         "check": lambda: ["check", *study],
         "classes": lambda: ["classes", "list", *study],
         "export": lambda: ["export", *study, "--masks", "confirmed", "--out", next(outs)],
-        "inspect": lambda: ["inspect", images],
+        "inspect": lambda: ["inspect", images, "--sheet", folder / "sheet.png"],
     }
     return {
         f"nextslice {name}": statistics.median(
