@@ -99,6 +99,19 @@ def test_a_model_that_is_sure_of_itself_and_wrong_gets_the_dice_that_was_measure
     assert found.range.dice == pytest.approx(0.21, abs=0.05)
 
 
+@pytest.mark.parametrize("haze", [30, 3000, 10**7])
+def test_a_young_models_haze_of_doubt_neither_raises_nor_sinks_the_estimate(haze):
+    true = np.full(300, 100.0)
+    world = World(true, true, 0.6 * true, 0.45 * true)
+    found_nothing = haze > 10**4
+    young = ClassCheck(0, 2000, 100, 100) if found_nothing else ClassCheck(100, 45 + haze, 100, 80)
+    doubt = haze if found_nothing else young.variance / young.predicted
+    checks = [Check(at=at, learnt_from=8, classes=(young,), doubt=(doubt,)) for at in world.slices[:24]]
+    checks += world.checks(range(24, 36))
+    found = estimate_dice(checks, world.sample, since=1, learnt_from=12, answers=32, cases=300)
+    assert found.range.dice == pytest.approx(0.6, abs=0.04)
+
+
 def test_large_structures_do_not_hide_small_ones_although_they_are_the_ones_asked_for():
     errors = []
     for seed in range(5):
@@ -253,7 +266,7 @@ def test_a_learning_curve_comes_to_a_stop_and_twice_the_labels_then_gain_little(
 @pytest.mark.parametrize(("is_taught", "missed"), [(False, 100), (True, 50)])
 def test_a_model_that_has_only_become_surer_is_not_taken_at_its_word(is_taught, missed):
     true = np.full(100, 1000.0)
-    then, now = (World(0.6 * true, true, 0.6 * true, doubt * true) for doubt in (0.8, 0.05))
+    then, now = (World(0.6 * true, true, 0.6 * true, doubt * true) for doubt in (0.288, 0.018))
     checks = [check.model_copy(update={"doubt": then.sample.doubt}) for check in then.checks(range(20))]
     caution = Caution.of(parse_settings({}), is_taught=is_taught)
     found = estimate_dice(checks, now.sample, since=1, learnt_from=8, answers=32, cases=100, caution=caution).range

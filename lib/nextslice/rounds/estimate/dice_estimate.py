@@ -32,6 +32,10 @@ ALIKE = 0.5
 """Slices count as equally alike up to about this distance in the logarithms of their size and doubt."""
 DRIFT = 0.25
 """How unsure the logarithm of the errors' scale is, if the checked models had half of today's labels."""
+HAZE = 0.5
+"""More doubt than this is a young network's haze over the whole background. It clears without mending any error."""
+UNLEARNT = 200
+"""A checked model with so many times today's doubt had not yet found the class, and says nothing of today's."""
 
 
 class Range(BaseModel, frozen=True):
@@ -95,6 +99,7 @@ def estimate_dice(
         cases: How many the pool has.
     """
     rng, count = np.random.default_rng(0), sample.predicted.shape[1]
+    checks = _still_telling(checks, sample.doubt)
     showing = [sum(bool((one := check.classes[k]) and one.true) for check in checks) for k in range(count)]
     lacks_cases = max(0, min(cases, MIN_CASES) - len({check.at.key for check in checks}))
     is_enough = caution.can_estimate and len(checks) >= MIN_CHECKS and not lacks_cases and len(sample.slices) > 0
@@ -128,6 +133,16 @@ def estimate_dice(
     )
 
 
+def _still_telling(checks: Sequence[Check], doubt: Sequence[float]) -> list[Check]:
+    kept = []
+    for check in checks:
+        then = check.doubt or doubt
+        classes = tuple(one if then[k] <= UNLEARNT * doubt[k] else None for k, one in enumerate(check.classes))
+        if any(classes):
+            kept.append(check.model_copy(update={"classes": classes}))
+    return kept
+
+
 def _weights(checks: Sequence[Check], rng: Generator) -> Floats:
     """(DRAWS, checks). A check counts by how much of today's training set its model had.
 
@@ -152,7 +167,9 @@ def _case_dice(
     rows = [row for row, check in enumerate(checks) if check.classes[k]]
     predicted, variance, true, wrong = np.array([checks[row].classes[k] for row in rows], float).T
     own_predicted, own_variance, doubt = sample.predicted[:, k], sample.variance[:, k], sample.doubt[k]
-    variance *= np.array([doubt / checks[row].doubt[k] if checks[row].doubt else 1 for row in rows]) ** (1 - believed)
+    then = np.array([checks[row].doubt[k] if checks[row].doubt else doubt for row in rows])
+    clear = then.clip(max=max(HAZE, doubt))
+    variance *= clear / then * (doubt / clear) ** (1 - believed)
 
     distances = scipy.spatial.distance.cdist(
         _traits(own_predicted, own_variance), _traits(predicted, variance), "sqeuclidean"
