@@ -5,14 +5,13 @@ import sys
 from pathlib import Path
 
 import pytest
-import timm
-import torch
 from safetensors.torch import save_file
 
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.cli.demo.phantoms import write_phantoms
 from nextslice.dataset.settings import Settings
-from nextslice.model.scoring.appearance import IMAGENET_MODEL
+from nextslice.model.networks import imagenet
+from nextslice.model.quick.encoder import ENCODER
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "my-strategy"
 
@@ -29,8 +28,8 @@ def plug_ins(tmp_path, monkeypatch):
 
 
 def test_every_strategy_serves_its_own_picks(plug_ins, tmp_path):
-    write_phantoms(tmp_path, 6)
-    weights = tmp_path / "mobilenet.safetensors"
+    write_phantoms(tmp_path, 4)
+    weights = tmp_path / "encoder.safetensors"
     conf = {"labels": "a,b", "state_dir": tmp_path / "state", "steps": 20, "width": 4, "imagenet_weights": weights}
     with LocalServer(tmp_path / "images", conf | {"threads": 1}, log=tmp_path / "log") as server:
         client, names = server.client, [*Settings.parse({}).strategies, "middling"]
@@ -46,12 +45,8 @@ def test_every_strategy_serves_its_own_picks(plug_ins, tmp_path):
         assert "imagenet_weights" in client.status().error
         assert (client.status().round, client.next_sample("meal").strategy_used) == (1, "entropy-cover")
 
-        # Untrained weights, so that the test needs no download. Batch norm must have seen something.
-        encoder = timm.create_model(IMAGENET_MODEL)
-        with torch.no_grad():
-            for _ in range(30):
-                encoder(torch.randn(2, 3, 64, 64))
-        save_file(encoder.state_dict(), weights)
+        # Untrained weights, so that the test needs no download.
+        save_file(imagenet.untrained(ENCODER).state_dict(), weights)
         client.call("POST", "/train/?run_sync=true")
         client.wait()
         assert [client.next_sample(name).strategy_used for name in names] == names

@@ -16,12 +16,11 @@ from nextslice.deal.stages import Stages
 from nextslice.errors import UserError
 from nextslice.model.networks import weights
 from nextslice.model.networks.devices import Progress, prediction_batch
-from nextslice.model.quick.store import FeatureStore
 from nextslice.model.training.examples import in_batches
 from nextslice.rounds.worker.context import RoundContext
 
 
-def with_cams(recipe: DealRecipe, context: RoundContext, store: FeatureStore, images: Mapping[str, Array]) -> Stages:
+def with_cams(recipe: DealRecipe, context: RoundContext, images: Mapping[str, Array]) -> Stages:
     """Return the folder of these frames' classifier, once it holds their CAMs."""
     setup = context.setup
     settings = setup.settings
@@ -46,7 +45,7 @@ def with_cams(recipe: DealRecipe, context: RoundContext, store: FeatureStore, im
 
     def patches_of(key: str) -> Array:
         case = context.split.dataset.by_key[key]
-        return store.of(case, 0).over_whole(case.volume.slicing.shape)
+        return context.features.of(case, 0).over_whole(case.volume.slicing.shape)
 
     if not stages.classifier.exists():
         trained = train_classifier(

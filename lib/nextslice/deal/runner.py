@@ -123,13 +123,18 @@ class DealRunner(RoundRunner):
         classes = known.of
         keys = [key for key in split.dataset.by_key if key in context.slices and not split.is_reserved(key)]
         images = {key: context.slices[SliceId(key, 0)] for key in keys}
-        masks = {at.key: example for at, example in self.examples.of(context, "training").items() if at.slice == 0}
+        masks = {
+            at.key: example
+            for at, example in self.examples.of(context, "training").items()
+            # A glance says no more than a table does.
+            if at.slice == 0 and (context.labels.index.supervision(at).is_exact or not known.is_empty(at.key))
+        }
         stages = None
         maps: dict[str, Array] = {}
         pseudo: dict[str, Array] = {}
         if self._deal.weak_labels != "never":
             classified = {key: images[key] for key in keys if key in classes and _may_teach(context, key)}
-            stages = with_cams(self._deal, context, self.features, classified)
+            stages = with_cams(self._deal, context, classified)
             maps = stages.read("cams") or {}
             pseudo = (stages.read(self._deal.pseudo_stage) if self._deal.pseudo_labels else None) or {}
         frames = {

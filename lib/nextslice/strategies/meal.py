@@ -14,13 +14,13 @@ from nextslice.strategies.steps import highest
 
 @Strategy.needing("entropy", "imagenet_umap")
 def meal(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
-    """Central slices among the most uncertain, on a fixed UMAP of ImageNet features."""
+    """Central slices among the most uncertain, on a fixed UMAP of pretrained features."""
     return _central_among(highest(pool["entropy"], pool.candidates_for(count)), pool["imagenet_umap"], count, pool.seed)
 
 
 @Strategy.needing("entropy", "candidate_umap")
 def meal_ft(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
-    """Central slices among the most uncertain, on a UMAP of their own ImageNet features."""
+    """Central slices among the most uncertain, on a UMAP of their own pretrained features."""
     mapped = np.isfinite(pool["candidate_umap"]).all(axis=1)
     candidates = np.flatnonzero(mapped)
     choices = _central_among(candidates, pool["candidate_umap"], min(count, len(candidates)), pool.seed)

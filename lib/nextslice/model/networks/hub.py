@@ -141,14 +141,13 @@ EVERY = (
     Pretrained(
         "timm/vit_small_patch14_dinov2.lvd142m",
         "4610ca143709d58a633b6397a74412c2c3842454",
-        "the quick model, and learning from image-level classes",
+        "the quick model, the strategy meal, and learning from image-level classes",
     ),
     Pretrained(
         "timm/resnet18.a1_in1k",
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",
         "the paper's segmenter for image-level classes",
     ),
-    Pretrained("timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481", "the strategy meal"),
     Pretrained(
         "timm/resnet50.a1_in1k",
         "767268603ca0cb0bfe326fa87277f19c419566ef",

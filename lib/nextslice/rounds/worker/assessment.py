@@ -46,7 +46,7 @@ class Assessor:
     split: ValidationSplit
     seed: int
     caution: Caution
-    is_taught: bool = False
+    has_seen_pool: bool = False
     """Whether the model may have been taught on unlabelled slices. It is surer of those than of a new image."""
 
     def assess(self, measurer: Measurer, previous: Model | None) -> Assessment:
@@ -79,7 +79,7 @@ class Assessor:
 
     def _is_fair(self, at: SliceId) -> bool:
         """All teachable slices are left out. Without only the taught ones, the harder ones would remain."""
-        return not (self.is_taught and is_teachable(at, self.split))
+        return not (self.has_seen_pool and is_teachable(at, self.split))
 
     @cached_property
     def _rng(self) -> np.random.Generator:

@@ -7,6 +7,7 @@ from functools import partial
 from nextslice.labels.labels import LabelView
 from nextslice.labels.split import ValidationSplit
 from nextslice.model.networks.devices import Progress
+from nextslice.model.quick.store import FeatureStore
 from nextslice.rounds.messages import Job, Setup
 from nextslice.rounds.worker.prepared import PreparedSlices
 
@@ -22,6 +23,7 @@ class RoundContext:
     job: Job
     labels: LabelView
     slices: PreparedSlices
+    features: FeatureStore
     split: ValidationSplit
     report_progress: ProgressCallback
 

@@ -1,17 +1,13 @@
 """The table of providers: how each array that strategies can need is made."""
 
-import hashlib
-
 import numpy as np
 
-from nextslice.durable import replacing
 from nextslice.model.scoring import appearance, embedding
 from nextslice.model.scoring.forward import MEASURES
 from nextslice.model.scoring.neighbours import nearest
+from nextslice.rounds.worker.frozen_maps import candidate_map, fixed_map
 from nextslice.rounds.worker.scoring import Provider, ScoringPass
-from nextslice.strategies import Pool
 from nextslice.strategies.base import COMPARED_WITH_LABELLED
-from nextslice.strategies.steps import highest
 
 
 def _measures(scoring: ScoringPass, names: frozenset[str]) -> None:
@@ -43,35 +39,6 @@ def _pixels(scoring: ScoringPass, names: frozenset[str]) -> None:
         scoring.arrays["pixel_distance"] = distances[:, 0]
 
 
-def _imagenet_map(scoring: ScoringPass, names: frozenset[str]) -> None:
-    """Fitted once on labelled and unlabelled slices alike, and again only when the pool changes."""
-    setup = scoring.context.setup
-    settings = setup.settings
-    prepared = scoring.context.slices
-    inputs = repr((prepared.plan, settings.seed, settings.imagenet_weights, scoring.slices.all))
-    path = setup.state / "cache" / f"imagenet-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}.npy"
-    if not path.exists():
-        images = [prepared[at] for at in scoring.slices.all]
-        features = appearance.imagenet(images, settings.imagenet_weights, scoring.device, scoring.progress)
-        with replacing(path) as temporary:
-            np.save(temporary, embedding.umap(features, seed=settings.seed, device=scoring.device))
-    scoring.arrays["imagenet_umap"] = np.load(path)[scoring.slices.is_open]
-
-
-def _candidate_map(scoring: ScoringPass, names: frozenset[str]) -> None:
-    """Fitted on the most uncertain slices alone. The others have no place on it."""
-    setup = scoring.context.setup
-    settings = setup.settings
-    slices = scoring.slices.open
-    pool = Pool(len(slices), candidates_per_pick=setup.recipe.candidates_per_pick)
-    rows = highest(scoring.arrays["entropy"], pool.candidates_for(settings.batch_size))
-    images = [scoring.context.slices[slices[row]] for row in rows]
-    features = appearance.imagenet(images, settings.imagenet_weights, scoring.device, scoring.progress)
-    points = np.full((len(slices), 2), np.nan, np.float32)
-    points[rows] = embedding.umap(features, seed=settings.seed, device=scoring.device)
-    scoring.arrays["candidate_umap"] = points
-
-
 def _map(scoring: ScoringPass, names: frozenset[str]) -> None:
     """Fitted on the open slices. The labelled ones are then placed among their neighbours."""
     sketches = scoring.arrays["sketch"]
@@ -86,7 +53,7 @@ PROVIDERS = (
     Provider("forward", MEASURES.keys(), _measures),
     Provider("pca", {"pca"}, _pca, inputs={"sketch"}),
     Provider("pixels", {"pixels", "pixel_distance"}, _pixels),
-    Provider("imagenet", {"imagenet_umap"}, _imagenet_map, may_fail=True),
-    Provider("imagenet", {"candidate_umap"}, _candidate_map, inputs={"entropy"}, may_fail=True),
+    Provider("imagenet", {"imagenet_umap"}, fixed_map, inputs={"entropy"}, may_fail=True),
+    Provider("imagenet", {"candidate_umap"}, candidate_map, inputs={"entropy"}, may_fail=True),
     Provider("umap", {"umap"}, _map, inputs={"sketch"}),
 )

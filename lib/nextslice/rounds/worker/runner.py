@@ -54,7 +54,7 @@ class RoundRunner:
         self.rounds = Rounds(self._database, setup.state)
         cache = setup.state / "cache"
         self.examples = Examples(cache)
-        self.features = FeatureStore(cache, setup.settings.imagenet_weights, self.device)
+        self._features = FeatureStore(cache, setup.settings.imagenet_weights, self.device)
 
     @property
     def providers(self) -> Sequence[Provider]:
@@ -82,7 +82,7 @@ class RoundRunner:
             self._slices = PreparedSlices(self.setup.state / "cache", model.card.plan)
         self._slices.add(dataset.cases, partial(report_progress, "preparing"))
         split = ValidationSplit(dataset, labels.index, self.setup.recipe.validation, job.unwanted)
-        context = RoundContext(self.setup, job, labels, self._slices, split, report_progress)
+        context = RoundContext(self.setup, job, labels, self._slices, self._features, split, report_progress)
 
         if start and job.train:
             measurer, record = self._train(context, start, experience, started)
@@ -115,7 +115,7 @@ class RoundRunner:
         if not fixed_steps(context):
             start = after_trial(start, labelled, seed=seed, progress=context.progress_of("training"))
         previous = None if start.is_new else start.model
-        plan = plan_teaching(context, self.features, labelled, start)
+        plan = plan_teaching(context, labelled, start)
         signed = self.examples.signed(context) if start.recipe.has_quick_model else {}
         result = trained(context, start, training_set, plan.teacher, signed)
         teaching = plan.record and plan.record.model_copy(
@@ -129,8 +129,8 @@ class RoundRunner:
 
         measurer = self._measurer(context, choice.model)
         caution = Caution.of(self.setup.settings, training_set.passed_share, is_taught=bool(result.taught))
-        is_taught = teaching is not None or bool(signed)
-        assessor = Assessor(labelled, context.slices, context.split, seed, caution, is_taught=is_taught)
+        has_seen_pool = teaching is not None or bool(signed)
+        assessor = Assessor(labelled, context.slices, context.split, seed, caution, has_seen_pool=has_seen_pool)
         assessment = assessor.assess(measurer, previous)
         revisits = labelled.revisits(choice.model, context.slices)
         return measurer, Round(

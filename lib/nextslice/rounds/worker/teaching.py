@@ -21,7 +21,6 @@ from nextslice.model.networks.base import Output
 from nextslice.model.networks.devices import CPU
 from nextslice.model.quick.head import QuickModel
 from nextslice.model.quick.pair import agreement, class_dice, paired, trust_in_quick, winners
-from nextslice.model.quick.store import FeatureStore
 from nextslice.model.training.examples import Example, Target, stacked_targets
 from nextslice.rounds.quick.fitting import fit_quick_model, learnt_slices
 from nextslice.rounds.quick.teachable import slices_to_teach, taught_limit
@@ -56,7 +55,6 @@ class Teacher:
     """A quick model of today's labels, with the slices on which it and the network may teach."""
 
     context: RoundContext
-    features: FeatureStore
     quick: QuickModel
     trust: Sequence[float]
     slices: Sequence[SliceId]
@@ -68,7 +66,7 @@ class Teacher:
         agreements = {}
         empty = []
         disputed = []
-        for at, box, network, quick in _both(self.context, self.features, model, self.quick, self.slices):
+        for at, box, network, quick in _both(self.context, model, self.quick, self.slices):
             pair = paired(network, quick, self.trust)
             if winners(pair).any():
                 agreements[at] = agreement(winners(network), winners(quick))
@@ -116,9 +114,7 @@ class TeachingPlan:
         return Model(model.card.model_copy(update={"choices": model.card.choices | {"teaching": words}}), model.network)
 
 
-def plan_teaching(
-    context: RoundContext, features: FeatureStore, labelled: LabelledSlices, start: Start
-) -> TeachingPlan:
+def plan_teaching(context: RoundContext, labelled: LabelledSlices, start: Start) -> TeachingPlan:
     """Check the quick model against the previous network on the new labels, and trust it accordingly."""
     job = context.job
     previous = None if start.is_new else start.model
@@ -128,17 +124,17 @@ def plan_teaching(
     if not start.recipe.has_quick_model:
         return TeachingPlan(untaught)
     try:
-        features.load_encoder()
+        context.features.load_encoder()
     except UserError as error:
         logger.warning("%s", error)
         return TeachingPlan(untaught, why_not=WITHOUT_WEIGHTS)
 
-    _encode(context, features, learnt_slices(context.labels, context.split))
-    quick = fit_quick_model(features, context.labels, context.split, seed=context.setup.settings.seed)
+    _encode(context, learnt_slices(context.labels, context.split))
+    quick = fit_quick_model(context.features, context.labels, context.split, seed=context.setup.settings.seed)
     if quick is None:
         return TeachingPlan(untaught)
     ids = job.classes.ids
-    checked = _new_leads(context, features, labelled, previous) if previous else [[] for _ in ids]
+    checked = _new_leads(context, labelled, previous) if previous else [[] for _ in ids]
     leads = {key: leads.get(key, Lead()).after(own) for key, own in zip(ids, checked, strict=True)}
     trust = [trust_in_quick(leads[key].mean, fit) for key, fit in zip(ids, quick.fit, strict=True)]
     if len(labelled.training) > MAX_UNCHECKED and not any(lead.weight for lead in leads.values()):
@@ -153,22 +149,20 @@ def plan_teaching(
     slices = [at for at in slices_to_teach(context.split, limit) if at.key in context.slices]
     if len(slices) < MIN_SLICES:
         return TeachingPlan(record, why_not="Too few slices are unlabelled to teach the network on.")
-    _encode(context, features, slices)
-    return TeachingPlan(record, Teacher(context, features, quick, trust, slices))
+    _encode(context, slices)
+    return TeachingPlan(record, Teacher(context, quick, trust, slices))
 
 
-def _encode(context: RoundContext, features: FeatureStore, slices: Sequence[SliceId]) -> None:
+def _encode(context: RoundContext, slices: Sequence[SliceId]) -> None:
     by_key = context.split.dataset.by_key
-    missing = sorted(at for at in slices if not features.has(by_key[at.key], at.slice))
+    missing = sorted(at for at in slices if not context.features.has(by_key[at.key], at.slice))
     for done, at in enumerate(missing):
         context.report_progress("preparing", done, len(missing))
         with suppress(ConflictError):  # its file has just changed
-            features.of(by_key[at.key], at.slice)
+            context.features.of(by_key[at.key], at.slice)
 
 
-def _new_leads(
-    context: RoundContext, features: FeatureStore, labelled: LabelledSlices, previous: Model
-) -> list[list[float]]:
+def _new_leads(context: RoundContext, labelled: LabelledSlices, previous: Model) -> list[list[float]]:
     """For each class, the quick model's Dice less the network's on each new label that neither has learnt.
 
     A rough label will do, as it errs alike for both.
@@ -178,11 +172,13 @@ def _new_leads(
     new = labelled.unseen[:MAX_CHECKS]
     seed = context.setup.settings.seed
     quick = (
-        fit_quick_model(features, context.labels, context.split, seed=seed, without=labelled.unseen) if new else None
+        fit_quick_model(context.features, context.labels, context.split, seed=seed, without=labelled.unseen)
+        if new
+        else None
     )
     if quick is None:
         return leads
-    for at, box, *pair in _both(context, features, previous, quick, new):
+    for at, box, *pair in _both(context, previous, quick, new):
         [coverage], [known] = stacked_targets([labelled.training[at].target], len(classes), CPU)
         known = box.crop(known.expand_as(coverage[1:]))
         of_network, of_quick = (class_dice(each, box.crop(coverage), known) for each in pair)
@@ -195,7 +191,7 @@ def _new_leads(
 
 
 def _both(
-    context: RoundContext, features: FeatureStore, model: Model, quick: QuickModel, slices: Sequence[SliceId]
+    context: RoundContext, model: Model, quick: QuickModel, slices: Sequence[SliceId]
 ) -> Iterator[tuple[SliceId, Box, Tensor, Tensor]]:
     """Yield each slice with its box on the grid, and the network's and the quick model's probabilities inside that."""
     network = model.network.for_inference()
@@ -214,7 +210,7 @@ def _both(
             box = boxes[row]
             case = context.split.dataset.by_key[at.key]
             try:
-                encoded = features.of(case, at.slice)
+                encoded = context.features.of(case, at.slice)
             except ConflictError:  # its file has just changed
                 continue
             other = quick.probabilities(encoded, case.volume.slicing.shape, (box.height, box.width))
