@@ -106,3 +106,37 @@ def test_a_slip_on_a_sheet_changes_no_other_slice_and_is_shown_for_checking(benc
     assert all(before.areas[1:5])
     assert after.areas == [*before.areas[:3], 0, *before.areas[4:]]
     assert 3 in after.doubtful
+
+
+def answered(bench, count, *, is_rough):
+    """Answer so many requests, and return what each was for."""
+    purposes = []
+    for _ in range(count):
+        request = bench.ask("default")
+        purposes.append(request.purpose)
+        bench.answer(request.id, request.slices[0], PLANE, is_rough=is_rough and request.purpose is Purpose.LEARNING)
+    return purposes
+
+
+@pytest.mark.parametrize("strategy", ["entropy-cover", "random"])
+def test_while_answers_are_rough_picks_are_random_and_audits_wait_until_they_tell_something(bench, strategy):
+    conf = {"labels": "organ", "strategy": strategy, "auto_train": False, "draw_map": False, "validation": False}
+    bench.add(*"abcdefghijklmnopqrstuvwxyz").open(inline=True, width=4, threads=1, **conf).study.start()
+    answered(bench, 8, is_rough=True)
+    assert bench.study.rounds.train(steps=2, wait=True).status == "DONE"
+    assert bench.ask("default").reason.startswith("Chosen at random")
+    assert Purpose.AUDIT not in answered(bench, 40, is_rough=True)
+    assert answered(bench, 48, is_rough=True).count(Purpose.AUDIT) == 12
+
+    answered(bench, 8, is_rough=False)
+    assert bench.study.rounds.train(steps=2, wait=True).status == "DONE"
+    assert bench.scheduler.state.has_estimate
+    assert answered(bench, 16, is_rough=False).count(Purpose.AUDIT) == (0 if strategy == "random" else 2)
+    assert bench.ask("default").reason.startswith("Chosen at random") == (strategy == "random")
+
+
+def test_glances_at_a_sheet_are_not_taken_for_rough_answers(bench):
+    ref = after_empty_answers(bench)
+    sheet = bench.study.presence.before(ref)
+    bench.study.presence.answer(judged(sheet, ()), sheet.classes, Sender("ann", "sheet"))
+    assert not bench.store.labels.index.is_answered_roughly

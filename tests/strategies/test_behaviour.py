@@ -158,3 +158,20 @@ def test_stochastic_batches_takes_the_best_group_not_the_best_slices():
     batches = over_seeds("stochastic-batches", Pool(15, {"entropy": entropy_falling(9)}), 3)
     assert all(9 in batch for batch in batches)
     assert set(np.ravel(batches)) == set(range(15))
+
+
+def rough_picks(class_entropy, count):
+    entropy = np.column_stack([class_entropy.sum(axis=1), class_entropy])
+    pool = Pool(len(entropy), {"class_entropy": entropy}, is_answered_roughly=True)
+    return np.array([row for seed in range(2000) for row in rows("entropy-cover", pool, count, seed)])
+
+
+def test_for_rough_answers_entropy_cover_does_not_favour_hard_slices():
+    picks = rough_picks(np.repeat([4.0, 1.0, 1e-4], 100)[:, None], 8)
+    assert np.bincount(picks // 100) / len(picks) == pytest.approx([1 / 3] * 3, abs=0.03)
+
+
+@pytest.mark.parametrize(("showing", "share"), [([20], 1 / 2), ([20, 500], 1 / 4)])
+def test_for_rough_answers_a_rare_class_still_gets_its_share(showing, share):
+    picks = rough_picks(np.where(np.arange(1000)[:, None] < showing, 1.0, 1e-4), 2)
+    assert np.mean(picks < 20) == pytest.approx(share, abs=0.05)

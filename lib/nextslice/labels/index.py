@@ -1,5 +1,6 @@
 """What is known about each slice, found by replaying the events in order."""
 
+import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -10,6 +11,7 @@ from nextslice.dataset.cases import SliceId
 from nextslice.errors import NotFoundError
 from nextslice.labels.classes import ClassList
 from nextslice.labels.events import (
+    Answer,
     Discard,
     End,
     Event,
@@ -30,6 +32,8 @@ from nextslice.labels.events import (
 from nextslice.labels.supervision import SliceHistory, Supervision, supervision
 
 LISTED_VERSIONS = 20
+LATEST_EVENTS = 24
+LATEST_REQUESTS = 8
 AGREED_DICE = 0.8
 """Two readings of a slice differ if some class has less than this."""
 
@@ -251,6 +255,20 @@ class LabelIndex:
         """List one side's slices that have a weight. They are sorted, so the order of the answers changes no model."""
         volumes = ((key, labels) for key, labels in self.volumes.items() if labels.side == side)
         return sorted(SliceId(key, index) for key, labels in volumes for index in labels.for_training)
+
+    @cached_property
+    def latest_events(self) -> list[Event]:
+        """The last few events of each of the volumes that were worked on last, the newest first."""
+        volumes = heapq.nlargest(LATEST_EVENTS, self.volumes.values(), key=lambda labels: labels.version)
+        events = (event for labels in volumes for event in labels.events[-LATEST_EVENTS:])
+        return sorted(events, key=lambda event: -event.id)
+
+    @cached_property
+    def is_answered_roughly(self) -> bool:
+        """Whether at least half of the latest requests got a rough label."""
+        answers = [event for event in self.latest_events if isinstance(event, Answer) and event.request]
+        rough = [any(entry.is_rough for entry in answer.entries.values()) for answer in answers[:LATEST_REQUESTS]]
+        return any(rough) and 2 * sum(rough) >= len(rough)
 
     def changed_since(self, number: int) -> set[SliceId]:
         """Return the slices on which a model has had something else to learn since event `number`."""

@@ -6,13 +6,18 @@ from dataclasses import dataclass
 
 from nextslice.dataset.settings import Settings
 from nextslice.labels.assignments import Assignment, Holder, Offer, Purpose
-from nextslice.labels.split import MIN_TRAINING_SLICES, ONE_IN
+from nextslice.labels.split import MIN_TRAINING_SLICES, ONE_IN, ValidationSplit
 from nextslice.labels.store import Store
 from nextslice.rounds.messages import Setup
 from nextslice.rounds.records import Pick
 from nextslice.rounds.selection import AUDIT, NO_STRATEGY, REVISIT, VALIDATION, Selection
+from nextslice.rounds.state import RoundState
 
 AUDIT_EVERY = 8
+ROUGH_WITHOUT_AUDITS = 48
+"""Labels. An audit takes as long as several rough answers, and says little of later models while these are so few."""
+ROUGH_AUDIT_EVERY = 4
+"""From then on, until there is an estimate."""
 
 
 @dataclass(frozen=True)
@@ -31,15 +36,16 @@ class SampleQueue:
         self._store = store
         self._settings = setup.settings
         self._last_asked = self._last_used = setup.settings.strategy
-        self._audit_every = _audit_every(setup.settings)
+        self._audit_every = 0
         # So that a server that is restarted often still comes to an audit.
-        self._since_audit = sum(1 for _ in store.labels.index.closed()) % max(1, self._audit_every)
+        self._since_audit = sum(1 for _ in store.labels.index.closed()) % (setup.settings.audit_every or AUDIT_EVERY)
 
-    def next(
-        self, selection: Selection, strategy: str, *, count: int, has_model: bool, holder: Holder
-    ) -> Assignment | AllHandedOut | None:
+    def next(self, state: RoundState, strategy: str, *, count: int, holder: Holder) -> Assignment | AllHandedOut | None:
         """Lease up to `count` slices of one volume. None means that everything is labelled."""
+        selection = state.selection
+        has_model = state.predictor is not None
         self._last_asked = strategy
+        self._audit_every = _audit_every(self._settings, self._store.split, has_estimate=state.has_estimate)
         is_audited = has_model and strategy == self._settings.strategy and self._audit_every > 0
         for source in self._sources(selection, strategy, is_audited=is_audited):
             while (source != AUDIT or self._audit_is_due()) and (selection.ready(source) or selection.fill(source)):
@@ -126,11 +132,17 @@ class SampleQueue:
         return self._store.assignments.lease(choose, holder)
 
 
-def _audit_every(settings: Settings) -> int:
-    """Unless the user says otherwise, a paper's recipe asks for just what the paper does, and `random` needs none."""
+def _audit_every(settings: Settings, split: ValidationSplit, *, has_estimate: bool) -> int:
+    """Return one in how many requests is an audit now, or 0 for none."""
     if settings.audit_every is not None:
         return settings.audit_every
-    return 0 if settings.recipe.endswith("paper") or settings.strategy == "random" else AUDIT_EVERY
+    if settings.recipe.endswith("paper"):
+        return 0
+    if not split.label_index.is_answered_roughly:
+        return 0 if settings.strategy == "random" else AUDIT_EVERY
+    if split.count("training") < ROUGH_WITHOUT_AUDITS:
+        return 0
+    return AUDIT_EVERY if has_estimate else ROUGH_AUDIT_EVERY
 
 
 def _fallback_reason(selection: Selection, asked: str, source: str, has_model: bool) -> str:

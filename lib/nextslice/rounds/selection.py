@@ -97,10 +97,10 @@ class Selection:
         dataset = self._store.dataset
         labels = self._store.labels.now()
         leased = self._store.assignments.leased()
-        test_cases = self._store.split.test_cases
+        unwanted = self._store.split.unwanted
 
         def is_open(at: SliceId) -> bool:
-            if at.key in test_cases:  # it was marked after it was picked
+            if at.key in unwanted:  # it has become so since it was picked
                 return False
             return bool(labels.newer_classes(at)) if strategy == REVISIT else not labels.index.is_closed(at)
 
@@ -194,6 +194,7 @@ class Selection:
             candidates_per_pick=self._setup.recipe.candidates_per_pick,
             round=self.number,
             seed=settings.seed_of(self.number),
+            is_answered_roughly=split.label_index.is_answered_roughly,
         )
         batch = earlier[-1].batch + 1 if earlier else 0
         rng = np.random.default_rng([settings.seed, self.number, batch, zlib.crc32(name.encode())])

@@ -28,6 +28,10 @@ class RoundState:
     def record(self) -> Round | None:
         return self.records[-1] if self.records else None
 
+    @property
+    def has_estimate(self) -> bool:
+        return bool(self.record and self.record.assessment and self.record.assessment.estimate.range)
+
     def label_issues(self, labels: LabelView) -> list[LabelIssue]:
         """Return the labels to look at again: those that the round listed, and that nobody has answered since."""
         record = self.record

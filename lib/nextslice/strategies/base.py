@@ -43,6 +43,8 @@ class Pool:
     round: int = 0
     seed: int = 0
     """Fixed for a round, so that clustering it twice gives the same clusters."""
+    is_answered_roughly: bool = False
+    """Whether most requests now get a box or a quick yes, rather than an exact outline."""
 
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]

@@ -7,6 +7,9 @@ outliers.
 
 A model's uncertainty says nothing about a class that it has never seen. While there is one, every second pick goes to
 the largest part of the pool that is unlike all labels, however sure the model is of it.
+
+While the answers are rough, the picks are random. On a hard slice the suggestion is seldom right and a box's outline
+is at its worst, so such slices cost more and teach less.
 """
 
 import math
@@ -24,16 +27,20 @@ REPRESENTED = 3000
 OWN_POWER = 2
 STANDS_OUT = 0.25
 """The share of the pool that counts as the slices that the model is least sure of."""
+SURELY_ABSENT = 0.1
+"""Of a class's usual uncertainty on the slices that show it."""
 TINY = 1e-12
 
 
 @Strategy.needing("class_entropy", "doubt", "cost")
 def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
     """Uncertain slices that are like many others, and unlike those already labelled."""
-    weights = class_balanced(pool["class_entropy"])
-    candidates = highest(weights, max(count, CANDIDATES))
     has_example = pool["class_entropy"][:, 1:].any(axis=0)
     is_seeking = not has_example.all()
+    if pool.is_answered_roughly and not is_seeking:
+        return _for_rough_answers(pool["class_entropy"][:, 1:], count, rng)
+    weights = class_balanced(pool["class_entropy"])
+    candidates = highest(weights, max(count, CANDIDATES))
     if is_seeking:
         anywhere = at_random(pool.size, min(pool.size, CANDIDATES), rng)
         candidates = np.concatenate([candidates, anywhere[~np.isin(anywhere, candidates)]])
@@ -59,6 +66,19 @@ def entropy_cover(pool: Pool, *, count: int, rng: Generator) -> list[Choice]:
         covered = np.maximum(covered, likeness[best])
         own[best] = -1  # so that it is not picked again
     return choices
+
+
+def _for_rough_answers(entropy: Array, count: int, rng: Generator) -> list[Choice]:
+    """Draw at random, but give the slices that may show a class about half of the chances at least.
+
+    The classes share that half, so that a rare one is still met.
+    """
+    entropy = entropy.astype(np.float64)
+    may_show = entropy >= SURELY_ABSENT * np.average(entropy, axis=0, weights=entropy)
+    odds = (~may_show).sum(axis=0) / may_show.sum(axis=0) / (2 * entropy.shape[1] - 1)
+    chances = (may_show * odds).max(axis=1, initial=1)
+    rows = rng.choice(len(chances), count, replace=False, p=chances / chances.sum())
+    return [Choice(row, "Chosen at random, since rough labels teach the most on ordinary slices.") for row in rows]
 
 
 def class_balanced(class_entropy: Array) -> Floats:

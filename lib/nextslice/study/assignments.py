@@ -68,9 +68,7 @@ class StudyAssignments:
             raise NotFoundError(f"There is no strategy {strategy!r}. Choose from default, {', '.join(known)}.")
         state = self._scheduler.state
         count = count or self._settings.request_size
-        answer = self._queue.next(
-            state.selection, strategy, count=count, has_model=bool(state.predictor), holder=holder
-        )
+        answer = self._queue.next(state, strategy, count=count, holder=holder)
         if answer is None:
             self._store.catalog.check_has_images()
         self._scheduler.score_if_needed(strategy)
