@@ -108,6 +108,10 @@ class Screening:
     """How many rounds the method can learn from these images as they are."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """All else that it knows of them, as JSON. Its rounds are given this, and nothing else reads it."""
+    to_judge: Sequence[str] = ()
+    """The keys of the frames that sheets ask about first. No round starts by itself meanwhile."""
+    labels_version: int | None = None
+    """The newest event that it takes into account, if it depends on the labels at all."""
 
 
 class Dataset:

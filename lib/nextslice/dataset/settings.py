@@ -110,7 +110,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_
     `exact`, they only ask for outlines."""
     audit_every: int | None = Field(None, ge=0)
     """One request in so many is an [audit](dashboard.md#the-estimate). 0 means none. Default: 8; 0 for the strategy
-    `random` and the recipes `paper` and `deal-paper`."""
+    `random` and the recipes `paper` and `deal-paper`. [Rough answers](rough-labels.md#audits) have their own pace."""
     target_dice: float | None = Field(None, gt=0, lt=1)
     """The Dice that every class should reach before the [advice](dashboard.md#when-to-stop) is to stop."""
     lease_minutes: float = Field(60, gt=0)

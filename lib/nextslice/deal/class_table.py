@@ -79,7 +79,8 @@ def _from_folders(images: Mapping[str, str], wanted: Sequence[str]) -> tuple[lis
     if not depths:
         raise UserError(
             f"No image is in a folder called {wanted[-1]}. Name a table of the images' classes with "
-            "--conf classes FILE, or keep one folder a class, and name the one to segment with --conf labels."
+            "--conf classes FILE, or keep one folder a class, and name the one to segment with --conf labels. "
+            "If you have neither, --conf classes sheets asks you."
         )
     [(depth, _)] = depths.most_common(1)
     return [_Claim(name, {images[name]}, parts[depth]) for name, parts in folders.items() if len(parts) > depth], []

@@ -10,6 +10,7 @@ from nextslice.dataset.settings import Settings
 from nextslice.deal.frame_classes import FrameClasses
 from nextslice.deal.gate import GATE
 from nextslice.deal.image_classes import ImageClasses
+from nextslice.deal.judged_classes import FROM_SHEETS
 from nextslice.deal.maps import DECODERS, DealMaps
 from nextslice.deal.recipe import deal_recipe, segmenter_recipe
 from nextslice.deal.runner import DealRunner
@@ -18,7 +19,7 @@ from nextslice.deal.settings import DealSettings
 from nextslice.deal.stages import Stages, decoders_path
 from nextslice.deal.weak_labels import WeakLabels
 from nextslice.images.image import Image
-from nextslice.labels.classes import ClassList
+from nextslice.labels.labels import LabelView
 from nextslice.labels.store import Store
 from nextslice.model.inference.model import Model
 from nextslice.model.training.recipes import Recipe
@@ -79,9 +80,12 @@ class Deal(Method):
     def recipe(self, *, gpu: bool) -> Recipe:
         return segmenter_recipe(self._own, gpu=gpu)
 
-    def screen(self, dataset: Dataset, classes: ClassList) -> Screening:
+    def screen(self, dataset: Dataset, labels: LabelView) -> Screening:
         # The table keeps its word for the target when the class is renamed.
-        return self._frame_classes.of(dataset, (classes.configured or classes.ids)[0])
+        target = (labels.classes.configured or labels.classes.ids)[0]
+        if self._own.classes == FROM_SHEETS:
+            return self._frame_classes.as_judged(dataset, labels, target)
+        return self._frame_classes.of(dataset, target)
 
     def serving(self, model: Model, values: Sequence[int], store: Store) -> Serving:
         return GatedServing(model, values, lambda: ImageClasses.from_facts(store.screening.facts))

@@ -30,7 +30,8 @@ class DealSettings(Settings, frozen=True):
     MAX_CLASSES: ClassVar[int] = 1
 
     classes: Path | None = None
-    """The [table](deal.md#the-table) of image-level classes. Default: each image's folder."""
+    """The [table](deal.md#the-table) of image-level classes, or [`sheets`](deal.md#with-no-table). Default: each
+    image's folder."""
     targets: tuple[str, ...] = ()
     """The table's classes that show the finding, with commas between them. Default: the class in `labels`."""
     cams: Literal["tuned", "paper"] | None = None

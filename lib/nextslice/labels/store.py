@@ -16,9 +16,8 @@ from nextslice.dataset.voxels import VoxelCache
 from nextslice.errors import NotFoundError
 from nextslice.images.dicom.header_index import HeaderIndex
 from nextslice.labels.assignments import Leaser
-from nextslice.labels.classes import ClassList
 from nextslice.labels.image_ref import ImageRef
-from nextslice.labels.labels import Labels
+from nextslice.labels.labels import Labels, LabelView
 from nextslice.labels.sightings import Sightings
 from nextslice.labels.split import ValidationSplit
 from nextslice.labels.uploads.served import ServedMasks
@@ -32,7 +31,7 @@ class Store:
 
     Args:
         validation: Whether some volumes are kept for validation.
-        screen: Gives what the method makes of the images, after each scan of the folder.
+        screen: Gives what the method makes of the images, after each scan, and each label if it asks for that.
         seconds_a_scan: How long one scan may spend on reading images. The next goes on where it stopped.
     """
 
@@ -42,7 +41,7 @@ class Store:
         settings: Settings,
         *,
         validation: bool,
-        screen: Callable[[Dataset, ClassList], Screening],
+        screen: Callable[[Dataset, LabelView], Screening],
         seconds_a_scan: float = math.inf,
     ) -> None:
         paths = StudyPaths.of(studies, settings.state_dir)
@@ -81,7 +80,7 @@ class Store:
             self.sightings = Sightings(self.database)
             self.served = ServedMasks(self.database)
             self.voxels = VoxelCache(self.folder / "cache")
-            self.screening = Screening()
+            self._screening = Screening()
             self.scan()
         except BaseException:
             self._lock.release()
@@ -90,6 +89,12 @@ class Store:
     @property
     def dataset(self) -> Dataset:
         return self.catalog.dataset
+
+    @property
+    def screening(self) -> Screening:
+        if self._screening.labels_version not in (None, self.labels.index.latest):
+            self._screening = self._screen(self.dataset, self.labels.now())
+        return self._screening
 
     @property
     def split(self) -> ValidationSplit:
@@ -103,7 +108,7 @@ class Store:
     def scan(self) -> None:
         with self._scanning:
             self.catalog.scan(self.labels.index.volumes, self._seconds_a_scan)
-            self.screening = self._screen(self.dataset, self.labels.classes)
+            self._screening = self._screen(self.dataset, self.labels.now())
 
     def find(self, image_id: str) -> ImageRef:
         """Resolve a request's or a volume's id. An id is only ever looked up, never used as a path."""

@@ -57,6 +57,8 @@ class JobPlanner:
 
     def takes_on_round(self, state: RoundState, *, is_training: bool) -> bool:
         """Return whether a round is due. The caller then asks for one."""
+        if self._store.screening.to_judge:
+            return False
         new_slices = self.new_slices
         standing = Standing(
             round=state.number,
@@ -106,7 +108,7 @@ class JobPlanner:
             max_scored=None if task.scoring else self._policy.max_scored(demand, self._store.dataset.total_slices),
             may_sample=not task.scoring and self._policy.may_sample(demand),
             steps=task.steps,
-            unwanted=screening.unwanted,
+            unwanted=screening.unwanted.union(screening.to_judge),
             facts=screening.facts,
             previous=previous,
         )

@@ -10,7 +10,7 @@ from nextslice.dataset.cases import Dataset, Screening
 from nextslice.dataset.settings import Settings
 from nextslice.errors import NotFoundError
 from nextslice.images.image import Image
-from nextslice.labels.classes import ClassList
+from nextslice.labels.labels import LabelView
 from nextslice.labels.store import Store
 from nextslice.model.inference.model import Model
 from nextslice.model.training.recipes import Recipe, recipe_for
@@ -75,8 +75,8 @@ class Method:
         """Return the recipe, before the settings that all methods share are applied to it."""
         return recipe_for(self.settings.recipe, gpu=gpu)
 
-    def screen(self, dataset: Dataset, classes: ClassList) -> Screening:
-        """Return what it knows of whole images, and so which of them may be asked for. Called after every scan."""
+    def screen(self, dataset: Dataset, labels: LabelView) -> Screening:
+        """Return what it knows of whole images, and so which of them may be asked for."""
         return Screening()
 
     def serving(self, model: Model, values: Sequence[int], store: Store) -> Serving:

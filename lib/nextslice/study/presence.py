@@ -1,6 +1,5 @@
 """Present or absent, for a sheet of slices at once. A glance at an empty slice costs a third of a request for it."""
 
-import heapq
 import threading
 from collections.abc import Sequence
 
@@ -44,6 +43,8 @@ class PresenceSheet(BaseModel, frozen=True):
     slices: list[SheetSlice] = []
     classes: list[str] = []
     """The ids of the classes that it asks about."""
+    is_one_of_many: bool = False
+    """Whether the next may follow it at once."""
 
 
 class Judged(BaseModel, frozen=True):
@@ -65,7 +66,8 @@ class PresenceSheets:
         self._disputed_round = 0
 
     def may_precede(self, ref: ImageRef) -> bool:
-        return self._is_enabled and ref.assignment is not None and ref.assignment.purpose is Purpose.LEARNING
+        is_for_learning = ref.assignment is not None and ref.assignment.purpose is Purpose.LEARNING
+        return bool(self._store.screening.to_judge) or (self._is_enabled and is_for_learning)
 
     def before(self, ref: ImageRef) -> PresenceSheet:
         """Return the sheet that is worth judging before a request is answered."""
@@ -73,19 +75,15 @@ class PresenceSheets:
         if not (assignment and self.may_precede(ref)):
             return PresenceSheet()
         labels = self._store.labels.now()
-        latest = _latest_answers(labels)
-        empty = sum(latest.values())
-        if empty < FEWEST_EMPTY:
-            return PresenceSheet()
-        slices = []
-        if empty >= SORTS_PICKS * len(latest) and self._unjudged(assignment.slice_ids, labels):
-            slices = self._unjudged(self._coming(assignment), labels)
-        elif empty >= SORTS_DISPUTED * len(latest):
-            slices = self._unjudged(self._disputed(), labels)
-        if len(slices) < FEWEST_PICTURES:
-            return PresenceSheet()
+        if to_judge := self._store.screening.to_judge:
+            frames = [*assignment.slice_ids, *(SliceId(key, 0) for key in to_judge[:PICTURES])]
+            slices = self._unjudged(list(dict.fromkeys(frames)), labels)
+        else:
+            slices = self._worth_a_look(assignment, labels)
         pictures = [SheetSlice(key=at.key, name=self._store.case(at.key).name, index=at.slice) for at in slices]
-        return PresenceSheet(slices=pictures[:PICTURES], classes=list(labels.classes.ids))
+        return PresenceSheet(
+            slices=pictures[:PICTURES], classes=list(labels.classes.ids), is_one_of_many=bool(to_judge)
+        )
 
     def answer(self, judged: Sequence[Judged], classes: Sequence[str], sender: Sender) -> None:
         """Store what was said of each picture. A glance never replaces anyone's label or draft."""
@@ -95,6 +93,18 @@ class PresenceSheets:
         for ref, each in zip(refs, judged, strict=True):
             self._store_one(ref, each, classes, Sender(sender.author, f"{sender.answer_id} {each.index}"))
         self._scheduler.train_if_due()
+
+    def _worth_a_look(self, assignment: Assignment, labels: LabelView) -> list[SliceId]:
+        latest = _latest_answers(labels)
+        empty = sum(latest.values())
+        if empty < FEWEST_EMPTY:
+            return []
+        slices = []
+        if empty >= SORTS_PICKS * len(latest) and self._unjudged(assignment.slice_ids, labels):
+            slices = self._unjudged(self._coming(assignment), labels)
+        elif empty >= SORTS_DISPUTED * len(latest):
+            slices = self._unjudged(self._disputed(), labels)
+        return slices if len(slices) >= FEWEST_PICTURES else []
 
     def _ref(self, judged: Judged) -> ImageRef:
         case = self._store.case(judged.key)
@@ -146,10 +156,8 @@ class PresenceSheets:
 
 def _latest_answers(labels: LabelView) -> dict[SliceId, bool]:
     """Return the slices that were last answered for or judged, each with whether it was empty."""
-    volumes = heapq.nlargest(LATEST_ANSWERS, labels.index.volumes.values(), key=lambda known: known.version)
-    events = (event for known in volumes for event in known.events[-LATEST_ANSWERS:])
     found: dict[SliceId, bool] = {}
-    for event in sorted(events, key=lambda event: -event.id):
+    for event in labels.index.latest_events:
         if isinstance(event, Presence):
             found = {SliceId(event.volume.key, index): False for index in event.slices} | found
         elif isinstance(event, Answer) and len(event.confirmed) <= PICTURES:

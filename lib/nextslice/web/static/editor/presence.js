@@ -16,14 +16,21 @@ const REQUESTS_OF_PEACE = 16;
 export function watchPresence(editor) {
   const asked = new WeakSet();
   let peace = 0;
-  editor.addEventListener("change", async () => {
+
+  async function offer(task) {
+    const sheet = await sheetBefore(editor.session, task);
+    if (!sheet?.slices.length || editor.task !== task || task.isEdited || editor.state !== "drawing") return;
+    openSheet(editor, sheet, (isSaved) => {
+      if (!isSaved) peace = REQUESTS_OF_PEACE;
+      else if (sheet.is_one_of_many && editor.task === task) offer(task);
+    });
+  }
+
+  editor.addEventListener("change", () => {
     const { task } = editor;
     if (!mayWrite || !task?.sample.may_sort || task.isChosen || asked.has(task)) return;
     asked.add(task);
-    if (peace-- > 0) return;
-    const sheet = await sheetBefore(editor.session, task);
-    if (!sheet?.slices.length || editor.task !== task || task.isEdited || editor.state !== "drawing") return;
-    openSheet(editor, sheet, () => (peace = REQUESTS_OF_PEACE));
+    if (peace-- <= 0) offer(task);
   });
 }
 
@@ -40,7 +47,7 @@ function tileOf({ key, name, index }) {
   return { picture, box, tile: element("label", {}, picture, box) };
 }
 
-function openSheet({ session, task }, { slices, classes }, onTurnedDown) {
+function openSheet({ session, task }, { slices, classes }, onClosed) {
   const names = anyOf(task.labelMap.classes.map(({ name }) => name));
   const tiles = slices.map(tileOf);
   const write = { id: uniqueId(), author: authorName(), classes };
@@ -84,7 +91,7 @@ function openSheet({ session, task }, { slices, classes }, onTurnedDown) {
   addEventListener("keydown", onKey);
   dialog.addEventListener("close", () => {
     removeEventListener("keydown", onKey);
-    if (!isSaved) onTurnedDown();
+    onClosed(isSaved);
   });
   showCount();
   Promise.all(tiles.map(({ picture }) => picture.decode())).then(
