@@ -15,7 +15,7 @@ from nextslice.model.inference.plan import Box, Plan
 from nextslice.model.inference.prediction import NEVER
 from nextslice.model.networks.devices import CPU, mixed_precision
 from nextslice.model.quick.encoder import PATCHES, WIDTH, Features, working_precision
-from nextslice.model.quick.pair import class_dice
+from nextslice.model.quick.pair import class_dice, winners
 from nextslice.model.training.examples import Batch, Target, stacked_targets
 from nextslice.model.training.losses import balanced_dice_ce
 from nextslice.model.training.trainer import one_cycle, reshuffled
@@ -92,6 +92,8 @@ class QuickModel:
         self._fit(self._standardised(patches), [example.target for example in examples], generator)
         self.fit = self._dice_on(examples)
         """For each class, its Dice on the labels that it has learnt. That is low where a class is too fine for it."""
+        self.excess = self._excess_on(examples)
+        """For each class, how many pixels it finds on those labels for each that they have. It blurs narrow gaps."""
 
     @torch.inference_mode()
     def probabilities(self, features: Features, shape: Sequence[int], size: Sequence[int]) -> Tensor:
@@ -116,6 +118,15 @@ class QuickModel:
             [coverage], [known] = stacked_targets([example.target], self._classes, CPU)
             dice.append(class_dice(self._logits(example.features)[0], coverage, known))
         return np.ma.masked_invalid(dice).mean(axis=0).filled(0).tolist()
+
+    def _excess_on(self, examples: Sequence[QuickExample]) -> Tensor:
+        found, true = torch.ones(2, self._classes)
+        numbers = torch.arange(1, 1 + self._classes)[:, None, None]
+        for example in examples:
+            [coverage], [known] = stacked_targets([example.target], self._classes, CPU)
+            found += ((winners(self._logits(example.features)[0]) == numbers) * known).sum((1, 2))
+            true += (coverage[1:] * known).sum((1, 2))
+        return found / true
 
     def _standardised(self, patches: Tensor) -> Tensor:
         return patches.sub_(self._mean).div_(self._deviation).to(working_precision(CPU))

@@ -17,13 +17,14 @@ from nextslice.model.inference.forward import run_network
 from nextslice.model.inference.model import Model
 from nextslice.model.inference.plan import Box, by_window
 from nextslice.model.inference.prediction import NEVER
-from nextslice.model.networks.base import Output
+from nextslice.model.networks.base import Network, Output
 from nextslice.model.networks.devices import CPU
+from nextslice.model.quick.boldness import MAX_LATER_SHIFT, shifted, shifts_to_match
 from nextslice.model.quick.head import QuickModel
 from nextslice.model.quick.pair import agreement, class_dice, paired, trust_in_quick, winners
 from nextslice.model.training.examples import Example, Target, stacked_targets
 from nextslice.rounds.quick.fitting import fit_quick_model, learnt_slices
-from nextslice.rounds.quick.teachable import slices_to_teach, taught_limit
+from nextslice.rounds.quick.teachable import lot_of, slices_to_teach, taught_limit
 from nextslice.rounds.quick.trust import Lead, Teaching
 from nextslice.rounds.worker.context import RoundContext
 from nextslice.rounds.worker.design import Start
@@ -37,6 +38,7 @@ MAX_UNCHECKED = 32
 """Labels. A network with more may be far ahead of the quick model, so it is not taught until checks have told."""
 MIN_SLICES = 16
 MAX_DISPUTED = 24
+MATCHED_SLICES = 96
 KEPT_SHARE = 2 / 3
 """Of the slices on which the pair finds something: those on which the two agree best."""
 EMPTY_SHARE = 1 / 3
@@ -84,6 +86,13 @@ class Teacher:
         rng = np.random.default_rng(self.context.setup.settings.seed_of(self.context.job.round))
         rows = rng.permutation(len(empty))[: int(len(best) * EMPTY_SHARE / (1 - EMPTY_SHARE))]
         return {at: examples[at] for at in [*best, *(empty[row] for row in rows)]}, disputed[:MAX_DISPUTED]
+
+    def emboldened(self, model: Model, *, is_new: bool) -> Network:
+        """Return the model's network, made to find as much of each class as the quick model does on the pool."""
+        sample = sorted(self.slices, key=lot_of)[:MATCHED_SLICES]
+        pairs = ((network, quick) for _, _, network, quick in _both(self.context, model, self.quick, sample))
+        shifts = shifts_to_match(pairs, self.trust, self.quick.excess)
+        return shifted(model.network, shifts if is_new else shifts.clamp(max=MAX_LATER_SHIFT))
 
     def _is_marked_present(self, at: SliceId) -> bool:
         return at.slice in self.context.labels.index.of(at.key).present

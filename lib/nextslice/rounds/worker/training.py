@@ -107,6 +107,8 @@ def trained(
         network, _ = phases.next(network, examples)
         lessons, disputed = teacher.lessons(Model(card, network))
     network, loss = phases.next(network, _half_and_half(examples, [*lessons.values(), *signed.values()]))
+    if teacher:
+        network = teacher.emboldened(Model(card, network), is_new=start.is_new)
     return Trained(Model(card, network), loss, lessons.keys(), disputed)
 
 
