@@ -173,6 +173,22 @@ def test_an_answer_can_cover_only_a_box(ann, pool, server):
     assert pool.history(3)[0]["region"] == [10, 8, 20, 24]
 
 
+def test_a_reload_resumes_work_although_the_page_before_seems_to_be_open_still(ann, page, pool):
+    pool.holds()
+    page.add_init_script("""
+        addEventListener("pagehide", (event) => event.stopImmediatePropagation());
+        const request = navigator.locks.request.bind(navigator.locks);
+        navigator.locks.request = (name, ...rest) => ((sessionStorage.locks += ` ${name}`), request(name, ...rest));
+        navigator.locks.query = async () => ({ held: sessionStorage.locks.split(" ").map((name) => ({ name })) });
+    """)
+    ann.start(pool.name, 3)
+    ann.stroke((0.4, 0.4), (0.6, 0.6))
+    page.reload()
+    ann.wait()
+    ann.accept()
+    assert pool.final()[:, :, 3].any()
+
+
 def test_a_dicom_ct_opens_in_its_own_window_under_a_title_without_the_patient(ann, page, server):
     for old in server.studies.iterdir():
         old.unlink()

@@ -19,7 +19,10 @@ export const recordsWithoutAccounts = new Records(localStorage, `nextslice ${sto
 /** What one page leaves for the next in the same tab. A tab that is duplicated starts with a copy. */
 export const tabRecords = new Records(sessionStorage, `nextslice ${store} `);
 
-const pageBefore = tabRecords.get("tab", "page");
+// A reload has surely ended the page before, whether or not that page's last write has arrived.
+const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
+const pageBefore = tabRecords.get("tab", isReload ? "opened" : "page");
+tabRecords.put("tab", "opened", PAGE_ID);
 tabRecords.put("tab", "page", null);
 addEventListener("pagehide", () => tabRecords.put("tab", "page", PAGE_ID));
 // The browser frees the lock when the page ends, even by a crash. There are no locks on plain HTTP to another machine.
