@@ -57,6 +57,19 @@ def test_a_class_that_is_too_thin_for_the_quick_model_gets_no_trust():
     assert trust == [0.5, 0, 0]
 
 
+@pytest.mark.parametrize("knowing", [0, 2])
+def test_a_class_that_was_added_later_does_not_spoil_the_quick_models_others(knowing):
+    examples = []
+    for number in range(6):
+        labels = np.zeros((PATCHES, PATCHES), np.uint8)
+        labels[number : number + 5, 2:7], labels[10:15, number : number + 5] = 1, 2
+        patches = np.eye(3, dtype=np.float16)[labels].repeat(WIDTH // 3, axis=2)
+        mask = np.kron(labels if number < knowing else labels % 2, np.ones((4, 4), np.uint8))
+        answered = {1, 2} if number < knowing else {1}
+        examples.append(QuickExample.of(Features(patches, Box(0, 0, *mask.shape)), mask, answered, {}))
+    assert QuickModel(examples, classes=2, seed=0).fit == pytest.approx([1, min(1, knowing)], abs=0.05)
+
+
 @given(*[st.integers(0, 39)] * 2, *[st.integers(1, 40)] * 2)
 def test_only_a_dark_margin_is_cut_off(top, left, height, width):
     picture = torch.zeros(3, 40, 50)

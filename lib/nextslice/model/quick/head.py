@@ -16,7 +16,7 @@ from nextslice.model.inference.prediction import NEVER
 from nextslice.model.networks.devices import CPU, mixed_precision
 from nextslice.model.quick.encoder import PATCHES, WIDTH, Features, working_precision
 from nextslice.model.quick.pair import class_dice, winners
-from nextslice.model.training.examples import Batch, Target, stacked_targets
+from nextslice.model.training.examples import Batch, Target, known_only, stacked_targets
 from nextslice.model.training.losses import balanced_dice_ce
 from nextslice.model.training.trainer import one_cycle, reshuffled
 
@@ -134,14 +134,15 @@ class QuickModel:
     def _fit(self, patches: Tensor, targets: Sequence[Target], generator: torch.Generator) -> None:
         optimiser = torch.optim.AdamW(self._head.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
         order = reshuffled(range(len(targets)), np.random.default_rng(generator.initial_seed()))
-        is_complete = all(len(target.answered) == self._classes for target in targets)
         for step in range(STEPS):
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * one_cycle(step, STEPS)
             rows = list(islice(order, min(SLICES_PER_STEP, len(targets))))
             is_kept = torch.rand(len(rows), 1, 1, WIDTH, generator=generator) > DROPOUT
             inputs = patches[rows] * (is_kept / (1 - DROPOUT)).to(patches.dtype)
-            batch = Batch(inputs, *stacked_targets([targets[row] for row in rows], self._classes, CPU), is_complete)
-            balanced_dice_ce(self._head(inputs), batch).backward()
+            coverage, known = stacked_targets([targets[row] for row in rows], self._classes, CPU)
+            # The networks' loss lets an unknown class stand for any other. This fit would then learn nothing else.
+            logits, coverage = known_only(self._head(inputs), coverage, known)
+            balanced_dice_ce(logits, Batch(inputs, coverage, known, is_complete=True)).backward()
             optimiser.step()
             optimiser.zero_grad()
 
