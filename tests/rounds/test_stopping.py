@@ -185,6 +185,10 @@ def test_the_estimate_allows_for_what_the_checks_cannot_show(conf, passed_share,
     assert ("Use a test set" in advice.message) == (expected is None)
 
 
+def test_among_rough_answers_the_estimate_does_not_depend_on_the_strategy():
+    assert Caution.of(parse_settings({"strategy": "random"}), is_rough=True) == Caution.of(parse_settings({}))
+
+
 def test_few_checks_or_those_of_one_case_give_no_number():
     ones = np.ones(200)
     world = World(100 * ones, 100 * ones, 90 * ones, 5 * ones, 40)

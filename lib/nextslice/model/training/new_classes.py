@@ -43,10 +43,10 @@ def with_new_classes(network: Network, examples: Sequence[Example], new: Collect
 
 
 def late_classes(examples: Sequence[Example]) -> set[int]:
-    """Return the classes that some example shows, but that most examples say nothing about."""
+    """Return the classes that some example shows, but that over a third of the examples say nothing about."""
     knowing = Counter(number for example in examples for number in example.target.known_classes)
     shown = {value for example in examples for value in example.target.values}
-    return {number for number, count in knowing.items() if number in shown and 2 * count < len(examples)}
+    return {number for number, count in knowing.items() if number in shown and 3 * count < 2 * len(examples)}
 
 
 def completed(examples: Sequence[Example], late: Collection[int], teacher: Network) -> list[Example]:

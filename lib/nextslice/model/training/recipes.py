@@ -47,7 +47,7 @@ class Recipe(BaseModel, frozen=True):
     """Whether the grid is made finer than `max_size` where the labels are thin."""
     mirrors_by_evidence: bool = False
     first_steps: int | None = None
-    """Training steps in a first round on few labels that is not taught. They are fewer, so that it ends soon."""
+    """Training steps in a first round on few labels, if no quick model gives outlines meanwhile. It then ends soon."""
     has_quick_model: bool = False
     """Whether a quick model suggests outlines between rounds, and helps to teach the network."""
     pretrained: "Recipe | None" = None

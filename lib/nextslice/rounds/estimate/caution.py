@@ -29,10 +29,13 @@ class Caution:
     believed: float = BELIEVED
 
     @classmethod
-    def of(cls, settings: Settings, passed_share: float = 1, *, is_taught: bool = False) -> Self:
+    def of(
+        cls, settings: Settings, passed_share: float = 1, *, is_taught: bool = False, is_rough: bool = False
+    ) -> Self:
+        """While answers are rough, all checks are audits, whatever the strategy."""
         asks_for_hard_slices = bool(settings.strategies[settings.strategy].needs & UNCERTAINTY)
         return cls(
-            error_factor=1 if asks_for_hard_slices else UNSEEN_ERRORS,
+            error_factor=1 if asks_for_hard_slices or is_rough else UNSEEN_ERRORS,
             passed_share=passed_share,
             can_estimate=settings.recipe not in UNSTEADY_RECIPES,
             believed=BELIEVED_IF_TAUGHT if is_taught else BELIEVED,

@@ -117,7 +117,7 @@ class RoundRunner:
         previous = None if start.is_new else start.model
         plan = plan_teaching(context, labelled, start)
         signed = self.examples.signed(context) if start.recipe.has_quick_model else {}
-        result = trained(context, start, training_set, plan.teacher, signed)
+        result = trained(context, start, training_set, plan, signed)
         teaching = plan.record and plan.record.model_copy(
             update={"slices": len(result.taught), "disputed": result.disputed}
         )
@@ -128,7 +128,10 @@ class RoundRunner:
         saved = time.perf_counter()
 
         measurer = self._measurer(context, choice.model)
-        caution = Caution.of(self.setup.settings, training_set.passed_share, is_taught=bool(result.taught))
+        is_rough = context.labels.index.is_answered_roughly
+        caution = Caution.of(
+            self.setup.settings, training_set.passed_share, is_taught=bool(result.taught), is_rough=is_rough
+        )
         has_seen_pool = teaching is not None or bool(signed)
         assessor = Assessor(labelled, context.slices, context.split, seed, caution, has_seen_pool=has_seen_pool)
         assessment = assessor.assess(measurer, previous)

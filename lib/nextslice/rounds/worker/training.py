@@ -13,10 +13,10 @@ from nextslice.model.training.trainer import train
 from nextslice.rounds.worker.context import RoundContext
 from nextslice.rounds.worker.design import Start
 from nextslice.rounds.worker.examples import TrainingSet
-from nextslice.rounds.worker.teaching import Teacher
+from nextslice.rounds.worker.teaching import TeachingPlan
 
-LATE_SHARE = 0.5
-"""Of a round's steps: how many more it takes while most labels lack a class."""
+LATE_SHARE = 1
+"""Of a round's steps: how many more it takes while many labels lack a class."""
 UNTAUGHT_SHARE = 0.3
 """Of a round's steps: those in which the network catches up with the new labels, before it helps to teach."""
 FIRST_TAUGHT_SHARE = 1.2
@@ -65,7 +65,7 @@ def trained(
     context: RoundContext,
     start: Start,
     training_set: TrainingSet,
-    teacher: Teacher | None,
+    plan: TeachingPlan,
     signed: Mapping[SliceId, Example],
 ) -> Trained:
     """Train a round's model. The start's own network stays as it is.
@@ -73,6 +73,7 @@ def trained(
     Args:
         signed: Slices that only a signature has confirmed. With the pair's, they fill half of the steps at most.
     """
+    teacher = plan.teacher
     card = start.model.card
     network = start.model.network
     examples = list(training_set.examples)
@@ -88,7 +89,7 @@ def trained(
     card = card.model_copy(update={"classes": classes})
 
     late = late_classes(examples)
-    steps = _steps(context, start, training_set, is_taught=teacher is not None)
+    steps = _steps(context, start, training_set, has_pair=bool(plan.record and plan.record.trust))
     shares = [LATE_SHARE] if late else []
     if teacher:
         shares += [UNTAUGHT_SHARE, FIRST_TAUGHT_SHARE if start.is_new else 1 - UNTAUGHT_SHARE]
@@ -99,8 +100,8 @@ def trained(
     if late:
         knowing = [example for example in examples if late & example.target.known_classes]
         older = [example for example in examples if not late & example.target.known_classes]
-        specialist, _ = phases.next(network, knowing)
-        examples = _half_and_half(completed(knowing, late, specialist), completed(older, late, specialist))
+        network, _ = phases.next(network, knowing)
+        examples = _half_and_half(completed(knowing, late, network), completed(older, late, network))
     lessons: dict[SliceId, Example] = {}
     disputed: list[SliceId] = []
     if teacher:
@@ -122,8 +123,8 @@ def _half_and_half(few: list[Example], many: list[Example]) -> list[Example]:
     return few * max(1, round(len(many) / len(few))) + many
 
 
-def _steps(context: RoundContext, start: Start, training_set: TrainingSet, *, is_taught: bool) -> int:
+def _steps(context: RoundContext, start: Start, training_set: TrainingSet, *, has_pair: bool) -> int:
     """0 leaves it to the recipe's epochs."""
     learns_all_anew = start.is_new or start.has_new_grid
     new_slices = training_set.masks if learns_all_anew else context.job.new_slices
-    return fixed_steps(context) or start.recipe.steps_for(new_slices, first=start.is_new and not is_taught) or 0
+    return fixed_steps(context) or start.recipe.steps_for(new_slices, first=start.is_new and not has_pair) or 0
