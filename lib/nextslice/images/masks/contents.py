@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from nextslice.arrays import Array
+from nextslice.images.masks.counting import bounds
 
 VOID_VALUES = (255, 65535, -1, -100)
 MAX_BESIDE_VOID = 63
@@ -76,8 +77,7 @@ def numbering(voxels: Array, count: int, *, name: str, path: str, is_placed: boo
 
     if count < 2 or (count <= MANY_OBJECTS and voxels.all()):  # one of the values is the background
         return False, False
-    [box] = scipy.ndimage.find_objects((voxels != 0).view(np.uint8))
-    pieces = label(np.rint(voxels[box]).astype(np.int32))
+    pieces = label(np.rint(voxels[bounds(voxels)]).astype(np.int32))
     sizes = np.bincount(pieces[pieces > 0])[1:]
     if np.sum(sizes >= MIN_OBJECT_PIXELS) > MAX_PIECES_A_VALUE * count or np.median(sizes) < MIN_OBJECT_PIXELS:
         return False, False

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import scipy
 
 from nextslice.arrays import Array, Mask
 from nextslice.errors import UserError
@@ -17,6 +16,7 @@ from nextslice.images.formats.files import format_of, read_file
 from nextslice.images.grid import Placement, misfit, overlap, place
 from nextslice.images.image import Image, Layout, check_size
 from nextslice.images.masks import pictures as picture_masks
+from nextslice.images.masks.counting import bounds
 from nextslice.images.masks.drawing import Drawing
 from nextslice.images.masks.guide import GUIDE
 from nextslice.images.masks.legend import BACKGROUND, BACKGROUND_NAMES, NO_CLASS, VOID_NAMES, Legend, name_key
@@ -218,7 +218,7 @@ def _within(mask: Mask, layout: Layout, image: Layout) -> tuple[Mask, Layout]:
 
 def _without_margin(mask: Mask, layout: Layout) -> tuple[Mask, Layout]:
     """Cut to what is drawn, which leaves out the margin that the guide was in."""
-    [box] = scipy.ndimage.find_objects(np.minimum(mask, 1), 1)
+    box = bounds(mask)
     if box is None:
         return mask[:0], layout
     return mask[box], Layout(format="nrrd", grid=layout.grid.part([part.start for part in box], mask[box].shape))

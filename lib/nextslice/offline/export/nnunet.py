@@ -6,13 +6,13 @@ import re
 from pathlib import Path
 
 import numpy as np
-import scipy
 
 from nextslice.arrays import Array, Mask
 from nextslice.durable import write_text
 from nextslice.errors import UserError
 from nextslice.images.formats import nifti
 from nextslice.images.formats.files import read_file
+from nextslice.images.masks.counting import bounds
 from nextslice.images.masks.record import SUFFIX
 from nextslice.images.slicing import planes
 from nextslice.labels.classes import MAX_CLASSES, ClassList
@@ -117,8 +117,8 @@ class DataSet:
         for first in range(0, len(self._written), self._channels):
             channels = [read_file(path) for path in self._written[first : first + self._channels]]
             used = np.any([channel.voxels[0] != 0 for channel in channels], axis=0)
-            box = scipy.ndimage.find_objects(used.view(np.uint8))
-            shapes.append((used[box[0]] if box else used).shape[::-1])  # it crops to what is not 0, and counts z first
+            box = bounds(used)
+            shapes.append((used[box] if box else used).shape[::-1])  # it crops to what is not 0, and counts z first
             spacings.append(channels[0].layout.grid.spacing_mm[::-1].tolist())
             shares.append(np.prod(shapes[-1]) / used.size)
         intensities = {

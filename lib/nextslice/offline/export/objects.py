@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from nextslice.arrays import Array, Floats, Mask
+from nextslice.images.masks.counting import bounds
 from nextslice.images.slicing import planes
 from nextslice.offline.export.labelled import Labelled
 from nextslice.offline.export.scale import Scale, is_clip
@@ -84,11 +85,8 @@ def parts_of(inside: Array, spacing: Floats, voxels: Array | None) -> list[Part]
     Args:
         voxels: The image, with its channels first, if it can be read.
     """
-    if not inside.any():
+    if not (around := bounds(inside)):
         return []
-    axes = range(inside.ndim)
-    extents = [np.flatnonzero(inside.any(axis=tuple(other for other in axes if other != axis))) for axis in axes]
-    around = tuple(slice(each[0], each[-1] + 1) for each in extents)
     numbered, _ = scipy.ndimage.label(np.ascontiguousarray(inside[around]), np.ones((3,) * inside.ndim))
     found = []
     for number, box in enumerate(scipy.ndimage.find_objects(numbered), 1):

@@ -15,7 +15,7 @@ from nextslice.rounds.worker.design import Start
 from nextslice.rounds.worker.examples import TrainingSet
 from nextslice.rounds.worker.teaching import TeachingPlan
 
-LATE_SHARE = 1
+LATE_SHARE = 1.0
 """Of a round's steps: how many more it takes while many labels lack a class."""
 UNTAUGHT_SHARE = 0.3
 """Of a round's steps: those in which the network catches up with the new labels, before it helps to teach."""
