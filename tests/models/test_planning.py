@@ -129,14 +129,12 @@ def start(bench, found, previous=None, **conf):
     return Designer(bench.setup).start(previous, found, bench.store.labels.classes)
 
 
-@pytest.mark.parametrize(("channels", "has_scans", "freezes"), [(1, True, True), (3, False, True), (3, True, False)])
-def test_early_layers_stay_frozen_unless_a_scan_has_several_channels(channels, has_scans, freezes):
-    found = evidence([disc(128, 30)])
-    found = replace(found, intensities=[each * channels for each in found.intensities], has_scans=has_scans)
-    recipe = planning.with_thawing(recipe_for("default", gpu=False).pretrained, found)
-    network = ConvNeXtUNet(recipe.architecture, channels=channels, classes=1)
+@pytest.mark.parametrize("gpu", [False, True])
+def test_the_encoders_early_layers_are_trained_only_with_the_gpus_recipe(gpu):
+    recipe = recipe_for("default", gpu=gpu).pretrained
+    network = ConvNeXtUNet(recipe.architecture, channels=1, classes=1)
     Trainer(network, recipe, steps=1)
-    assert any(each.requires_grad for each in network.early_parameters()) != freezes
+    assert any(each.requires_grad for each in network.early_parameters()) == gpu
 
 
 def test_a_study_begins_from_pretrained_weights_and_keeps_them_when_its_grid_changes(bench, weights):

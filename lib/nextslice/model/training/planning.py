@@ -109,13 +109,6 @@ def with_context(recipe: Recipe, plan: Plan, evidence: Evidence) -> Recipe:
     return recipe.model_copy(update={"patch": patch, "slices_per_step": count})
 
 
-def with_thawing(recipe: Recipe, evidence: Evidence) -> Recipe:
-    """Return the recipe with no frozen layers, if a scan's channels are something else than ImageNet's colours."""
-    if evidence.has_scans and evidence.native.channels > 1:
-        return recipe.model_copy(update={"freezes_early_layers": False})
-    return recipe
-
-
 def resolution_in_words(evidence: Evidence, plan: Plan) -> str:
     """Say what a plan's grid is, and what the thinnest class has of it."""
     words = f"The network sees {plan.size[0]} × {plan.size[1]} pixels"
