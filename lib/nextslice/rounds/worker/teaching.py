@@ -88,7 +88,13 @@ class Teacher:
         return {at: examples[at] for at in [*best, *(empty[row] for row in rows)]}, disputed[:MAX_DISPUTED]
 
     def emboldened(self, model: Model, *, is_new: bool) -> Network:
-        """Return the model's network, made to find as much of each class as the quick model does on the pool."""
+        """Return the model's network, made to find as much of each class as the quick model does on the pool.
+
+        Among frames that is for a new network only, since one false pixel makes a normal frame a false alarm.
+        """
+        dataset = self.context.split.dataset
+        if not is_new and dataset.total_slices == len(dataset.cases):
+            return model.network
         sample = sorted(self.slices, key=lot_of)[:MATCHED_SLICES]
         pairs = ((network, quick) for _, _, network, quick in _both(self.context, model, self.quick, sample))
         shifts = shifts_to_match(pairs, self.trust, self.quick.excess)
