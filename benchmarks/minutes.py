@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 RESULTS = Path(__file__).parent / "results"
-WAYS = ("minutes", "chance", "exact", "alone", "plain")
+WAYS = ("minutes", "exact", "alone", "plain")
 MINUTES = np.array([2, 3, 4, 5, 6, 10, 20])
 
 
