@@ -90,9 +90,10 @@ class QuickModel:
         generator = torch.Generator().manual_seed(seed)
         self._head = _Head(classes, generator)
         self._fit(self._standardised(patches), [example.target for example in examples], generator)
-        self.fit = self._dice_on(examples)
+        fit, excess = self._measured_on(examples)
+        self.fit = fit
         """For each class, its Dice on the labels that it has learnt. That is low where a class is too fine for it."""
-        self.excess = self._excess_on(examples)
+        self.excess = excess
         """For each class, how many pixels it finds on those labels for each that they have. It blurs narrow gaps."""
 
     @torch.inference_mode()
@@ -111,22 +112,18 @@ class QuickModel:
         logits[:, [number for number in range(1, 1 + self._classes) if number not in self.shown_classes]] = NEVER
         return logits
 
-    def _dice_on(self, examples: Sequence[QuickExample]) -> list[float]:
+    def _measured_on(self, examples: Sequence[QuickExample]) -> tuple[list[float], Tensor]:
         """Coverage is in fractions of a pixel, so a structure that is thinner than the grid cannot score well."""
         dice = []
-        for example in examples:
-            [coverage], [known] = stacked_targets([example.target], self._classes, CPU)
-            dice.append(class_dice(self._logits(example.features)[0], coverage, known))
-        return np.ma.masked_invalid(dice).mean(axis=0).filled(0).tolist()
-
-    def _excess_on(self, examples: Sequence[QuickExample]) -> Tensor:
         found, true = torch.ones(2, self._classes)
         numbers = torch.arange(1, 1 + self._classes)[:, None, None]
         for example in examples:
             [coverage], [known] = stacked_targets([example.target], self._classes, CPU)
-            found += ((winners(self._logits(example.features)[0]) == numbers) * known).sum((1, 2))
+            [logits] = self._logits(example.features)
+            dice.append(class_dice(logits, coverage, known))
+            found += ((winners(logits) == numbers) * known).sum((1, 2))
             true += (coverage[1:] * known).sum((1, 2))
-        return found / true
+        return np.ma.masked_invalid(dice).mean(axis=0).filled(0).tolist(), found / true
 
     def _standardised(self, patches: Tensor) -> Tensor:
         return patches.sub_(self._mean).div_(self._deviation).to(working_precision(CPU))
