@@ -25,6 +25,7 @@ from nextslice.benchmark.cases import Case, lay_out, pair
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.robot import MAX_CLICKS, Robot
 from nextslice.benchmark.splits import hold_out
+from nextslice.images.masks import counting
 from nextslice.images.slicing import Slicing, turned
 from nextslice.images.summary import intensities
 from nextslice.interaction.simulated import Click, next_click
@@ -96,7 +97,7 @@ def measured(tool: Tool, case: Case, index: int, seed: int) -> dict[str, object]
     true, rng = picture_of(case, index, case.truth()) > 0, np.random.default_rng(seed)
     (mask, clicked), clicks, seconds, dice = tool(case, index), list[Click](), 0.0, list[float]()
     while True:
-        dice.append(round(2 * (mask & true).sum() / (mask.sum() + true.sum()), 3))
+        dice.append(round(counting.dice(mask, true), 3))
         if dice[-1] >= TARGET or len(clicks) == MAX_CLICKS:
             each = round(1000 * seconds / len(clicks)) if clicks else None
             return {"clicks": len(clicks), "first_dice": dice[0], "last_dice": dice[-1], "ms_a_click": each}

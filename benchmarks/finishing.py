@@ -36,6 +36,7 @@ from nextslice.benchmark.interface import ServerError
 from nextslice.benchmark.local_server import LocalServer
 from nextslice.benchmark.robot import Robot
 from nextslice.benchmark.splits import hold_out
+from nextslice.images.masks import counting
 from nextslice.interaction.simulated import sloppy_box
 from nextslice.labels.masks.between import sections_between
 from nextslice.labels.masks.neighbours import TOUCHING
@@ -47,8 +48,8 @@ BATCH = 8
 
 
 def dice(mask: Array, truth: Array) -> float:
-    pairs = [(mask == value, truth == value) for value in np.union1d(mask, truth) if value]
-    return float(np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs])) if pairs else 1.0
+    by_class = [counting.dice(mask == value, truth == value) for value in np.union1d(mask, truth) if value]
+    return float(np.mean(by_class or [1]))
 
 
 def seconds_to_look_and_sign(truth: Mask) -> float:
