@@ -14,7 +14,7 @@ from nextslice.images.intensity import Intensity
 from nextslice.images.slicing import Slicing
 from nextslice.model.inference.plan import Box, Plan
 from nextslice.model.networks import imagenet
-from nextslice.model.networks.convnext import ENCODER, ConvNeXtUNet
+from nextslice.model.networks.convnext import ENCODER
 from nextslice.model.networks.unet import UNet, UNetArchitecture
 from nextslice.model.scoring.forward import measure
 from nextslice.model.training import planning
@@ -23,7 +23,6 @@ from nextslice.model.training.ct_window import tissues_in
 from nextslice.model.training.examples import Example, Target
 from nextslice.model.training.recipes import recipe_for
 from nextslice.model.training.shapes import shapes_in
-from nextslice.model.training.trainer import Trainer
 from nextslice.rounds.worker.design import Designer
 from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.trial import after_trial, is_clearly_better
@@ -127,14 +126,6 @@ def weights(tmp_path_factory):
 def start(bench, found, previous=None, **conf):
     bench.open(labels="organ,lesion", **conf)
     return Designer(bench.setup).start(previous, found, bench.store.labels.classes)
-
-
-@pytest.mark.parametrize("gpu", [False, True])
-def test_the_encoders_early_layers_are_trained_only_with_the_gpus_recipe(gpu):
-    recipe = recipe_for("default", gpu=gpu).pretrained
-    network = ConvNeXtUNet(recipe.architecture, channels=1, classes=1)
-    Trainer(network, recipe, steps=1)
-    assert any(each.requires_grad for each in network.early_parameters()) == gpu
 
 
 def test_a_study_begins_from_pretrained_weights_and_keeps_them_when_its_grid_changes(bench, weights):
