@@ -34,6 +34,14 @@ def test_each_round_that_needs_no_mask_is_tried_once():
     assert not POLICY.is_due_without_masks(replace(second, round=2, tried_without_masks=2))
 
 
+def test_no_round_is_due_while_frames_are_to_be_judged():
+    due = replace(IDLE, new_slices=4, rounds_without_masks=1)
+    waiting = replace(due, has_frames_to_judge=True)
+    for is_due in (POLICY.is_due_for_answers, POLICY.is_due_without_masks):
+        assert is_due(due)
+        assert not is_due(waiting)
+
+
 def test_only_the_default_strategy_gets_a_sample_unasked():
     large = 2 * DEFAULT_MAX_SCORED
     with_entropy = Demand(DEFAULT.strategies | {"entropy"})

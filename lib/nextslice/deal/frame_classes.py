@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nextslice.dataset.cases import Case, Dataset, Screening
+from nextslice.dataset.cases import Dataset, Screening
 from nextslice.deal.class_table import Classes, read_classes
 from nextslice.deal.image_classes import ImageClasses
-from nextslice.deal.judged_classes import JudgedClasses
+from nextslice.deal.judged_classes import JudgedClasses, is_frame
 from nextslice.errors import UserError
 from nextslice.images.masks.legend import name_key
 from nextslice.images.source import Skipped, Source
@@ -36,7 +36,7 @@ class FrameClasses:
         inputs = (dataset, target, Source("", (self._table,)).signature() if self._table else "")
         if inputs == self._inputs:
             return self._screening
-        frames = {name: c.volume.key for name, c in dataset.by_name.items() if _is_frame(c)}
+        frames = {name: c.volume.key for name, c in dataset.by_name.items() if is_frame(c)}
         try:
             found = read_classes(self._table, frames, target, self._targets) if frames else Classes({}, [])
         except UserError as error:
@@ -57,7 +57,7 @@ class FrameClasses:
         return replace(screening, unwanted=unwanted, to_judge=to_judge, labels_version=labels.index.latest)
 
     def _screened(self, dataset: Dataset, found: Classes, target: str) -> Screening:
-        volumes = [case.name for case in dataset.cases if not _is_frame(case)]
+        volumes = [case.name for case in dataset.cases if not is_frame(case)]
         classes = ImageClasses(found.of, name_key(target))
         return Screening(
             unwanted=frozenset(key for key in dataset.by_key if not classes.shows_target(key)),
@@ -65,7 +65,3 @@ class FrameClasses:
             rounds_without_masks=self._rounds_without_masks if found.of else 0,
             facts=classes.as_facts(),
         )
-
-
-def _is_frame(case: Case) -> bool:
-    return case.volume.layout.grid.shape[2] == 1

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nextslice.dataset.cases import Dataset, SliceId
+from nextslice.dataset.cases import Case, Dataset, SliceId
 from nextslice.labels.labels import LabelView
 
 FROM_SHEETS = Path("sheets")
@@ -10,6 +10,11 @@ FROM_SHEETS = Path("sheets")
 NORMAL = "no finding"
 ENOUGH = 480
 """So many frames take about ten minutes to judge. The others are left until no frame with the finding is open."""
+
+
+def is_frame(case: Case) -> bool:
+    """Return whether DEAL can work on an image."""
+    return case.volume.layout.grid.shape[2] == 1
 
 
 class JudgedClasses:
@@ -26,7 +31,7 @@ class JudgedClasses:
         for key, case in sorted(dataset.by_key.items()):
             known = labels.index.of(key)
             at = SliceId(key, 0)
-            if case.volume.slices > 1:
+            if not is_frame(case):
                 continue
             if known.present:  # a later label does not change it, as each change costs a new classifier
                 classes[key] = target

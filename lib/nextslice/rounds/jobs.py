@@ -57,8 +57,6 @@ class JobPlanner:
 
     def takes_on_round(self, state: RoundState, *, is_training: bool) -> bool:
         """Return whether a round is due. The caller then asks for one."""
-        if self._store.screening.to_judge:
-            return False
         new_slices = self.new_slices
         standing = Standing(
             round=state.number,
@@ -69,6 +67,7 @@ class JobPlanner:
             is_fully_labelled=new_slices > 0 and self._store.is_fully_labelled,
             rounds_without_masks=self._store.screening.rounds_without_masks,
             tried_without_masks=self._tried_without_masks,
+            has_frames_to_judge=bool(self._store.screening.to_judge),
         )
         if self._policy.is_due_for_answers(standing):
             return True

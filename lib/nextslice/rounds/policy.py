@@ -25,6 +25,8 @@ class Standing:
     """How many rounds the study's method can learn before anyone has drawn."""
     tried_without_masks: int = 0
     """The last round that was begun with no new mask. Each is tried only once."""
+    has_frames_to_judge: bool = False
+    """Whether the study's method still waits for sheets."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,13 @@ class Policy:
 
     def is_due_for_answers(self, standing: Standing) -> bool:
         """Return whether a batch has been answered, or the pool's last slices have."""
-        if not self.settings.auto_train or not standing.new_slices:
+        if not self._may_start(standing) or not standing.new_slices:
             return False
         return standing.new_slices >= self.settings.batch_size or standing.is_fully_labelled
 
     def is_due_without_masks(self, standing: Standing) -> bool:
         """Return whether the method has a round left for which it needs no mask."""
-        if not self.settings.auto_train or not standing.rounds_without_masks or standing.is_training:
+        if not self._may_start(standing) or not standing.rounds_without_masks or standing.is_training:
             return False
         if standing.tried_without_masks > standing.round:
             return False
@@ -85,3 +87,6 @@ class Policy:
         if self.samples_large_pools and limit and limit < pool_slices:
             return limit
         return None
+
+    def _may_start(self, standing: Standing) -> bool:
+        return self.settings.auto_train and not standing.has_frames_to_judge

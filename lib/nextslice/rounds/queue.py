@@ -36,7 +36,6 @@ class SampleQueue:
         self._store = store
         self._settings = setup.settings
         self._last_asked = self._last_used = setup.settings.strategy
-        self._audit_every = 0
         # So that a server that is restarted often still comes to an audit.
         self._since_audit = sum(1 for _ in store.labels.index.closed()) % (setup.settings.audit_every or AUDIT_EVERY)
 
@@ -45,12 +44,13 @@ class SampleQueue:
         selection = state.selection
         has_model = state.predictor is not None
         self._last_asked = strategy
-        self._audit_every = _audit_every(self._settings, self._store.split, has_estimate=state.has_estimate)
-        is_audited = has_model and strategy == self._settings.strategy and self._audit_every > 0
-        for source in self._sources(selection, strategy, is_audited=is_audited):
-            while (source != AUDIT or self._audit_is_due()) and (selection.ready(source) or selection.fill(source)):
+        audit_every = 0
+        if has_model and strategy == self._settings.strategy:
+            audit_every = _audit_every(self._settings, self._store.split, has_estimate=state.has_estimate)
+        for source in self._sources(selection, strategy):
+            while self._is_due(source, audit_every) and (selection.ready(source) or selection.fill(source)):
                 why = _fallback_reason(selection, strategy, source, has_model)
-                if assignment := self._lease(selection, source, count, why, holder, is_audited=is_audited):
+                if assignment := self._lease(selection, source, count, why, holder, audit_every):
                     self._last_used = source
                     return assignment
         if self._store.is_fully_labelled:
@@ -75,20 +75,19 @@ class SampleQueue:
         live = [each for each in self._store.assignments.live() if each.key in present]
         return [each for each in live if not all(map(index.is_closed, each.slice_ids))]
 
-    def _sources(self, selection: Selection, strategy: str, *, is_audited: bool) -> Iterator[str]:
+    def _sources(self, selection: Selection, strategy: str) -> Iterator[str]:
         """The strategy asked for and its fallbacks. Now and then a validation slice, audit or revisit goes first."""
         if self._validation_is_due():
             yield VALIDATION
-        if is_audited:
-            yield AUDIT
+        yield AUDIT
         selection.fill_revisits()
         if self._last_used != REVISIT:
             yield REVISIT
         yield from selection.stand_ins(strategy)
         yield from (VALIDATION, REVISIT)
 
-    def _audit_is_due(self) -> bool:
-        return self._since_audit + 1 >= self._audit_every
+    def _is_due(self, source: str, audit_every: int) -> bool:
+        return source != AUDIT or 0 < audit_every <= self._since_audit + 1
 
     def _validation_is_due(self) -> bool:
         split = self._store.split
@@ -101,7 +100,7 @@ class SampleQueue:
         return split.count("validation") + out <= due and self._last_used != VALIDATION
 
     def _lease(
-        self, selection: Selection, source: str, count: int, why: str, holder: Holder, *, is_audited: bool
+        self, selection: Selection, source: str, count: int, why: str, holder: Holder, audit_every: int
     ) -> Assignment | None:
         """None if another thread took the last ready pick first, or its file has changed."""
         if not (ready := selection.ready(source)):
@@ -117,11 +116,11 @@ class SampleQueue:
             picks = [pick for pick in selection.ready(source) if pick.key == case.volume.key][:count]
             if not picks or (count == 1 and picks[0] != ready[0]):
                 return None
-            if source == AUDIT and not self._audit_is_due():
+            if not self._is_due(source, audit_every):
                 return None
             if source in (AUDIT, VALIDATION):  # a validation slice is drawn at random too, and takes an audit's place
                 self._since_audit = 0
-            elif is_audited:
+            elif audit_every:
                 self._since_audit += 1
             slices = [pick.slice for pick in picks]
             reason = why + _reason(picks[0], selection.number)

@@ -14,6 +14,7 @@ from nextslice.labels.assignments import Assignment, Purpose
 from nextslice.labels.deciding import Annotation, SliceAnswer
 from nextslice.labels.events import Answer, Event, Presence
 from nextslice.labels.image_ref import ImageRef
+from nextslice.labels.index import LATEST_EVENTS
 from nextslice.labels.labels import LabelView
 from nextslice.labels.service import AnnotationService, Sender
 from nextslice.labels.store import Store
@@ -21,7 +22,6 @@ from nextslice.rounds.scheduler import Scheduler
 
 PICTURES = 12
 FEWEST_PICTURES = 6
-LATEST_ANSWERS = 24
 FEWEST_EMPTY = 3
 SORTS_PICKS = 1 / 3
 """If this share of the latest answers is empty, a look at every pick costs less than asking for the empty ones."""
@@ -163,13 +163,13 @@ def _latest_answers(labels: LabelView) -> dict[SliceId, bool]:
         elif isinstance(event, Answer) and len(event.confirmed) <= PICTURES:
             whole = [index for index in event.confirmed if index not in event.regions]
             found = {SliceId(event.volume.key, index): _is_blank(labels, event, index) for index in whole} | found
-        if len(found) >= LATEST_ANSWERS:
+        if len(found) >= LATEST_EVENTS:
             break
     return found
 
 
 @cached(
-    LRUCache(8 * LATEST_ANSWERS), key=lambda labels, event, index: (event.id, event.time, index), lock=threading.Lock()
+    LRUCache(8 * LATEST_EVENTS), key=lambda labels, event, index: (event.id, event.time, index), lock=threading.Lock()
 )
 def _is_blank(labels: LabelView, event: Answer, index: int) -> bool:
     return not labels.pixels(event, index).any()
