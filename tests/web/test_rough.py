@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from nextslice.model.networks.hub import SAM
+from nextslice.study.previews import LARGE_SIDE
 from tests import needs
 from tests.helpers import eventually
 from tests.quick_frames import SIDE, blot, dice, write_blots
 from tests.servers import Server
-from tests.web.annotator import OUT_OF_SIGHT
+from tests.web.annotator import OUT_OF_SIGHT, SETTLED
 
 QUESTION = "Right as it is? Enter. If not, drag a box."
 
@@ -93,7 +94,26 @@ def test_after_empty_answers_a_sheet_comes_which_a_stray_enter_cannot_answer(ann
     pictures = ann.dialog.locator("img")
     marked = pictures.nth(2).get_attribute("alt").partition(" ")[0]
     pictures.nth(2).click()
+
+    enlarged = page.locator("dialog.enlarged")
+    pictures.nth(5).hover()
+    page.keyboard.press("z")
+    eventually(lambda: enlarged.locator("img").evaluate("(picture) => picture.naturalWidth") == LARGE_SIDE)
+    assert enlarged.locator("img").get_attribute("alt") == pictures.nth(5).get_attribute("alt")
+    assert not page.evaluate(OUT_OF_SIGHT, "dialog.enlarged")
+    page.wait_for_selector(SETTLED)
+    page.keyboard.press("Enter")  # it must not answer the sheet beneath
+    page.keyboard.press("z")
+    enlarged.wait_for(state="detached")
+    page.wait_for_selector(SETTLED)
+    page.locator("dialog .enlarge").nth(5).click()
+    page.wait_for_selector(SETTLED)
+    enlarged.get_by_role("button", name="Mark it").click()
+    enlarged.wait_for(state="detached")
+    assert server.client.status().confirmed_slices == before
+
+    page.wait_for_selector(SETTLED)
     page.keyboard.press("Enter")
     ann.dialog.wait_for(state="detached")
-    assert server.client.status().confirmed_slices == before + 11
+    assert server.client.status().confirmed_slices == before + 10
     eventually(lambda: title(ann) == marked)

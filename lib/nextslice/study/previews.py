@@ -20,6 +20,7 @@ from nextslice.study.masks import Masks
 from nextslice.study.model import Shown, StudyModel
 
 SIDE = 320
+LARGE_SIDE = 1024
 OUTLINED = ("shown", "prediction", "label", "draft")
 Under = Literal["uncertainty", "prediction"]
 GLOW_ON_GREY = (255, 176, 32)
@@ -48,6 +49,7 @@ class Previews:
         under: Under | None = None,
         within: int | None = None,
         person: str | None = None,
+        side: int = SIDE,
     ) -> Array:
         """Return a slice as (rows, columns, 3) bytes.
 
@@ -59,7 +61,7 @@ class Previews:
             within: A version. If it answers for a box only, the rest of the slice is dimmed and has no outline.
         """
         volume = case.volume
-        canvas = _Canvas(volume, self._images.pixels(case).shades(index))
+        canvas = _Canvas(volume, self._images.pixels(case).shades(index), side)
         region = None if within is None else self._region(case, index, within)
         if "uncertainty" in (kind, under):
             chances = turned(self._model.probabilities(case, index))
@@ -94,9 +96,9 @@ class Previews:
 
 
 class _Canvas:
-    def __init__(self, volume: Volume, shades: Array) -> None:
+    def __init__(self, volume: Volume, shades: Array, side: int) -> None:
         extent_mm = np.multiply(volume.slicing.shape, volume.slicing.spacing_mm)
-        width, height = (max(1, round(SIDE * side / extent_mm.max())) for side in extent_mm)
+        width, height = (max(1, round(side * length / extent_mm.max())) for length in extent_mm)
         self._volume = volume
         self._size = (width, height)
         self._glow = GLOW_ON_COLOUR if shades.ndim == 3 else GLOW_ON_GREY

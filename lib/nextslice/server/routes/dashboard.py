@@ -18,7 +18,7 @@ from nextslice.study.first_look import FirstLook
 from nextslice.study.imports import Question
 from nextslice.study.map_counts import MapCounts
 from nextslice.study.overview import Overview
-from nextslice.study.previews import Under
+from nextslice.study.previews import LARGE_SIDE, SIDE, Under
 from nextslice.study.scores import PoolMap
 
 
@@ -101,10 +101,13 @@ def router(study: Study) -> APIRouter:
         version: int | None = None,
         under: Under | None = None,
         within: int | None = None,
+        large: bool = False,
     ) -> Response:
-        """A slice as a small PNG."""
+        """A slice as a PNG."""
         case = study.images.case(key)
-        picture = study.previews.picture(case, index, kind, version, under=under, within=within, person=person)
+        picture = study.previews.picture(
+            case, index, kind, version, under=under, within=within, person=person, side=LARGE_SIDE if large else SIDE
+        )
         return transfer.png(picture)
 
     @routes.get("/classes")

@@ -4,6 +4,7 @@ import { authorName, mayWrite } from "../common/account.js";
 import * as api from "../common/api.js";
 import { closeDialog, openDialog } from "../common/dialog.js";
 import { element, uniqueId } from "../common/dom.js";
+import { enlargeButton, openEnlarged } from "../common/enlarging.js";
 import { deliberate } from "../common/settling.js";
 import { anyOf, placeInWords } from "../common/words.js";
 
@@ -41,10 +42,18 @@ async function sheetBefore({ outbox }, { image }) {
 }
 
 function tileOf({ key, name, index }) {
-  const source = api.address("nextslice/api/preview", { key, index });
-  const picture = element("img", { src: source, alt: placeInWords(name, index), draggable: false });
+  const alt = placeInWords(name, index);
+  const pictureOf = (large) =>
+    element("img", { src: api.address("nextslice/api/preview", { key, index, large }), alt, draggable: false });
+  const picture = pictureOf(false);
   const box = element("input", { type: "checkbox" });
-  return { picture, box, tile: element("label", {}, picture, box) };
+  const enlarge = () => {
+    const words = box.checked ? "Take the mark off" : "Mark it";
+    openEnlarged(alt, pictureOf(true), { words, toggle: () => box.click() });
+  };
+  const button = Object.assign(enlargeButton(), { onclick: enlarge, ariaLabel: `Enlarge ${alt}` });
+  button.onmousedown = (event) => event.preventDefault(); // with the focus, it would take the sheet's Enter
+  return { picture, box, enlarge, tile: element("div", {}, element("label", {}, picture, box), button) };
 }
 
 function openSheet({ session, task }, { slices, classes }, onClosed) {
@@ -87,7 +96,14 @@ function openSheet({ session, task }, { slices, classes }, onClosed) {
 
   // Someone who presses Enter at every slice must not declare a whole sheet empty by it.
   const onEnter = deliberate(() => marked() && send());
-  const onKey = (event) => event.key === "Enter" && !event.target.matches("button") && onEnter(event);
+  const tileAt = (selector) => tiles.find(({ tile }) => tile.matches(selector));
+  function onKey(event) {
+    const enlarged = document.querySelector("dialog.enlarged[open]");
+    const isZ = event.key?.toLowerCase() === "z" && !(event.repeat || event.ctrlKey || event.metaKey || event.altKey);
+    if (enlarged) return isZ && closeDialog(enlarged);
+    if (isZ) return (tileAt(":hover") ?? tileAt(":focus-within"))?.enlarge();
+    if (event.key === "Enter" && !event.target.matches("button")) onEnter(event);
+  }
   addEventListener("keydown", onKey);
   dialog.addEventListener("close", () => {
     removeEventListener("keydown", onKey);

@@ -1,8 +1,9 @@
 // A grid of pictures, of which a person marks some. It knows which of them they can have looked at.
 // What a mark means, and what is done with the others, is up to the page.
 
-import { closeDialog, isDialogOpen, openDialog } from "../common/dialog.js";
+import { closeDialog, isDialogOpen } from "../common/dialog.js";
 import { element } from "../common/dom.js";
+import { openEnlarged } from "../common/enlarging.js";
 import { isHasty, unsettle } from "../common/settling.js";
 import { GLANCE_MS } from "../editor/sight.js";
 import { Glances } from "./glances.js";
@@ -151,14 +152,8 @@ export class Grid extends EventTarget {
   #enlarge(tile) {
     if (!tile?.isLoaded) return;
     const canvas = element("canvas");
-    const close = element("button", { onclick: () => closeDialog(dialog) }, "Close");
-    const toggle = () => {
-      this.#toggle(tile);
-      closeDialog(dialog);
-    };
     const words = tile.isMarked ? "Take the mark off" : `Mark as ${this.#word.toLowerCase()}`;
-    const mark = element("button", { onclick: toggle, hidden: Boolean(tile.reason) }, words);
-    const dialog = openDialog(tile.title, "enlarged", canvas, element("p", { className: "buttons" }, mark, close));
+    const dialog = openEnlarged(tile.title, canvas, !tile.reason && { words, toggle: () => this.#toggle(tile) });
     const draw = () => tile.draw({ hidesMask: this.hidesMasks, canvas });
     this.#enlarged = { tile, dialog, draw };
     new ResizeObserver(draw).observe(canvas);

@@ -1,6 +1,7 @@
 // One picture of a sheet, with its mask if it has one. A person can mark it.
 
 import { element } from "../common/dom.js";
+import { enlargeButton } from "../common/enlarging.js";
 import { drawBitmap, drawMask, fitted, freshContext, trace } from "../editor/rendering.js";
 
 const TINT_OPACITY = 0.45;
@@ -15,7 +16,7 @@ export class Tile {
   problem = null;
   canvas = element("canvas");
   button = element("button", { className: "mark", disabled: true }, this.canvas);
-  enlarge = element("button", { className: "enlarge", title: "Enlarge (Z)", tabIndex: -1, hidden: true }, "⤢");
+  enlarge = Object.assign(enlargeButton(), { hidden: true });
   key = element("kbd", { ariaHidden: true });
   #title = element("span", { className: "title" });
   #note = element("span", { className: "note" });
