@@ -9,6 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+FIRST_LOGIT = -3
+"""Of a class that has not been learnt yet, so that it begins as unlikely everywhere."""
+
 
 class Output(NamedTuple):
     """What a forward pass gives."""

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextslice.model.networks import imagenet
-from nextslice.model.networks.base import Network, Output, block, by_pixel, channels_last, upsampled
+from nextslice.model.networks.base import FIRST_LOGIT, Network, Output, block, by_pixel, channels_last, upsampled
 
 ENCODER = "convnext_atto.d2_in1k"
 ENCODERS = {"atto": ENCODER, "tiny": "convnext_tiny.in12k_ft_in1k"}
@@ -82,7 +82,7 @@ class ConvNeXtUNet(Network):
         self.edges = block(4 * channels, width)
         self.to_edges, self.last = nn.Conv2d(3 * width, width, 1), block(width, width)
         self.head = nn.Conv2d(width, classes, 1)
-        nn.init.constant_(self.head.get_parameter("bias"), -3)
+        nn.init.constant_(self.head.get_parameter("bias"), FIRST_LOGIT)
 
     def load_imagenet(self, weights: Path | None) -> bool:
         imagenet.fill(self.encoder, self._encoder_name, weights, **self._options)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from nextslice.model.networks.base import Network, Output, block, by_pixel, channels_last, upsampled
+from nextslice.model.networks.base import FIRST_LOGIT, Network, Output, block, by_pixel, channels_last, upsampled
 
 
 class UNetArchitecture(BaseModel, frozen=True):
@@ -44,7 +44,7 @@ class UNet(Network):
         self.up = nn.ModuleList(block(skip if additive else deep + skip, skip, 1) for deep, skip in ways_up)
         self.head = nn.Conv2d(widths[0], classes, 1)
         # Foreground is rare. Saying so at the start saves the first hundred steps from learning it.
-        nn.init.constant_(self.head.get_parameter("bias"), -3)
+        nn.init.constant_(self.head.get_parameter("bias"), FIRST_LOGIT)
 
     def forward(self, images: Tensor) -> Output:
         skips: list[Tensor] = []

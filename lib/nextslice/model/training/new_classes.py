@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from nextslice.arrays import Array
 from nextslice.model.inference.forward import run_network
-from nextslice.model.networks.base import Network, Output
+from nextslice.model.networks.base import FIRST_LOGIT, Network, Output
 from nextslice.model.training.examples import Example, stacked_targets
 
 HEAD_START = 2
@@ -25,6 +25,9 @@ def with_new_classes(network: Network, examples: Sequence[Example], new: Collect
 
     A tumour that was all liver must otherwise outgrow the liver's logit from nothing. The network then finds it
     easier to tell the newly labelled slices from the older ones than to learn what a tumour is.
+
+    A class that it took for background begins afresh. Labels without it have made all of its weights negative, and
+    the network could raise its logit only by silencing the last layer there, from where no gradient leads back.
     """
     showing = [example for example in examples if set(new) & set(example.target.values)]
 
@@ -37,7 +40,9 @@ def with_new_classes(network: Network, examples: Sequence[Example], new: Collect
     taken_for = torch.stack(list(run_network(network.for_inference(), images, images[0].shape[-2:], overlaps))).sum(0)
     weight, bias = (started.get_parameter(f"{network.HEAD}.{name}") for name in ("weight", "bias"))
     for number in new:
-        if (outer := int(taken_for[number].argmax())) not in (0, *new):
+        if (outer := int(taken_for[number].argmax())) in (0, *new):
+            weight[number - 1], bias[number - 1] = 0, FIRST_LOGIT
+        else:
             weight[number - 1], bias[number - 1] = weight[outer - 1], bias[outer - 1] - HEAD_START
     return started
 

@@ -79,8 +79,7 @@ def trained(
     examples = list(training_set.examples)
     unseen = card.without_example
     first_shown = unseen & training_set.shown_classes
-    knows_others = not start.is_new and len(unseen) < len(card.classes)
-    if first_shown and knows_others:
+    if first_shown and not start.is_new:
         network = with_new_classes(network, examples, first_shown)
     classes = tuple(
         each.model_copy(update={"has_example": each.has_example or number in first_shown})
