@@ -28,6 +28,7 @@ def with_new_classes(network: Network, examples: Sequence[Example], new: Collect
 
     A class that it took for background begins afresh. Labels without it have made all of its weights negative, and
     the network could raise its logit only by silencing the last layer there, from where no gradient leads back.
+    Its new weights are random, since zeros would at first pass no gradient to the layers below.
     """
     showing = [example for example in examples if set(new) & set(example.target.values)]
 
@@ -41,7 +42,11 @@ def with_new_classes(network: Network, examples: Sequence[Example], new: Collect
     weight, bias = (started.get_parameter(f"{network.HEAD}.{name}") for name in ("weight", "bias"))
     for number in new:
         if (outer := int(taken_for[number].argmax())) in (0, *new):
-            weight[number - 1], bias[number - 1] = 0, FIRST_LOGIT
+            bound = weight[0].numel() ** -0.5
+            drawn = torch.empty(weight[0].shape).uniform_(
+                -bound, bound, generator=torch.Generator().manual_seed(number)
+            )
+            weight[number - 1], bias[number - 1] = drawn - drawn.mean(), FIRST_LOGIT
         else:
             weight[number - 1], bias[number - 1] = weight[outer - 1], bias[outer - 1] - HEAD_START
     return started
