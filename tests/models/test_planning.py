@@ -23,6 +23,7 @@ from nextslice.model.training.ct_window import tissues_in
 from nextslice.model.training.examples import Example, Target
 from nextslice.model.training.recipes import recipe_for
 from nextslice.model.training.shapes import shapes_in
+from nextslice.model.training.trainer import Trainer
 from nextslice.rounds.worker.design import Designer
 from nextslice.rounds.worker.measurer import Measurer
 from nextslice.rounds.worker.trial import after_trial, is_clearly_better
@@ -126,6 +127,17 @@ def weights(tmp_path_factory):
 def start(bench, found, previous=None, **conf):
     bench.open(labels="organ,lesion", **conf)
     return Designer(bench.setup).start(previous, found, bench.store.labels.classes)
+
+
+@pytest.mark.parametrize(
+    ("channels", "has_scans", "is_frozen"), [(3, False, True), (3, True, False), (1, False, False)]
+)
+def test_early_layers_are_frozen_only_for_colour_photographs(bench, weights, channels, has_scans, is_frozen):
+    own = [Intensity(low=0, high=255, mean=60 + 30 * channel, std=40) for channel in range(channels)]
+    found = replace(evidence([disc(128, 30)]), intensities=[own] * 40, has_scans=has_scans)
+    begun = start(bench, found, imagenet_weights=weights, device="cpu")
+    Trainer(begun.model.network, begun.recipe, steps=1)
+    assert any(each.requires_grad for each in begun.model.network.early_parameters()) != is_frozen
 
 
 def test_a_study_begins_from_pretrained_weights_and_keeps_them_when_its_grid_changes(bench, weights):

@@ -119,5 +119,5 @@ def segmenter_recipe(settings: DealSettings, *, gpu: bool) -> Recipe:
     default = recipe_for("default", gpu=gpu).pretrained
     assert default
     own = {key: getattr(small, key) for key in ("name", "loss", "cold_start", "validation")}
-    on_frames = {"first_steps": None, "follows_labels": False, "blends_slices": False}
+    on_frames = {"first_steps": None, "follows_labels": False, "blends_slices": False, "freezes_early_layers": False}
     return small.model_copy(update={"pretrained": default.model_copy(update=own | on_frames)})

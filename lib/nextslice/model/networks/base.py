@@ -42,6 +42,10 @@ class Network(nn.Module):
         """Return those that already know something, and so are trained more gently than the rest."""
         return []
 
+    def early_parameters(self) -> list[nn.Parameter]:
+        """Return the pretrained ones that only know edges and textures, which a recipe may leave as they are."""
+        return []
+
     def channels_last(self) -> Self:
         for parameter in self.parameters():
             if parameter.ndim == 4:

@@ -15,6 +15,7 @@ from nextslice.model.networks.base import FIRST_LOGIT, Network, Output, block, b
 ENCODER = "convnext_atto.d2_in1k"
 ENCODERS = {"atto": ENCODER, "tiny": "convnext_tiny.in12k_ft_in1k"}
 STRIDE = 32
+EARLY_LAYERS = ("stem", "stages_0", "stages_1")
 
 
 class ConvNeXtArchitecture(BaseModel, frozen=True):
@@ -90,6 +91,9 @@ class ConvNeXtUNet(Network):
 
     def pretrained_parameters(self) -> list[nn.Parameter]:
         return list(self.encoder.parameters())
+
+    def early_parameters(self) -> list[nn.Parameter]:
+        return [each for name, each in self.encoder.named_parameters() if name.startswith(EARLY_LAYERS)]
 
     def encode(self, images: Tensor) -> list[Tensor]:
         """Return all that the decoder needs: the images, and then the encoder's features from fine to deep."""

@@ -109,6 +109,12 @@ def with_context(recipe: Recipe, plan: Plan, evidence: Evidence) -> Recipe:
     return recipe.model_copy(update={"patch": patch, "slices_per_step": count})
 
 
+def with_freezing(recipe: Recipe, plan: Plan) -> Recipe:
+    """Return the recipe with early layers frozen only for colour photographs, whose textures they already know."""
+    is_colour = plan.intensity is not None and plan.channels == 3
+    return recipe if is_colour else recipe.model_copy(update={"freezes_early_layers": False})
+
+
 def resolution_in_words(evidence: Evidence, plan: Plan) -> str:
     """Say what a plan's grid is, and what the thinnest class has of it."""
     words = f"The network sees {plan.size[0]} × {plan.size[1]} pixels"

@@ -28,6 +28,8 @@ class Recipe(BaseModel, frozen=True):
     one_cycle: bool = False
     pretrained_rate: float = 0
     """Adam's rate for a pretrained encoder."""
+    freezes_early_layers: bool = False
+    """Their gradients take a quarter of a step on a CPU."""
     augmentation: Augmentation | None = None
     patch: int | None = None
     """Augmentation cuts larger slices down to this side, mostly around their structures."""
@@ -105,6 +107,7 @@ def recipe_for(name: str, *, gpu: bool) -> Recipe:
         "slices_per_step": 16 if gpu else 8,
         "patch": 192 if gpu else 128,
         "pretrained_rate": 4e-4,
+        "freezes_early_layers": not gpu,
         "steps": 400 if gpu else 200,
         "first_steps": None if gpu else 40,
         "has_quick_model": True,

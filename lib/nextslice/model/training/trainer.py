@@ -65,6 +65,8 @@ class Trainer:
         self._peaks = to_device(torch.tensor([recipe.learning_rate, recipe.pretrained_rate, recipe.muon_rate]), device)
         self._rates = self._peaks.clone()
 
+        for parameter in network.early_parameters() if recipe.freezes_early_layers else ():
+            parameter.requires_grad_(False)
         pretrained = dict.fromkeys(network.pretrained_parameters())
         fresh = [parameter for parameter in network.parameters() if parameter not in pretrained]
         kernels = {parameter: None for parameter in fresh if recipe.muon_rate and suits_muon(parameter)}

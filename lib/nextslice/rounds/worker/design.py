@@ -124,7 +124,7 @@ class Designer:
             choices["window"] = window_in_words(model.card.plan.intensity[0])
         if evidence.planes:
             choices["plane"] = planning.planes_in_words(evidence.planes)
-        recipe = planning.with_mirroring(recipe, evidence)
+        recipe = planning.with_freezing(planning.with_mirroring(recipe, evidence), model.card.plan)
         if not self._settings.patch_size:
             recipe = planning.with_context(recipe, model.card.plan, evidence)
         if recipe.augmentation and recipe.mirrors_by_evidence:
