@@ -11,10 +11,9 @@ UNCERTAINTY = frozenset({"entropy", "class_entropy", "doubt", "gradient"})
 UNSEEN_ERRORS = 1.7
 """With any other, the model grows sure of hard slices that it has never met, and errs this much more than it seems."""
 BELIEVED = 0.5
-"""Training makes a model surer faster than it makes it right. Only this power of a fall in its doubt counts.
-
-A taught network has that growth behind it by its first check, so all of the fall counts.
-"""
+"""Training makes a model surer faster than it makes it right. Only this power of a fall in its doubt counts."""
+BELIEVED_IF_TAUGHT = 0.75
+"""A taught network has trained for long by its first check, and has less of that growth ahead of it."""
 UNSTEADY_RECIPES = ("paper",)
 """Their learning rate never falls, so the checks of one round's model say little about the next."""
 
@@ -39,7 +38,7 @@ class Caution:
             error_factor=1 if asks_for_hard_slices or is_rough else UNSEEN_ERRORS,
             passed_share=passed_share,
             can_estimate=settings.recipe not in UNSTEADY_RECIPES,
-            believed=1 if is_taught else BELIEVED,
+            believed=BELIEVED_IF_TAUGHT if is_taught else BELIEVED,
         )
 
     def lowered(self, dice: Floats) -> Floats:
